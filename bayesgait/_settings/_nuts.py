@@ -1,0 +1,5 @@
+from bayesgait._settings._section import Section
+
+
+class NUTSSettings(Section):
+    """The ``[nuts]`` table."""

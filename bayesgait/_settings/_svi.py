@@ -1,0 +1,14 @@
+from pydantic import PositiveFloat, PositiveInt
+
+from bayesgait._settings._section import Section
+
+
+class SVISettings(Section):
+    """The ``[svi]`` table."""
+
+    max_steps: PositiveInt = 5000
+    """A stage that has not converged by then stops and says so."""
+    learning_rate: PositiveFloat = 0.1
+    """Adam's first step size, halved whenever the ELBO levels off."""
+    batch_size: PositiveInt = 100_000
+    """Labels in one step. Smaller tables are used whole."""

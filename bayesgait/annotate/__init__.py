@@ -1,0 +1,1 @@
+"""The local annotation page. Private."""

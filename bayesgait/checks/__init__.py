@@ -1,0 +1,1 @@
+"""Predictive checks, metrics, plots and the HTML report."""

@@ -1,0 +1,1 @@
+"""Readers and validated, immutable data sets. Private."""

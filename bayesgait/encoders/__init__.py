@@ -1,0 +1,1 @@
+"""GaitSet, its motion input, and the import of checkpoints."""

@@ -1,0 +1,1 @@
+"""Engines: SVI, NUTS, EP and the paper's point objective. Private."""

@@ -1,0 +1,1 @@
+"""Expectation propagation and generalised EM for the class model. Private."""

@@ -1,0 +1,1 @@
+"""Fitted objects, prediction and the run folder. Private."""

@@ -1,0 +1,1 @@
+"""Walkers and annotators with known truth."""

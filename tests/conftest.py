@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+# Tests run in parallel, one process per core; more threads only fight over the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+import pytest
+
+DATA = Path(os.environ.get("BAYESGAIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("realdata") and not DATA.is_dir():
+        pytest.skip(f"the public data sets are not at {DATA}; set BAYESGAIT_DATA")
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def data():
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run a command in this process, and check its exit code."""
+    from typer.testing import CliRunner
+
+    from bayesgait.cli._app import app
+
+    def run(*args, code=0):
+        result = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
