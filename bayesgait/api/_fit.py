@@ -1,0 +1,181 @@
+"""``bayesgait.fit``: read and check everything, then hand the job to its model."""
+
+import copy
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from bayesgait._errors import InputError, some, warn
+from bayesgait._progress import Progress, silent
+from bayesgait._settings import Config, Settings, read_settings
+from bayesgait.api._hashes import digest, input_hashes
+from bayesgait.api._job import Job
+from bayesgait.api._load import load
+from bayesgait.data._ids import positions
+from bayesgait.data._labels import Labels
+from bayesgait.data._read_labels import read_labels
+from bayesgait.data._silhouettes import Silhouettes
+from bayesgait.data._truth import read_truth
+from bayesgait.encoders._build import build_encoder
+from bayesgait.inference._checkpoint import Checkpoint
+from bayesgait.inference._runtime import Runtime, isolated, resolve_device
+from bayesgait.results._fit import Fit
+from bayesgait.results._inputs import Inputs, input_kind, read_inputs
+from bayesgait.results._run import check_target
+
+PathLike = str | os.PathLike[str]
+_ENGINES = {
+    "comparisons": ("svi", "nuts", "paper"),
+    "ratings": ("svi", "nuts"),
+    "classes": ("ep", "svi"),
+}
+
+
+def fit(
+    labels: Any,
+    *,
+    silhouettes: Any = None,
+    features: Any = None,
+    kernel: Any = None,
+    views: Sequence[str] | None = None,
+    gold: Any = None,
+    engine: str | None = None,
+    config: Config | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    model: nn.Module | None = None,
+    guide: nn.Module | None = None,
+    encoder: nn.Module | None = None,
+    encoder_weights: PathLike | None = None,
+    start: Fit | PathLike | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    progress: Progress = silent,
+) -> Any:
+    """Fit scores to comparisons or ratings, or classes to class labels.
+
+    Parameters
+    ----------
+    labels
+        A path, a DataFrame, or the result of :func:`read_labels`.
+    silhouettes, features, kernel
+        At most one. Silhouettes are a folder, or a mapping from item to arrays of frames; features and
+        similarities are a path or a DataFrame.
+    views
+        Which of each item's sequences to use.
+    gold
+        Known classes of some items: a table of ``item, label``.
+    engine
+        ``svi``, ``ep``, ``nuts`` or ``paper``. By default the one that suits the data.
+    config
+        A TOML recipe, or a mapping of the same shape. ``engine`` and ``seed`` override it.
+    model, guide, encoder
+        Your own modules. They are copied, never changed.
+    encoder_weights
+        A GaitSet checkpoint, or an earlier run.
+    start
+        An earlier fit or run to continue from. ``labels`` is still the whole table.
+    out, overwrite, resume
+        Save the run to ``out``, and keep snapshots beside it meanwhile, from which ``resume`` continues.
+    progress
+        Called with a stage's name, its steps done, and its steps expected.
+
+    Returns
+    -------
+    ScoreFit or ClassFit
+    """
+    settings = read_settings(config, {"engine": engine, "seed": seed})
+    chosen = resolve_device(device)
+    if out is not None:
+        check_target(Path(out), overwrite=overwrite)
+    elif resume:
+        raise InputError("Resuming needs `out`, beside which the interrupted fit left its snapshots.")
+    labels = read_labels(labels)
+    gold = None if gold is None else read_truth(gold)
+    start = start if start is None or isinstance(start, Fit) else load(start, model=model, encoder=encoder)
+    _check_request(labels, settings, gold, start)
+    if silhouettes is None and (encoder is not None or encoder_weights is not None):
+        raise InputError("An encoder or its weights need silhouettes.")
+    with isolated(settings.seed, chosen):
+        if silhouettes is not None:
+            encoder, settings = _choose_encoder(encoder, encoder_weights, start, settings)
+        items = list({str(item): item for item in (*labels.items, *([] if gold is None else gold["item"]))}.values())
+        inputs = read_inputs(
+            silhouettes=silhouettes, features=features, kernel=kernel, items=items, views=views, progress=progress
+        )
+        _check_coverage(labels, inputs)
+        hashes = input_hashes(labels, inputs, gold, encoder, start)
+        checkpoint = Checkpoint()
+        if out is not None:
+            folder = Path(out).resolve()
+            fingerprint = digest(settings.model_dump_json(), *hashes.values())
+            checkpoint = Checkpoint(folder.with_name(f"{folder.name}.checkpoint"), fingerprint)
+            if not resume:
+                checkpoint.clear()
+        job = Job(labels, settings, Runtime(chosen, progress, checkpoint), inputs, gold=gold, start=start)
+        parts: dict[str, Any] = {"model": model, "guide": guide, "encoder": encoder}
+        own = copy.deepcopy(parts)  # Together, so that a guide which holds the model keeps holding it.
+        own = {name: part.to(chosen) for name, part in own.items() if part is not None}
+        result = _run(replace(job, **own, hashes=hashes, views=tuple(views) if views else None))
+    if not result.converged:
+        warn("The fit has not converged, so its results may be wrong. Allow it more steps.")
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+        checkpoint.clear()
+    return result
+
+
+def _run(job: Job) -> Fit:
+    if job.labels.kind == "classes":
+        from bayesgait.api._classes import fit_classes
+
+        return fit_classes(job)
+    if job.settings.engine == "paper":
+        from bayesgait.api._paper import fit_paper
+
+        return fit_paper(job)
+    from bayesgait.api._scores import fit_scores
+
+    return fit_scores(job)
+
+
+def _check_request(labels: Labels, settings: Settings, gold: Any, start: Fit | None) -> None:
+    engines = _ENGINES[labels.kind]
+    if settings.engine not in ("auto", *engines):
+        raise InputError(f"The {settings.engine} engine does not fit {labels.kind}: use {' or '.join(engines)}.")
+    if gold is not None and (labels.kind != "classes" or "label" not in gold):
+        raise InputError("Gold gives known classes: it is a table of `item, label`, for a table of classes.")
+    if start is not None and start.labels.kind != labels.kind:
+        raise InputError(f"The earlier fit is of {start.labels.kind}, and these labels are {labels.kind}.")
+
+
+def _check_coverage(labels: Labels, inputs: Inputs | None) -> None:
+    if inputs is None or isinstance(inputs, Silhouettes):
+        return
+    found = positions(inputs.items, labels.items)
+    missing = [item for item, at in zip(labels.items, found, strict=True) if at < 0]
+    if missing:
+        raise InputError(
+            f"The labelled items {some(missing)} are missing from the {input_kind(inputs)} table. "
+            "Add their rows, or remove their labels."
+        )
+
+
+def _choose_encoder(
+    encoder: nn.Module | None, weights: PathLike | None, start: Fit | None, settings: Settings
+) -> tuple[nn.Module, Settings]:
+    if encoder is not None and weights is not None:
+        raise InputError("Give an encoder or encoder weights, not both.")
+    if encoder is None and weights is None and start is not None and start._record.inputs is not None:
+        encoder = start._record.inputs.encoder
+    if encoder is None:
+        encoder = build_encoder(settings.encoder, None if weights is None else Path(weights))
+    train = weights is None if settings.encoder.train is None else settings.encoder.train
+    train = train and any(parameter.requires_grad for parameter in encoder.parameters())
+    decided = settings.encoder.model_copy(update={"train": train})
+    return encoder, settings.model_copy(update={"encoder": decided})

@@ -1,0 +1,35 @@
+"""Simulated data together with the truth behind it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation:
+    """Simulated judgements, ready for :func:`bayesgait.fit`.
+
+    Attributes
+    ----------
+    labels, test
+        Judgements of the training items, and of items that appear in no training label.
+    truth
+        ``item, attribute, score, split`` or ``item, label, split``.
+    annotators
+        Each annotator's planted ``habit``.
+    features
+        ``item`` and numbers, for every item.
+    silhouettes
+        Item -> its sequences, uint8 (frames, height, width): from the side, then from the front.
+    """
+
+    labels: pd.DataFrame
+    test: pd.DataFrame
+    truth: pd.DataFrame
+    annotators: pd.DataFrame
+    features: pd.DataFrame | None = None
+    silhouettes: dict[str, list[np.ndarray]] | None = None
+
+    def __repr__(self) -> str:
+        return f"<Simulation: {len(self.labels):,} labels of {self.truth['item'].nunique():,} items>"
