@@ -1,0 +1,1 @@
+"""From files of masks to aligned frames: folder layouts, formats, alignment and the cache. Private."""
