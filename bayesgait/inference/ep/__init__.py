@@ -1,1 +1,1 @@
-"""Expectation propagation and generalised EM for the class model. Private."""
+"""Expectation propagation and generalised EM for the robust multi-class GP (Long and Hua 2015)."""

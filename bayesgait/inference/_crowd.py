@@ -1,0 +1,158 @@
+"""The annotators' side of GEM, for every engine: from beliefs about the classes to each label's weight."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from torch import Tensor
+
+from bayesgait._settings._classes import AnnotatorModel
+from bayesgait.models._votes import CONCENTRATION, SURE, Votes, accuracy_prior, even_mistakes, flip_matrix
+
+PAPER_BOUNDS = (0.5, 0.999)
+"""Below one half, Eq. 4 as printed makes a class that nobody chose the likeliest."""
+FLIP_BOUNDS = (1e-4, 1 - 1e-4)
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """What is known of the annotators.
+
+    Attributes
+    ----------
+    accuracy : (A,)
+        eps, the chance of a right answer.
+    tally : (A, 2)
+        The Beta posterior of eps: right and wrong answers, the prior's included.
+    confusion : (A, C, C)
+        Posterior mean of P(answer | class). Rows are classes, and sum to 1 under every annotator model.
+    dirichlet : (A, C, C) or None
+        The rows' Dirichlet posterior, where annotators have matrices of their own.
+    concentration : ()
+        kappa.
+    mistakes : (C, C)
+        Where the crowd's wrong answers go.
+    log_weights : (I, C)
+        log w, the likelihood of an item's labels under each class.
+    """
+
+    accuracy: Tensor
+    tally: Tensor
+    confusion: Tensor
+    dirichlet: Tensor | None
+    concentration: Tensor
+    mistakes: Tensor
+    log_weights: Tensor
+
+
+def update_crowd(
+    votes: Votes,
+    probabilities: Tensor,
+    model: AnnotatorModel,
+    *,
+    outlying: Tensor | None = None,
+    concentration: Tensor | None = None,
+) -> Crowd:
+    """One M-step, given q(y) as (I, C) ``probabilities`` and q(y, z = 1) as (I, C) ``outlying``."""
+    belief = probabilities[votes.item]
+    right = belief.gather(1, votes.answer[:, None])[:, 0]
+    marks = torch.stack([right, (1 - right).clamp(min=0)], dim=1)
+    tally = marks.new_tensor(accuracy_prior(votes.classes)).repeat(votes.annotators, 1)
+    tally.index_add_(0, votes.annotator, marks)
+    if concentration is None:
+        concentration = tally.new_tensor(CONCENTRATION)
+    if votes.trusted:
+        accuracy = tally.new_full((1,), SURE)
+    elif model == "confusion":
+        return _update_matrices(votes, belief, tally, concentration)
+    else:
+        if outlying is None:
+            outlying = torch.zeros_like(probabilities)
+        regular = (probabilities - outlying).clamp(min=0)
+        accuracy = _maximise_accuracy(votes, regular, outlying.sum(1), tally[:, 0] / tally.sum(1), model)
+    mistakes = even_mistakes(votes.classes, accuracy)
+    confusion = flip_matrix(accuracy, mistakes)
+    weights = _flip_weights(votes, accuracy, "flip" if votes.trusted else model)
+    return Crowd(accuracy, tally, confusion, None, concentration, mistakes, weights)
+
+
+def _update_matrices(votes: Votes, belief: Tensor, tally: Tensor, concentration: Tensor) -> Crowd:
+    """Dirichlet rows around the annotator's accuracy and the crowd's usual mistakes.
+
+    A label is weighed by the matrix that the *other* labels give, as EP weighs a site by its cavity.
+    Otherwise an annotator with few labels vouches for their own.
+    """
+    annotators, classes = votes.annotators, votes.classes
+    cell = votes.annotator * classes + votes.answer
+    counts = belief.new_zeros(annotators * classes, classes).index_add_(0, cell, belief)
+    by_class = counts.view(annotators, classes, classes).mT
+    errors = (by_class.sum(0) + 1) * even_mistakes(classes, belief, normalised=False)
+    accuracy = tally[:, 0] / tally.sum(1)
+
+    said = votes.answer[:, None] == torch.arange(classes, device=belief.device)
+    right = (belief * said).sum(1, keepdim=True)
+    usual_right = (tally[votes.annotator, :1] - right) / (tally.sum(1, keepdim=True)[votes.annotator] - 1)
+    usual_wrong = (errors.T[votes.answer] - belief) / (errors.sum(1) - belief)
+    prior = concentration * torch.where(said, usual_right, (1 - usual_right) * usual_wrong)
+    top = prior + (counts[cell] - belief).clamp(min=0)
+    bottom = concentration + by_class.sum(2)[votes.annotator] - belief
+
+    # One Fisher-scoring step for log kappa on those held-out likelihoods, under its log-normal prior.
+    slope = (belief * (prior / top - concentration / bottom)).sum(1)
+    step = (slope.sum() - concentration.log() + math.log(CONCENTRATION)) / (slope.square().sum() + 1)
+    concentration = concentration * (0.5 * step).clamp(-0.5, 0.5).exp()
+
+    mistakes = errors / errors.sum(1, keepdim=True)
+    dirichlet = concentration * flip_matrix(accuracy, mistakes) + by_class
+    confusion = dirichlet / dirichlet.sum(2, keepdim=True)
+    weights = votes.pool((top / bottom).log())
+    return Crowd(accuracy, tally, confusion, dirichlet, concentration, mistakes, weights)
+
+
+def _flip_weights(votes: Votes, accuracy: Tensor, model: AnnotatorModel) -> Tensor:
+    mistakes = even_mistakes(votes.classes, accuracy, normalised=model != "paper")
+    return votes.log_weights(flip_matrix(accuracy, mistakes))
+
+
+def accuracy_bound(
+    votes: Votes, regular: Tensor, outlier: Tensor, accuracy: Tensor, model: AnnotatorModel
+) -> tuple[Tensor, Tensor]:
+    """The part of Eq. 13 that depends on the (A,) accuracies, and its gradient.
+
+    ``regular`` (I, C) is q(y = c, z = 0) and ``outlier`` (I,) is q(z = 1). The normalised flip adds its prior.
+    """
+    weights = _flip_weights(votes, accuracy, model)
+    value = (regular * weights.nan_to_num(neginf=0.0)).sum()
+    value = value + (outlier * (weights.logsumexp(1) - math.log(votes.classes))).sum()
+    right = (regular + outlier[:, None] * weights.softmax(1))[votes.item, votes.answer]
+    own = accuracy[votes.annotator]
+    gradient = torch.zeros_like(accuracy).index_add_(
+        0, votes.annotator, right / own - (1 - right) / (1 - own)
+    )
+    if model == "flip":
+        hits, misses = accuracy_prior(votes.classes)
+        value = value + (hits * accuracy.log() + misses * (1 - accuracy).log()).sum()
+        gradient = gradient + hits / accuracy - misses / (1 - accuracy)
+    return value, gradient
+
+
+def _maximise_accuracy(
+    votes: Votes, regular: Tensor, outlier: Tensor, start: Tensor, model: AnnotatorModel
+) -> Tensor:
+    low, high = PAPER_BOUNDS if model == "paper" else FLIP_BOUNDS
+    start = start.clamp(low, high)
+    # In units of its standard error every accuracy has the same curvature, and a few steps suffice.
+    unit = (start * (1 - start) / (torch.bincount(votes.annotator, minlength=len(start)) + 1)).sqrt()
+
+    def loss(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        value, gradient = accuracy_bound(votes, regular, outlier, start.new_tensor(point) * unit, model)
+        return -value.item(), -(gradient * unit).cpu().numpy()
+
+    bounds = torch.stack([low / unit, high / unit], dim=1).tolist()
+    found = minimize(
+        loss, (start / unit).cpu().numpy(), jac=True, method="L-BFGS-B", bounds=bounds, options={"gtol": 1e-3}
+    )
+    return (start.new_tensor(found.x) * unit).clamp(low, high)
