@@ -12,7 +12,7 @@ SCALES = (1, 2, 4, 8, 16)
 STRIPS = 2 * sum(SCALES)
 
 _CHUNK_CHANNELS = 512
-"""Frames times first-stage channels in one pass without gradients: what stays in a CPU's cache."""
+"""Frames times first-stage channels in one pass: what stays in a CPU's cache."""
 
 
 class GaitSet(nn.Module):
@@ -89,8 +89,6 @@ class GaitSet(nn.Module):
 
     def _set_maps(self, channels: Tensor) -> list[Tensor]:
         """From (B, F, H, W, channels), each stage's maximum over frames."""
-        if torch.is_grad_enabled():
-            return self._stages(channels)
         size = max(1, _CHUNK_CHANNELS // WIDTHS[self.width][0][0]) * (64 if channels.is_cuda else 1)
         walks = []
         for group in channels.split(max(1, size // channels.shape[1])):

@@ -11,7 +11,7 @@ from bayesgait._errors import InputError, some
 
 _WIDEST = 256
 _REFERENCES = 2048
-_NEIGHBOURS = 8
+_NEIGHBOURS = 2
 _FALSE_ALARMS = 0.025
 _CHUNK = 2**22
 """Numbers handled at a time."""

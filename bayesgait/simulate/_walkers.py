@@ -1,0 +1,137 @@
+"""Articulated walkers whose style is known, drawn as silhouettes."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from bayesgait._errors import InputError
+
+ATTRIBUTES = ("arm_swing", "step_length", "cadence", "posture")
+FRAME_RATE = 25
+
+Walker = Mapping[str, Any] | pd.Series
+# A limb: its two ends, each (F, 3) as forward, up and sideways in units of body height, and their radii.
+_Limb = tuple[np.ndarray, np.ndarray, float, float]
+
+
+def draw_walkers(count: int, *, seed: int) -> pd.DataFrame:
+    """Draw a population of walkers.
+
+    Returns
+    -------
+    DataFrame
+        ``item``; the true scores ``arm_swing``, ``step_length``, ``cadence`` and ``posture`` (higher is more
+        upright), each with mean 0 and sd 1; and what is no part of any score: ``height``, ``girth``,
+        ``leg_length`` and ``shoulders``, as ratios to a typical body, and the ``phase`` of the first frame.
+    """
+    rng = np.random.default_rng(seed)
+    scores = rng.standard_normal((count, len(ATTRIBUTES)))
+    if count > 1:
+        scores = (scores - scores.mean(0)) / scores.std(0)
+    digits = max(3, len(str(count)))
+    return pd.DataFrame(
+        {"item": [f"walk{number:0{digits}}" for number in range(1, count + 1)]}
+        | dict(zip(ATTRIBUTES, scores.T, strict=True))
+        | {
+            "height": rng.uniform(0.88, 1.1, count),
+            "girth": rng.uniform(0.82, 1.25, count),
+            "leg_length": rng.uniform(0.95, 1.05, count),
+            "shoulders": rng.uniform(0.88, 1.12, count),
+            "phase": rng.uniform(0, 1, count),
+        }
+    )
+
+
+def render_walker(
+    row: Walker, view: Literal["side", "front"] = "side", frames: int = 30, *, size: int = 112
+) -> NDArray[np.uint8]:
+    """Draw one row of `draw_walkers` walking on the spot, at 25 frames a second.
+
+    Returns
+    -------
+    uint8 (F, size, size)
+        255 on the body and 0 elsewhere. From the side it faces right.
+    """
+    if view not in ("side", "front"):
+        raise InputError(f"A walker's view is 'side' or 'front', not {view!r}.")
+    limbs = _limbs(row, np.arange(frames) / FRAME_RATE, broad=view == "front")
+    ends = np.array([limb[:2] for limb in limbs])  # (limbs, 2, F, 3)
+    forward, up, sideways = np.moveaxis(ends, -1, 0)
+    # The front camera looks down a little, so that a step towards it shows.
+    flat = np.stack([forward, -up] if view == "side" else [sideways, 0.15 * forward - up], axis=-1)
+    scale = 0.78 * size * row["height"]
+    outlines = _outlines(flat, np.array([limb[2:] for limb in limbs])) * scale + [size / 2, 0.93 * size]
+    outlines[..., 1] += size * np.arange(frames)[:, None]  # all frames on one tall canvas
+    canvas = Image.new("L", (size, size * frames))
+    pen = ImageDraw.Draw(canvas)
+    for outline in outlines.reshape(-1, 2 * outlines.shape[2]).tolist():
+        pen.polygon(outline, fill=255)
+    return np.array(canvas).reshape(frames, size, size)
+
+
+def _angle(score: float, middle: float, reach: float) -> float:
+    """Radians: close to linear in the score, but never further than `reach` degrees from `middle`."""
+    return float(np.radians(middle + reach * np.tanh(score / 3)))
+
+
+def _limbs(row: Walker, seconds: np.ndarray, *, broad: bool) -> list[_Limb]:
+    cycle = 2 * np.pi * (row["phase"] + 0.95 * np.exp(0.16 * row["cadence"]) * seconds)
+    girth, leg = row["girth"], 0.245 * row["leg_length"]
+    trunk = 0.78 - 2 * leg
+    lean = _angle(-row["posture"], 9, 19)
+
+    def bone(length: float, angle: Any, sideways: Any = 0.0) -> np.ndarray:
+        """From a joint to the next: straight down at angle 0, and forward at a right angle."""
+        return np.stack(np.broadcast_arrays(length * np.sin(angle), -length * np.cos(angle), sideways), -1)
+
+    pelvis = bone(0, cycle, 0.008 * np.sin(cycle))
+    neck = pelvis - bone(trunk, -lean)
+    head = neck - bone(0.09, -1.5 * lean - 0.1)
+    limbs = [(neck, head, 0.028, 0.028), (head, head - bone(0.025, -lean), 0.048, 0.054)]
+    soles = []
+    for side in (-1, 1):
+        turn = cycle + (side + 1) * np.pi / 2
+        thigh = 0.08 + _angle(row["step_length"], 22, 16) * np.sin(turn)
+        # The knee bends most in mid-swing, and a little as it takes the weight.
+        bend = (
+            0.06 + 0.95 * np.exp(2.6 * (np.cos(turn + 0.35) - 1)) + 0.2 * np.exp(5 * (np.cos(turn - 2.4) - 1))
+        )
+        hip = pelvis + bone(0, 0, side * 0.05 * girth)
+        knee = hip + bone(leg, thigh)
+        ankle = knee + bone(leg, thigh - bend)
+        toe = ankle + bone(0.09, 1.4 + 0.6 * (thigh - bend), side * 0.015)
+        soles += [ankle[:, 1] - 0.025, toe[:, 1] - 0.016]
+
+        swing = -_angle(row["arm_swing"], 23, 27) * np.sin(turn)
+        shoulder = neck + bone(0.035, -lean, side * 0.095 * row["shoulders"])
+        elbow = shoulder + bone(0.17, swing - 0.05, side * 0.03)
+        hand = elbow + bone(0.2, swing + 0.25 + 0.6 * np.maximum(swing, 0), side * (0.01 - 0.05 * swing))
+        chest = neck + bone(0.07, -lean, side * 0.04 * row["shoulders"])
+        depth = girth * (0.85 if broad else 1)
+        limbs += [
+            (hip, chest, 0.06 * depth, 0.07 * depth),
+            (neck, shoulder, 0.025, 0.03 * girth),
+            (hip, knee, 0.052 * girth, 0.036 * girth),
+            (knee, ankle, 0.035 * girth, 0.023),
+            (ankle, toe, 0.025, 0.016),
+            (shoulder, elbow, 0.03 * girth, 0.024 * girth),
+            (elbow, hand, 0.024 * girth, 0.018),
+        ]
+    ground = np.min(soles, axis=0)[:, None] * [0, 1, 0]
+    return [(start - ground, end - ground, first, last) for start, end, first, last in limbs]
+
+
+def _outlines(ends: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """A half circle around each end (limbs, 2, F, 2) of each limb, joined: (limbs, F, 12, 2)."""
+    along = ends[:, 1] - ends[:, 0]
+    heading = np.arctan2(along[..., 1], along[..., 0])
+    half = np.linspace(-np.pi / 2, np.pi / 2, 6)
+    angles = heading[:, None, :, None] + np.stack([half + np.pi, half])[:, None, :]
+    points = ends[..., None, :] + radii[..., None, None, None] * np.stack(
+        [np.cos(angles), np.sin(angles)], -1
+    )
+    return np.concatenate([points[:, 0], points[:, 1]], axis=2)
