@@ -2,36 +2,94 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
-import typer
+from typer import Option
+
+from bayesgait._errors import InputError
+
+Command = Callable[..., None]
 
 
-def _text(flag: str, metavar: str, help: str) -> Any:
-    return Annotated[str | None, typer.Option(flag, metavar=metavar, help=help)]
+def _text(flag: str, metavar: str, help: str) -> tuple[Any, None]:
+    return Annotated[str | None, Option(flag, metavar=metavar, help=help)], None
 
 
-_OPTIONS = {
-    "kind": _text("--kind", "KIND", "comparisons, ratings or classes. [default: told by the columns]"),
-    "scale": _text("--scale", "GRADES", "The possible answers, lowest first."),
+def _texts(flag: str, metavar: str, help: str) -> tuple[Any, None]:
+    return Annotated[list[str] | None, Option(flag, metavar=metavar, help=f"{help} May be repeated.")], None
+
+
+def _switch(flag: str, help: str) -> tuple[Any, bool]:
+    return Annotated[bool, Option(flag, help=help)], False
+
+
+_OPTIONS: dict[str, tuple[Any, Any]] = {
+    "kind": _text("--kind", "KIND", "comparisons, ratings or classes. By default the columns tell."),
+    "scale": _text(
+        "--scale", "GRADES", "The possible answers, lowest first: -3..3, 1..7 or worse,same,better."
+    ),
+    "columns": _texts(
+        "--column",
+        "ROLE=NAME",
+        "The table's name for first, second, item, annotator, attribute, label or time.",
+    ),
+    "answers": _texts("--answers", "[ATTRIBUTE=]NAME", "A column of answers, one for each attribute."),
+    "wide": _switch("--wide", "The table has one column for each annotator."),
+    "missing": _texts("--missing", "VALUE", "A value that stands for no answer, such as 99."),
+    "winner_ids": _switch("--winner-ids", "A comparison's label is the winning item's id."),
+    "id_pattern": _text("--id-pattern", "REGEX", "Its first group cuts an item's id out of a URL or a path."),
+    "keep_case": _switch("--keep-case", "Keep apart classes and annotators that differ only in case."),
+    "sheet": _text("--sheet", "NAME", "The workbook's sheet that holds the table."),
+    "encoding": _text("--encoding", "NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
 }
 
 
-def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the reading flags to a command; those given reach its parameter ``reading`` as keywords."""
+def with_table_options(command: Command) -> Command:
+    """Add the reading flags to a command. Those given reach its parameter ``reading`` as keywords."""
+    return _with_options(command, list(_OPTIONS))
 
+
+def with_query_options(command: Command) -> Command:
+    """As `with_table_options`, for a command whose table holds no answers."""
+    return _with_options(command, ["kind", "scale", "columns", "id_pattern", "sheet", "encoding"])
+
+
+def _with_options(command: Command, names: list[str]) -> Command:
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
-        flags = {name: kwargs.pop(name, None) for name in _OPTIONS}
-        command(*args, reading={name: value for name, value in flags.items() if value}, **kwargs)
+        reading = {name: value for name in names if (value := kwargs.pop(name, None))}
+        if "columns" in reading:
+            reading["columns"] = _columns(reading["columns"])
+        if any("=" in entry for entry in reading.get("answers", ())):
+            reading["answers"] = split_pairs("--answers", reading["answers"])
+        command(*args, reading=reading, **kwargs)
 
     signature = inspect.signature(command, eval_str=True)
     parameters = [parameter for name, parameter in signature.parameters.items() if name != "reading"]
-    parameters += [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in _OPTIONS.items()
-    ]
+    for name in names:
+        annotation, default = _OPTIONS[name]
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        )
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _columns(entries: list[str]) -> dict[str, str]:
+    for entry in entries:
+        if "=" not in entry:
+            raise InputError(f"--column takes ROLE=NAME, as in annotator=Participant, not {entry!r}.")
+    return split_pairs("--column", entries)
+
+
+def split_pairs(flag: str, entries: Iterable[str]) -> dict[str, str]:
+    """A repeated ``KEY=VALUE`` option. A bare key is its own value."""
+    pairs: dict[str, str] = {}
+    for entry in entries:
+        name, equals, value = (part.strip() for part in entry.partition("="))
+        if not name or name in pairs:
+            raise InputError(f"{flag} {entry!r}: the part before '=' must be there, and be given only once.")
+        pairs[name] = value if equals else name
+    return pairs

@@ -12,7 +12,7 @@ from bayesgait._errors import InputError
 
 # Text that starts like a formula gains one apostrophe. So does such text behind apostrophes of its own,
 # which is what makes taking one off on reading exact.
-_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_FORMULA = re.compile(r"'*\s*[=+\-@].", re.DOTALL)
 _NUMBER = re.compile(r"'*[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 

@@ -1,0 +1,63 @@
+"""The names that columns go by, and finding the header among a file's first rows."""
+
+import re
+from collections.abc import Collection, Hashable, Sequence
+from statistics import median_low
+
+# For each role, tiers of names: a column from an earlier tier wins.
+ALIASES: dict[str, tuple[tuple[str, ...], ...]] = {
+    "first": (("first",), ("left",)),
+    "second": (("second",), ("right",)),
+    "item": (("item",), ("itemid", "task"), ("taskid",)),
+    "annotator": (
+        ("annotator",),
+        ("annotatorid", "worker", "workerid", "assignmentworkerid", "performer", "rater", "raterid"),
+        ("judge", "coder", "observer", "labeler", "labeller", "completedby"),
+    ),
+    "attribute": (("attribute",), ("trait", "criterion", "criteria")),
+    "label": (("label", "rating"), ("answer", "winner"), ("class", "choice", "grade"), ("score",)),
+    "time": (
+        ("time",),
+        ("timestamp",),
+        ("submittime", "assignmentsubmitted"),
+        ("createdat", "assignmentstarted"),
+    ),
+}
+# "left" and "right" are also answers, so they are no sign of a header.
+_TELLING = {name for tiers in ALIASES.values() for tier in tiers for name in tier} - {"left", "right"}
+_UNNAMED = re.compile(r"Unnamed: \d+")
+
+
+def key(name: Hashable) -> str:
+    """A column's name without its case, spaces and punctuation; empty for a column with no name."""
+    text = str(name).strip()
+    return "" if _UNNAMED.fullmatch(text) else re.sub(r"[\W_]+", "", text.casefold()) or text
+
+
+def known_names(row: Sequence[str], named: Collection[Hashable]) -> int:
+    """How many different cells are names that we know, or that the user gave."""
+    keys = {key(cell) for cell in row if len(cell) < 200} - {""}
+    return len(keys & (_TELLING | {key(name) for name in named}))
+
+
+def width(row: Sequence[str]) -> int:
+    """The number of cells up to the last that holds something."""
+    return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
+
+
+def find_header(rows: Sequence[Sequence[str]], named: Collection[Hashable]) -> int:
+    """The header's position among the first non-empty rows, below any titles and notes."""
+    widths = [width(row) for row in rows]
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    usual = median_low(widths[len(widths) // 2 :])
+    # A header may leave one cell empty, above an index; a title leaves more.
+    needed = max(min(2, max(filled)), median_low(filled[len(filled) // 2 :]) - 1)
+    full = [wide >= usual and count >= needed for wide, count in zip(widths, filled, strict=True)]
+    plain = full.index(True) if any(full) else 0
+    for at, row in enumerate(rows):
+        known = known_names(row, named)
+        # Below a full row, one familiar word is more likely to be data than the header.
+        below_full = at > plain and filled[plain] > 2
+        if known >= 2 or (known and filled[at] >= needed and widths[at] >= usual and not below_full):
+            return at
+    return plain

@@ -1,0 +1,47 @@
+"""Names that are spelt in more than one way."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+import pandas as pd
+
+from bayesgait._errors import some, warn
+from bayesgait.data._table import Cells, each
+
+_WHOLE = re.compile(r"\+?(-?\d+)([.,]0+)?")
+
+
+def fold(name: Hashable) -> str:
+    """A name without its case, its runs of spaces or its way of encoding accents."""
+    return unicodedata.normalize("NFC", " ".join(str(name).split())).casefold()
+
+
+def fold_class(name: Hashable) -> str:
+    """As `fold`, and ``+2`` and ``2.0`` are ``2``. Leading zeros still count."""
+    text = fold(name).replace("\u2212", "-")
+    return match[1] if (match := _WHOLE.fullmatch(text)) else text
+
+
+def twins(cells: Cells, same: Callable[[Hashable], str] = fold) -> list[list[Hashable]]:
+    """Groups of spellings of one name, each with its commonest spelling first."""
+    groups = defaultdict(list)
+    for name, count in pd.Series(cells, dtype=object).value_counts(sort=False).items():
+        groups[same(name)].append((-count, str(name), name))
+    return [
+        [name for *_, name in sorted(group, key=lambda entry: entry[:2])]
+        for group in groups.values()
+        if len({text for _, text, _ in group}) > 1
+    ]
+
+
+def merge_twins(cells: Cells, source: str, what: str, same: Callable[[Hashable], str] = fold) -> Cells:
+    """Give each name its commonest spelling, and say so."""
+    groups = twins(cells, same)
+    if not groups:
+        return cells
+    more = f", and likewise for {len(groups) - 1:,} more" if len(groups) > 1 else ""
+    warn(f"{source}: {some(groups[0])} were read as one {what}{more}. Pass --keep-case if they differ.")
+    usual = {name: group[0] for group in groups for name in group}
+    return each(cells, lambda name: usual.get(name, name))
