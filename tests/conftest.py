@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 # Tests run in parallel, one process per core; more threads only fight over the cores.
@@ -6,6 +7,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 import pytest
+
+_CACHE = tempfile.TemporaryDirectory(prefix="bayesgait-tests-")
+os.environ["BAYESGAIT_CACHE"] = _CACHE.name
 
 DATA = Path(os.environ.get("BAYESGAIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

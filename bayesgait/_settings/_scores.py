@@ -10,9 +10,10 @@ class ScoreSettings(Section):
     """Give each annotator separate habits for each attribute."""
     acuity: bool = True
     width: bool = True
+    offset: bool = True
     ambiguity: bool = True
     transitions: bool = True
-    """Each of these four, when false, fixes its term at 1 (the matrices at the identity)."""
+    """Each of these five, when false, leaves its term out of the model."""
     score_scale: PositiveFloat = 1.5
     """Prior median of the scores' sd."""
     concentration: PositiveFloat = 20.0

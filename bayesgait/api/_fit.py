@@ -104,9 +104,16 @@ def fit(
     with isolated(settings.seed, chosen):
         if silhouettes is not None:
             encoder, settings = _choose_encoder(encoder, encoder_weights, start, settings)
-        items = list({str(item): item for item in (*labels.items, *([] if gold is None else gold["item"]))}.values())
+        items = list(
+            {str(item): item for item in (*labels.items, *([] if gold is None else gold["item"]))}.values()
+        )
         inputs = read_inputs(
-            silhouettes=silhouettes, features=features, kernel=kernel, items=items, views=views, progress=progress
+            silhouettes=silhouettes,
+            features=features,
+            kernel=kernel,
+            items=items,
+            views=views,
+            progress=progress,
         )
         _check_coverage(labels, inputs)
         hashes = input_hashes(labels, inputs, gold, encoder, start)
@@ -147,7 +154,9 @@ def _run(job: Job) -> Fit:
 def _check_request(labels: Labels, settings: Settings, gold: Any, start: Fit | None) -> None:
     engines = _ENGINES[labels.kind]
     if settings.engine not in ("auto", *engines):
-        raise InputError(f"The {settings.engine} engine does not fit {labels.kind}: use {' or '.join(engines)}.")
+        raise InputError(
+            f"The {settings.engine} engine does not fit {labels.kind}: use {' or '.join(engines)}."
+        )
     if gold is not None and (labels.kind != "classes" or "label" not in gold):
         raise InputError("Gold gives known classes: it is a table of `item, label`, for a table of classes.")
     if start is not None and start.labels.kind != labels.kind:

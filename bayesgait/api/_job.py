@@ -46,5 +46,12 @@ class Job:
     ) -> Record:
         custom = tuple(name for name in ("model", "guide") if getattr(self, name) is not None)
         return Record(
-            labels or self.labels, self.settings, engine, tuple(stages), inputs, self.hashes, custom, self.views
+            labels or self.labels,
+            self.settings,
+            engine,
+            tuple(stages),
+            inputs,
+            self.hashes,
+            custom,
+            self.views,
         )

@@ -150,7 +150,9 @@ class Fit(ABC):
         new = [item for item, at in zip(wanted, positions(self._items, wanted), strict=True) if at < 0]
         inputs = read_inputs(**sources, items=new, progress=runtime.progress) if new else None
         with isolated(self._record.settings.seed, runtime.device):
-            located = self._without_inputs(new) if inputs is None else self._locate(inputs.select(new), runtime)
+            located = (
+                self._without_inputs(new) if inputs is None else self._locate(inputs.select(new), runtime)
+            )
             return self._predict_rows(questions, located)
 
     def _without_inputs(self, new: Sequence[Hashable]) -> Located:

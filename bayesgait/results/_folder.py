@@ -28,7 +28,7 @@ def replacing(target: Path) -> Iterator[Path]:
                     os.fsync(file.fileno())
         if not target.exists():
             draft.rename(target)
-        elif not any(target.iterdir()):
+        elif not any(target.iterdir()) and (target == Path.cwd() or target.is_mount()):
             _fill(target, draft)
         elif not _exchange(draft, target):
             shutil.rmtree(_backup(target), ignore_errors=True)
@@ -50,7 +50,7 @@ def recover(target: Path) -> None:
 
 
 def _fill(target: Path, draft: Path) -> None:
-    # An empty folder may be someone's working directory or a mount point, so it stays and is filled.
+    # The working directory, or a mount point, has to stay where it is.
     for path in sorted(draft.iterdir(), key=lambda path: path.suffix == ".json"):
         shutil.move(path, target / path.name)
 

@@ -69,7 +69,9 @@ def write_run(fit: Fit, path: Path, *, overwrite: bool) -> None:
             (draft / _MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
             _keep_users_files(path, draft)
     except OSError as error:
-        raise FitError(f"Could not write {path}: {error.strerror or error}. Nothing there was changed.") from None
+        raise FitError(
+            f"Could not write {path}: {error.strerror or error}. Nothing there was changed."
+        ) from None
 
 
 def _keep_users_files(old: Path, draft: Path) -> None:
@@ -103,7 +105,10 @@ def _weights(fit: Fit) -> bytes:
     if record.inputs is not None:
         mapped, header["inputs"] = record.inputs.state()
         tensors |= mapped
-    tensors = {name: value.detach().cpu().clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
+    tensors = {
+        name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
+        for name, value in tensors.items()
+    }
     return save(tensors, {"bayesgait": json.dumps(header, default=str)})
 
 
@@ -122,7 +127,8 @@ def _manifest(fit: Fit, folder: Path) -> dict[str, Any]:
         "views": record.views,
         "custom": record.custom,
         "settings": record.settings.model_dump(mode="json"),
-        "versions": {"bayesgait": __version__} | {name: version(name) for name in ("torch", "pyro-ppl", "numpy")},
+        "versions": {"bayesgait": __version__}
+        | {name: version(name) for name in ("torch", "pyro-ppl", "numpy")},
         "input_hashes": record.hashes,
         "convergence": [asdict(stage) for stage in record.stages],
         "files": {name: _file_hash(folder / name) for name in (_WEIGHTS, _POSTERIOR)},
@@ -143,8 +149,6 @@ def _checksum(manifest: dict[str, Any]) -> str:
 
 def read_run(path: Path, *, model: nn.Module | None, encoder: nn.Module | None) -> Fit:
     manifest = _read_manifest(path)
-    if "model" in manifest["custom"] and model is None:
-        raise InputError(f"{path} was fitted with a custom model. Open it with bayesgait.load(path, model=...).")
     with safe_open(path / _WEIGHTS, "pt") as file:
         header = json.loads(file.metadata()["bayesgait"])
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
@@ -180,7 +184,9 @@ def _fit_class(record: Record) -> type[Fit]:
 def _labels(manifest: dict[str, Any], ids: dict[str, list[Any]], rows: dict[str, Tensor]) -> Labels:
     fields: dict[str, Any] = {name: tuple(ids[name]) for name in _IDS}
     for name in _ROWS:
-        fields[name] = rows[name].numpy().astype(float if name == "time" else np.int64) if name in rows else None
+        fields[name] = (
+            rows[name].numpy().astype(float if name == "time" else np.int64) if name in rows else None
+        )
     return Labels(kind=manifest["kind"], skipped=manifest["skipped"], **fields)
 
 

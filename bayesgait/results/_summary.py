@@ -25,7 +25,9 @@ def summarise(fit: Fit) -> str:
         f"by {counted(len(labels.annotators), 'annotator')}, from {source}, with {_ENGINES[record.engine]}."
     ]
     if labels.skipped:
-        lines.append("Skipped rows: " + ", ".join(f"{count:,} {why}" for why, count in labels.skipped.items()) + ".")
+        lines.append(
+            "Skipped rows: " + ", ".join(f"{count:,} {why}" for why, count in labels.skipped.items()) + "."
+        )
     lines += [
         f"NOT CONVERGED: '{stage.stage}' had not converged after {counted(stage.steps, 'step')}."
         for stage in record.stages

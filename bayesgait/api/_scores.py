@@ -1,0 +1,135 @@
+"""Fitting comparisons and ratings: the labels alone, then the encoder, then a GP over the inputs."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bayesgait._errors import InputError
+from bayesgait.api._job import Job
+from bayesgait.api._score_restart import restart_values
+from bayesgait.data._ids import positions
+from bayesgait.data._silhouettes import Silhouettes
+from bayesgait.encoders._clips import encode_sample
+from bayesgait.inference._amortised import AmortisedGuide, train_encoder
+from bayesgait.inference._graph import Graph
+from bayesgait.inference._kernel_learning import learn_basis
+from bayesgait.inference._runtime import CPU, Convergence, draw_count
+from bayesgait.inference._score_guide import ScoreGuide
+from bayesgait.inference._score_start import rough_start
+from bayesgait.inference._score_svi import train, train_own_guide
+from bayesgait.models._item_covariance import ItemCovariance
+from bayesgait.models._score_data import ScoreData
+from bayesgait.models._score_kernel import ScoreBasis
+from bayesgait.models._scores import ScoreModel, shared_sites
+from bayesgait.results._fit import Located
+from bayesgait.results._inputs import Blocks, InputMap
+from bayesgait.results._score_fit import ScoreFit
+from bayesgait.results._score_regression import ScoreRegression
+
+
+def fit_scores(job: Job) -> ScoreFit:
+    job, model = _choose_model(job)
+    settings, runtime = job.settings, job.runtime
+    engine = "nuts" if settings.engine == "nuts" else "svi"
+    if engine == "nuts" and (job.encoder is not None or job.guide is not None):
+        raise InputError(
+            "NUTS trains no encoder and uses no guide. Use --engine svi, or fit on labels or features."
+        )
+    data = model.prepare(job.labels, device=runtime.device)
+    stages: list[Convergence] = []
+    inputs = basis = blocks = None
+    if job.guide is None or job.inputs is not None:
+        guide = fit_labels_alone(job, model, data, stages)
+    if job.inputs is not None:
+        training = job.inputs.select(job.labels.items)
+        if isinstance(training, Silhouettes) and settings.encoder.train:
+            fit_encoder(job, model, guide, training, stages)
+        inputs, blocks = InputMap.learn(
+            training, encoder=job.encoder, settings=settings.encoder, runtime=runtime
+        )
+        guide, basis = _fit_process(job, model, guide, blocks, stages)
+        data = guide.data
+
+    size = data.items * data.attributes * 2 + data.habits * (data.grades**2 + 3)
+    count = draw_count(settings.draws, size)
+    if job.guide is not None:
+        report, sites = train_own_guide(model, job.guide, data, count, settings=settings.svi, runtime=runtime)
+        stages.append(report)
+    elif engine == "nuts":
+        from bayesgait.inference._nuts import sample_nuts
+
+        report, sites = sample_nuts(model, data, guide, settings=settings, runtime=runtime)
+        stages = [report]
+    else:
+        sites = guide.draw(count)
+
+    regression = unlabelled = None
+    if inputs is not None and basis is not None and blocks is not None:
+        regression = ScoreRegression.given(basis.to(CPU), blocks, sites["score"], sites["score_scale"])
+        unlabelled = _locate_unlabelled(job, inputs)
+    with torch.no_grad():
+        terms = model.cpu().derive(sites, data)
+    record = job.record(engine, stages, inputs)
+    return ScoreFit(
+        record, terms, shared_sites(sites), model=model, regression=regression, unlabelled=unlabelled
+    )
+
+
+def _choose_model(job: Job) -> tuple[Job, ScoreModel]:
+    if job.model is None:
+        return job, ScoreModel(**job.settings.scores.model_dump())
+    if not isinstance(job.model, ScoreModel):
+        raise InputError(
+            "A model for comparisons or ratings is a bayesgait.models.ScoreModel, or a subclass."
+        )
+    settings = job.settings.model_copy(update={"scores": job.model._settings})
+    return replace(
+        job, settings=settings, model=None if type(job.model) is ScoreModel else job.model
+    ), job.model
+
+
+def fit_labels_alone(job: Job, model: ScoreModel, data: ScoreData, stages: list[Convergence]) -> ScoreGuide:
+    graph = Graph(data)
+    start = rough_start(data, graph)
+    if isinstance(job.start, ScoreFit):
+        start = restart_values(job.start, job.labels, start)
+    guide = ScoreGuide(model, data, graph, start)
+    stage = "Fitting scores" if job.inputs is None else "Fitting the labels alone"
+    stages.append(train(model, guide, data, stage=stage, settings=job.settings.svi, runtime=job.runtime))
+    return guide
+
+
+def fit_encoder(
+    job: Job, model: ScoreModel, guide: ScoreGuide, walks: Silhouettes, stages: list[Convergence]
+) -> AmortisedGuide:
+    def encode(encoder: nn.Module, items: list[int]) -> Tensor:
+        return encode_sample(encoder, walks, items, job.settings.encoder, job.runtime.device)
+
+    assert job.encoder is not None
+    amortised = AmortisedGuide(job.encoder, encode, guide)
+    stages.append(train_encoder(model, amortised, guide.data, settings=job.settings, runtime=job.runtime))
+    return amortised
+
+
+def _fit_process(
+    job: Job, model: ScoreModel, alone: ScoreGuide, blocks: Blocks, stages: list[Convergence]
+) -> tuple[ScoreGuide, ScoreBasis]:
+    """Refit under a GP prior, from where the labels alone left off."""
+    runtime = job.runtime
+    blocks = {name: block.to(runtime.device) for name, block in blocks.items()}
+    basis = learn_basis(alone, blocks, runtime.progress)
+    guide = alone.under(ItemCovariance.of(*basis(blocks)))
+    stage = "Fitting scores from inputs"
+    stages.append(train(model, guide, guide.data, stage=stage, settings=job.settings.svi, runtime=runtime))
+    return guide, basis
+
+
+def _locate_unlabelled(job: Job, inputs: InputMap) -> Located | None:
+    assert job.inputs is not None
+    others = np.flatnonzero(positions(job.labels.items, job.inputs.items) < 0)
+    if not len(others):
+        return None
+    items = tuple(job.inputs.items[at] for at in others)
+    return Located(items, *inputs.apply(job.inputs.select(items), job.runtime))

@@ -1,0 +1,92 @@
+"""Where SVI and NUTS start: a weighted least-squares reading of the labels.
+
+It puts the scores the right way up, and a reversed annotator in their own mode, which gradient steps from
+the identity would reach slowly or not at all.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from bayesgait.inference._graph import Graph, GraphGaussian
+from bayesgait.models._score_data import ScoreData
+from bayesgait.models._transitions import BASE
+
+_ROUNDS = 4
+_PRIOR_LABELS = 4.0
+_REVERSED = -2.5
+_CONCENTRATION = 20.0
+
+
+def rough_start(data: ScoreData, graph: Graph) -> dict[str, Tensor]:
+    """Values for the sites that the labels say much about at a glance."""
+    cuts, target = _normal_scores(data)
+    ones = torch.ones(data.habits, device=target.device, dtype=target.dtype)
+
+    def by_habit(values: Tensor) -> Tensor:
+        return torch.zeros_like(ones).index_add_(0, data.habit, values)
+
+    slope = ones
+    for _ in range(_ROUNDS):
+        score, fitted, others = _regress(data, graph, target, slope[data.habit])
+        agreement, size = by_habit(target * others), by_habit(others.square())
+        evidence = agreement / by_habit((target * others).square()).sqrt().clamp_min(1e-9)
+        typical = (agreement.abs().sum() / size.sum().clamp_min(1e-9)).clamp_min(0.1)
+        prior = _PRIOR_LABELS * size.sum().clamp_min(1e-9) / len(data)
+        slope = (agreement.abs() / typical + prior) / (size + prior)
+        slope = torch.where(
+            evidence < _REVERSED, -slope, torch.where(agreement < 0, prior / (size + prior), slope)
+        )
+    # The majority of annotators defines which way is up.
+    flip = -1.0 if 2 * (slope < 0).sum() > (by_habit(target.abs()) > 0).sum() else 1.0
+    score, fitted, slope = flip * score, flip * fitted, flip * slope
+
+    unexplained = (target - slope[data.habit] * fitted).square().mean().sqrt().clamp(0.35, 1)
+    unit = (1 if data.second is None else math.sqrt(2)) / unexplained
+    score = (score * unit).view(graph.shape)
+    start = {
+        "score": score,
+        "score_scale": score.square().mean(0).sqrt().clamp_min(0.7),
+        "log_acuity": slope.abs().clamp(0.4, 2.5).log() / 2,
+    }
+    if data.second is None:
+        start |= {"location": cuts.mean(1) * unit, "gap": cuts.diff() * unit}
+    else:
+        margins = cuts[:, data.grades // 2 :]
+        start["gap"] = torch.diff(margins, prepend=cuts.new_zeros((data.attributes, 1))) * unit
+    start["gap"] = start["gap"].clamp(0.1, 5)
+    diagonal = torch.eye(data.grades, device=target.device, dtype=target.dtype)
+    rows = _CONCENTRATION * torch.where(slope[:, None, None] < 0, diagonal.flip(0), diagonal) + BASE
+    start["transition"] = rows / rows.sum(-1, keepdim=True)
+    return {site: value.float() for site, value in start.items()}
+
+
+def _normal_scores(data: ScoreData) -> tuple[Tensor, Tensor]:
+    """(R, K - 1) cuts of a standard normal at the grades' frequencies, and (N,) each answer's mean on it."""
+    assert data.answer is not None
+    cell = data.attribute * data.grades + data.answer
+    counts = torch.bincount(cell, minlength=data.attributes * data.grades).view(data.attributes, -1) + 0.5
+    if data.second is not None:
+        counts = counts + counts.flip(1)
+    shares = counts.double() / counts.sum(1, keepdim=True)
+    cuts = torch.special.ndtri(shares.cumsum(1)[:, :-1])
+    density = torch.nn.functional.pad(torch.exp(-cuts.square() / 2) / math.sqrt(2 * math.pi), (1, 1))
+    return cuts, (-density.diff() / shares).flatten()[cell]
+
+
+def _regress(data: ScoreData, graph: Graph, target: Tensor, slope: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Ridge scores, each label's fitted signal, and roughly what that would be without the label itself."""
+    gaussian = GraphGaussian(graph, graph.total(slope.square()), target.new_ones(data.attributes), None)
+    pull = target.new_zeros(graph.size).index_add_(0, data.first, slope * target)
+    if data.second is not None:
+        pull.index_add_(0, data.second, slope * target, alpha=-1)
+    score = gaussian.solve(pull[:, None])[:, 0]
+    variance = gaussian.diagonal[:, 0].reciprocal()
+    fitted, spread = score[data.first], variance[data.first]
+    if data.second is not None:
+        fitted = fitted - score[data.second]
+        spread = (spread + variance[data.second]) * (data.first != data.second)
+    # The diagonal overstates a label's leverage in a small graph, which would make agreement look reversed.
+    leverage = (spread * slope.square()).clamp_max(0.5) * 0.5
+    return score, fitted, fitted - leverage / (1 - leverage) * (target * slope.sign() - fitted)

@@ -1,0 +1,75 @@
+"""SVI for the score model."""
+
+import math
+from collections.abc import Callable
+
+import pyro
+import torch
+from torch import Tensor, nn
+
+from bayesgait._errors import InputError
+from bayesgait._settings._svi import SVISettings
+from bayesgait.inference._elbo import negative_elbo
+from bayesgait.inference._runtime import Convergence, Runtime
+from bayesgait.inference._score_guide import ScoreGuide, latent_sites
+from bayesgait.inference._svi import optimise
+from bayesgait.models._score_data import ScoreData
+from bayesgait.models._scores import ScoreModel
+
+_GAIN_PER_LABEL = 1e-4
+
+
+def label_batch(data: ScoreData, size: int) -> ScoreData:
+    """All the labels, or a random ``size`` of them weighted to stand for all."""
+    if len(data) <= size:
+        return data
+    return data._rows(torch.randint(len(data), (size,), device=data.first.device), len(data) / size)
+
+
+def train(
+    model: ScoreModel,
+    guide: nn.Module,
+    data: ScoreData,
+    *,
+    stage: str,
+    settings: SVISettings,
+    runtime: Runtime,
+) -> Convergence:
+    groups: list[dict] | None = None
+    prepare: Callable[[], None] | None = None
+    if isinstance(guide, ScoreGuide):
+        groups, prepare = guide.groups(settings.learning_rate), guide.refresh
+        groups[0]["params"] += list(model.parameters())
+    return optimise(
+        lambda: negative_elbo(model, guide, label_batch(data, settings.batch_size)),
+        nn.ModuleList([model, guide]),
+        stage=stage,
+        settings=settings,
+        runtime=runtime,
+        tolerance=_GAIN_PER_LABEL * len(data),
+        # A user's guide has no head start and noisier gradients, and mini-batches hide slow gains.
+        patience=math.ceil(math.sqrt(len(data) / settings.batch_size)) if prepare else 5,
+        groups=groups,
+        prepare=prepare,
+    )
+
+
+def train_own_guide(
+    model: ScoreModel,
+    guide: nn.Module,
+    data: ScoreData,
+    count: int,
+    *,
+    settings: SVISettings,
+    runtime: Runtime,
+) -> tuple[Convergence, dict[str, Tensor]]:
+    """Train a user's guide and draw from it. Pyro's autoguides keep their parameters to themselves here."""
+    with pyro.settings.context(module_local_params=True), pyro.get_param_store().scope():
+        guide(data)
+        if not list(guide.parameters()):
+            raise InputError("The guide has no parameters. Make it a torch module that holds them.")
+        report = train(model, guide, data, stage="Fitting scores", settings=settings, runtime=runtime)
+        names = latent_sites(model, data)
+        with torch.no_grad():
+            traces = [pyro.poutine.trace(guide).get_trace(data).nodes for _ in range(count)]
+    return report, {name: torch.stack([trace[name]["value"] for trace in traces]).cpu() for name in names}

@@ -1,0 +1,71 @@
+"""From a Gaussian perception to a distribution of grades: Eqs. 2 to 5 of Shehata et al.
+
+Grades run along the *first* dimension here, so that the long dimension of labels is the contiguous one.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
+
+
+def symmetric_boundaries(margins: Tensor, *, tie: bool) -> Tensor:
+    """(..., M) rising positive margins -> all boundaries (Eq. 3). Without a tie bin, zero is one of them."""
+    middle = margins.new_zeros((*margins.shape[:-1], 0 if tie else 1))
+    return torch.cat([-margins.flip(-1), middle, margins], -1)
+
+
+def bin_probabilities(edges: Tensor) -> Tensor:
+    """(K - 1, ...) rising standardised boundaries, ``(m - mean) / sd`` -> (K, ...) probabilities (Eq. 4).
+
+    Accurate to rounding in absolute terms, which is enough once a transition matrix has mixed the grades.
+    Where a far tail matters by itself, use :func:`log_bin_probabilities`.
+    """
+    below = 0.5 * torch.erfc(edges * -math.sqrt(0.5))
+    return torch.cat([below[:1], below[1:] - below[:-1], 1 - below[-1:]])
+
+
+def log_bin_probabilities(edges: Tensor) -> Tensor:
+    """The logarithm of :func:`bin_probabilities`, with values and gradients that hold far into the tails."""
+    low, high = edges[:-1], edges[1:]
+    # Reflect bins on the right, so that both ends are small numbers rather than numbers near 1.
+    right = low + high > 0
+    near = _LogNormalCDF.apply(torch.where(right, -low, high))
+    far = _LogNormalCDF.apply(torch.where(right, -high, low))
+    inner = near + torch.log(-torch.expm1((far - near).clamp_max(-1e-12)))
+    return torch.cat([_LogNormalCDF.apply(edges[:1]), inner, _LogNormalCDF.apply(-edges[-1:])])
+
+
+class _LogNormalCDF(torch.autograd.Function):
+    """``log_ndtr``, whose own float32 gradient is off by a factor of six at -10,000."""
+
+    @staticmethod
+    def forward(ctx: FunctionCtx, z: Tensor) -> Tensor:
+        ctx.save_for_backward(z)
+        return torch.special.log_ndtr(z)
+
+    @staticmethod
+    def backward(ctx: FunctionCtx, gradient: Tensor) -> Tensor:
+        (z,) = ctx.saved_tensors  # type: ignore[attr-defined]
+        return gradient * math.sqrt(2 / math.pi) / torch.special.erfcx(z * -math.sqrt(0.5))
+
+
+def pick(table: Tensor, index: Tensor) -> Tensor:
+    """``table[..., index]``, with a gradient several times quicker than indexing's."""
+    return table.gather(-1, index.expand(*table.shape[:-1], -1))
+
+
+def answer_probability(bins: Tensor, transition: Tensor, habit: Tensor, answer: Tensor) -> Tensor:
+    """Eq. 5 at the answers given: (K, ..., N), (..., H, K, K), (N,), (N,) -> (..., N)."""
+    columns = transition.movedim(-2, 0).flatten(-2)
+    return (bins * pick(columns, habit * len(bins) + answer)).sum(0)
+
+
+def answer_probabilities(bins: Tensor, transition: Tensor, habit: Tensor) -> Tensor:
+    """Eq. 5 for every answer: (K, ..., N), (..., H, K, K), (N,) -> (..., N, K)."""
+    rows = transition.movedim((-2, -1), (0, 1))
+    mixed = bins[0] * pick(rows[0], habit)
+    for grade in range(1, len(bins)):
+        mixed = torch.addcmul(mixed, bins[grade], pick(rows[grade], habit))
+    return mixed.movedim(0, -1)
