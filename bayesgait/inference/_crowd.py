@@ -10,10 +10,16 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from bayesgait._settings._classes import AnnotatorModel
-from bayesgait.models._votes import CONCENTRATION, SURE, Votes, accuracy_prior, even_mistakes, flip_matrix
+from bayesgait.models._votes import (
+    CONCENTRATION,
+    PAPER_BOUNDS,
+    SURE,
+    Votes,
+    accuracy_prior,
+    even_mistakes,
+    flip_matrix,
+)
 
-PAPER_BOUNDS = (0.5, 0.999)
-"""Below one half, Eq. 4 as printed makes a class that nobody chose the likeliest."""
 FLIP_BOUNDS = (1e-4, 1 - 1e-4)
 
 

@@ -10,6 +10,8 @@ from bayesgait.data._labels import Labels
 
 SURE = 1 - 1e-6
 """The accuracy of a lone annotator. It is short of 1 so that they may contradict themselves."""
+PAPER_BOUNDS = (0.5, 0.999)
+"""Below an accuracy of one half, Eq. 4 as printed makes a class that nobody chose the likeliest."""
 CONCENTRATION = 10.0
 """Prior median of kappa: how many labels of a class it takes to outweigh the crowd's usual mistakes."""
 

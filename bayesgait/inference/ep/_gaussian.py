@@ -1,5 +1,7 @@
 """The Gaussian part of Q: one GP per class, times a Gaussian site for each item."""
 
+import copy
+
 import torch
 from torch import Tensor
 
@@ -98,6 +100,24 @@ class Gaussian:
             explained.append((scaled * (cross - scaled @ covariance)).sum(1))
         left = variance[:, None] - torch.stack(explained, dim=1)
         return cross @ self.weights(), left.maximum(1e-9 * variance[:, None])
+
+    def draw(self, count: int) -> Tensor:
+        """(S, I, C) scores."""
+        mean = self.marginals()[0]
+        draws = torch.randn(count, *mean.shape, dtype=mean.dtype, device=mean.device)
+        for index, covariance in enumerate(self.covariance):
+            # Rounding can leave the covariance of near-identical items just short of positive definite.
+            factor, failed = torch.linalg.cholesky_ex(covariance)
+            if failed:
+                values, vectors = torch.linalg.eigh(covariance)
+                factor = vectors * values.clamp(min=0).sqrt()
+            draws[..., index] = draws[..., index].contiguous() @ factor.T
+        return draws + mean
+
+    def cpu(self) -> "Gaussian":
+        moved = copy.copy(self)
+        vars(moved).update({name: value.cpu() for name, value in vars(self).items()})
+        return moved
 
     def weights(self) -> Tensor:
         """(I, C) K^-1 times the posterior mean."""

@@ -11,6 +11,7 @@ from torch import Tensor
 from bayesgait._errors import FitError
 from bayesgait._progress import Progress, silent
 from bayesgait._settings._classes import ClassSettings
+from bayesgait.inference._consensus import adapt_damping
 from bayesgait.inference._crowd import Crowd, update_crowd
 from bayesgait.inference.ep._gaussian import FLOOR, Gaussian
 from bayesgait.inference.ep._moments import Tilted
@@ -20,7 +21,6 @@ from bayesgait.models._votes import CONCENTRATION, Votes
 
 FEW = 8
 """So many new items get their sites one by one, undamped, before the first sweep."""
-LEAST_DAMPING = 0.05
 PRIOR_BOUNDS = (0.5, 100.0)
 """Left free, alpha and beta chase rho's posterior and grow without limit."""
 
@@ -84,8 +84,8 @@ class Posterior:
         The mean of rho that predictions use.
     log_evidence
         EP's approximation to the log probability of the labels.
-    held_out : (L,)
-        Log probability of each item's labels given the other items'.
+    expected : (L, C)
+        P(y) given the other items' labels alone.
     """
 
     sites: Sites
@@ -94,7 +94,7 @@ class Posterior:
     beta: Tensor
     rate: Tensor
     log_evidence: float
-    held_out: Tensor
+    expected: Tensor
     report: Report
 
     def predict(self, cross: Tensor, variance: Tensor) -> Tensor:
@@ -119,6 +119,7 @@ def fit_gem(
     settings: ClassSettings,
     *,
     start: Posterior | Sites | None = None,
+    crowd: Crowd | None = None,
     progress: Progress = silent,
 ) -> Posterior:
     """Fit the robust multi-class GP under a given kernel, in float64 on the covariance's device.
@@ -131,6 +132,8 @@ def fit_gem(
     start
         An earlier result, or its ``sites``, in which items had the same positions. Labels, items and
         annotators may have been added since, and the kernel may differ. It is not changed.
+    crowd
+        Hold the annotators at this estimate, whose ``log_weights`` are (I, C): EP alone, with no M-step.
     """
     earlier = start.gaussian if isinstance(start, Posterior) else None
     sites, known = _starting_sites(votes, settings, start.sites if isinstance(start, Posterior) else start)
@@ -138,7 +141,13 @@ def fit_gem(
     votes = votes.select(items)
     gaussian = Gaussian(covariance[items][:, items].double(), sites.precision, sites.shift, earlier)
     state = Approximation(gaussian, sites.beta_prior if settings.outliers else None, sites.beta)
-    crowd = update_crowd(votes, sites.probabilities, settings.annotators, concentration=sites.concentration)
+    learn = crowd is None
+    if crowd is None:
+        crowd = update_crowd(
+            votes, sites.probabilities, settings.annotators, concentration=sites.concentration
+        )
+    else:
+        crowd = replace(crowd, log_weights=crowd.log_weights[items])
     if len(items) - known <= FEW:
         state.sweep_in_sequence(crowd.log_weights, 1.0, first=known)
     cavity, tilted = state.tilted(crowd.log_weights)
@@ -151,13 +160,15 @@ def fit_gem(
             state.sweep_in_parallel(cavity, tilted, damping)
         else:
             state.sweep_in_sequence(crowd.log_weights, damping)
-        crowd = update_crowd(
-            votes,
-            tilted.probabilities,
-            settings.annotators,
-            outlying=tilted.outlier[:, None] * crowd.log_weights.softmax(1),
-            concentration=crowd.concentration,
-        )
+        if learn:
+            outlying = tilted.outlier[:, None] * crowd.log_weights.softmax(1)
+            crowd = update_crowd(
+                votes,
+                tilted.probabilities,
+                settings.annotators,
+                outlying=outlying,
+                concentration=crowd.concentration,
+            )
         cavity, tilted = state.tilted(crowd.log_weights)
         move = _watched(tilted) - before
         # Measured at the first step size, or heavy damping would pass for convergence.
@@ -168,7 +179,7 @@ def fit_gem(
         progress("EP", sweep + 1, settings.max_sweeps)
         if changes[-1] < settings.tolerance:
             break
-        damping = _adapt(damping, move, last_move, settings.damping)
+        damping = adapt_damping(damping, move, last_move, settings.damping)
         if settings.learn_outlier_prior and state.beta_prior is not None:
             state.beta_prior = _maximise_prior(state.beta_prior, state.beta())
     beta = state.beta()
@@ -191,20 +202,14 @@ def fit_gem(
         beta=beta,
         rate=source[0] / source.sum(),
         log_evidence=evidence[-1] if evidence else 0.0,
-        held_out=tilted.log_normaliser,
+        expected=tilted.expected,
         report=Report(converged, int(state.skipped), int(state.clipped), tuple(changes), tuple(evidence)),
     )
 
 
 def _watched(tilted: Tilted) -> Tensor:
     """What convergence is judged on. Sure labels fix q(y) at once, so predictions are watched too."""
-    return torch.cat([tilted.probabilities, tilted.wins], dim=1)
-
-
-def _adapt(damping: float, move: Tensor, last_move: Tensor, most: float) -> float:
-    """Shorten the step while sweeps undo each other, as near-identical items make them do."""
-    undone = float(-(move * last_move).sum()) > 0.4 * float(last_move.square().sum())
-    return max(0.6 * damping, min(LEAST_DAMPING, most)) if undone else min(1.1 * damping, most)
+    return torch.cat([tilted.probabilities, tilted.expected], dim=1)
 
 
 def _starting_sites(votes: Votes, settings: ClassSettings, start: Sites | None) -> tuple[Sites, int]:

@@ -25,8 +25,8 @@ class Tilted(NamedTuple):
         Of the scores.
     probabilities : (I, C)
         q(y).
-    wins : (I, C)
-        The chance that each score is the highest under the cavity alone.
+    expected : (I, C)
+        P(y) under the cavity alone.
     outlier : (I,)
         q(z = 1), the Bernoulli site.
     usable : (I,) bool
@@ -37,7 +37,7 @@ class Tilted(NamedTuple):
     mean: Tensor
     variance: Tensor
     probabilities: Tensor
-    wins: Tensor
+    expected: Tensor
     outlier: Tensor
     usable: Tensor
 
@@ -51,7 +51,8 @@ def tilt(mean: Tensor, variance: Tensor, rate: Tensor, log_weights: Tensor) -> T
     peak = log_weights.amax(-1, keepdim=True)
     weights = (log_weights - peak).exp()
     rate = rate.unsqueeze(-1)
-    joint = weights * with_outliers(wins / wins.sum(-1, keepdim=True), rate)
+    expected = with_outliers(wins / wins.sum(-1, keepdim=True), rate)
+    joint = weights * expected
     normaliser = joint.sum(-1, keepdim=True)
 
     # Z's first two derivatives in each mean, in sds. A score enters through its own density when it wins,
@@ -69,7 +70,7 @@ def tilt(mean: Tensor, variance: Tensor, rate: Tensor, log_weights: Tensor) -> T
         mean=mean + sd * first,
         variance=variance * shrink,
         probabilities=joint / normaliser,
-        wins=wins,
+        expected=expected,
         outlier=(rate * weights.mean(-1, keepdim=True) / normaliser)[:, 0],
         usable=(normaliser[:, 0] > RESOLVED) & (shrink > 0).all(-1),
     )

@@ -1,0 +1,79 @@
+"""Draws from a fit of classes, for the parts whose posterior is in closed form, and from its prior."""
+
+import torch
+from pyro import poutine
+from torch import Tensor
+from torch.distributions import Beta, Dirichlet
+
+from bayesgait._settings._classes import AnnotatorModel
+from bayesgait.inference._class_svi import site_values
+from bayesgait.inference._consensus import Consensus
+from bayesgait.models._class_data import ClassData
+from bayesgait.models._class_model import ClassModel
+from bayesgait.models._votes import PAPER_BOUNDS, SURE, Votes, accuracy_prior, flip_matrix
+
+DIMENSIONS = {
+    "class": ("item",),
+    "outlier": ("item",),
+    "score": ("item", "true_class"),
+    "weights": ("basis_function", "true_class"),
+    "frequencies": ("true_class",),
+    "accuracy": ("annotator",),
+    "confusion": ("annotator", "true_class", "answer"),
+    "mistakes": ("true_class", "other_class"),
+}
+
+
+def draw_items(consensus: Consensus, rate: float | None, count: int) -> dict[str, Tensor]:
+    """(S, I) each item's ``class``, as its position on the scale; and its ``outlier`` switch, given a rate."""
+    classes = consensus.probabilities.shape[1]
+    drawn = torch.multinomial(consensus.probabilities, count, replacement=True).T
+    draws = {"class": drawn.to(torch.int16)}
+    if rate is not None:
+        # Given the class, the labels say no more about the switch.
+        chance = (rate / classes / consensus.expected).float().T.gather(0, drawn)
+        draws["outlier"] = (torch.rand_like(chance) < chance).to(torch.int8)
+    return draws
+
+
+def draw_frequencies(drawn: Tensor, classes: int) -> Tensor:
+    """(S, C) given the (S, I) classes."""
+    counts = torch.stack([row.bincount(minlength=classes) for row in drawn])
+    return Dirichlet(counts + 1.0).sample()
+
+
+def draw_annotators(
+    votes: Votes, consensus: Consensus, model: AnnotatorModel, drawn: Tensor
+) -> dict[str, Tensor]:
+    """``accuracy`` (S, A) and ``confusion`` (S, A, C, C), each given its own draw of the (S, I) classes."""
+    crowd, classes = consensus.crowd, votes.classes
+    hits, misses = accuracy_prior(classes)
+    accuracy = torch.empty(len(drawn), votes.annotators, device="cpu")
+    confusion = accuracy.new_empty(*accuracy.shape, classes, classes)
+    for index, true in enumerate(drawn):
+        cell = (votes.annotator * classes + true[votes.item]) * classes + votes.answer
+        counts = cell.bincount(minlength=confusion[0].numel()).view(-1, classes, classes).double()
+        right = counts.diagonal(0, 1, 2).sum(1)
+        skill = Beta(hits + right, misses + counts.sum((1, 2)) - right).sample()
+        if votes.trusted:
+            skill = torch.full_like(skill, SURE)
+        elif model == "paper":
+            skill = skill.clamp(*PAPER_BOUNDS)
+        matrices = flip_matrix(skill, crowd.mistakes)
+        if crowd.dirichlet is not None:
+            matrices = Dirichlet(crowd.concentration * matrices + counts).sample()
+        accuracy[index], confusion[index] = skill, matrices.clamp(min=1e-12)
+    return {"accuracy": accuracy, "confusion": confusion}
+
+
+def draw_prior(model: ClassModel, votes: Votes, count: int, *, with_inputs: bool) -> dict[str, Tensor]:
+    """(S, ...) the annotators' sites, and rho or the classes' shares."""
+    data = ClassData(votes)
+    draws: dict[str, list[Tensor]] = {}
+    for _ in range(count):
+        with poutine.trace() as tracer, torch.no_grad():
+            model.sample_confusion(data)
+            (model.sample_outlier_rate if with_inputs else model.sample_frequencies)(data)
+        for name, value in site_values(tracer.trace).items():
+            draws.setdefault(name, []).append(value.float())
+    return {name: torch.stack(values) for name, values in draws.items()}
