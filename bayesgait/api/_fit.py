@@ -22,10 +22,11 @@ from bayesgait.data._silhouettes import Silhouettes
 from bayesgait.data._truth import read_truth
 from bayesgait.encoders._build import build_encoder
 from bayesgait.inference._checkpoint import Checkpoint
+from bayesgait.inference._parallel import is_first, process_group, wait_for_all
 from bayesgait.inference._runtime import Runtime, isolated, resolve_device
 from bayesgait.results._fit import Fit
 from bayesgait.results._inputs import Inputs, input_kind, read_inputs
-from bayesgait.results._run import check_target
+from bayesgait.results._run import check_target, snapshot_folder
 
 PathLike = str | os.PathLike[str]
 _ENGINES = {
@@ -101,7 +102,8 @@ def fit(
     _check_request(labels, settings, gold, start)
     if silhouettes is None and (encoder is not None or encoder_weights is not None):
         raise InputError("An encoder or its weights need silhouettes.")
-    with isolated(settings.seed, chosen):
+    with process_group(chosen), isolated(settings.seed, chosen):
+        first = is_first()
         if silhouettes is not None:
             encoder, settings = _choose_encoder(encoder, encoder_weights, start, settings)
         items = list(
@@ -119,11 +121,11 @@ def fit(
         hashes = input_hashes(labels, inputs, gold, encoder, start)
         checkpoint = Checkpoint()
         if out is not None:
-            folder = Path(out).resolve()
             fingerprint = digest(settings.model_dump_json(), *hashes.values())
-            checkpoint = Checkpoint(folder.with_name(f"{folder.name}.checkpoint"), fingerprint)
+            checkpoint = Checkpoint(snapshot_folder(Path(out)), fingerprint, writes=first)
             if not resume:
                 checkpoint.clear()
+            wait_for_all()
         job = Job(labels, settings, Runtime(chosen, progress, checkpoint), inputs, gold=gold, start=start)
         parts: dict[str, Any] = {"model": model, "guide": guide, "encoder": encoder}
         own = copy.deepcopy(parts)  # Together, so that a guide which holds the model keeps holding it.
@@ -131,7 +133,7 @@ def fit(
         result = _run(replace(job, **own, hashes=hashes, views=tuple(views) if views else None))
     if not result.converged:
         warn("The fit has not converged, so its results may be wrong. Allow it more steps.")
-    if out is not None:
+    if out is not None and first:
         result.save(out, overwrite=overwrite)
         checkpoint.clear()
     return result

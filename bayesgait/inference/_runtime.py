@@ -1,5 +1,6 @@
 """What every engine needs around it: a device, private randomness, progress, and a convergence report."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -52,7 +53,10 @@ def resolve_device(name: str | torch.device) -> torch.device:
         return CPU
     if (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"Device {name} was asked for, but torch finds no such GPU. Use --device cpu.")
-    return torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
+    usual = int(
+        os.environ.get("LOCAL_RANK", torch.cuda.current_device())
+    )  # torchrun gives each process a GPU.
+    return torch.device("cuda", usual if device.index is None else device.index)
 
 
 @contextmanager

@@ -34,7 +34,8 @@ def rough_start(data: ScoreData, graph: Graph) -> dict[str, Tensor]:
         evidence = agreement / by_habit((target * others).square()).sqrt().clamp_min(1e-9)
         typical = (agreement.abs().sum() / size.sum().clamp_min(1e-9)).clamp_min(0.1)
         prior = _PRIOR_LABELS * size.sum().clamp_min(1e-9) / len(data)
-        slope = (agreement.abs() / typical + prior) / (size + prior)
+        # Capped, or one emphatic annotator would set the scores alone and then seem to contradict the rest.
+        slope = ((agreement.abs() / typical + prior) / (size + prior)).clamp_max(1.5)
         slope = torch.where(
             evidence < _REVERSED, -slope, torch.where(agreement < 0, prior / (size + prior), slope)
         )

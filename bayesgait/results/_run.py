@@ -48,6 +48,11 @@ def check_target(path: Path, *, overwrite: bool) -> None:
         raise InputError(f"Cannot write {path}: {parent} is not a folder that you may write to.")
 
 
+def snapshot_folder(path: Path) -> Path:
+    """Where a fit that will be saved at ``path`` keeps its snapshots meanwhile."""
+    return Path(f"{path.resolve()}.checkpoint")
+
+
 def _is_run(path: Path) -> bool:
     try:
         return f'"format": "{FORMAT}"'.encode() in (path / _MANIFEST).read_bytes()

@@ -1,0 +1,106 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from bayesgait._errors import InputError
+from bayesgait.cli import _options as options
+from bayesgait.cli._console import note, progress_bars
+from bayesgait.cli._table_options import with_table_options
+
+
+@with_table_options
+def run(
+    labels: options.LabelsFile,
+    out: Annotated[Path, Option(metavar="RUN", help="The run folder to write.")],
+    reading: dict[str, Any],
+    silhouettes: options.Silhouettes = None,
+    features: options.Features = None,
+    kernel: options.Kernel = None,
+    views: options.Views = None,
+    gold: Annotated[Path | None, Option(metavar="FILE", help="Known classes: `item, label`.")] = None,
+    engine: Annotated[
+        str | None, Option(metavar="svi|ep|nuts|paper", help="By default the one that suits the data.")
+    ] = None,
+    config: Annotated[Path | None, Option(metavar="RECIPE.toml", help="Settings.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="KEY=VALUE", help="One setting, such as svi.max_steps=9000. May be repeated."
+        ),
+    ] = None,
+    per_attribute: Annotated[
+        bool, Option("--per-attribute", help="Give annotators separate habits for each attribute.")
+    ] = False,
+    encoder_weights: Annotated[
+        Path | None, Option(metavar="PATH", help="A GaitSet checkpoint, or an earlier run.")
+    ] = None,
+    train_encoder: Annotated[
+        bool | None,
+        Option(
+            "--train-encoder/--freeze-encoder",
+            help="By default it is trained, unless it has --encoder-weights.",
+            show_default=False,
+        ),
+    ] = None,
+    start: Annotated[
+        Path | None, Option("--from", metavar="RUN", help="Continue from an earlier fit.")
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Continue this same command, after an interruption.")
+    ] = False,
+    seed: options.Seed = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Fit scores or classes, and each annotator's habits."""
+    from bayesgait._settings import read_settings
+    from bayesgait.data._read_labels import read_labels
+
+    flags = {"scores": {"per_attribute": per_attribute or None}, "encoder": {"train": train_encoder}}
+    recipe = read_settings(config, *map(_setting, settings or ()), flags, {"engine": engine, "seed": seed})
+    table = read_labels(labels, **reading)
+
+    from bayesgait.api._fit import fit
+    from bayesgait.inference._parallel import is_first
+    from bayesgait.results._run import snapshot_folder
+
+    try:
+        with progress_bars() as progress:
+            result = fit(
+                table,
+                silhouettes=silhouettes,
+                features=features,
+                kernel=kernel,
+                views=options.split_list(views),
+                gold=gold,
+                config=recipe.model_dump(exclude_unset=True),
+                device=device,
+                encoder_weights=encoder_weights,
+                start=start,
+                out=out,
+                overwrite=overwrite,
+                resume=resume,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        if snapshot_folder(out).is_dir():
+            note("Repeat the command with --resume to continue from the last snapshot.")
+        raise
+    if is_first():
+        print(f"{result.summary()}\n\nWrote {out}. Next: bayesgait check {out}")
+
+
+def _setting(text: str) -> dict[str, Any]:
+    import tomllib
+
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as svi.max_steps=9000, not {text!r}.")
+    try:
+        nested: Any = tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        nested = value.strip()
+    for part in reversed(key.strip().split(".")):
+        nested = {part: nested}
+    return nested
