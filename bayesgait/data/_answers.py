@@ -100,11 +100,14 @@ def read_comparisons(
         _ask_about(table, cells, grades == -1, f"declare the scale: --scale=-{high}..{high}")
     signed = any(str(cell).strip().startswith("+") for cell in pd.unique(cells))
     if low >= 0 and not signed and (low < high or high > 3):
+        example = {(0, 1): "0,1 if 0 means the second", (1, 2): "2,1 if 1 means the first"}.get(
+            (low, high), "1..7"
+        )
         table.fail(
-            f"no label is negative (they are {some(np.unique(grades).tolist(), 12)}), so the middle of the scale "
-            f"is unknown. If 0 is a tie and positive means that the first has more, pass --scale=-{high}..{high}. "
-            "Otherwise list the whole scale, from 'the second has most' to 'the first has most', "
-            f"as in {'--scale 0,1' if high == 1 else '--scale 2,1' if (low, high) == (1, 2) else '--scale 1..7'}."
+            f"no label is negative (they are {some(np.unique(grades).tolist(), 12)}), so the middle of the "
+            "scale is unknown. If 0 is a tie and positive means that the first has more, pass "
+            f"--scale=-{high}..{high}. Otherwise list the whole scale, from 'the second has most' to "
+            f"'the first has most', as in --scale {example}."
         )
     return grades
 
@@ -184,8 +187,8 @@ def _check_spread(table: Table, cells: Cells, sizes: Index, count: int) -> None:
 
 
 def _ask_about(table: Table, cells: Cells, rows: Mask, otherwise: str) -> None:
-    cause = f"{{}} may stand for no answer. If it does, pass --missing={cells[rows.argmax()]}; if not, {otherwise}."
-    table.refuse(rows, cause, cells)
+    option = f"--missing={cells[rows.argmax()]}"
+    table.refuse(rows, f"{{}} may stand for no answer. If so, pass {option}; if not, {otherwise}.", cells)
 
 
 def _refuse_ids(table: Table, cells: Cells, items: Cells, *, share: float) -> None:

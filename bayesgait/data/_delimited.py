@@ -90,9 +90,9 @@ def _merit(lines: list[str], separator: str, named: Collection[Hashable]) -> tup
         parsed = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         rows = list(islice((row for row in parsed if width(row)), SAMPLE_ROWS))
     except csv.Error:
-        rows = []
-    if not rows:
         return -1, 0, 0
+    if not rows:  # The lines hold nothing but this separator.
+        return 1, 0, 0
     header, *body = rows[find_header(rows, named) :]
     regular = sum(len(row) == len(header) for row in body) / max(len(body), 1)
     return known_names(header, named), regular * (len(header) > 1), len(header)

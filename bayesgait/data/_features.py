@@ -51,7 +51,7 @@ def _rows(items: Ids, values: NDArray[np.floating], wanted: Ids, what: str) -> N
 
 
 def read_features(source: Any) -> Features:
-    """Read ``item`` and columns of numbers from a path or a DataFrame, or .npz with ``item`` and ``features``."""
+    """Read a table of ``item`` and then numbers, or .npz with ``item`` and ``features``."""
     if isinstance(source, Features):
         return source
     items, columns, values = read_matrix(source, ("features",))
@@ -59,7 +59,7 @@ def read_features(source: Any) -> Features:
 
 
 def read_similarity(source: Any) -> Similarity:
-    """Read ``item`` and a column for each other item, or .npz with ``item``, ``kernel`` and perhaps ``columns``.
+    """Read ``item`` and a column per item, or .npz with ``item``, ``kernel`` and perhaps ``columns``.
 
     Where rows and columns are the same items, the columns are put in the order of the rows.
     """

@@ -54,10 +54,13 @@ def find_header(rows: Sequence[Sequence[str]], named: Collection[Hashable]) -> i
     needed = max(min(2, max(filled)), median_low(filled[len(filled) // 2 :]) - 1)
     full = [wide >= usual and count >= needed for wide, count in zip(widths, filled, strict=True)]
     plain = full.index(True) if any(full) else 0
-    for at, row in enumerate(rows):
-        known = known_names(row, named)
-        # Below a full row, one familiar word is more likely to be data than the header.
-        below_full = at > plain and filled[plain] > 2
-        if known >= 2 or (known and filled[at] >= needed and widths[at] >= usual and not below_full):
-            return at
-    return plain
+    known = [known_names(row, named) for row in rows]
+    sure = [at for at, count in enumerate(known) if count >= 2]
+    # Below a full row of three cells or more, one familiar word is more likely to be data than the header.
+    end = plain + 1 if filled[plain] > 2 else len(rows)
+    likely = [at for at in range(end) if known[at] and filled[at] >= needed]
+    # A note such as "Annotator:, Bo" has two cells, so only a longer row outranks a sure one below it.
+    strong = [at for at in likely if full[at] and filled[at] > 2]
+    if sure or strong:
+        return min(sure + strong)
+    return next((at for at in likely if full[at]), likely[0] if likely else plain)

@@ -38,7 +38,7 @@ def _parse(text: str, name: str) -> Any:
             raise InputError(f"{name}: the key {twice!r} appears twice in one JSON object.")
         return record
 
-    decode = json.JSONDecoder(object_pairs_hook=unique).decode
+    decode = json.JSONDecoder(object_pairs_hook=unique, parse_constant=lambda _: None).decode
     try:
         return decode(text)
     except RecursionError:

@@ -85,7 +85,8 @@ def _from_rows(source: Source) -> tuple[Table, list[Hashable], NDArray[np.floati
                 f"holds {cells[at][:80]!r}, which is not a finite number" if cells[at].strip() else "is blank"
             )
             raise InputError(
-                f"{source.name}, {where}: the column {header[used[at]]!r} of item {id_!r} {found}."
+                f"{source.name}, {where}: the column {header[used[at]]!r} of item {id_!r} {found}. "
+                "Every column but the ids must hold plain numbers, with no thousands separator."
             )
         values.frombytes(parsed.tobytes())
         items.append(id_)

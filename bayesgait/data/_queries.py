@@ -9,6 +9,7 @@ from bayesgait.data._labels import ITEM_COLUMNS, Kind
 from bayesgait.data._platforms import recognise
 from bayesgait.data._reading import Reading
 from bayesgait.data._roles import find_roles, item_ids
+from bayesgait.data._spelling import merge_twins
 from bayesgait.data._table import each, read_table, whole, with_index
 
 
@@ -58,5 +59,8 @@ def read_queries(source: Any, kind: str | None = None, **options: Any) -> Querie
         columns["annotator"] = each(cells["annotator"], whole)
     if "attribute" in cells and (cells["attribute"] != "").any():
         columns["attribute"] = table.ids(cells["attribute"], "attribute")
+    if not reading.keep_case:
+        for role in {"annotator", "attribute"} & set(columns):
+            columns[role] = merge_twins(columns[role], table.name, role)
     own = given.to_frame() if frame is None else frame.loc[given.numbers].reset_index(drop=True)
     return Queries(roles.kind, own, pd.DataFrame(columns, dtype=object).infer_objects())

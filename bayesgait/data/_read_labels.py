@@ -15,7 +15,7 @@ from bayesgait.data._platforms import bare, recognise, unusable, unwrap
 from bayesgait.data._reading import Reading
 from bayesgait.data._roles import Roles, find_roles, item_ids
 from bayesgait.data._scale import Scale, parse_scale
-from bayesgait.data._spelling import merge_twins, twins
+from bayesgait.data._spelling import fold_class, merge_twins, twins
 from bayesgait.data._store import Store, is_store
 from bayesgait.data._table import Cells, Mask, Table, each, read_table
 from bayesgait.data._times import read_times
@@ -88,9 +88,8 @@ def read_labels(
     )
     labels, _ = understand(source, reading)
     if labels.skipped:
-        warn(
-            f"{'The DataFrame' if isinstance(source, pd.DataFrame) else source}: skipped {reasons(labels.skipped)}."
-        )
+        name = "the DataFrame" if isinstance(source, pd.DataFrame) else source
+        warn(f"{name}: skipped {reasons(labels.skipped)}.")
     return labels
 
 
@@ -122,7 +121,7 @@ def understand(source: object, reading: Reading) -> tuple[Labels, dict[str, str]
     names = [bare(table.header[roles.at[role]]) for role in ("first", "second") if role in roles.at]
     names.append(bare(table.header[roles.answers[0][1]]) if roles.answers else "")
     frame = _interpret(long, roles, names, scale, reading)
-    labels = make_labels(roles.kind, frame, scale=scale and scale.grades, skipped=+skipped)
+    labels = make_labels(roles.kind, frame, scale=scale.grades if scale else None, skipped=+skipped)
     return labels, _account(table, roles, scale)
 
 
@@ -142,7 +141,7 @@ def _from_store(path: str, reading: Reading) -> Labels:
     places = scale.places(given)
     if (places < 0).any():
         raise InputError(
-            f"{path}: the answers {some(pd.unique(given[places < 0]))} are not on the scale {some(scale.names, 12)}."
+            f"{path}: {some(pd.unique(given[places < 0]))} is not on the scale {some(scale.names, 12)}."
         )
     table[column] = np.fromiter(scale.grades, object)[places]
     table["time"] = read_times(table["time"].to_numpy(object))
@@ -202,7 +201,7 @@ def _interpret(
         role: item_ids(table, cells[role], role, reading.id_pattern) for role in ITEM_COLUMNS[roles.kind]
     }
     sides = list(clean.values())
-    if not reading.keep_case and (groups := twins(np.concatenate(sides))):
+    if not reading.keep_case and (groups := twins(np.concatenate(sides), fold_class)):
         warn(f"{table.name}: {some(groups[0])} look alike but are read as different items.")
     for role in ("annotator", "attribute"):
         if role in cells and (cells[role] != "").any():

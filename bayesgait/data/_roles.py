@@ -206,7 +206,7 @@ class _Finder:
         return answers
 
     def choose_label(self, answered: bool) -> None:
-        if self.reading.kind in ANSWER_COLUMN and "label" not in self.at:
+        if self.reading.kind and "label" not in self.at:
             own = [at for at in self.free() if key(self.table.header[at]) == ANSWER_COLUMN[self.reading.kind]]
             if len(own) == 1:
                 self.at["label"] = own[0]

@@ -51,7 +51,7 @@ def clean(cell: str) -> str:
 def open_source(
     path: object, *, named: Collection[Hashable] = (), sheet: str | None = None, encoding: str | None = None
 ) -> Iterator[Source]:
-    """Open CSV, TSV, .xlsx or JSON, told apart by content. ``named`` are columns known to be in the header."""
+    """Open CSV, TSV, .xlsx or JSON, told apart by content. ``named`` are columns in the header."""
     with open_file(path) as file:
         name = str(path)
         head = file.read(16)
@@ -68,9 +68,9 @@ def open_source(
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
         with decode(file, name, encoding) as text:
-            is_json = _JSON.match(text.read(4096).lstrip("\ufeff"))
+            start = text.read(4096).lstrip("\ufeff")
             text.seek(0)
-            if is_json:
+            if _JSON.match(start) or (start.strip() and name.lower().endswith(".json")):
                 _check_bytes(name, size, MAX_WHOLE_BYTES)
                 rows = json_rows(text.read().lstrip("\ufeff"), name)
                 header = next(rows)[1]

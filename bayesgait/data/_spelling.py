@@ -14,8 +14,8 @@ _WHOLE = re.compile(r"\+?(-?\d+)([.,]0+)?")
 
 
 def fold(name: Hashable) -> str:
-    """A name without its case, its runs of spaces or its way of encoding accents."""
-    return unicodedata.normalize("NFC", " ".join(str(name).split())).casefold()
+    """A name without its case, its runs of spaces, a final full stop, or its way of encoding letters."""
+    return unicodedata.normalize("NFKC", " ".join(str(name).split())).casefold().removesuffix(".")
 
 
 def fold_class(name: Hashable) -> str:

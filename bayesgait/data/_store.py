@@ -69,7 +69,7 @@ def is_store(source: object) -> bool:
 
 
 class Store:
-    """An existing store. Each operation has its own connection, so threads and processes can share the file."""
+    """An existing store. Each operation has its own connection, so threads and processes can share it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
@@ -89,10 +89,10 @@ class Store:
 
     @classmethod
     def create(cls, path: str | os.PathLike[str], study: Study) -> Self:
-        """Make a new store, readable by its owner only because it holds the annotators' tokens."""
+        """Make a store, readable by its owner only: it holds the annotators' tokens."""
         with closing(sqlite3.connect(":memory:")) as database:
             database.executescript(
-                f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; {_SCHEMA}"
+                f"PRAGMA application_id={_APPLICATION_ID}; PRAGMA user_version={FORMAT_VERSION}; {_SCHEMA}"
             )
             database.execute("INSERT INTO study VALUES (?)", [study.to_json()])
             database.commit()

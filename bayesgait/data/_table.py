@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesgait._errors import InputError, some
+from bayesgait._errors import InputError, some, warn
 from bayesgait.data._headers import ALIASES, key
 from bayesgait.data._source import check_size, clean, open_source
 
 Cells = NDArray[np.object_]
 Mask = NDArray[np.bool_]
+_SUMMARIES = ("total", "totals", "grandtotal", "sum", "average", "mean")
 _CHUNK_CELLS = 100_000
 _SPREADSHEET_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#N/A", "#DIV/0!", "#NUM!", "#NULL!"}
 
@@ -94,6 +95,10 @@ class Table:
         self.refuse(cells == "", f"the {what} is blank.")
         broken = each(cells, _SPREADSHEET_ERRORS.__contains__, bool)
         self.refuse(broken, f"the {what} is {{}}: a spreadsheet replaced it with an error.", cells)
+        if what == "item" and len(cells) and key(cells[-1]) in _SUMMARIES and (cells == cells[-1]).sum() == 1:
+            warn(
+                f"{self.name}: the last row, {cells[-1]!r}, is read as an item. If it is a summary, delete it."
+            )
         return each(cells, whole)
 
     def repeated_header(self) -> Mask:

@@ -55,7 +55,11 @@ def read_truth(source: Any) -> pd.DataFrame:
     if found["score"] is not None:
         frame["score"] = _scores(table, table.columns[truth])
         at = found["attribute"]
-        frame["attribute"] = DEFAULT_ATTRIBUTE if at is None else table.ids(table.columns[at], "attribute")
+        frame["attribute"] = DEFAULT_ATTRIBUTE
+        if at is not None:
+            frame["attribute"] = merge_twins(
+                table.ids(table.columns[at], "attribute"), table.name, "attribute"
+            )
     keys = frame[[name for name in ("item", "attribute") if name in frame]].astype(str)
     repeats = keys.assign(truth=frame[header[truth]]).duplicated().to_numpy()
     clash = keys.duplicated().to_numpy() & ~repeats
@@ -67,7 +71,7 @@ def _scores(table: Table, cells: np.ndarray) -> np.ndarray:
     numbers = Numbers(table.name, table.separator)
     rows = zip(cells, table.numbers, strict=True)
     scores = np.concatenate([numbers.parse([str(cell)], f"{table.unit} {row}") for cell, row in rows])
-    table.refuse(~np.isfinite(scores), "the score {} is not a number.", cells)
+    table.refuse(~np.isfinite(scores), "the score {} is not a plain number.", cells)
     numbers.finish()
     return scores
 

@@ -1,0 +1,166 @@
+"""The web application. Every address starts with an annotator's token; without one there is only 404."""
+
+import socket
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse, PlainTextResponse, RedirectResponse
+from pydantic import BaseModel, StrictInt
+
+from bayesgait._errors import InputError, warn
+from bayesgait.annotate._choices import choices, is_worded
+from bayesgait.annotate._desk import Desk, Turn
+from bayesgait.annotate._gallery import Gallery
+from bayesgait.data._store import Store
+
+_FILES = {"page.js": "text/javascript", "page.css": "text/css"}
+_LARGEST_REQUEST = 65_536
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+# A file's own date would tell "before" from "after".
+_MEDIA_HEADERS = {
+    "Cache-Control": "private, max-age=3600",
+    "Last-Modified": "Thu, 01 Jan 1970 00:00:00 GMT",
+    "ETag": '"view"',
+}
+
+
+class _About(BaseModel):
+    turn: str
+
+
+class _Answer(_About):
+    places: list[StrictInt]
+
+
+def make_app(store: Store, gallery: Gallery) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    desk = Desk(store)
+
+    @app.middleware("http")
+    async def admit(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+        length = request.headers.get("content-length", "0")
+        try:
+            token = request.scope["path"].removeprefix("/").partition("/")[0]
+            request.state.annotator = await run_in_threadpool(desk.annotator, token)
+            if request.state.annotator is None:
+                response: Response = PlainTextResponse("Open the personal link that you were given.", 404)
+            elif "transfer-encoding" in request.headers or int(length) > _LARGEST_REQUEST:
+                response = PlainTextResponse("The request is too large.", 413)
+            else:
+                response = await proceed(request)
+        except (InputError, OSError) as error:
+            # The cause may name a file, so only the person who runs the study sees it.
+            warn(str(error))
+            response = PlainTextResponse("The server has a problem. Tell the person who runs the study.", 503)
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    def views(turn: Turn) -> list[list[dict[str, str]]]:
+        return [
+            [
+                {"kind": view.kind, "url": f"view/{turn.handle}/{side}/{at}"}
+                for at, view in enumerate(gallery.views(item))
+            ]
+            for side, item in enumerate(turn.items)
+        ]
+
+    @app.get("/{token}/state")
+    def state(request: Request) -> dict[str, Any]:
+        study, standing = store.study, desk.standing(request.state.annotator)
+        return {
+            "annotator": request.state.annotator,
+            "kind": study.kind,
+            "instructions": study.instructions,
+            "choices": choices(study),
+            "worded": is_worded(study),
+            "last": standing.last,
+            "turns": [
+                {
+                    "turn": turn.handle,
+                    "sides": views(turn),
+                    "rows": [study.attributes[a] for a in turn.attributes],
+                }
+                for turn in standing.upcoming
+            ],
+            **standing.counts,
+        }
+
+    @app.post("/{token}/answer")
+    def answer(request: Request, given: _Answer) -> dict[str, Any]:
+        try:
+            stored = desk.finish(request.state.annotator, given.turn, given.places)
+        except InputError:
+            raise
+        except ValueError as error:
+            raise HTTPException(422, str(error)) from None
+        return state(request) | {"stale": not stored}
+
+    @app.post("/{token}/skip")
+    def skip(request: Request, given: _About) -> dict[str, Any]:
+        desk.finish(request.state.annotator, given.turn, None)
+        return state(request)
+
+    @app.post("/{token}/undo")
+    def undo(request: Request, given: _About) -> dict[str, Any]:
+        desk.undo(request.state.annotator, given.turn)
+        return state(request)
+
+    @app.post("/{token}/revisit")
+    def revisit(request: Request) -> dict[str, Any]:
+        desk.revisit(request.state.annotator)
+        return state(request)
+
+    @app.get("/{token}/view/{handle}/{side}/{at}")
+    def view(request: Request, handle: str, side: int, at: int) -> Response:
+        turn = desk.turn(request.state.annotator, handle)
+        if (
+            turn is None
+            or not 0 <= side < len(turn.items)
+            or not 0 <= at < len(gallery.views(turn.items[side]))
+        ):
+            raise HTTPException(404)
+        path, media_type = gallery.file(turn.items[side], at)
+        return FileResponse(path, media_type=media_type, headers=_MEDIA_HEADERS)
+
+    @app.get("/{token}")
+    def add_slash(token: str) -> Response:
+        return RedirectResponse(f"{token}/")
+
+    @app.get("/{token}/")
+    def page() -> Response:
+        return _packaged("page.html", "text/html")
+
+    @app.get("/{token}/{name}")
+    def part(name: str) -> Response:
+        if name not in _FILES:
+            raise HTTPException(404)
+        return _packaged(name, _FILES[name])
+
+    return app
+
+
+def _packaged(name: str, media_type: str) -> Response:
+    return Response((files("bayesgait.annotate") / "page" / name).read_bytes(), media_type=media_type)
+
+
+def serve(app: FastAPI, listener: socket.socket) -> None:
+    """Serve until interrupted. Requests are not logged, because their addresses hold the tokens."""
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=3,
+    )
+    uvicorn.Server(config).run(sockets=[listener])
