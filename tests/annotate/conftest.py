@@ -1,0 +1,55 @@
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+# Each walk is a block of its own width, so a test can tell from the picture which one it is shown.
+WIDTHS = {"p07_after": 6, "p07_before": 12, "p08_after": 18, "p08_before": 24}
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Four walks with two views each, and queries for all six pairs."""
+    for item, width in WIDTHS.items():
+        (tmp_path / "walks" / item).mkdir(parents=True)
+        frames = np.zeros((4, 64, 64), np.uint8)
+        frames[:, :, 32 - width // 2 : 32 + width // 2] = 255
+        frames[1::2, 40:, 31:33] = 0
+        for view in ("front", "side"):
+            np.save(tmp_path / "walks" / item / view, frames)
+    pairs = [f"{one},{two},\n" for one in WIDTHS for two in WIDTHS if one < two]
+    (tmp_path / "queries.csv").write_text("first,second,label\n" + "".join(pairs))
+    store = tmp_path / "study.sqlite"
+    return SimpleNamespace(
+        folder=tmp_path,
+        queries=tmp_path / "queries.csv",
+        store=store,
+        widths=WIDTHS,
+        flags=["--store", store, "--silhouettes", tmp_path / "walks"],
+    )
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Start the real command on a free loopback port. Returns its process and its annotators' links."""
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    processes = []
+
+    def start(*args, port=0):
+        command = [sys.executable, "-m", "bayesgait", "annotate", *map(str, args), "--port", str(port)]
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        processes.append(process)
+        output = ""
+        for line in process.stdout:
+            output += line
+            if "Ctrl-C" in line:
+                return process, dict(re.findall(r"^(\S+) +(http://127\.0\.0\.1:\S+)", output, re.MULTILINE))
+        pytest.fail(output)
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()

@@ -1,0 +1,256 @@
+"""The study as its server keeps it."""
+
+import io
+import shutil
+import signal
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+from PIL import Image
+
+from bayesgait import InputError, read_labels
+from bayesgait.annotate._gallery import silhouette_gallery
+from bayesgait.annotate._server import make_app
+from bayesgait.annotate._study import roster
+from bayesgait.data._store import Store
+
+FIXTURE = Path(__file__).with_name("store_v1.sqlite")
+
+
+@pytest.fixture
+def start(cli, study):
+    """Add the queries with these flags, and return a client for each annotator."""
+
+    def start(*flags):
+        cli("annotate", study.queries, *study.flags, "--add", *flags)
+        store = Store(study.store)
+        app = make_app(store, silhouette_gallery(study.folder / "walks", study.folder, views=None, fps=25))
+        return {name: TestClient(app, f"http://testserver/{token}/") for name, token, *_ in roster(store)}
+
+    return start
+
+
+def turn(client):
+    return client.get("state").json()["turns"][0]
+
+
+def answer(client, *places, to=None):
+    return client.post("answer", json={"turn": (to or turn(client))["turn"], "places": places})
+
+
+def test_sides_and_order_are_random_and_stored_as_shown(start, study):
+    clients = start("--annotators", "a,b,c,d,e,f")
+    for client in clients.values():
+        for _ in range(6):
+            shown = turn(client)
+            pictures = [Image.open(io.BytesIO(client.get(side[0]["url"]).content)) for side in shown["sides"]]
+            left, right = (np.sum(picture) for picture in pictures)
+            answer(client, 6 if left > right else 0, to=shown)
+    assert [picture.n_frames for picture in pictures] == [4, 4]
+    table = read_labels(study.store).to_frame()
+    wider = table["first"].map(study.widths) > table["second"].map(study.widths)
+    assert table.label.tolist() == np.where(wider, 3, -3).tolist()
+    assert 0 < wider.sum() < len(table) == 36
+    pair = table[["first", "second"]].apply(frozenset, axis=1)
+    assert pair.groupby(table.annotator).agg(tuple).nunique() > 1
+
+
+def test_no_id_reaches_the_browser(start):
+    client = start()["annotator"]
+    urls = [
+        "",
+        "page.js",
+        "page.css",
+        "state",
+        *(view["url"] for side in turn(client)["sides"] for view in side),
+    ]
+    assert len(urls) == 8
+    for reply in [*map(client.get, urls), answer(client, 0)]:
+        assert reply.status_code == 200
+        assert b"p07" not in (sent := str(reply.headers).encode() + reply.content)
+        assert b"p08" not in sent
+        assert "default-src 'self'" in reply.headers["content-security-policy"]
+
+
+def test_nothing_is_served_or_stored_without_ones_own_token(start, study):
+    ann, bo = start("--annotators", "ann,bo").values()
+    shown = turn(ann)
+    view = shown["sides"][0][0]["url"]
+    stranger = TestClient(ann.app, f"http://testserver/{'0' * 32}/")
+    for url in ("", "state", "page.js", view, "http://testserver/", "http://testserver/docs"):
+        assert stranger.get(url).status_code == 404
+    assert answer(stranger, 0, to=shown).status_code == 404
+    assert bo.get(view).status_code == 404
+    assert answer(bo, 0, to=shown).json()["stale"]
+    for url in (view[:-1] + "2", view[:-1] + "-1", "study.sqlite"):
+        assert ann.get(url).status_code == 404
+    assert Store(study.store).answers().empty
+
+
+def test_a_double_submit_counts_once_and_undo_takes_it_back(start, study):
+    client = start()["annotator"]
+    shown = turn(client)
+    for places in ([7], [-1], [], [1, 1], [True]):
+        assert answer(client, *places, to=shown).status_code == 422
+    assert [answer(client, place, to=shown).json()["stale"] for place in (6, 0)] == [False, True]
+    first = Store(study.store).answers()
+    assert first.label.tolist() == [3]
+    answer(client, 3)
+    for last in [client.get("state").json()["last"]] * 2 + [shown["turn"]]:
+        client.post("undo", json={"turn": last})
+    answer(client, 6, to=shown)  # A late copy of the answer that was undone.
+    assert Store(study.store).answers().empty
+    answer(client, 4)
+    assert Store(study.store).answers().iloc[:, :5].equals(first.assign(label=1).iloc[:, :5])
+
+
+def test_skipped_questions_can_be_revisited(start, study):
+    client = start()["annotator"]
+    client.post("skip", json={"turn": turn(client)["turn"]})
+    for _ in range(5):
+        state = answer(client, 3).json()
+    assert (state["turns"], state["answered"], state["skipped"]) == ([], 5, 1)
+    with pytest.warns(match="skipped 1 passed over"):
+        assert read_labels(study.store).scale == tuple(range(-3, 4))
+    assert client.post("revisit").json()["open"] == 1
+
+
+def test_queries_join_a_running_study_once(start, study, cli):
+    ann = start("--annotators", "ann", "--attribute", "grace=How graceful", "--attribute", "pace")["ann"]
+    assert turn(ann)["rows"] == ["How graceful", "pace"]
+    cli("annotate", study.queries, *study.flags, "--add")
+    assert ann.get("state").json()["open"] == 6
+    shutil.copytree(study.folder / "walks/p07_after", study.folder / "walks/new")
+    study.queries.write_text(
+        "first,second,annotator,attribute\n"
+        "new,p07_after,Ann,pace\nnew,p07_after,Ann,sway\nnew,p07_after,Ann,pace\nnew,p08_after,bo,pace\n"
+    )
+    cli("annotate", study.queries, *study.flags, "--add")
+    assert [(name, total) for name, _, _, total in roster(Store(study.store))] == [("ann", 8), ("bo", 7)]
+    for _ in range(6):
+        answer(ann, 0, 6)
+    late = ann.get("state").json()["turns"]
+    assert sorted(one["rows"] for one in late) == [["pace"], ["pace", "sway"]]
+    assert all(ann.get(side[0]["url"]).status_code == 200 for side in late[0]["sides"])
+    assert Store(study.store).answers().groupby("attribute").label.agg(set).to_dict() == {
+        "grace": {-3},
+        "pace": {3},
+    }
+
+
+@pytest.mark.parametrize(
+    ("header", "scale", "buttons", "stored"),
+    [
+        ("item,rating", "poor,fair,good", [("poor", "1"), ("fair", "2"), ("good", "3")], 1),
+        ("item,rating", "0..2", [("0", "0"), ("1", "1"), ("2", "2")], 0),
+        ("item,label", "007,NA,=1+1", [("007", "1"), ("NA", "2"), ("=1+1", "3")], "007"),
+        ("first,second", "-1,1", [("Left more", "1"), ("Right more", "2")], 1),
+        ("first,second", "worse,same,better", [("better", "1"), ("same", "2"), ("worse", "3")], 1),
+    ],
+)
+def test_every_kind_is_asked_stored_and_exported(start, study, cli, header, scale, buttons, stored):
+    study.queries.write_text(f"{header}\np07_after,{'p08_after' * ('second' in header)}\n")
+    client = start(f"--scale={scale}")["annotator"]
+    choices = client.get("state").json()["choices"]
+    assert [(choice["text"], choice["key"]) for choice in choices] == buttons
+    answer(client, choices[0]["place"])
+    labels = read_labels(study.store)
+    assert (labels.scale[labels.answer[0]], len(labels.scale)) == (stored, len(buttons))
+    cli("annotate", "--store", study.store, "--export", study.folder / "out.csv")
+    exported = read_labels(study.folder / "out.csv", scale=labels.scale)
+    pd.testing.assert_frame_equal(exported.to_frame(), labels.to_frame())
+
+
+def test_mistakes_are_refused_before_anything_is_stored(cli, study):
+    other = study.folder / "other.csv"
+
+    def refusal(text, *flags):
+        other.write_text(text)
+        return cli("annotate", other, *study.flags, "--add", *flags, code=2).stderr
+
+    assert "'nobody'" in refusal("first,second\np07_after,nobody\n")
+    assert "--kind" in refusal("item\np07_after\n", "--scale", "1..5")
+    assert "Name the classes" in refusal("item,label\np07_after,\n")
+    assert not study.store.exists()
+    cli("annotate", study.queries, *study.flags, "--add")
+    before = study.store.read_bytes()
+    assert "cannot change" in refusal("first,second\np07_after,p08_after\n", "--scale", "1..5")
+    assert "holds comparisons" in refusal("item\np07_after\n", "--kind", "ratings")
+    export = ["--export", study.store, "--overwrite"]
+    assert "never replaces" in cli("annotate", "--store", study.store, *export, code=2).stderr
+    assert "no answers yet" in cli("inspect", study.store, code=2).stderr
+    assert study.store.read_bytes() == before
+
+
+def test_a_store_of_the_first_format_still_opens(tmp_path):
+    labels = read_labels(shutil.copy(FIXTURE, tmp_path))
+    assert labels.scale == (-1, 0, 1)
+    assert labels.to_frame().drop(columns="time").to_numpy().tolist() == [
+        ["b", "a", "ann", "grace", 1],
+        ["a", "b", "bo", "grace", -1],
+    ]
+
+
+def test_other_stores_get_a_clear_error(tmp_path):
+    for change, cause in (
+        ("user_version = 2", "format version 2"),
+        ("application_id = 0", "not an annotation"),
+    ):
+        with closing(sqlite3.connect(shutil.copy(FIXTURE, tmp_path / "s"))) as database:
+            database.execute(f"PRAGMA {change}")
+        with pytest.raises(InputError, match=cause):
+            read_labels(tmp_path / "s")
+    (tmp_path / "s").write_bytes(FIXTURE.read_bytes()[:5000])
+    with pytest.raises(InputError, match="cannot be used"):
+        read_labels(tmp_path / "s")
+
+
+def test_twenty_annotators_and_a_killed_server_lose_no_confirmed_answer(serve, study):
+    flags = [study.queries, *study.flags, "--annotators", ",".join(f"a{at}" for at in range(20))]
+    process, links = serve(*flags)
+    confirmed = {name: [] for name in links}
+    enough = threading.Event()
+
+    def work(name):
+        try:
+            turns = web.get(links[name] + "state").json()["turns"]
+            while turns:
+                place = len(confirmed[name])
+                reply = web.post(links[name] + "answer", json={"turn": turns[0]["turn"], "places": [place]})
+                turns = reply.raise_for_status().json()["turns"]
+                confirmed[name].append(place - 3)
+                if sum(map(len, confirmed.values())) >= 30:
+                    enough.set()
+        except httpx.TransportError:
+            pass
+
+    def stored():
+        table = Store(study.store).answers()
+        return {name: table.label[table.annotator == name].tolist() for name in links}
+
+    with httpx.Client(timeout=120, trust_env=False) as web, ThreadPoolExecutor(20) as pool:
+        working = pool.map(work, links)
+        enough.wait(120)
+        process.kill()
+        list(working)
+        assert 30 <= sum(map(len, confirmed.values())) < 120
+        for name, kept in stored().items():
+            assert kept[: len(confirmed[name])] == confirmed[name]
+        confirmed.update(stored())  # An answer may be on disk although its reply was cut off.
+
+        process.wait()
+        process, again = serve(*flags, port=httpx.URL(links["a0"]).port)
+        assert again == links
+        list(pool.map(work, links))
+    assert stored() == {name: [-3, -2, -1, 0, 1, 2] for name in links}
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 0
+    assert "Traceback" not in process.stdout.read()
