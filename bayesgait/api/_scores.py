@@ -15,6 +15,7 @@ from bayesgait.encoders._clips import encode_sample
 from bayesgait.inference._amortised import AmortisedGuide, train_encoder
 from bayesgait.inference._graph import Graph
 from bayesgait.inference._kernel_learning import learn_basis
+from bayesgait.inference._nuts import check_size, sample_nuts
 from bayesgait.inference._runtime import CPU, Convergence, draw_count
 from bayesgait.inference._score_guide import ScoreGuide
 from bayesgait.inference._score_start import rough_start
@@ -38,6 +39,8 @@ def fit_scores(job: Job) -> ScoreFit:
             "NUTS trains no encoder and uses no guide. Use --engine svi, or fit on labels or features."
         )
     data = model.prepare(job.labels, device=runtime.device)
+    if engine == "nuts":
+        check_size(data)
     stages: list[Convergence] = []
     inputs = basis = blocks = None
     if job.guide is None or job.inputs is not None:
@@ -58,8 +61,6 @@ def fit_scores(job: Job) -> ScoreFit:
         report, sites = train_own_guide(model, job.guide, data, count, settings=settings.svi, runtime=runtime)
         stages.append(report)
     elif engine == "nuts":
-        from bayesgait.inference._nuts import sample_nuts
-
         report, sites = sample_nuts(model, data, guide, settings=settings, runtime=runtime)
         stages = [report]
     else:

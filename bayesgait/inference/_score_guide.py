@@ -11,27 +11,25 @@ of its noise (Roeder et al. 2017), which is why a few hundred steps are enough.
 """
 
 import copy
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
-from torch.distributions import biject_to
 
 from bayesgait.inference._graph import Graph, GraphGaussian
+from bayesgait.inference._guide_parts import Effects, Shared, Sites, Transitions
 from bayesgait.inference._svi import ROUND
+from bayesgait.models._gaussians import LOG_ROOT_TWO_PI
 from bayesgait.models._item_covariance import ItemCovariance
 from bayesgait.models._score_data import ScoreData
 from bayesgait.models._scores import SPREADS, ScoreModel, Terms, probabilities, shared_sites
 
-Sampled = dict[str, tuple[Tensor, Tensor]]
-"""Each site's value and its log density."""
-_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _ROWS = 100_000
 _COLUMNS = 50
+_BLOCK = 5_000_000
 
 
 def latent_sites(model: nn.Module, data: ScoreData) -> dict[str, dict]:
@@ -40,84 +38,6 @@ def latent_sites(model: nn.Module, data: ScoreData) -> dict[str, dict]:
     return {
         name: site for name, site in sites.items() if site["type"] == "sample" and not site["is_observed"]
     }
-
-
-@dataclass
-class _Deviation:
-    """How far the shared sites fell from their centres, unconstrained. ``held`` is for detached densities."""
-
-    centre: dict[str, Tensor]
-    live: dict[str, Tensor]
-    held: dict[str, Tensor]
-
-
-class _Shared(nn.Module):
-    """One multivariate Gaussian over the unconstrained shared sites."""
-
-    def __init__(self, sites: dict[str, dict], start: Mapping[str, Tensor], labels: int) -> None:
-        super().__init__()
-        self.transforms = {name: biject_to(site["fn"].support) for name, site in sites.items()}
-        centres = {}
-        for name, site in sites.items():
-            free = self.transforms[name].inv
-            given = name in start and start[name].shape == site["value"].shape
-            centres[name] = free(start[name]) if given else free(site["fn"].sample((200,))).median(0)[0]
-        self.shapes = {name: centre.shape for name, centre in centres.items()}
-        self.loc = nn.Parameter(torch.cat([centre.flatten() for centre in centres.values()]))
-        self.log_sd = nn.Parameter(torch.full_like(self.loc, math.log(min(0.3, 3 / math.sqrt(labels)))))
-        self.mixing = nn.Parameter(self.loc.new_zeros((len(self.loc),) * 2))
-
-    def split(self, flat: Tensor) -> dict[str, Tensor]:
-        parts = flat.split([shape.numel() for shape in self.shapes.values()], -1)
-        return {
-            name: part.reshape((*flat.shape[:-1], *shape))
-            for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
-        }
-
-    def forward(self, noise: Tensor) -> tuple[Sampled, _Deviation]:
-        identity = torch.eye(len(self.loc), device=self.loc.device)
-        root = self.log_sd.exp()[:, None] * (self.mixing.tril(-1) + identity)
-        live = noise @ root.T
-        free = self.loc + live
-        held = free - self.loc.detach()
-        white = torch.linalg.solve_triangular(root.detach(), held[..., None], upper=False)
-        density = -0.5 * white.square().sum() - (self.log_sd.detach() + _LOG_ROOT_TWO_PI).sum()
-        sampled = {}
-        for name, part in self.split(free).items():
-            value = self.transforms[name](part)
-            sampled[name] = (value, density - self.transforms[name].log_abs_det_jacobian(part, value).sum())
-            density = density.new_zeros(())
-        return sampled, _Deviation(self.split(self.loc), self.split(live), self.split(held))
-
-
-class _Effects(nn.Module):
-    """Gaussians, one per item or annotator, in units of their spread."""
-
-    def __init__(self, loc: Tensor, log_sd: Tensor) -> None:
-        super().__init__()
-        self.loc, self.log_sd = nn.Parameter(loc), nn.Parameter(log_sd)
-        self.slope = nn.Parameter(torch.zeros_like(loc))
-        self.follow = nn.Parameter(loc.new_full((), 0.5))
-
-    def forward(
-        self, noise: Tensor, spread: str, shared: _Deviation, partner: tuple[Tensor, Tensor] | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The value, its log density, and the noise as the detached parameters would infer it."""
-        ones = (1,) * self.loc.dim()
-        centre, live, held = (
-            part[spread].reshape(*part[spread].shape, *ones)
-            for part in (shared.centre, shared.live, shared.held)
-        )
-        shifted = noise if partner is None else noise + self.slope * partner[0]
-        value = (centre + self.follow * live).exp() * torch.addcmul(self.loc, self.log_sd.exp(), shifted)
-        log_unit, log_sd = centre.detach() + self.follow.detach() * held, self.log_sd.detach()
-        white = (value * (-log_unit).exp() - self.loc.detach()) * (-log_sd).exp()
-        if partner is not None:
-            white = white - self.slope.detach() * partner[1]
-        density = (
-            -0.5 * white.square().sum() - log_sd.sum() - log_sd.numel() * (log_unit.sum() + _LOG_ROOT_TWO_PI)
-        )
-        return value, density, white
 
 
 class ScoreGuide(nn.Module):
@@ -130,22 +50,25 @@ class ScoreGuide(nn.Module):
         sites = latent_sites(model, data)
         self._derive = model.derive
         self.data, self.graph = data, graph
-        self.shared = _Shared(shared_sites(sites), start, len(data))
-        centres = self.shared.split(self.shared.loc.detach())
+        self.shared = Shared(shared_sites(sites), start, len(data))
         per_habit = torch.bincount(data.habit, minlength=data.habits).float()
         per_item = graph.degrees(graph.total(torch.ones_like(data.first).float())).view(graph.shape)
-        self.effects = nn.ModuleDict()
-        for name in (name for name in SPREADS if name in sites):
-            counts, spread = per_item if name == "log_ambiguity" else per_habit, centres[SPREADS[name]].exp()
-            loc = start[name] / spread if name in start else torch.zeros_like(counts)
-            self.effects[name] = _Effects(loc, -0.5 * (0.3 * counts * spread.square()).log1p())
-        self.score = nn.Parameter(start["score"].clone())
-        self.stretch = nn.Parameter(self.score.new_zeros((3, data.attributes)))
-        self.transition = nn.ParameterDict()
+        counts = {
+            name: per_item if name == "log_ambiguity" else per_habit for name in SPREADS if name in sites
+        }
+        self.effects = Effects(counts, self.shared, start) if counts else None
+        self.transitions = None
         if "transition" in sites:
-            total = centres["concentration"].exp() + (0.5 + 0.3 * per_habit / data.grades**2) * data.grades
-            self.transition["logits"] = nn.Parameter(start["transition"].clamp_min(1e-4).log())
-            self.transition["log_total"] = nn.Parameter(total.log()[:, None, None].repeat(1, data.grades, 1))
+            self.transitions = Transitions(
+                start["transition"], per_habit, self.shared.median("concentration")
+            )
+        self.score = nn.Parameter(start["score"].clone())
+        # The log of one factor on all of an attribute's means, and how that follows the shared sites.
+        self.stretch = nn.Parameter(self.score.new_zeros(data.attributes))
+        self.follow = nn.Parameter(self.score.new_zeros((2, data.attributes)))
+        self._leaders = torch.stack(
+            [self.shared.averager(name, data.attributes) for name in ("score_scale", "gap")], 1
+        )
         self.register_buffer("weights", self.score.new_zeros(len(graph.low)))
         self._pool: list[tuple[Tensor, Tensor]] = []
         self._mirror: list[Tensor] = []
@@ -154,12 +77,8 @@ class ScoreGuide(nn.Module):
 
     def groups(self, rate: float) -> list[dict]:
         """Adam's groups. What every label pulls on takes smaller steps."""
-        gentle = [
-            self.shared.loc,
-            self.shared.mixing,
-            self.stretch,
-            *(e.follow for e in self.effects.values()),
-        ]
+        gentle = [self.shared.loc, self.shared.mixing, self.stretch, self.follow]
+        gentle += [self.effects.follow] if self.effects else []
         rest = [p for p in self.parameters() if all(p is not other for other in gentle)]
         return [{"params": gentle, "lr": 0.3 * rate}, {"params": rest, "lr": rate}]
 
@@ -170,11 +89,13 @@ class ScoreGuide(nn.Module):
         )
         if not self._pool and not skip_scores:
             self._fill_pool()
-        sampled = self._sample(noise, None if skip_scores else self._pool.pop())
+        sites, density = self._sample(noise, None if skip_scores else self._pool.pop())
         if not skip_scores and len(self._pool) % 2:
             self._mirror = noise
-        for name, (value, density) in sampled.items():
+        nothing = torch.zeros_like(density)
+        for name, value in sites.items():
             pyro.sample(name, dist.Delta(value, density, event_dim=value.dim()))
+            density = nothing  # The first site carries the joint density.
 
     @torch.no_grad()
     def refresh(self) -> None:
@@ -189,7 +110,7 @@ class ScoreGuide(nn.Module):
         self._fill_pool()
         self._observe([self._terms(self._noise(()), deviation=pair) for pair in self._pool[:8]], memory=0.2)
         gaussian = self.gaussian()
-        width = max(1, min(_COLUMNS, 10_000_000 // len(self.weights)))
+        width = max(1, min(_COLUMNS, _BLOCK // (len(self.weights) + self.data.habits * self.data.grades**2)))
         parts: dict[str, list[Tensor]] = {}
         for done in range(0, count, 2 * width):
             half = min(width, (count - done + 1) // 2)
@@ -197,8 +118,8 @@ class ScoreGuide(nn.Module):
             deviation, *noise = (
                 torch.stack([part, -part], 1).flatten(0, 1) for part in (deviation, *self._noise((half,)))
             )
-            for name, (value, _) in self._sample(noise, (deviation, deviation)).items():
-                parts.setdefault(name, []).append(value.cpu())
+            for name, value in self._sample(noise, (deviation, deviation), scored=False)[0].items():
+                parts.setdefault(name, []).append(value.cpu().contiguous())
         return {name: torch.cat(parts.pop(name))[:count] for name in list(parts)}
 
     @torch.no_grad()
@@ -208,14 +129,14 @@ class ScoreGuide(nn.Module):
         guide.data, guide._pool = replace(self.data, covariance=covariance), []
         pull = self.gaussian().times(self.mean_scores().double().view(-1, 1))
         guide.score.copy_(guide.gaussian().solve(pull).view_as(self.score))
-        guide.stretch[0] = 0
+        guide.stretch.zero_()
         return guide
 
     def mean_scores(self) -> Tensor:
-        return self.score * self.stretch[0].exp()
+        return self.score * self.stretch.exp()
 
     def scale(self) -> Tensor:
-        return self.shared.split(self.shared.loc.detach())["score_scale"].exp()
+        return self.shared.median("score_scale")
 
     def gaussian(self) -> GraphGaussian:
         return GraphGaussian(self.graph, self.weights, self.scale(), self.data.covariance)
@@ -231,51 +152,42 @@ class ScoreGuide(nn.Module):
         self._log_determinant = gaussian.log_determinant().float()
 
     def _noise(self, shape: tuple[int, ...]) -> list[Tensor]:
-        locs = [self.shared.loc, *(effects.loc for effects in self.effects.values())]
-        return [torch.randn((*shape, *loc.shape), device=loc.device) for loc in locs]
+        locs = [self.shared.loc, *([self.effects.loc] if self.effects else [])]
+        noise = [torch.randn((*shape, *loc.shape), device=loc.device) for loc in locs]
+        return noise + (self.transitions.noise(shape) if self.transitions else [])
 
-    def _sample(self, noise: list[Tensor], deviation: tuple[Tensor, Tensor] | None) -> Sampled:
-        sampled, shared = self.shared(noise[0])
-        partner = None
-        for (name, effects), own in zip(self.effects.items(), noise[1:], strict=True):
-            value, density, white = effects(
-                own, SPREADS[name], shared, partner if name == "log_width" else None
-            )
-            sampled[name] = (value, density)
-            if name == "log_acuity":
-                partner = (own, white)
+    def _sample(
+        self, noise: list[Tensor], deviation: tuple[Tensor, Tensor] | None, *, scored: bool = True
+    ) -> tuple[Sites, Tensor]:
+        """Every site's value, and the joint log density, which is meaningful only for one scored draw."""
+        sites, density, live, held = self.shared(noise[0])
+        parts = []
+        if self.effects:
+            parts.append(self.effects(noise[1], self.shared.loc, live, held))
+        if self.transitions:
+            parts.append(self.transitions(noise[-3:], scored))
         if deviation is not None:
-            sampled["score"] = self._scores(*deviation, shared)
-        if self.transition:
-            weights = (self.transition["logits"].softmax(-1) * self.transition["log_total"].exp()) + 0.05
-            value = dist.Dirichlet(weights).rsample(noise[0].shape[:-1]).clamp_min(1e-12)
-            scored = torch.is_grad_enabled() or value.dim() == weights.dim()
-            density = (
-                dist.Dirichlet(weights.detach(), validate_args=False).log_prob(value) if scored else value
-            )
-            sampled["transition"] = (value, density.sum())
-        return sampled
+            parts.append(self._scores(*deviation, live, held))
+        for values, term in parts:
+            sites, density = sites | values, density + term
+        return sites, density
 
-    def _scores(self, deviation: Tensor, force: Tensor, shared: _Deviation) -> tuple[Tensor, Tensor]:
-        def log_stretch(follow: Tensor, moved: dict[str, Tensor]) -> Tensor:
-            total = follow[1] * moved["score_scale"]
-            return (total + follow[2] * moved["gap"].mean(-1) if "gap" in moved else total)[..., None, :]
-
+    def _scores(self, deviation: Tensor, force: Tensor, live: Tensor, held: Tensor) -> tuple[Sites, Tensor]:
         mean = self.mean_scores()
-        value = log_stretch(self.stretch, shared.live).exp() * (mean + deviation)
-        held = log_stretch(self.stretch.detach(), shared.held)
-        inferred = value * (-held).exp() - mean.detach()
+        value = (live @ (self._leaders * self.follow).sum(1)).exp()[..., None, :] * (mean + deviation)
+        held = (held @ (self._leaders * self.follow.detach()).sum(1))[..., None, :]
+        inferred = value / held.exp() - mean.detach()
         # ``force`` is the precision times ``deviation``, so this has the quadratic form's value and gradient.
         density = -(force * (inferred - 0.5 * deviation)).sum() - len(mean) * held.sum()
-        return value, density + 0.5 * self._log_determinant - mean.numel() * _LOG_ROOT_TWO_PI
+        return {"score": value}, density + (0.5 * self._log_determinant - mean.numel() * LOG_ROOT_TWO_PI)
 
     @torch.no_grad()
     def _terms(
         self, noise: list[Tensor], *, deviation: tuple[Tensor, Tensor] | None = None, still: bool = False
     ) -> Terms:
         zero = torch.zeros_like(self.score)
-        sampled = self._sample([0 * part for part in noise] if still else noise, deviation or (zero, zero))
-        return self._derive({name: value for name, (value, _) in sampled.items()}, self.data)
+        noise = [0 * part for part in noise] if still else noise
+        return self._derive(self._sample(noise, deviation or (zero, zero), scored=False)[0], self.data)
 
     def _observe(self, draws: list[Terms], *, memory: float) -> None:
         """Blend in each label's Fisher information about its difference of scores."""
@@ -286,6 +198,6 @@ class ScoreGuide(nn.Module):
             total = self.score.new_zeros(len(rows))
             for terms in draws:
                 high, low = (probabilities(terms, rows, shift).clamp_min(0).sqrt() for shift in (step, -step))
-                total += (high - low).square().sum(-1) / step**2
+                total += (high - low).movedim(-1, 0).square().sum(0) / step**2
             information.append(total / len(draws))
         self.weights.lerp_(self.graph.total(torch.cat(information)), 1 - memory)

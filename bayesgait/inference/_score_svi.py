@@ -16,7 +16,7 @@ from bayesgait.inference._svi import optimise
 from bayesgait.models._score_data import ScoreData
 from bayesgait.models._scores import ScoreModel
 
-_GAIN_PER_LABEL = 1e-4
+_GAIN_PER_LABEL = 1e-3
 
 
 def label_batch(data: ScoreData, size: int) -> ScoreData:

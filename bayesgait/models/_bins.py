@@ -53,6 +53,8 @@ class _LogNormalCDF(torch.autograd.Function):
 
 def pick(table: Tensor, index: Tensor) -> Tensor:
     """``table[..., index]``, with a gradient several times quicker than indexing's."""
+    if table.dim() == 1:
+        return table.index_select(0, index)
     return table.gather(-1, index.expand(*table.shape[:-1], -1))
 
 

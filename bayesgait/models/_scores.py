@@ -14,6 +14,7 @@ from bayesgait._settings import read_settings
 from bayesgait.data._labels import Labels
 from bayesgait.models import _bins
 from bayesgait.models._bins import pick
+from bayesgait.models._gaussians import Gaussians
 from bayesgait.models._item_covariance import ScoreProcess
 from bayesgait.models._score_data import ScoreData, score_data
 from bayesgait.models._transitions import TransitionPrior
@@ -26,7 +27,14 @@ SPREADS = {
     "offset": "offset_spread",
 }
 """Each Gaussian site that has one value per item or annotator, and the site of its sd."""
-_SPREAD_MEDIANS = {"ambiguity_spread": 0.15, "acuity_spread": 0.4, "width_spread": 0.3, "offset_spread": 0.2}
+_MEDIANS = {
+    "gap": 1.0,
+    "ambiguity_spread": 0.15,
+    "acuity_spread": 0.4,
+    "width_spread": 0.3,
+    "offset_spread": 0.2,
+}
+_LOG_SD = 0.7
 
 
 class ScoreModel(nn.Module):
@@ -67,23 +75,19 @@ class ScoreModel(nn.Module):
 
     def prior(self, site: str, data: ScoreData, above: Mapping[str, Tensor]) -> dist.Distribution:
         """The prior of one value at ``site``, given the sites sampled so far. It is expanded as needed."""
-        zero = torch.zeros((), device=data.first.device)
+        device = data.first.device
         if site in SPREADS:
-            return dist.Normal(zero, above[SPREADS[site]])
+            return Gaussians(0, above[SPREADS[site]], device)
         if site == "score":
             if data.covariance is not None:
                 return ScoreProcess(data.covariance, above["score_scale"])
-            return dist.Normal(zero, above["score_scale"])
+            return Gaussians(0, above["score_scale"], device)
         if site == "transition":
             return TransitionPrior(above["concentration"], data.grades, self._settings.careless)
         if site == "location":
-            return dist.Normal(zero, zero + 2)
-        median, log_sd = {
-            "score_scale": (self._settings.score_scale, 0.7),
-            "concentration": (self._settings.concentration, 0.7),
-            "gap": (1.0, 0.7),
-        }.get(site) or (_SPREAD_MEDIANS[site], 0.6)
-        return dist.LogNormal(zero + math.log(median), zero + log_sd)
+            return Gaussians(0, 2.0, device)
+        medians = {"score_scale": self._settings.score_scale, "concentration": self._settings.concentration}
+        return Gaussians(math.log((_MEDIANS | medians)[site]), _LOG_SD, device, positive=True)
 
     def forward(self, data: ScoreData) -> Tensor:
         sites: dict[str, Tensor] = {}

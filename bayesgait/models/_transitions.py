@@ -40,18 +40,18 @@ class TransitionPrior(dist.TorchDistribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         grades, kappa = self.event_shape[0], self.concentration
-        logs = value.clamp_min(1e-30).log()
-        flat = (BASE - 1) * logs.sum((-2, -1)) + grades * (
-            math.lgamma(grades * BASE) - grades * math.lgamma(BASE)
-        )
+        diagonal = torch.eye(grades, device=value.device, dtype=value.dtype)
+        patterns = torch.stack([torch.ones_like(diagonal), diagonal, diagonal.flip(0)], -1).flatten(0, 1)
+        every, same, opposite = (value.clamp_min(1e-30).log().flatten(-2) @ patterns).unbind(-1)
+        flat = (BASE - 1) * every + grades * (math.lgamma(grades * BASE) - grades * math.lgamma(BASE))
         peaked = grades * (
             torch.lgamma(kappa + grades * BASE)
             - torch.lgamma(kappa + BASE)
             + (math.lgamma(BASE) - math.lgamma(grades * BASE))
         )
-        faithful = peaked + kappa * logs.diagonal(dim1=-2, dim2=-1).sum(-1)
+        faithful = peaked + kappa * same
         if not self.careless:
             return flat + faithful
-        backwards = peaked + kappa * logs.flip(-1).diagonal(dim1=-2, dim2=-1).sum(-1)
+        backwards = peaked + kappa * opposite
         careless = math.log(self.careless / 2) + torch.nn.functional.softplus(backwards)
         return flat + torch.logaddexp(math.log1p(-self.careless) + faithful, careless)

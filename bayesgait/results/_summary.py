@@ -36,6 +36,12 @@ def summarise(fit: Fit) -> str:
     if fit.converged:
         last = record.stages[-1]
         lines.append(f"{'Converged after' if last.converged else 'Ran its'} {counted(last.steps, 'step')}.")
+    if record.engine == "nuts":
+        found = record.stages[-1].details
+        lines.append(
+            f"{counted(found['chains'], 'chain')}: largest R-hat {found['r_hat']:.3f}, smallest ESS "
+            f"{found['ess']:.0f}, {counted(found['divergences'], 'divergence')}."
+        )
     return "\n".join([*lines, "", *fit._findings(), "", *_annotator_lines(fit)])
 
 

@@ -1,0 +1,164 @@
+"""The score guide's distributions over everything but the scores.
+
+Each works on one flat vector, because a small fit's time goes on the number of operations, not their size.
+Each gives its sites' values and their log density under the *detached* parameters.
+"""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.distributions import biject_to, constraints
+
+from bayesgait.models._bins import pick
+from bayesgait.models._gaussians import LOG_ROOT_TWO_PI
+from bayesgait.models._scores import SPREADS
+
+Sites = dict[str, Tensor]
+
+
+def split(flat: Tensor, shapes: Mapping[str, torch.Size]) -> Sites:
+    parts = flat.split_with_sizes([shape.numel() for shape in shapes.values()], -1)
+    return {
+        name: part if len(shape) == 1 else part.reshape(flat.shape[:-1] + shape)
+        for (name, shape), part in zip(shapes.items(), parts, strict=True)
+    }
+
+
+def _is_positive(support: constraints.Constraint) -> bool:
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    return support is constraints.positive or support is constraints.nonnegative
+
+
+class Shared(nn.Module):
+    """One multivariate Gaussian over the unconstrained shared sites, whatever a model makes them."""
+
+    def __init__(self, sites: Mapping[str, dict], start: Mapping[str, Tensor], labels: int) -> None:
+        super().__init__()
+        supports = {name: site["fn"].support for name, site in sites.items()}
+        self._transforms = {name: biject_to(support) for name, support in supports.items()}
+        centres = {}
+        for name, site in sites.items():
+            free = self._transforms[name].inv(site["fn"].sample((200,))).median(0)[0]
+            if (
+                name in start
+                and start[name].shape == site["value"].shape
+                and supports[name].check(start[name]).all()
+            ):
+                free = self._transforms[name].inv(start[name])
+            centres[name] = free
+        self.shapes = {name: centre.shape for name, centre in centres.items()}
+        self._others = [name for name, support in supports.items() if not _is_positive(support)]
+        self.loc = nn.Parameter(torch.cat([centre.flatten() for centre in centres.values()]))
+        self.log_sd = nn.Parameter(torch.full_like(self.loc, math.log(min(0.3, 3 / math.sqrt(labels)))))
+        self.mixing = nn.Parameter(self.loc.new_zeros((len(self.loc),) * 2))
+        self._identity = torch.eye(len(self.loc), device=self.loc.device)
+        self._positive = torch.cat(
+            [torch.full_like(centre, name not in self._others).flatten() for name, centre in centres.items()]
+        )
+
+    def median(self, name: str) -> Tensor:
+        return self._transforms[name](split(self.loc.detach(), self.shapes)[name])
+
+    def averager(self, name: str, groups: int) -> Tensor:
+        """(P, groups): takes the flat vector to a site's mean within each of its rows; to 0 if it is absent."""
+        if name not in self.shapes:
+            return self._identity.new_zeros((len(self._identity), groups))
+        return split(self._identity, self.shapes)[name].reshape(len(self._identity), groups, -1).mean(-1)
+
+    def forward(self, noise: Tensor) -> tuple[Sites, Tensor, Tensor, Tensor]:
+        """Also gives the draw's distance from the centre twice: live, and as the detached guide sees it."""
+        root = self.log_sd.exp()[:, None] * (self.mixing.tril(-1) + self._identity)
+        live = noise @ root.T
+        free = self.loc + live
+        held = free - self.loc.detach()
+        white = torch.linalg.solve_triangular(root.detach(), held[..., None], upper=False)
+        logs = free * self._positive
+        density = -(0.5 * white.square().sum() + logs.sum() + (self.log_sd.detach() + LOG_ROOT_TWO_PI).sum())
+        sites = split(logs.exp(), self.shapes)
+        for name in self._others:
+            part = split(free, self.shapes)[name]
+            sites[name] = self._transforms[name](part)
+            density = density - self._transforms[name].log_abs_det_jacobian(part, sites[name]).sum()
+        return sites, density, live, held
+
+
+class Effects(nn.Module):
+    """Gaussians, one per item or annotator, in units of their spread. ``counts`` are the labels behind each."""
+
+    def __init__(self, counts: Sites, shared: Shared, start: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.shapes = {name: count.shape for name, count in counts.items()}
+        self._spreads = torch.cat([shared.averager(SPREADS[name], 1) for name in counts], 1)
+        self._sizes = shared.loc.new_tensor([count.numel() for count in counts.values()])
+        self._site = torch.repeat_interleave(self._sizes.long())
+        unit = (shared.loc.detach() @ self._spreads).exp()[self._site]
+        given = torch.cat([start.get(name, 0 * count).flatten() for name, count in counts.items()])
+        labels = torch.cat([count.flatten() for count in counts.values()])
+        self.loc = nn.Parameter(given / unit)
+        self.log_sd = nn.Parameter(-0.5 * (0.3 * labels * unit.square()).log1p())
+        self.follow = nn.Parameter(torch.full_like(self._sizes, 0.5))
+        # Only the ratio of acuity to width is well determined, so width follows acuity's noise.
+        self._partner = torch.arange(len(given), device=given.device)
+        self._paired = torch.zeros_like(given)
+        if "log_acuity" in counts and "log_width" in counts:
+            places = split(self._partner.clone(), self.shapes)
+            self._partner[places["log_width"]] = places["log_acuity"]
+            self._paired[places["log_width"]] = 1
+        self.slope = nn.Parameter(torch.zeros_like(given))
+
+    def forward(self, noise: Tensor, centre: Tensor, live: Tensor, held: Tensor) -> tuple[Sites, Tensor]:
+        slope, sd, centre = self.slope * self._paired, self.log_sd.exp(), centre @ self._spreads
+        unit = torch.addcmul(centre, self.follow, live @ self._spreads).exp()
+        noise = torch.addcmul(noise, slope, pick(noise, self._partner))
+        value = pick(unit, self._site) * torch.addcmul(self.loc, sd, noise)
+        log_unit = torch.addcmul(centre.detach(), self.follow.detach(), held @ self._spreads)
+        white = (value / pick(log_unit.exp(), self._site) - self.loc.detach()) / sd.detach()
+        white = torch.addcmul(white, slope.detach(), pick(white, self._partner), value=-1)
+        constant = self.log_sd.detach().sum() + len(sd) * LOG_ROOT_TWO_PI
+        return split(value, self.shapes), -(
+            0.5 * white.square().sum() + (log_unit @ self._sizes).sum() + constant
+        )
+
+
+class Transitions(nn.Module):
+    """A Dirichlet for each row of each transition matrix. Parameters are (answer, H, perceived)."""
+
+    def __init__(self, start: Tensor, labels: Tensor, concentration: Tensor) -> None:
+        super().__init__()
+        grades = start.shape[-1]
+        total = concentration + 0.5 * grades + 0.3 * labels / grades
+        self.logits = nn.Parameter(start.clamp_min(1e-4).log().movedim(-1, 0).contiguous())
+        self.log_total = nn.Parameter(total.log()[:, None].repeat(1, grades))
+
+    def noise(self, shape: tuple[int, ...]) -> list[Tensor]:
+        size, device = (*shape, *self.logits.shape), self.logits.device
+        return [torch.randn(size, device=device), *(torch.rand((2, *size), device=device) - 0.5)]
+
+    def forward(self, noise: list[Tensor], scored: bool) -> tuple[Sites, Tensor]:
+        shares = self.logits.exp()
+        weights = shares * (self.log_total.exp() / shares.sum(0)) + 0.05
+        gammas = gamma_variates(weights, *noise)
+        value = (gammas / gammas.sum(-3, True)).clamp_min(1e-12)
+        density = value.new_zeros(())
+        if scored:
+            weights = weights.detach()
+            density = ((weights - 1) * value.log()).sum() + (
+                weights.sum(0).lgamma().sum() - weights.lgamma().sum()
+            )
+        return {"transition": value.movedim(-3, -1)}, density
+
+
+def gamma_variates(shape: Tensor, normal: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """Gamma(shape) from one standard normal and two uniforms on (-1/2, 1/2), to about 1% in the quantiles.
+
+    Wilson and Hilferty's cube gives Gamma(shape + 2), and each uniform takes 1 off the shape, exactly. Unlike
+    torch's sampler this can be mirrored, and with its gradient it takes a tenth of the time.
+    """
+    raised = shape + 2
+    step = (9 * raised).rsqrt()
+    root = (1 + step * (normal - step)).clamp_min(1e-3)
+    logs = [(uniform + 0.5).clamp_min(1e-9).log() for uniform in (first, second)]
+    return raised * root**3 * (logs[0] / shape + logs[1] / (shape + 1)).exp()

@@ -1,0 +1,54 @@
+"""Normal and log-normal priors that cost a third of torch's to build and score. A small fit is mostly that."""
+
+import copy
+import math
+from typing import ClassVar, Self
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+from torch.distributions import constraints
+
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class Gaussians(dist.TorchDistribution):
+    """Independent values that are Normal(centre, scale), or whose logarithms are if ``positive``."""
+
+    arg_constraints: ClassVar = {}
+    has_rsample = True
+
+    def __init__(
+        self, centre: float, scale: Tensor | float, device: torch.device, *, positive: bool = False
+    ) -> None:
+        self.centre, self.scale, self.device, self.positive = centre, scale, device, positive
+        super().__init__(torch.Size(getattr(scale, "shape", ())), validate_args=False)
+
+    @property
+    def support(self) -> constraints.Constraint:
+        each = constraints.positive if self.positive else constraints.real
+        return constraints.independent(each, len(self.event_shape))
+
+    def expand(self, batch_shape: tuple[int, ...], _instance: None = None) -> Self:
+        return self._shaped(batch_shape, self.event_shape)
+
+    def to_event(self, count: int | None = None) -> Self:
+        kept = 0 if count is None else len(self.batch_shape) - count
+        return self._shaped(self.batch_shape[:kept], self.batch_shape[kept:] + self.event_shape)
+
+    def _shaped(self, batch_shape: tuple[int, ...], event_shape: tuple[int, ...]) -> Self:
+        shaped = copy.copy(self)
+        shaped._batch_shape, shaped._event_shape = torch.Size(batch_shape), torch.Size(event_shape)
+        return shaped
+
+    def rsample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
+        value = self.centre + self.scale * torch.randn(self.shape(sample_shape), device=self.device)
+        return value.exp() if self.positive else value
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        free = value.log() if self.positive else value
+        white = (free - self.centre if self.centre else free) / self.scale
+        log_scale = self.scale.log() if isinstance(self.scale, Tensor) else math.log(self.scale)
+        rest = -LOG_ROOT_TWO_PI - log_scale
+        density = torch.add(rest - free if self.positive else rest, white * white, alpha=-0.5)
+        return density.sum(tuple(range(-len(self.event_shape), 0))) if self.event_shape else density
