@@ -14,7 +14,7 @@ from bayesgait.results._class_fit import ClassFit
 from bayesgait.results._classifier import DenseClassifier
 from bayesgait.results._inputs import Blocks
 
-_GROWTH = 1.25
+_GROWTH = 1.5
 """The kernel is learned again once the labelled items have grown by this factor."""
 
 

@@ -23,7 +23,7 @@ from bayesgait.models._class_kernel import Basis, ClassKernel
 from bayesgait.models._class_model import ClassModel
 from bayesgait.models._votes import PAPER_BOUNDS, Votes
 from bayesgait.results._class_fit import ClassFit
-from bayesgait.results._classifier import Classifier, DenseClassifier, SparseClassifier
+from bayesgait.results._classifier import Classifier, DenseClassifier, SparseClassifier, leading_axes
 from bayesgait.results._inputs import InputMap, prefixed
 
 _SVI_NOISE = 0.03
@@ -37,6 +37,7 @@ class _Outcome:
     stages: list[Convergence]
     classifier: Classifier | None = None
     draws: dict[str, Tensor] = field(default_factory=dict)
+    sketch: Tensor | None = None
 
 
 def fit_classes(job: Job) -> ClassFit:
@@ -70,6 +71,10 @@ def fit_classes(job: Job) -> ClassFit:
             outcome = _run_ep(job, items, votes, kernel, learned_from, points)
         else:
             outcome = _run_svi(job, votes, first, kernel, learned_from, points)
+        assert outcome.classifier is not None
+        axes = leading_axes(points)
+        outcome.classifier.tensors["axes"] = axes.cpu()
+        outcome = replace(outcome, sketch=(points @ axes).float().cpu())
     _warn_at_bound(job, outcome.consensus)
     return _assemble(job, engine, items, votes, inputs, replace(outcome, stages=stages + outcome.stages))
 
@@ -142,8 +147,8 @@ def _warn_at_bound(job: Job, consensus: Consensus) -> None:
     if any(stuck):
         names = [name for name, low in zip(job.labels.annotators, stuck, strict=True) if low]
         warn(
-            f"The accuracies of {some(names)} are at Eq. 4's bound of {PAPER_BOUNDS[0]}, so their labels are ignored. "
-            "classes.annotators = 'flip' can use annotators who are right less often."
+            f"The accuracies of {some(names)} are at Eq. 4's bound of {PAPER_BOUNDS[0]}, "
+            "so their labels are ignored. classes.annotators = 'flip' can use annotators who are right less often."
         )
 
 
@@ -153,6 +158,7 @@ def _assemble(
     consensus, classifier = outcome.consensus, outcome.classifier
     others: Ids = ()
     unlabelled = [consensus.probabilities[:0].cpu()]
+    sketches = [] if outcome.sketch is None else [outcome.sketch]
     if job.inputs is not None and inputs is not None and classifier is not None:
         others = tuple(
             item
@@ -162,12 +168,14 @@ def _assemble(
         for begin in range(0, len(others), _ROWS):
             blocks = inputs.apply(job.inputs.select(others[begin : begin + _ROWS]), job.runtime)[0]
             unlabelled.append(classifier.predict(blocks))
+            sketches.append(classifier.sketch(blocks))
     crowd = {part.name: getattr(consensus.crowd, part.name) for part in fields(consensus.crowd)}
     tensors = {
         "expected": consensus.expected,
         "probabilities": consensus.probabilities,
         "outlier": consensus.outlier,
         "unlabelled": torch.cat(unlabelled),
+        "sketch": torch.cat(sketches) if sketches else None,
         "gold": votes.gold,
         **prefixed(crowd, "crowd."),
         **prefixed(outcome.draws, "draws."),

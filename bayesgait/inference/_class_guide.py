@@ -87,6 +87,8 @@ def _starting_values(data: ClassData, first: Consensus) -> dict[str, Tensor]:
     return {
         "accuracy": crowd.accuracy.clamp(0.01, 0.99),
         "concentration": crowd.concentration,
+        "ease": crowd.ease,
+        "preference": crowd.preference,
         "mistakes": off_diagonal(crowd.mistakes),
         "confusion": 0.99 * crowd.confusion + 0.01 / classes,
         "frequencies": counts / counts.sum(),

@@ -52,13 +52,18 @@ def default_model(settings: ClassSettings) -> ClassModel:
 
 
 class _Objective(nn.Module):
-    """Minus the ELBO per item, on a fresh mini-batch. The white noise is its one point estimate."""
+    """Minus the ELBO, on a fresh mini-batch.
+
+    The white noise is a point estimate. It has a log-normal prior around its start: with few items, the
+    ELBO would rather drown the GP in noise than pay for its weights.
+    """
 
     def __init__(
         self, model: nn.Module, guide: nn.Module, data: ClassData, noise: float, settings: ClassSettings
     ):
         super().__init__()
         self.model, self.guide, self.data, self.size = model, guide, data, settings.batch_size
+        self._log_start = math.log(noise)
         learned = settings.noise is None and data.basis is not None
         self.log_noise = nn.Parameter(data._like() + math.log(noise), requires_grad=learned)
 
@@ -76,7 +81,8 @@ class _Objective(nn.Module):
         return torch.randint(votes.items, (self.size,), device=votes.item.device)
 
     def forward(self) -> Tensor:
-        return negative_elbo(self.model, self.guide, self.prepared(self.batch()))
+        bound = negative_elbo(self.model, self.guide, self.prepared(self.batch()))
+        return bound + (self.log_noise - self._log_start).square() / 2
 
     def optimise(self, stage: str, settings: Settings, runtime: Runtime, slower: float = 1.0) -> Convergence:
         items = self.data.votes.items

@@ -13,14 +13,19 @@ from bayesgait._settings._classes import AnnotatorModel
 from bayesgait.models._votes import (
     CONCENTRATION,
     PAPER_BOUNDS,
+    PREFERENCE,
     SURE,
     Votes,
     accuracy_prior,
     even_mistakes,
     flip_matrix,
+    usual_matrix,
 )
 
 FLIP_BOUNDS = (1e-4, 1 - 1e-4)
+LEAST_CONCENTRATION = 20.0
+"""Labels sway each other through the classes that they imply, which drags kappa's estimate down. Below this,
+held-out labels are predicted worse."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,8 @@ class Crowd:
         The rows' Dirichlet posterior, where annotators have matrices of their own.
     concentration : ()
         kappa.
-    mistakes : (C, C)
-        Where the crowd's wrong answers go.
+    mistakes : (C, C), ease : (C,), preference : (A, C)
+        Where the crowd's wrong answers go, how easy each class is, and how readily each gives each answer.
     log_weights : (I, C)
         log w, the likelihood of an item's labels under each class.
     """
@@ -51,6 +56,8 @@ class Crowd:
     dirichlet: Tensor | None
     concentration: Tensor
     mistakes: Tensor
+    ease: Tensor
+    preference: Tensor
     log_weights: Tensor
 
 
@@ -73,7 +80,7 @@ def update_crowd(
     if votes.trusted:
         accuracy = tally.new_full((1,), SURE)
     elif model == "confusion":
-        return _update_matrices(votes, belief, tally, concentration)
+        return _update_matrices(votes, belief, right, tally, concentration)
     else:
         if outlying is None:
             outlying = torch.zeros_like(probabilities)
@@ -82,40 +89,63 @@ def update_crowd(
     mistakes = even_mistakes(votes.classes, accuracy)
     confusion = flip_matrix(accuracy, mistakes)
     weights = _flip_weights(votes, accuracy, "flip" if votes.trusted else model)
-    return Crowd(accuracy, tally, confusion, None, concentration, mistakes, weights)
+    neutral = torch.ones_like(confusion[:, 0])
+    return Crowd(accuracy, tally, confusion, None, concentration, mistakes, neutral[0], neutral, weights)
 
 
-def _update_matrices(votes: Votes, belief: Tensor, tally: Tensor, concentration: Tensor) -> Crowd:
-    """Dirichlet rows around the annotator's accuracy and the crowd's usual mistakes.
+def _update_matrices(
+    votes: Votes, belief: Tensor, right: Tensor, tally: Tensor, concentration: Tensor
+) -> Crowd:
+    """Dirichlet rows around each annotator's usual matrix. ``belief`` (N, C) is q(y) at each label.
 
     A label is weighed by the matrix that the *other* labels give, as EP weighs a site by its cavity.
     Otherwise an annotator with few labels vouches for their own.
     """
-    annotators, classes = votes.annotators, votes.classes
-    cell = votes.annotator * classes + votes.answer
-    counts = belief.new_zeros(annotators * classes, classes).index_add_(0, cell, belief)
-    by_class = counts.view(annotators, classes, classes).mT
-    errors = (by_class.sum(0) + 1) * even_mistakes(classes, belief, normalised=False)
-    accuracy = tally[:, 0] / tally.sum(1)
+    annotator, classes = votes.annotator, votes.classes
+    cell = annotator * classes + votes.answer
+    by_answer = belief.new_zeros(votes.annotators * classes, classes).index_add_(0, cell, belief)
+    counts = by_answer.view(-1, classes, classes).mT
+    errors = (counts.sum(0) + 1) * even_mistakes(classes, belief, normalised=False)
+    accuracy, mistakes = tally[:, 0] / tally.sum(1), errors / errors.sum(1, keepdim=True)
+    ease, preference = _match_margins(counts, accuracy, mistakes)
+    usual = concentration * usual_matrix(accuracy, mistakes, ease, preference)
 
-    said = votes.answer[:, None] == torch.arange(classes, device=belief.device)
-    right = (belief * said).sum(1, keepdim=True)
-    usual_right = (tally[votes.annotator, :1] - right) / (tally.sum(1, keepdim=True)[votes.annotator] - 1)
-    usual_wrong = (errors.T[votes.answer] - belief) / (errors.sum(1) - belief)
-    prior = concentration * torch.where(said, usual_right, (1 - usual_right) * usual_wrong)
-    top = prior + (counts[cell] - belief).clamp(min=0)
-    bottom = concentration + by_class.sum(2)[votes.annotator] - belief
+    # Take the label out of its annotator's preference and accuracy, and then out of its cell and row.
+    given = counts.sum(1, keepdim=True) + PREFERENCE
+    total = tally.sum(1)[:, None, None]
+    prior = (usual * (1 - 1 / given) * total / (total - 1)).mT.flatten(0, 1).index_select(0, cell)
+    hits, misses = tally.index_select(0, annotator).unbind(1)
+    if_right, if_wrong = 1 - right / hits, 1 - (1 - right) / misses
+    prior *= if_wrong[:, None].repeat(1, classes).scatter_(1, votes.answer[:, None], if_right[:, None])
+    top = by_answer.index_select(0, cell).sub_(belief).clamp_(min=0).add_(prior)
+    bottom = (concentration + counts.sum(2)).index_select(0, annotator).sub_(belief)
+    weights = votes.pool((top / bottom).log_())
 
-    # One Fisher-scoring step for log kappa on those held-out likelihoods, under its log-normal prior.
-    slope = (belief * (prior / top - concentration / bottom)).sum(1)
+    # Half a Fisher-scoring step for log kappa on those held-out likelihoods, under its log-normal prior.
+    slope = prior.div_(top).sub_(concentration / bottom).mul_(belief).sum(1)
     step = (slope.sum() - concentration.log() + math.log(CONCENTRATION)) / (slope.square().sum() + 1)
-    concentration = concentration * (0.5 * step).clamp(-0.5, 0.5).exp()
+    concentration = (concentration * (0.5 * step).clamp(-0.5, 0.5).exp()).clamp(min=LEAST_CONCENTRATION)
 
-    mistakes = errors / errors.sum(1, keepdim=True)
-    dirichlet = concentration * flip_matrix(accuracy, mistakes) + by_class
+    dirichlet = usual + counts
     confusion = dirichlet / dirichlet.sum(2, keepdim=True)
-    weights = votes.pool((top / bottom).log())
-    return Crowd(accuracy, tally, confusion, dirichlet, concentration, mistakes, weights)
+    return Crowd(accuracy, tally, confusion, dirichlet, concentration, mistakes, ease, preference, weights)
+
+
+def _match_margins(counts: Tensor, accuracy: Tensor, mistakes: Tensor) -> tuple[Tensor, Tensor]:
+    """Ease (C,) and preference (A, C), by iterative scaling towards the (A, C, C) counts' margins."""
+    asked, given = counts.sum(2), counts.sum(1)
+    right, total = counts.diagonal(0, 1, 2).sum(0), asked.sum(0)
+    ease, preference = torch.ones_like(right), torch.ones_like(given)
+    for _ in range(3):
+        odds = (accuracy / (1 - accuracy))[:, None] * ease
+        expected = (asked * odds / (1 + odds)).sum(0)
+        # Two more right answers and two more wrong ones stand for the prior.
+        ease = ease * (right + 2) / (expected + 2) * (total - expected + 2) / (total - right + 2)
+    neutral = usual_matrix(accuracy, mistakes, ease, preference)
+    for _ in range(5):
+        exposure = neutral.mT @ (asked[..., None] / (neutral @ preference[..., None]))
+        preference = (given + PREFERENCE) / (exposure[..., 0] + PREFERENCE)
+    return ease, preference
 
 
 def _flip_weights(votes: Votes, accuracy: Tensor, model: AnnotatorModel) -> Tensor:
@@ -128,7 +158,7 @@ def accuracy_bound(
 ) -> tuple[Tensor, Tensor]:
     """The part of Eq. 13 that depends on the (A,) accuracies, and its gradient.
 
-    ``regular`` (I, C) is q(y = c, z = 0) and ``outlier`` (I,) is q(z = 1). The normalised flip adds its prior.
+    ``regular`` (I, C) is q(y = c, z = 0) and ``outlier`` (I,) is q(z = 1). The flip adds its prior.
     """
     weights = _flip_weights(votes, accuracy, model)
     value = (regular * weights.nan_to_num(neginf=0.0)).sum()

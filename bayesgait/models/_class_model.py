@@ -19,11 +19,13 @@ from bayesgait.models._class_kernel import NOISE, Basis
 from bayesgait.models._votes import (
     CONCENTRATION,
     PAPER_BOUNDS,
+    PREFERENCE,
     SURE,
     Votes,
     accuracy_prior,
     even_mistakes,
     flip_matrix,
+    usual_matrix,
 )
 
 
@@ -40,7 +42,9 @@ class ClassModel(nn.Module):
     ======================= ========== =====================================================================
     ``accuracy``            (A,)       eps, an annotator's chance of a right answer
     ``mistakes``            (C, C - 1) where the crowd's wrong answers go (confusion matrices, C > 2)
-    ``concentration``       ()         kappa, how closely matrices follow those two (confusion matrices)
+    ``ease``                (C,)       multiplies the odds of a right answer, by class (confusion matrices)
+    ``preference``          (A, C)     multiplies the odds of each answer (confusion matrices)
+    ``concentration``       ()         kappa, how closely matrices follow those four (confusion matrices)
     ``confusion``           (A, C, C)  P(answer | class), a row per class; deterministic for the flips
     ``outlier_rate``        ()         rho (with inputs)
     ``weights``             (M, C)     the GPs' whitened values at the inducing points (with inputs)
@@ -160,6 +164,7 @@ class ClassModel(nn.Module):
             concentration = pyro.sample(
                 "concentration", dist.LogNormal(like + math.log(CONCENTRATION), like + 1)
             )
+            ease = pyro.sample("ease", dist.LogNormal(like, like + 1).expand([classes]).to_event(1))
             if classes > 2:
                 shares = pyro.sample(
                     "mistakes", dist.Dirichlet(like.new_ones(classes, classes - 1)).to_event(1)
@@ -172,11 +177,13 @@ class ClassModel(nn.Module):
                 accuracy = pyro.sample("accuracy", dist.Uniform(*like.new_tensor(PAPER_BOUNDS)))
             else:
                 accuracy = pyro.sample("accuracy", dist.Beta(*like.new_tensor(accuracy_prior(classes))))
-            centre = flip_matrix(accuracy, mistakes)
             if not matrices:
-                return pyro.deterministic("confusion", centre, event_dim=2)
+                return pyro.deterministic("confusion", flip_matrix(accuracy, mistakes), event_dim=2)
+            shape = like.new_full((classes,), PREFERENCE)
+            preference = pyro.sample("preference", dist.Gamma(shape, shape).to_event(1))
+            usual = usual_matrix(accuracy, mistakes, ease, preference)
             return pyro.sample(
-                "confusion", dist.Dirichlet(concentration[..., None, None] * centre).to_event(1)
+                "confusion", dist.Dirichlet(concentration[..., None, None] * usual).to_event(1)
             )
 
 

@@ -12,8 +12,10 @@ SURE = 1 - 1e-6
 """The accuracy of a lone annotator. It is short of 1 so that they may contradict themselves."""
 PAPER_BOUNDS = (0.5, 0.999)
 """Below an accuracy of one half, Eq. 4 as printed makes a class that nobody chose the likeliest."""
-CONCENTRATION = 10.0
-"""Prior median of kappa: how many labels of a class it takes to outweigh the crowd's usual mistakes."""
+CONCENTRATION = 30.0
+"""Prior median of kappa: how many labels of a class it takes to outweigh an annotator's usual matrix."""
+PREFERENCE = 5.0
+"""Shape and rate of the Gamma prior on an annotator's preference for an answer."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,16 @@ def flip_matrix(accuracy: Tensor, mistakes: Tensor) -> Tensor:
     right = accuracy[..., None, None]
     identity = torch.eye(mistakes.shape[-1], dtype=accuracy.dtype, device=accuracy.device)
     return right * identity + (1 - right) * mistakes
+
+
+def usual_matrix(accuracy: Tensor, mistakes: Tensor, ease: Tensor, preference: Tensor) -> Tensor:
+    """(..., A, C, C) the prior mean of the confusion matrices.
+
+    It is the flip matrix with the odds of a right answer multiplied by the class's ``ease`` (..., C), and the
+    odds of each answer by the annotator's ``preference`` (..., A, C) for it.
+    """
+    odds = flip_matrix(accuracy, mistakes) * (1 + (ease - 1).diag_embed()) * preference.unsqueeze(-2)
+    return odds / odds.sum(-1, keepdim=True)
 
 
 def even_mistakes(classes: int, like: Tensor, *, normalised: bool = True) -> Tensor:

@@ -10,7 +10,7 @@ from bayesgait.inference._class_svi import site_values
 from bayesgait.inference._consensus import Consensus
 from bayesgait.models._class_data import ClassData
 from bayesgait.models._class_model import ClassModel
-from bayesgait.models._votes import PAPER_BOUNDS, SURE, Votes, accuracy_prior, flip_matrix
+from bayesgait.models._votes import PAPER_BOUNDS, SURE, Votes, accuracy_prior, usual_matrix
 
 DIMENSIONS = {
     "class": ("item",),
@@ -20,6 +20,8 @@ DIMENSIONS = {
     "frequencies": ("true_class",),
     "accuracy": ("annotator",),
     "confusion": ("annotator", "true_class", "answer"),
+    "ease": ("true_class",),
+    "preference": ("annotator", "answer"),
     "mistakes": ("true_class", "other_class"),
 }
 
@@ -59,7 +61,7 @@ def draw_annotators(
             skill = torch.full_like(skill, SURE)
         elif model == "paper":
             skill = skill.clamp(*PAPER_BOUNDS)
-        matrices = flip_matrix(skill, crowd.mistakes)
+        matrices = usual_matrix(skill, crowd.mistakes, crowd.ease, crowd.preference)
         if crowd.dirichlet is not None:
             matrices = Dirichlet(crowd.concentration * matrices + counts).sample()
         accuracy[index], confusion[index] = skill, matrices.clamp(min=1e-12)

@@ -32,7 +32,7 @@ from bayesgait.results._fit import Fit, Located, Record, Variables
 from bayesgait.results._inputs import prefixed, section
 from bayesgait.results._summary import counted
 
-_DOUBTFUL = 0.8
+_SURE = 0.8
 
 
 class ClassFit(Fit):
@@ -44,13 +44,15 @@ class ClassFit(Fit):
     def __init__(
         self, record: Record, tensors: dict[str, Tensor], facts: dict[str, Any], model: nn.Module | None
     ):
-        """The first L items are the labelled ones and then those with only a gold class; the unlabelled follow."""
+        """The first L items have labels, or else a gold class. Those with only inputs follow."""
         super().__init__(record)
         if model is not None and not isinstance(model, ClassModel):
             raise InputError("The model of a run of classes is a bayesgait.models.ClassModel.")
         self._tensors = tensors = {name: value.detach().cpu() for name, value in tensors.items()}
         self._facts = facts
-        self._model = default_model(record.settings.classes) if model is None else model.cpu()
+        self._model: ClassModel | None = default_model(record.settings.classes)
+        if "model" in record.custom:
+            self._model = None if model is None else model.cpu()
         crowd: dict[str, Any] = {field.name: tensors.get(f"crowd.{field.name}") for field in fields(Crowd)}
         self._crowd = Crowd(**crowd)
         self._consensus = Consensus(
@@ -75,13 +77,13 @@ class ClassFit(Fit):
     def annotators(self) -> pd.DataFrame:
         """One row per annotator, as in ``annotators.csv``.
 
-        ``accuracy`` is the chance of a right answer, and ``reliability`` that chance beyond luck, from 0 to 1.
+        ``accuracy`` is the chance of a right answer, and ``reliability`` that chance beyond luck, 0 to 1.
         ``favourite`` is the class that they name most in excess of its share of the items, by ``bias``.
         """
         return self._annotators.copy()
 
     def confusion(self) -> pd.DataFrame:
-        """Each annotator's confusion matrix: a row per ``annotator`` and true ``class``, with ``p_<answer>``."""
+        """The confusion matrices: a row per ``annotator`` and true ``class``, with ``p_<answer>``."""
         labels, size = self.labels, len(self.labels.scale)
         rows = np.arange(len(labels.annotators) * size)
         names = pd.DataFrame(
@@ -120,6 +122,14 @@ class ClassFit(Fit):
     @property
     def _items(self) -> Ids:
         return self._all_items
+
+    def _points(self, located: Located | None = None) -> Tensor | None:
+        """(J, at most 32) the kernel's coordinates of these items, or of ``_items``. None without inputs."""
+        if located is None:
+            return self._tensors.get("sketch")
+        if self._classifier is None or located.blocks is None:
+            return None
+        return self._classifier.sketch(located.blocks)
 
     def _classify(self, located: Located) -> Tensor:
         """(J, C) from the inputs alone, or the classes' shares where there are none."""
@@ -192,24 +202,28 @@ class ClassFit(Fit):
         cell = torch.tensor(rows.annotator, device="cpu") * confusion.shape[-1] + true
         return confusion.flatten(1, 2).take_along_dim(cell[..., None], dim=1)
 
-    def _held_out_probabilities(self, draws: slice) -> Tensor:
+    def _held_out_probabilities(self, draws: slice, answers: Tensor | None = None) -> Tensor:
         """(S, N, K) each training label's distribution given its item's other labels, the class summed out.
 
         This is the pointwise likelihood for leave-one-out: given a sampled class, a label that alone
-        settles its item would seem to predict itself.
+        settles its item would seem to predict itself. ``answers`` (N,) stand in for the real ones.
         """
         votes, confusion = self._votes, self._draws["confusion"][draws]
-        own = confusion.mT[:, votes.annotator, votes.answer].log()
+        own = confusion.mT[:, votes.annotator, votes.answer if answers is None else answers].log()
         others = ((self._consensus.expected.log().float() + votes.pool(own))[:, votes.item] - own).softmax(-1)
-        answers = torch.zeros_like(others)
+        chances = torch.zeros_like(others)
         for true in range(votes.classes):
-            answers += others[..., true, None] * confusion[:, votes.annotator, true]
-        return answers
+            chances += others[..., true, None] * confusion[:, votes.annotator, true]
+        return chances
 
     def _variables(self) -> Variables:
         return _named(self._draws)
 
     def _prior_variables(self, count: int) -> Variables:
+        if self._model is None:
+            raise InputError(
+                "The prior of this run is a custom model's. Pass it: bayesgait.load(path, model=...)."
+            )
         return _named(draw_prior(self._model, self._votes, count, with_inputs=self._classifier is not None))
 
     def _coordinates(self) -> dict[str, Sequence[Hashable]]:
@@ -227,7 +241,7 @@ class ClassFit(Fit):
         best = self._consensus.probabilities.amax(1).numpy()
         lines = [
             f"Classes: {shown}{', ...' if len(sizes) > 12 else ''}.",
-            f"The likeliest class has a probability under {_DOUBTFUL} for {counted(int((best < _DOUBTFUL).sum()), 'item')}.",
+            f"In doubt (no class reaches {_SURE:.0%}): {counted(int((best < _SURE).sum()), 'item')}.",
         ]
         if self._classifier is not None:
             kernel = self._classifier.kernel
@@ -248,7 +262,8 @@ class ClassFit(Fit):
         return lines
 
     def _state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        return self._tensors | prefixed(self._model.state_dict(), "model."), self._facts
+        own = {} if self._model is None else prefixed(self._model.state_dict(), "model.")
+        return self._tensors | own, self._facts
 
     @classmethod
     def _restore(
@@ -256,7 +271,8 @@ class ClassFit(Fit):
     ) -> Self:
         fit = cls(record, tensors, facts, model)
         try:
-            fit._model.load_state_dict(section(tensors, "model."))
+            if fit._model is not None:
+                fit._model.load_state_dict(section(tensors, "model."))
         except RuntimeError as error:
             raise InputError(f"This model is not the one that the run was fitted with: {error}") from None
         return fit

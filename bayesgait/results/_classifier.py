@@ -1,6 +1,7 @@
 """What a fit of classes keeps in order to classify new items."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import asdict, fields
 from functools import cached_property
 from typing import Any
@@ -11,14 +12,17 @@ from torch import Tensor
 from bayesgait.inference.ep._gaussian import Gaussian
 from bayesgait.inference.ep._gem import Sites
 from bayesgait.models._argmax import argmax_probabilities, with_outliers
-from bayesgait.models._class_kernel import Basis, ClassKernel
+from bayesgait.models._class_kernel import Basis, ClassKernel, fixed_sample
 from bayesgait.results._inputs import Blocks
 
 _ROWS = 2048
 
 
 class Classifier(ABC):
-    """A kernel, the mean of rho, and named tensors on the CPU. ``learned_from`` counts the kernel's items."""
+    """A kernel, the mean of rho, and named tensors on the CPU.
+
+    ``learned_from`` is the number of labelled items when the kernel was learned.
+    """
 
     def __init__(
         self, kernel: ClassKernel, rate: float, learned_from: int, tensors: dict[str, Tensor]
@@ -28,11 +32,17 @@ class Classifier(ABC):
 
     def predict(self, blocks: Blocks) -> Tensor:
         """(J, C) Eq. 12."""
-        parts = []
-        for rows in zip(*(blocks[name].split(_ROWS) for name in self.kernel.lengths), strict=True):
-            points = self.kernel.points(dict(zip(self.kernel.lengths, rows, strict=True)))
-            parts.append(argmax_probabilities(*self.scores(points)))
+        parts = [argmax_probabilities(*self.scores(points)) for points in self._points(blocks)]
         return with_outliers(torch.cat(parts), self.rate)
+
+    def sketch(self, blocks: Blocks) -> Tensor:
+        """(J, at most 32) the items along the kernel's leading axes, for telling alike ones from unlike."""
+        return torch.cat([(points @ self.tensors["axes"]).float() for points in self._points(blocks)])
+
+    def _points(self, blocks: Blocks) -> Iterator[Tensor]:
+        names = self.kernel.lengths
+        for rows in zip(*(blocks[name].split(_ROWS) for name in names), strict=True):
+            yield self.kernel.points(dict(zip(names, rows, strict=True)))
 
     @abstractmethod
     def scores(self, points: Tensor) -> tuple[Tensor, Tensor]:
@@ -93,6 +103,12 @@ class SparseClassifier(Classifier):
     def draw(self, count: int) -> dict[str, Tensor]:
         mean, sd = self.tensors["mean"].float(), self.tensors["sd"].float()
         return {"weights": mean + sd * torch.randn(count, *mean.shape, device="cpu")}
+
+
+def leading_axes(points: Tensor) -> Tensor:
+    """(D, at most 32) the principal axes of (I, D) points."""
+    sample = points[fixed_sample(len(points), 512).to(points.device)]
+    return torch.linalg.svd(sample - sample.mean(0), full_matrices=False).Vh[:32].T
 
 
 def restore_classifier(tensors: dict[str, Tensor], facts: dict[str, Any]) -> Classifier:

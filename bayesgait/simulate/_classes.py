@@ -1,46 +1,51 @@
 """Items of known classes, and a crowd of known habits that labels them."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from bayesgait._errors import InputError
+from bayesgait.data._ids import Index
 from bayesgait.simulate._simulation import Simulation
+from bayesgait.simulate._walkers import ATTRIBUTES, draw_walkers, render_walker
 
-_HABITS = {"careful": 0.9, "noisy": 0.6, "random": 0.0, "biased": 0.9}
-"""How far each habit's accuracy is from chance towards 1. A biased annotator then often names the first class."""
-_CROWD = ("careful", "careful", "noisy", "careful", "random", "noisy", "biased")
+CROWD = ("careful", "careful", "noisy", "careful", "random", "noisy", "biased")
+_SKILLS = {"careful": 0.9, "noisy": 0.6, "random": 0.0, "biased": 0.9}
+"""How far each habit's accuracy is from chance towards 1. The biased then often name the first class."""
 
 
 def simulate_classes(
     *,
-    items: int = 300,
+    items: int = 225,
+    new_items: int = 75,
     classes: int = 4,
-    annotators: int | Sequence[float] = 7,
-    labels_per_item: int = 3,
-    features: int = 8,
+    annotators: Sequence[str | float] = CROWD,
+    answers: int | None = None,
+    inputs: Literal["features", "silhouettes"] | None = "features",
+    dimensions: int = 8,
     separation: float = 4.0,
     outliers: float = 0.03,
-    test_share: float = 0.25,
     seed: int = 0,
 ) -> Simulation:
-    """Simulate Gaussian clusters of items, and a crowd's labels of them.
+    """Gaussian clusters of items, sorted into classes by annotators of known habits.
 
     Parameters
     ----------
+    items, new_items
+        Items in the training labels, and in the test labels.
     annotators
-        How many, with the habits careful, noisy, random and biased in turn; or each one's accuracy,
-        with mistakes spread evenly over the other classes.
-    labels_per_item
-        Distinct annotators for each item, drawn at random.
-    features, separation
-        Columns, and the typical distance between two clusters' centres, in the clusters' sds.
+        For each, a habit (``careful``, ``noisy``, ``random`` or ``biased``), or an accuracy from 0 to 1.
+    answers
+        Annotators who label each item, drawn at random; by default three, if there are so many.
+    inputs
+        Give the items' coordinates as features, or draw walkers whose four attributes they are.
+    dimensions, separation
+        The features' columns, and the typical distance between two clusters' centres, in the clusters' sds.
     outliers
         The share of items whose class is redrawn at random, whatever their cluster.
-    test_share
-        The share of items whose labels go to ``test``.
 
     Returns
     -------
@@ -48,60 +53,76 @@ def simulate_classes(
         ``truth`` has a column ``outlier``: true where the class is not the cluster's. ``annotators`` has
         ``habit`` and ``accuracy``.
     """
-    if min(items, labels_per_item, features) < 1 or classes < 2:
-        raise InputError("Simulate at least one item, label per item and feature, and at least two classes.")
-    if not (0 <= outliers <= 1 and 0 <= test_share < 1 and separation >= 0 and seed >= 0):
-        raise InputError(
-            "outliers is from 0 to 1, test_share from 0 to under 1, and separation and seed 0 or more."
-        )
-    habits, confusion = _crowd(annotators, classes)
-    random = np.random.default_rng(seed)
-    cluster = random.permutation(items) % classes
-    centres = random.normal(size=(classes, features))
+    habits, confusion = make_crowd(annotators, max(classes, 2))
+    answers = min(3, len(habits)) if answers is None else answers
+    if min(items, classes) < 2 or dimensions < 1 or new_items < 0:
+        raise InputError("A simulation needs at least 2 items, 2 classes and 1 dimension.")
+    if not 1 <= answers <= len(habits):
+        raise InputError(f"Each item can have 1 to {len(habits)} answers, one per annotator, not {answers}.")
+    if not (0 <= outliers <= 1 and separation >= 0):
+        raise InputError("The share of outliers is from 0 to 1, and the separation is 0 or more.")
+    if inputs not in (None, "features", "silhouettes"):
+        raise InputError(f"Simulated inputs are features or silhouettes, not {inputs!r}.")
+    random, total = np.random.default_rng(seed), items + new_items
+    cluster = random.permutation(total) % classes
+    centres = random.normal(size=(classes, len(ATTRIBUTES) if inputs == "silhouettes" else dimensions))
     centres *= separation / np.sqrt(2 * centres.var(axis=0, ddof=1).sum())
-    values = centres[cluster] + random.normal(size=(items, features))
-    true = np.where(random.random(items) < outliers, random.integers(classes, size=items), cluster)
+    values = centres[cluster] + random.normal(size=(total, centres.shape[1]))
+    true = np.where(random.random(total) < outliers, random.integers(classes, size=total), cluster)
+    item, who, answer = ask_crowd(true, confusion, answers, random)
 
-    asked = min(labels_per_item, len(habits))
-    item = np.repeat(np.arange(items), asked)
-    who = np.concatenate([np.sort(random.choice(len(habits), asked, replace=False)) for _ in range(items)])
-    answer = (random.random((len(item), 1)) > confusion[who, true[item]].cumsum(1)[:, :-1]).sum(1)
-
-    item_ids, class_ids, people = _names("item", items), _names("class", classes), _names("a", len(habits))
-    table = pd.DataFrame({"item": item_ids[item], "annotator": people[who], "label": class_ids[answer]})
-    held_out = np.arange(items) >= items - int(test_share * items)
-    described = pd.DataFrame(values, columns=_names("x", features))
-    described.insert(0, "item", item_ids)
-    truth = {
-        "item": item_ids,
-        "label": class_ids[true],
-        "split": np.where(held_out, "test", "train"),
-        "outlier": true != cluster,
-    }
+    ids, class_ids, people = _names("item", total), _names("class", classes), _names("a", len(habits))
+    table = pd.DataFrame({"item": ids[item], "annotator": people[who], "label": class_ids[answer]})
+    split = ["train"] * items + ["test"] * new_items
+    features = pd.DataFrame(values, index=pd.Index(ids, name="item"), columns=_names("x", values.shape[1]))
     accuracy = np.trace(confusion, axis1=1, axis2=2) / classes
     return Simulation(
-        labels=table[~held_out[item]].reset_index(drop=True),
-        test=table[held_out[item]].reset_index(drop=True),
-        truth=pd.DataFrame(truth),
+        labels=table[item < items],
+        test=table[item >= items].reset_index(drop=True),
+        truth=pd.DataFrame(
+            {"item": ids, "label": class_ids[true], "split": split, "outlier": true != cluster}
+        ),
         annotators=pd.DataFrame({"annotator": people, "habit": habits, "accuracy": accuracy}),
-        features=described,
+        features=features.reset_index() if inputs == "features" else None,
+        silhouettes=_walks(ids, values, seed) if inputs == "silhouettes" else None,
     )
 
 
-def _crowd(annotators: int | Sequence[float], classes: int) -> tuple[list[str], NDArray[np.float64]]:
+def make_crowd(annotators: Sequence[str | float], classes: int) -> tuple[list[str], NDArray[np.float64]]:
     """Each annotator's habit, and their (A, C, C) confusion matrices."""
-    if isinstance(annotators, int | np.integer):
-        habits = [_CROWD[index % len(_CROWD)] for index in range(annotators)]
-        skill = np.array([_HABITS[habit] for habit in habits])
-    else:
-        skill = (np.asarray(annotators, dtype=float) * classes - 1) / (classes - 1)
-        habits = ["careful" if value > 0.75 else "random" if abs(value) < 0.1 else "noisy" for value in skill]
-    confusion = skill[:, None, None] * np.eye(classes) + (1 - skill[:, None, None]) / classes
-    if not habits or not (confusion > -1e-9).all():
-        raise InputError("Give at least one annotator, and accuracies from 0 to 1.")
-    biased = np.array(habits) == "biased"
-    confusion[biased] = 0.35 * confusion[biased] + 0.65 * np.eye(classes)[0]
-    return habits, confusion
+    habits, matrices = [], []
+    for given in annotators:
+        if given in _SKILLS:
+            habit, skill = str(given), _SKILLS[str(given)]
+        elif isinstance(given, str) or not 0 <= given <= 1:
+            raise InputError(
+                f"An annotator of classes is {', '.join(_SKILLS)}, or an accuracy from 0 to 1, not {given!r}."
+            )
+        else:
+            skill = (given * classes - 1) / (classes - 1)
+            habit = "careful" if skill > 0.75 else "random" if abs(skill) < 0.1 else "noisy"
+        matrix = skill * np.eye(classes) + (1 - skill) / classes
+        habits.append(habit)
+        matrices.append(0.35 * matrix + 0.65 * np.eye(classes)[0] if habit == "biased" else matrix)
+    if not habits:
+        raise InputError("A simulation needs at least one annotator.")
+    return habits, np.stack(matrices)
+
+
+def ask_crowd(
+    true: Index, confusion: NDArray[np.float64], answers: int, random: np.random.Generator
+) -> tuple[Index, Index, Index]:
+    """Each label's item, annotator and answer, for items of the (I,) true classes."""
+    item = np.repeat(np.arange(len(true)), answers)
+    who = np.concatenate([np.sort(random.choice(len(confusion), answers, replace=False)) for _ in true])
+    return item, who, (random.random((len(item), 1)) > confusion[who, true[item]].cumsum(1)[:, :-1]).sum(1)
+
+
+def _walks(ids: NDArray[np.str_], values: NDArray[np.float64], seed: int) -> dict[str, list[np.ndarray]]:
+    walkers = draw_walkers(len(ids), seed=seed)
+    walkers[list(ATTRIBUTES)] = (values - values.mean(0)) / values.std(0)
+    rows = zip(ids.tolist(), walkers.to_dict("records"), strict=True)
+    return {id_: [render_walker(row, "side"), render_walker(row, "front")] for id_, row in rows}
 
 
 def _names(prefix: str, count: int) -> NDArray[np.str_]:
