@@ -86,18 +86,25 @@ def query_items(queries: Queries) -> list[str]:
 
 
 def save_study(
-    path: str | os.PathLike[str], study: Study, queries: Queries | None, annotators: Sequence[str] = ()
+    path: str | os.PathLike[str],
+    study: Study,
+    queries: Queries | None,
+    annotators: Sequence[str] = (),
+    attributes: Sequence[str] = (),
 ) -> tuple[Store, int]:
     """Create or extend a store, and count the questions added. Queries that it already holds add nothing.
 
-    A query that names no annotator goes to all of them, also to those who join later.
+    A query that names no annotator goes to all of them, also to those who join later. One that names no
+    attribute asks about those of the first round, and ``attributes``.
     """
     store = Store(path) if os.path.exists(path) else Store.create(path, study)
     rows = pd.DataFrame() if queries is None else queries.columns.astype(str)
     with store.transaction(write=True) as database:
         database.execute("UPDATE study SET description = ?", [study.to_json()])
         names = _enrol(database, [*annotators, *filter(None, rows.get("annotator", ()))])
-        added = _add_questions(database, study, rows, names)
+        opening = database.execute("SELECT DISTINCT attributes FROM questions WHERE round = 1").fetchall()
+        usual = {*attributes, *(name for (asked,) in opening for name in json.loads(asked))}
+        added = _add_questions(database, study, rows, names, usual or set(study.attributes))
         database.execute(_DEAL)
     return store, added
 
@@ -113,7 +120,7 @@ def _enrol(database: sqlite3.Connection, wanted: Iterable[str]) -> dict[str, str
 
 
 def _add_questions(
-    database: sqlite3.Connection, study: Study, rows: pd.DataFrame, names: dict[str, str]
+    database: sqlite3.Connection, study: Study, rows: pd.DataFrame, names: dict[str, str], usual: set[str]
 ) -> int:
     held: Counter[tuple[_Question, str]] = Counter()
     for *question, attributes in database.execute(
@@ -126,7 +133,7 @@ def _add_questions(
     for row in rows.to_dict("records"):
         who = names.get(fold(row.get("annotator", "")))
         question = _Question(row[ITEM_COLUMNS[study.kind][0]], row.get("second"), who)
-        for attribute in [row["attribute"]] if "attribute" in row else study.attributes:
+        for attribute in [row["attribute"]] if "attribute" in row else usual:
             seen[question, attribute] += 1
             if seen[question, attribute] > held[question, attribute]:
                 screens.setdefault((question, seen[question, attribute]), []).append(attribute)

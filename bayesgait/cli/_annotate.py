@@ -1,5 +1,6 @@
 """``bayesgait annotate``."""
 
+import signal
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -75,11 +76,12 @@ def run(
     asked = None if queries is None else read_queries(queries, kind, **reading)
     if asked and kind is None and asked.kind == "classes" and "label" not in map(key, asked.table.columns):
         raise InputError(f"{queries} lists single items. Pass --kind ratings or --kind classes.")
+    wording = split_pairs("--attribute", attribute or ())
     study = plan_study(
         earlier.study if earlier else None,
         asked,
         scale=reading.get("scale"),
-        attributes=split_pairs("--attribute", attribute or ()),
+        attributes=wording,
         instructions=instructions,
     )
     items = query_items(asked) if asked else []
@@ -94,7 +96,7 @@ def run(
             gallery.prepare(
                 sorted({*items, *(study_items(earlier) if earlier and not add else ())}), progress
             )
-        saved, added = save_study(store, study, asked, split_list(annotators) or ())
+        saved, added = save_study(store, study, asked, split_list(annotators) or (), list(wording))
         if asked:
             note(
                 f"Questions added to {store}: {added:,}."
@@ -105,8 +107,14 @@ def run(
         if listener:
             from bayesgait.annotate._server import make_app, serve
 
-            note("Give each annotator their own link. Ctrl-C stops the server; the same command continues.")
+            # Being told to terminate should also remove the copies of the videos.
+            stack.callback(
+                signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
+            )
             with suppress(KeyboardInterrupt):
+                note(
+                    "Give each annotator their own link. Ctrl-C stops the server; the same command continues."
+                )
                 serve(make_app(saved, gallery), listener)
             note(f"Stopped. `bayesgait fit {store}` reads the answers.")
 

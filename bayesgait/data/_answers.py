@@ -13,7 +13,7 @@ from bayesgait.data._limits import MAX_CLASSES, MAX_GRADES
 from bayesgait.data._numbers import NO_NUMBER, number
 from bayesgait.data._reading import Reading
 from bayesgait.data._scale import Scale
-from bayesgait.data._spelling import fold, fold_class, merge_twins
+from bayesgait.data._spelling import fold, fold_class, merge_twins, plain_classes
 from bayesgait.data._table import Cells, Mask, Table, each, whole
 
 _TIES = ("tie", "tied", "draw", "equal", "same", "tiebothbad")
@@ -50,7 +50,7 @@ def read_classes(table: Table, cells: Cells, items: Cells, scale: Scale | None, 
         return on_scale(table, cells, scale)
     _refuse_ids(table, cells, items, share=0.5)
     if not reading.keep_case:
-        cells = merge_twins(cells, table.name, "class", fold_class)
+        cells = merge_twins(plain_classes(cells), table.name, "class", fold_class)
     found = {fold_class(name) for name in pd.unique(cells)}
     if len(found) > MAX_CLASSES:
         table.fail(f"it has {len(found):,} classes, and the limit is {MAX_CLASSES:,}. {_NAME_THE_ANSWERS}.")
@@ -123,6 +123,8 @@ def _choices(
     numeric = each(cells, lambda cell: not np.isnan(number(cell)), bool)
     by_side = np.where(numeric, np.nan, each(cells, lambda cell: words.get(key(cell), np.nan), float))
     text = each(cells, lambda cell: str(whole(cell)))
+    if numeric.all() and not reading.winner_ids and text[0] not in (str(side[0]) for side in sides):
+        return None
     is_first, is_second = (text == each(side, str) for side in sides)
     by_id = np.where(is_first | is_second, is_first * 1.0 - is_second, np.where(by_side == 0, 0, np.nan))
     id_fits, side_fits = ~np.isnan(by_id), ~np.isnan(by_side)

@@ -2,13 +2,11 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 
-import pandas as pd
-
 from bayesgait._errors import some, warn
-from bayesgait.data._table import Cells, each
+from bayesgait.data._table import Cells, each, whole
 
 _WHOLE = re.compile(r"\+?(-?\d+)([.,]0+)?")
 
@@ -24,10 +22,19 @@ def fold_class(name: Hashable) -> str:
     return match[1] if (match := _WHOLE.fullmatch(text)) else text
 
 
+def plain_classes(cells: Cells) -> Cells:
+    """Where every class is a whole number, undo a spreadsheet's ``2.0`` and its typographic minus."""
+    cells = each(cells, whole)
+    texts = {name: name.replace("\u2212", "-") for name in set(cells) if isinstance(name, str)}
+    if not all(map(_WHOLE.fullmatch, texts.values())):
+        return cells
+    return each(cells, lambda name: re.split("[.,]", texts[name])[0] if name in texts else name)
+
+
 def twins(cells: Cells, same: Callable[[Hashable], str] = fold) -> list[list[Hashable]]:
     """Groups of spellings of one name, each with its commonest spelling first."""
     groups = defaultdict(list)
-    for name, count in pd.Series(cells, dtype=object).value_counts(sort=False).items():
+    for name, count in Counter(cells).items():
         groups[same(name)].append((-count, str(name), name))
     return [
         [name for *_, name in sorted(group, key=lambda entry: entry[:2])]

@@ -1,8 +1,8 @@
 """A table of cells from a file or a DataFrame, which remembers where each row came from."""
 
+from array import array
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -16,14 +16,23 @@ from bayesgait.data._source import check_size, clean, open_source
 Cells = NDArray[np.object_]
 Mask = NDArray[np.bool_]
 _SUMMARIES = ("total", "totals", "grandtotal", "sum", "average", "mean")
-_CHUNK_CELLS = 100_000
 _SPREADSHEET_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#N/A", "#DIV/0!", "#NUM!", "#NULL!"}
+
+
+class _Memo(dict[Any, Any]):
+    """A function's results by argument. Looking one up is several times quicker than pandas' factorize."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+
+    def __missing__(self, cell: Any) -> Any:
+        result = self[cell] = self._function(cell)
+        return result
 
 
 def each(cells: Cells, function: Callable[[Any], Any], dtype: type = object) -> NDArray[Any]:
     """Apply a function to a column, calling it once for each distinct value."""
-    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    return np.fromiter(map(function, distinct), dtype=dtype, count=len(distinct))[codes]
+    return np.fromiter(map(_Memo(function).__getitem__, cells), dtype, len(cells))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +101,15 @@ class Table:
 
     def ids(self, cells: Cells, what: str) -> Cells:
         """Check a column of ids."""
-        self.refuse(cells == "", f"the {what} is blank.")
-        broken = each(cells, _SPREADSHEET_ERRORS.__contains__, bool)
-        self.refuse(broken, f"the {what} is {{}}: a spreadsheet replaced it with an error.", cells)
+        distinct = set(cells)
+        if "" in distinct:
+            self.refuse(cells == "", f"the {what} is blank.")
+        if distinct & _SPREADSHEET_ERRORS:
+            broken = each(cells, _SPREADSHEET_ERRORS.__contains__, bool)
+            self.refuse(broken, f"the {what} is {{}}: a spreadsheet replaced it with an error.", cells)
         if what == "item" and len(cells) and key(cells[-1]) in _SUMMARIES and (cells == cells[-1]).sum() == 1:
-            warn(
-                f"{self.name}: the last row, {cells[-1]!r}, is read as an item. If it is a summary, delete it."
-            )
-        return each(cells, whole)
+            warn(f"{self.name}: the last row, {cells[-1]!r}, is read as an item. Is it a summary?")
+        return each(cells, whole) if any(isinstance(id_, float) for id_ in distinct) else cells
 
     def repeated_header(self) -> Mask:
         """Rows that repeat the header, as they do where files were joined."""
@@ -126,12 +136,14 @@ def read_table(
         return _from_frame(with_index(source))
     with open_source(source, named=named, sheet=sheet, encoding=encoding) as opened:
         size = len(opened.header)
-        blocks, numbers = [np.empty((0, size), dtype=object)], []
-        while chunk := list(islice(opened.rows, _CHUNK_CELLS // max(size, 1) + 1)):
-            numbers += [number for number, _ in chunk]
-            cells = np.fromiter(chain.from_iterable(row for _, row in chunk), object, len(chunk) * size)
-            blocks.append(each(cells, clean).reshape(-1, size))
-    columns = list(np.concatenate(blocks).T)
+        # Equal cells become one object, which saves memory and makes comparing them quick.
+        cleaned = _Memo(clean).__getitem__
+        cells: list[str] = []
+        numbers = array("q")
+        for number, row in opened.rows:
+            numbers.append(number)
+            cells += map(cleaned, row)
+    columns = [np.fromiter(cells[at::size], object, len(numbers)) for at in range(size)]
     used = [at for at in range(size) if opened.header[at] or (columns[at] != "").any()]
     return Table(
         opened.name,

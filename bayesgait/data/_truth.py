@@ -9,8 +9,8 @@ import pandas as pd
 from bayesgait.data._headers import ALIASES, key
 from bayesgait.data._labels import DEFAULT_ATTRIBUTE
 from bayesgait.data._numbers import NO_NUMBER, Numbers
-from bayesgait.data._spelling import fold, fold_class, merge_twins
-from bayesgait.data._table import Table, each, read_table, whole
+from bayesgait.data._spelling import fold, fold_class, merge_twins, plain_classes
+from bayesgait.data._table import Table, each, read_table
 
 _LABEL = (("label",), ("truelabel", "truth", "gold", "class"))
 _SCORE = (("score",), ("truescore",))
@@ -50,7 +50,7 @@ def read_truth(source: Any) -> pd.DataFrame:
         table.fail(f"its column {header[truth]!r} is blank.")
     frame = table.to_frame()
     if found["label"] is not None:
-        labels = each(table.columns[found["label"]], whole)
+        labels = plain_classes(table.columns[found["label"]])
         frame["label"] = pd.Series(merge_twins(labels, table.name, "class", fold_class)).infer_objects()
     if found["score"] is not None:
         frame["score"] = _scores(table, table.columns[truth])

@@ -55,7 +55,7 @@ def test_label_by_keyboard_undo_reload_and_fit(page, serve, study, cli):
 
     wait(page, 0)
     assert page.locator(".row > span").all_inner_texts() == ["broad", "<b>slim</b>"]
-    assert page.locator(".row button").first.inner_text().startswith("Left much more")
+    assert page.locator(".row button").first.inner_text().endswith("Left much more")
     judge(0)
     judge(1, rightly=False)
     wait(page, 2)

@@ -129,10 +129,11 @@ def test_queries_join_a_running_study_once(start, study, cli):
     cli("annotate", study.queries, *study.flags, "--add")
     assert ann.get("state").json()["open"] == 6
     shutil.copytree(study.folder / "walks/p07_after", study.folder / "walks/new")
-    study.queries.write_text(
+    (study.folder / "more.csv").write_text(
         "first,second,annotator,attribute\n"
         "new,p07_after,Ann,pace\nnew,p07_after,Ann,sway\nnew,p07_after,Ann,pace\nnew,p08_after,bo,pace\n"
     )
+    cli("annotate", study.folder / "more.csv", *study.flags, "--add")
     cli("annotate", study.queries, *study.flags, "--add")
     assert [(name, total) for name, _, _, total in roster(Store(study.store))] == [("ann", 8), ("bo", 7)]
     for _ in range(6):
@@ -251,6 +252,7 @@ def test_twenty_annotators_and_a_killed_server_lose_no_confirmed_answer(serve, s
         assert again == links
         list(pool.map(work, links))
     assert stored() == {name: [-3, -2, -1, 0, 1, 2] for name in links}
-    process.send_signal(signal.SIGINT)
+    process.send_signal(signal.SIGTERM)
     assert process.wait() == 0
     assert "Traceback" not in process.stdout.read()
+    assert len(list(study.folder.glob("bayesgait-*"))) == 1  # Only the killed server left its scratch folder.

@@ -144,6 +144,11 @@ def test_spellings_of_one_name_are_joined_aloud():
     assert read_labels(table, keep_case=True).annotators == ("Bo", "bo")
 
 
+def test_numbered_classes_lose_a_spreadsheets_decimals():
+    assert read_labels(singles("label", "1.0", "2,00", "007")).scale == ("007", "1", "2")
+    assert read_labels(singles("label", "1.0", "1.5")).scale == ("1.0", "1.5")
+
+
 def test_items_that_look_alike_stay_apart():
     with pytest.warns(BayesgaitWarning, match="different items"):
         assert read_labels(pairs(1).assign(second="A")).items == ("A", "a")

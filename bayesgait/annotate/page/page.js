@@ -71,7 +71,9 @@ function show(reply) {
   byId("rows").replaceChildren(...(turn ? turn.rows.map(gradeRow) : []));
   if (!turn) return;
   const comparing = state.worded ? "Compared with the right one, the left one is:" : "Which one has more?";
-  byId("prompt").textContent = state.kind === "comparisons" ? comparing : "";
+  const rating = state.worded ? "" : `${state.choices[0].text} is least, and ${state.choices.at(-1).text} is most.`;
+  byId("prompt").textContent = { comparisons: comparing, ratings: rating, classes: "" }[state.kind];
+  byId("question").style.setProperty("--rows", turn.rows.length);
   activate(0);
   play(turn, next);
 }
@@ -115,7 +117,7 @@ async function play(turn, next) {
 function gradeRow(wording, row) {
   const buttons = state.choices.map((choice) => {
     const hint = element("kbd", { textContent: choice.key === choice.text ? "" : choice.key });
-    const button = element("button", { onclick: () => choose(row, choice.place) }, choice.text, hint);
+    const button = element("button", { onclick: () => choose(row, choice.place) }, hint, choice.text);
     button.setAttribute("aria-pressed", "false");
     return button;
   });
@@ -138,6 +140,7 @@ function activate(row) {
 
 function mark(row, place) {
   places[row] = place;
+  byId("undo").disabled = !state.last && places.every((given) => given === null);
   buttonsOf(row).forEach((button, at) => button.setAttribute("aria-pressed", String(state.choices[at].place === place)));
 }
 
@@ -190,7 +193,7 @@ document.addEventListener("keydown", (event) => {
   if (!event.repeat || key.startsWith("arrow")) action();
 });
 
-byId("undo").onclick = undo;
+byId("undo").onclick = (event) => event.detail < 2 && undo();
 byId("skip").onclick = (event) => event.detail < 2 && skip();
 byId("retry").onclick = () => again();
 byId("revisit").onclick = () => send("revisit", {});

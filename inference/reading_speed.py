@@ -1,0 +1,62 @@
+"""CPU time and peak memory for reading large simulated tables: python inference/reading_speed.py"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from bayesgait.data._features import read_features
+from bayesgait.data._read_labels import read_labels
+
+RESULT = Path(__file__).parent / "results" / "reading_speed" / "table.md"
+
+
+def write_labels(path: Path) -> None:
+    rng = np.random.default_rng(0)
+    with path.open("w") as file:
+        file.write("first,second,annotator,attribute,label\n")
+        for _ in range(100):
+            rows = rng.integers([0, 0, 0, 0, -3], [20_000, 20_000, 500, 4, 4], (10_000, 5))
+            np.savetxt(file, rows, fmt="walk%05d,walk%05d,rater%03d,trait%d,%d")
+
+
+def write_features(path: Path) -> None:
+    rows = [",".join(f"{x:.6f}" for x in row) for row in np.random.default_rng(0).normal(size=(500, 768))]
+    with path.open("w") as file:
+        file.write("item," + ",".join(f"f{at}" for at in range(768)) + "\n")
+        file.writelines(f"walk{at},{rows[at % len(rows)]}\n" for at in range(100_000))
+
+
+CASES = {
+    "1,000,000 comparisons": (write_labels, read_labels),
+    "100,000 x 768 features": (write_features, read_features),
+}
+
+
+def measure(case: str, path: str) -> None:
+    start = time.process_time()
+    CASES[case][1](path)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    size = Path(path).stat().st_size
+    print(f"| {case} | {size / 1e6:.0f} | {time.process_time() - start:.1f} | {peak / 1e6:.0f} |")
+
+
+def main() -> None:
+    table = "| Simulated CSV | File (MB) | CPU time (s) | Peak memory (MB) |\n|---|---|---|---|\n"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "table.csv"
+        for case, (write, _) in CASES.items():
+            write(path)
+            # Peak memory belongs to a process, so each case gets its own.
+            table += subprocess.check_output([sys.executable, __file__, case, path], text=True)
+    RESULT.parent.mkdir(parents=True, exist_ok=True)
+    RESULT.write_text(table)
+    print(table)
+
+
+if __name__ == "__main__":
+    measure(*sys.argv[1:]) if len(sys.argv) > 1 else main()
