@@ -23,7 +23,7 @@ from bayesgait.inference._score_svi import train, train_own_guide
 from bayesgait.models._item_covariance import ItemCovariance
 from bayesgait.models._score_data import ScoreData
 from bayesgait.models._score_kernel import ScoreBasis
-from bayesgait.models._scores import ScoreModel, shared_sites
+from bayesgait.models._scores import ScoreModel, shared_draws
 from bayesgait.results._fit import Located
 from bayesgait.results._inputs import Blocks, InputMap
 from bayesgait.results._score_fit import ScoreFit
@@ -66,16 +66,14 @@ def fit_scores(job: Job) -> ScoreFit:
     else:
         sites = guide.draw(count)
 
+    with torch.no_grad():
+        terms, shared = model.cpu().derive(sites, data), shared_draws(sites)
     regression = unlabelled = None
     if inputs is not None and basis is not None and blocks is not None:
-        regression = ScoreRegression.given(basis.to(CPU), blocks, sites["score"], sites["score_scale"])
+        regression = ScoreRegression.given(basis.to(CPU), blocks, terms["score"], shared["score_scale"])
         unlabelled = _locate_unlabelled(job, inputs)
-    with torch.no_grad():
-        terms = model.cpu().derive(sites, data)
     record = job.record(engine, stages, inputs)
-    return ScoreFit(
-        record, terms, shared_sites(sites), model=model, regression=regression, unlabelled=unlabelled
-    )
+    return ScoreFit(record, terms, shared, model=model, regression=regression, unlabelled=unlabelled)
 
 
 def _choose_model(job: Job) -> tuple[Job, ScoreModel]:

@@ -88,7 +88,7 @@ class Shared(nn.Module):
 class Effects(nn.Module):
     """Gaussians, one per item or annotator, in units of their spread. ``counts`` are the labels behind each."""
 
-    def __init__(self, counts: Sites, shared: Shared, start: Mapping[str, Tensor]) -> None:
+    def __init__(self, counts: Sites, shared: Shared, start: Mapping[str, Tensor], grades: int) -> None:
         super().__init__()
         self.shapes = {name: count.shape for name, count in counts.items()}
         self._spreads = torch.cat([shared.averager(SPREADS[name], 1) for name in counts], 1)
@@ -108,14 +108,29 @@ class Effects(nn.Module):
             self._partner[places["log_width"]] = places["log_acuity"]
             self._paired[places["log_width"]] = 1
         self.slope = nn.Parameter(torch.zeros_like(given))
+        # An annotator's effects, which come last, also make up for the draw of their transition matrix.
+        habits = [len(count) for name, count in counts.items() if name != "log_ambiguity"]
+        self.loadings = nn.Parameter(given.new_zeros((len(habits), grades**2, max(habits, default=0))))
 
-    def forward(self, noise: Tensor, centre: Tensor, live: Tensor, held: Tensor) -> tuple[Sites, Tensor]:
+    def _answer_to(self, surprise: Tensor, loadings: Tensor) -> Tensor:
+        shift = (loadings * surprise[..., None, :, :]).sum(-2).flatten(-2)
+        return nn.functional.pad(shift, (len(self.loc) - shift.shape[-1], 0))
+
+    def forward(
+        self, noise: Tensor, centre: Tensor, live: Tensor, held: Tensor, surprise: Tensor | None
+    ) -> tuple[Sites, Tensor]:
+        """``surprise`` (..., K K, H) is the transition matrices' standardised distance from their means."""
+        surprise = surprise if self.loadings.numel() else None
         slope, sd, centre = self.slope * self._paired, self.log_sd.exp(), centre @ self._spreads
         unit = torch.addcmul(centre, self.follow, live @ self._spreads).exp()
         noise = torch.addcmul(noise, slope, pick(noise, self._partner))
+        if surprise is not None:
+            noise = noise + self._answer_to(surprise, self.loadings)
         value = pick(unit, self._site) * torch.addcmul(self.loc, sd, noise)
         log_unit = torch.addcmul(centre.detach(), self.follow.detach(), held @ self._spreads)
         white = (value / pick(log_unit.exp(), self._site) - self.loc.detach()) / sd.detach()
+        if surprise is not None:
+            white = white - self._answer_to(surprise, self.loadings.detach())
         white = torch.addcmul(white, slope.detach(), pick(white, self._partner), value=-1)
         constant = self.log_sd.detach().sum() + len(sd) * LOG_ROOT_TWO_PI
         return split(value, self.shapes), -(
@@ -124,20 +139,21 @@ class Effects(nn.Module):
 
 
 class Transitions(nn.Module):
-    """A Dirichlet for each row of each transition matrix. Parameters are (answer, H, perceived)."""
+    """A Dirichlet for each row of each transition matrix. Parameters are (answer, perceived, H)."""
 
     def __init__(self, start: Tensor, labels: Tensor, concentration: Tensor) -> None:
         super().__init__()
         grades = start.shape[-1]
         total = concentration + 0.5 * grades + 0.3 * labels / grades
-        self.logits = nn.Parameter(start.clamp_min(1e-4).log().movedim(-1, 0).contiguous())
-        self.log_total = nn.Parameter(total.log()[:, None].repeat(1, grades))
+        self.logits = nn.Parameter(start.clamp_min(1e-4).log().permute(2, 1, 0).contiguous())
+        self.log_total = nn.Parameter(total.log().repeat(grades, 1))
 
     def noise(self, shape: tuple[int, ...]) -> list[Tensor]:
         size, device = (*shape, *self.logits.shape), self.logits.device
         return [torch.randn(size, device=device), *(torch.rand((2, *size), device=device) - 0.5)]
 
-    def forward(self, noise: list[Tensor], scored: bool) -> tuple[Sites, Tensor]:
+    def forward(self, noise: list[Tensor], scored: bool) -> tuple[Sites, Tensor, Tensor]:
+        """Also gives the draw's ``surprise``, for :class:`Effects`."""
         shares = self.logits.exp()
         weights = shares * (self.log_total.exp() / shares.sum(0)) + 0.05
         gammas = gamma_variates(weights, *noise)
@@ -148,7 +164,8 @@ class Transitions(nn.Module):
             density = ((weights - 1) * value.log()).sum() + (
                 weights.sum(0).lgamma().sum() - weights.lgamma().sum()
             )
-        return {"transition": value.movedim(-3, -1)}, density
+        surprise = (value.sqrt() * weights.detach().sum(0).sqrt() - weights.detach().sqrt()).flatten(-3, -2)
+        return {"transition": value.transpose(-3, -1)}, density, surprise
 
 
 def gamma_variates(shape: Tensor, normal: Tensor, first: Tensor, second: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from bayesgait.inference._guide_parts import Sites, split
 from bayesgait.inference._runtime import Convergence, Runtime, isolated
 from bayesgait.inference._score_guide import ScoreGuide, latent_sites
 from bayesgait.models._score_data import ScoreData
-from bayesgait.models._scores import SPREADS, ScoreModel
+from bayesgait.models._scores import SPREADS, ScoreModel, common_factors
 
 STAGE = "Sampling by NUTS"
 _LARGEST = 200_000
@@ -43,6 +43,7 @@ class _Coordinates:
     def __init__(self, model: ScoreModel, data: ScoreData, guide: ScoreGuide) -> None:
         sites = latent_sites(model, data)
         draws = {name: value.to(data.first.device) for name, value in guide.draw(200).items()}
+        draws = _rescaled(draws, 1)[0]
         self._follow = {}
         if guide.effects:
             self._follow = dict(
@@ -56,7 +57,7 @@ class _Coordinates:
         for name, power in self._follow.items():
             free[name] = draws[name] / _against(draws[SPREADS[name]], draws[name]) ** power
         if guide.transitions:
-            self._total_sd = (-0.5 * guide.transitions.log_total.detach()).exp()
+            self._total_sd = (-0.5 * guide.transitions.log_total.detach().T).exp()
             totals = self._total_sd * torch.randn_like(draws["transition"][..., 0])
             free["transition"] = draws["transition"].log() + totals[..., None]
         free["score"] = draws["score"]
@@ -91,7 +92,19 @@ class _Coordinates:
             logs = free["transition"] - totals[..., None]
             sites["transition"] = logs.exp()
             extra.append(logs.sum() - 0.5 * (totals / self._total_sd).square().sum())
-        return sites, torch.stack(extra).sum()
+        sites, jacobian = _rescaled(sites, -1)
+        return sites, torch.stack([*extra, jacobian]).sum()
+
+
+def _rescaled(sites: Sites, power: int) -> tuple[Sites, Tensor]:
+    """Move the annotators' common factors into scores and boundaries (1) or out (-1); and the log Jacobian."""
+    gain, stretch = (factor[..., 0] ** power for factor in common_factors(sites))
+    factors = {"score": gain, "score_scale": gain, "gap": stretch, "location": stretch}
+    factors = {name: factor for name, factor in factors.items() if name in sites}
+    moved = {name: sites[name] * _against(factor, sites[name]) for name, factor in factors.items()}
+    return sites | moved, torch.stack(
+        [sites[name].numel() * f.log().sum() for name, f in factors.items()]
+    ).sum()
 
 
 def _against(spread: Tensor, values: Tensor) -> Tensor:
@@ -146,6 +159,6 @@ def _diagnose(sites: Sites, chains: int, divergences: int, trace: list[float]) -
     watched = watched[:, watched.std(0) > 0].unflatten(0, (chains, -1)).double()
     r_hat = split_gelman_rubin(watched).max().item() if watched.numel() else 1.0
     ess = effective_sample_size(watched).abs().min().item() if watched.numel() else float(len(score))
-    details = {"chains": chains, "r_hat": r_hat, "ess": ess, "divergences": divergences}
+    details = {"chains": chains, "rhat": r_hat, "ess": ess, "divergences": divergences}
     converged = r_hat < _R_HAT and divergences <= _DIVERGENT * len(score)
     return Convergence(STAGE, converged, len(score), "log density", trace, details)

@@ -4,7 +4,8 @@ Independent Gaussians are overconfident here, so this guide keeps the dependence
 
 - the few shared sites (scales, boundaries, kappa, and any that a custom model adds) are jointly Gaussian;
 - scores have the comparison graph's covariance, and stretch together with the scale and boundaries;
-- per-item and per-annotator terms widen with their spread, and width goes with acuity.
+- per-item and per-annotator terms widen with their spread, and an annotator's acuity, width, offset and
+  transition matrix make up for each other.
 
 Every density is evaluated with the parameters detached. That leaves the gradient unbiased and removes most
 of its noise (Roeder et al. 2017), which is why a few hundred steps are enough.
@@ -25,7 +26,7 @@ from bayesgait.inference._svi import ROUND
 from bayesgait.models._gaussians import LOG_ROOT_TWO_PI
 from bayesgait.models._item_covariance import ItemCovariance
 from bayesgait.models._score_data import ScoreData
-from bayesgait.models._scores import SPREADS, ScoreModel, Terms, probabilities, shared_sites
+from bayesgait.models._scores import SPREADS, ScoreModel, Terms, common_factors, probabilities, shared_sites
 
 _ROWS = 100_000
 _COLUMNS = 50
@@ -56,7 +57,9 @@ class ScoreGuide(nn.Module):
         counts = {
             name: per_item if name == "log_ambiguity" else per_habit for name in SPREADS if name in sites
         }
-        self.effects = Effects(counts, self.shared, start) if counts else None
+        self.effects = (
+            Effects(counts, self.shared, start, data.grades * ("transition" in sites)) if counts else None
+        )
         self.transitions = None
         if "transition" in sites:
             self.transitions = Transitions(
@@ -78,7 +81,7 @@ class ScoreGuide(nn.Module):
     def groups(self, rate: float) -> list[dict]:
         """Adam's groups. What every label pulls on takes smaller steps."""
         gentle = [self.shared.loc, self.shared.mixing, self.stretch, self.follow]
-        gentle += [self.effects.follow] if self.effects else []
+        gentle += [self.effects.follow, self.effects.loadings] if self.effects else []
         rest = [p for p in self.parameters() if all(p is not other for other in gentle)]
         return [{"params": gentle, "lr": 0.3 * rate}, {"params": rest, "lr": rate}]
 
@@ -161,11 +164,12 @@ class ScoreGuide(nn.Module):
     ) -> tuple[Sites, Tensor]:
         """Every site's value, and the joint log density, which is meaningful only for one scored draw."""
         sites, density, live, held = self.shared(noise[0])
-        parts = []
-        if self.effects:
-            parts.append(self.effects(noise[1], self.shared.loc, live, held))
+        parts, surprise = [], None
         if self.transitions:
-            parts.append(self.transitions(noise[-3:], scored))
+            values, term, surprise = self.transitions(noise[-3:], scored)
+            parts.append((values, term))
+        if self.effects:
+            parts.append(self.effects(noise[1], self.shared.loc, live, held, surprise))
         if deviation is not None:
             parts.append(self._scores(*deviation, live, held))
         for values, term in parts:
@@ -187,7 +191,12 @@ class ScoreGuide(nn.Module):
     ) -> Terms:
         zero = torch.zeros_like(self.score)
         noise = [0 * part for part in noise] if still else noise
-        return self._derive(self._sample(noise, deviation or (zero, zero), scored=False)[0], self.data)
+        sites = self._sample(noise, deviation or (zero, zero), scored=False)[0]
+        terms, gain = self._derive(sites, self.data), common_factors(sites)[0]
+        return terms | {
+            "score": terms["score"] / gain,
+            "acuity": terms["acuity"] * gain,
+        }  # In the site's unit.
 
     def _observe(self, draws: list[Terms], *, memory: float) -> None:
         """Blend in each label's Fisher information about its difference of scores."""

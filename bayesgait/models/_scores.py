@@ -151,24 +151,43 @@ class ScoreModel(nn.Module):
         """The likelihood's terms, from the sites' values, which may have leading dimensions of draws.
 
         Returns ``score`` and ``ambiguity`` (..., I, R); ``boundaries`` (..., R, K - 1); ``acuity``, ``width``
-        and ``offset`` (..., H); and ``transition`` (..., H, K, K) if there is one. Ambiguity, acuity and width
-        have a geometric mean of 1, which fixes the scores' unit.
+        and ``offset`` (..., H); and ``transition`` (..., H, K, K) if there is one.
+        Scores trade exactly against acuity, and boundaries against width, so the terms are rescaled to
+        give ambiguity, acuity and width a geometric mean of 1. That fixes the scores' unit.
         """
-        score = sites["score"]
+        gain, stretch = common_factors(sites)
+        score = sites["score"] * gain[..., None]
+        terms = {"score": score}
+        logs = sites.get("log_ambiguity")
+        terms["ambiguity"] = torch.ones_like(score) if logs is None else (logs - logs.mean(-2, True)).exp()
         nothing = score.new_zeros((*score.shape[:-2], data.habits))
-        terms = {"score": score, "offset": sites.get("offset", nothing)}
-        for name, absent, over in (("ambiguity", score, -2), ("acuity", nothing, -1), ("width", nothing, -1)):
-            logs = sites.get(f"log_{name}")
-            terms[name] = torch.ones_like(absent) if logs is None else (logs - logs.mean(over, True)).exp()
+        terms["acuity"] = sites.get("log_acuity", nothing).exp() / gain
+        terms["width"] = sites.get("log_width", nothing).exp() / stretch
+        terms["offset"] = sites.get("offset", nothing)
         steps = sites["gap"].cumsum(-1) if "gap" in sites else score.mT[..., :0]
         if data.second is None:
             steps = nn.functional.pad(steps, (1, 0))
-            terms["boundaries"] = steps - steps.mean(-1, True) + sites["location"][..., None]
+            boundaries = steps - steps.mean(-1, True) + sites["location"][..., None]
         else:
-            terms["boundaries"] = _bins.symmetric_boundaries(steps, tie=data.tie)
+            boundaries = _bins.symmetric_boundaries(steps, tie=data.tie)
+        terms["boundaries"] = boundaries * stretch[..., None]
         if (transition := sites.get("transition")) is not None:
             terms["transition"] = transition if data.sided else (transition + transition.flip(-2, -1)) / 2
         return terms
+
+
+def common_factors(sites: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+    """(..., 1) the geometric means of acuity and of width."""
+    gain, stretch = (
+        sites[name].mean(-1, True).exp() if name in sites else torch.ones_like(sites["score"][..., 0, :1])
+        for name in ("log_acuity", "log_width")
+    )
+    return gain, stretch
+
+
+def shared_draws(sites: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The shared sites' values, with the scores' scale in the unit of :meth:`ScoreModel.derive`."""
+    return shared_sites(sites) | {"score_scale": sites["score_scale"] * common_factors(sites)[0]}
 
 
 def shared_sites(sites: Mapping[str, Any]) -> dict[str, Any]:

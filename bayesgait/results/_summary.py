@@ -39,7 +39,7 @@ def summarise(fit: Fit) -> str:
     if record.engine == "nuts":
         found = record.stages[-1].details
         lines.append(
-            f"{counted(found['chains'], 'chain')}: largest R-hat {found['r_hat']:.3f}, smallest ESS "
+            f"{counted(found['chains'], 'chain')}: largest R-hat {found['rhat']:.3f}, smallest ESS "
             f"{found['ess']:.0f}, {counted(found['divergences'], 'divergence')}."
         )
     return "\n".join([*lines, "", *fit._findings(), "", *_annotator_lines(fit)])
