@@ -1,7 +1,8 @@
 """A fit against held-out labels, and against the truth."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,16 @@ from scipy.stats import spearmanr
 from bayesgait._errors import InputError, some, warn
 from bayesgait._progress import Progress, silent
 from bayesgait.api._load import load
+from bayesgait.checks._paper_metrics import fitted_transitions, paper_metrics, significance
 from bayesgait.data._ids import positions
 from bayesgait.data._labels import Labels
 from bayesgait.data._read_labels import read_labels
 from bayesgait.data._truth import read_truth
+from bayesgait.inference._runtime import Runtime, isolated, resolve_device
+from bayesgait.models._pairs import Pairs
 from bayesgait.results._fit import Fit
-from bayesgait.results._inputs import input_kind, read_inputs
+from bayesgait.results._inputs import Inputs, input_kind, read_inputs
+from bayesgait.results._score_fit import ScoreFit
 
 _FLOOR = 1e-12
 
@@ -26,6 +31,7 @@ def evaluate(
     labels: Any = None,
     *,
     truth: Any = None,
+    against: Fit | str | os.PathLike[str] | None = None,
     silhouettes: Any = None,
     features: Any = None,
     kernel: Any = None,
@@ -39,7 +45,12 @@ def evaluate(
     ----------
     labels
         Held-out labels. They give ``log_loss`` (nats per label) and ``accuracy``, beside
-        ``frequency_log_loss``, which the training labels' frequencies alone would reach.
+        ``frequency_log_loss``, which the training labels' frequencies alone would reach. Comparisons also
+        give Shehata et al.'s criteria under ``paper``: the accuracy against each annotator and against the
+        majority, the base-2 Jensen-Shannon divergence, and the transition matrices' error.
+    against
+        Another fit of comparisons. Under ``against`` come its log-loss, and Shehata et al.'s one-sided
+        paired t-test of whether this fit's expected grades are the nearer to the annotators' means.
     truth
         True scores or classes. Under ``truth``, items are measured apart as ``seen`` (with training labels)
         and ``unseen``: by Spearman's correlation per attribute, or by accuracy and log-loss.
@@ -51,31 +62,24 @@ def evaluate(
         raise InputError("There is nothing to measure against: give held-out labels, the truth, or both.")
     labels = None if labels is None else read_like(fit, labels)
     truth = None if truth is None else read_truth(truth)
-    named = [*(labels.items if labels else ()), *(() if truth is None else truth["item"])]
-    new = list(
-        {
-            str(item): item for item, at in zip(named, positions(fit._items, named), strict=True) if at < 0
-        }.values()
-    )
-    if silhouettes is not None:
-        views = views or fit._record.views
-    inputs = None
-    if new:
-        sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel}
-        inputs = read_inputs(**sources, items=new, views=views, progress=progress)
-    options: dict[str, Any] = {"device": device, "progress": progress}
+    other = None if against is None else _rival(fit, against, labels)
+    new = _unknown(fit, [*(labels.items if labels else ()), *(() if truth is None else truth["item"])])
+    sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel, "views": views}
+    inputs = _inputs_of(fit, new, sources, progress)
     found: dict[str, Any] = {}
     if labels is not None:
-        given = {} if inputs is None else {input_kind(inputs): inputs}
-        found |= _against_labels(fit, labels, given | options)
+        runtime = Runtime(resolve_device(device), progress)
+        labels = replace(
+            labels, scale=fit.labels.scale, answer=positions(fit.labels.scale, labels.scale)[labels.answer]
+        )
+        found |= _against_labels(fit, other, labels, sources, inputs, runtime)
     if truth is not None:
         known = next(iter(fit._tables().values()))
         if inputs is not None:
             present = [item for item, at in zip(new, positions(inputs.items, new), strict=True) if at >= 0]
             if present:
-                known = pd.concat(
-                    [known, fit.predict(**{input_kind(inputs): inputs.select(present)}, **options)]
-                )
+                given: dict[str, Any] = {input_kind(inputs): inputs.select(present)}
+                known = pd.concat([known, fit.predict(**given, device=device, progress=progress)])
         found["truth"] = _against_truth(fit, known, truth)
     return found
 
@@ -83,7 +87,8 @@ def evaluate(
 def read_like(fit: Fit, source: Any, **reading: Any) -> Labels:
     """Read labels of the fit's kind and on its scale."""
     if not isinstance(source, Labels):
-        source = read_labels(source, **{"kind": fit.labels.kind, "scale": fit.labels.scale} | reading)
+        like: dict[str, Any] = {"kind": fit.labels.kind, "scale": fit.labels.scale}
+        source = read_labels(source, **like | reading)
     if source.kind != fit.labels.kind:
         raise InputError(f"The run is of {fit.labels.kind}, and these labels are {source.kind}.")
     used = [source.scale[at] for at in np.unique(source.answer)]
@@ -100,14 +105,67 @@ def answer_table(fit: Fit, questions: pd.DataFrame, **options: Any) -> np.ndarra
     return fit.predict(questions, **options).iloc[:, -len(fit.labels.scale) :].to_numpy()
 
 
-def _against_labels(fit: Fit, labels: Labels, options: dict[str, Any]) -> dict[str, Any]:
-    answer = positions(fit.labels.scale, labels.scale)[labels.answer]
+def _rival(fit: Fit, against: Fit | str | os.PathLike[str], labels: Labels | None) -> Fit:
+    other = against if isinstance(against, Fit) else load(against)
+    if labels is None or {fit.labels.kind, other.labels.kind} != {"comparisons"}:
+        raise InputError("The t-test against another run needs two runs of comparisons, and held-out labels.")
+    if other.labels.scale != fit.labels.scale:
+        raise InputError(f"The other run's scale is {some(other.labels.scale, 12)}, and not this run's.")
+    return other
+
+
+def _unknown(fit: Fit, items: Sequence[Hashable]) -> list[Hashable]:
+    known = positions(fit._items, items) >= 0
+    return list({str(item): item for item, seen in zip(items, known, strict=True) if not seen}.values())
+
+
+def _inputs_of(fit: Fit, new: list[Hashable], sources: dict[str, Any], progress: Progress) -> Inputs | None:
+    if sources["silhouettes"] is not None:
+        sources = sources | {"views": sources["views"] or fit._record.views}
+    return read_inputs(**sources, items=new, progress=progress) if new else None
+
+
+def _answers(
+    fit: Fit, labels: Labels, pairs: Pairs | None, inputs: Inputs | None, runtime: Runtime
+) -> list[np.ndarray]:
+    """(N, K) for the labels and, with pairs, (P, K) their consensus. New walks are encoded once for both."""
+    new = _unknown(fit, labels.items)
+    tables = [labels.to_frame(), *([pairs.questions()] if pairs else [])]
+    with isolated(fit._record.settings.seed, runtime.device):
+        if new and inputs is not None:
+            located = fit._locate(inputs.select(new), runtime)
+        else:
+            located = fit._without_inputs(new)
+        return [fit._predict_rows(table, located) for table in tables]
+
+
+def _against_labels(
+    fit: Fit,
+    other: Fit | None,
+    labels: Labels,
+    sources: dict[str, Any],
+    inputs: Inputs | None,
+    runtime: Runtime,
+) -> dict[str, Any]:
+    """``labels`` are on the fit's scale."""
+    pairs = Pairs(labels) if labels.kind == "comparisons" else None
+    answers, *consensus = _answers(fit, labels, pairs, inputs, runtime)
     frequencies = np.bincount(fit.labels.answer, minlength=len(fit.labels.scale)) + 0.5
-    return {
+    found: dict[str, Any] = {
         "labels": len(labels),
-        **_scored(answer_table(fit, labels.to_frame(), **options), answer),
-        "frequency_log_loss": float(-np.log(frequencies / frequencies.sum())[answer].mean()),
+        **_scored(answers, labels.answer),
+        "frequency_log_loss": float(-np.log(frequencies / frequencies.sum())[labels.answer].mean()),
     }
+    if pairs is None:
+        return found
+    assert isinstance(fit, ScoreFit)
+    found["paper"] = paper_metrics(pairs, consensus[0], answers, fitted_transitions(fit, labels))
+    if other is not None:
+        new = _unknown(other, labels.items) if other._record.inputs else []
+        theirs = _answers(other, labels, pairs, _inputs_of(other, new, sources, runtime.progress), runtime)
+        found["against"] = {"log_loss": _scored(theirs[0], labels.answer)["log_loss"]}
+        found["against"] |= significance(pairs, consensus[0], theirs[1])
+    return found
 
 
 def _scored(probabilities: np.ndarray, answer: np.ndarray) -> dict[str, float]:
