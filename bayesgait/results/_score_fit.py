@@ -19,6 +19,8 @@ from bayesgait.models._scores import ScoreModel, Terms, probabilities
 from bayesgait.results._fit import INTERVAL, Fit, Located, Record, Variables
 from bayesgait.results._habits import habit_table, response_curves
 from bayesgait.results._inputs import prefixed, section
+from bayesgait.results._ranking import probability_above, rank_table
+from bayesgait.results._score_prior import prior_predictive
 from bayesgait.results._score_questions import answer_questions
 from bayesgait.results._score_regression import ScoreRegression
 from bayesgait.results._score_summary import score_findings
@@ -85,6 +87,20 @@ class ScoreFit(Fit):
         lower, upper = np.quantile(curves, INTERVAL, axis=0)
         columns = {"probability": curves.mean(0).ravel(), "lower": lower.ravel(), "upper": upper.ravel()}
         return pd.DataFrame(columns, index=index).reset_index()
+
+    def probability_above(
+        self, first: Hashable, second: Hashable, *, attribute: Hashable | None = None
+    ) -> float:
+        """The posterior probability that the item ``first`` has a higher score than ``second``."""
+        return probability_above(self, first, second, self._attribute_position(attribute))
+
+    def ranks(self) -> pd.DataFrame:
+        """Each labelled item's ``rank``, its 90% interval, and ``p_first``, its chance of being top."""
+        return rank_table(self)
+
+    def prior_predictive(self, *, draws: int = 20, seed: int | None = None) -> pd.DataFrame:
+        """The training table once for each ``draw``, with answers from the prior. Inputs play no part."""
+        return prior_predictive(self, draws, seed)
 
     def _habits_for(self, attribute: int, draws: slice) -> Terms:
         """Some draws of the terms, with one set of habits per annotator: those for this attribute."""

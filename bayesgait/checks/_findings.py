@@ -1,0 +1,296 @@
+"""What the checks found, in plain words."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgait._errors import some
+from bayesgait.checks._evidence import Evidence
+from bayesgait.checks._tails import FEWEST
+from bayesgait.data._labels import components
+from bayesgait.results._fit import Fit
+from bayesgait.results._summary import counted
+
+TOPICS = {
+    "annotators": "Whom to distrust",
+    "model": "What the model fails to explain",
+    "fit": "Whether the fit converged",
+    "unchecked": "What could not be checked",
+}
+CHECKS = {
+    "confusion": "confusion against the others' consensus",
+    "grade_use": "use of each answer",
+    "pair_agreement": "agreement between two annotators",
+    "factions": "factions",
+    "alpha": "Krippendorff's alpha",
+    "side_bias": "left/right bias",
+    "intransitive": "intransitive triples",
+    "drift": "early against late labels",
+    "calibration": "calibration",
+}
+_VERDICTS = {
+    "random": "Answers at random. These labels say almost nothing about the items",
+    "reversed": "Uses the scale the wrong way round. The fit turns these labels back",
+    "biased": "Leans towards some answers. The fit allows for the lean",
+    "narrow": "Keeps to the middle of the scale. The fit allows for that",
+}
+_TOLD = 5
+_NAMED = 12
+_MEMBER = 2.5
+
+
+@dataclass(frozen=True)
+class Finding:
+    """``tone`` is ``alarm``, ``note`` or ``good``; ``annotators`` are those whom the text names."""
+
+    topic: str
+    tone: str
+    text: str
+    annotators: tuple[Hashable, ...] = ()
+
+
+def find(fit: Fit, evidence: Evidence) -> list[Finding]:
+    table = evidence.table
+    alarms = table[table["alarm"]]
+    own = alarms[alarms["annotator"].notna() & alarms["other"].isna()]
+    copies, crowd = _pairs(table[table["other"].notna()])
+    people = [*copies, *_factions(fit, evidence), *_annotators(fit, own), *_verdicts(fit)]
+    model = [*crowd, *_whole_table(alarms[alarms["annotator"].isna()])]
+    made = table["tail"].notna()
+    if not people:
+        people = [_nobody(fit, int(table.loc[made, "annotator"].nunique()))]
+    if not made.any():
+        model = [Finding("model", "note", "Not known: there are too few labels for any check.")]
+    elif not model:
+        text = "Nothing beyond what is said of the annotators above."
+        if alarms.empty:
+            text = f"Nothing was found: the labels look like the model's own in all {counted(made.sum(), 'check')}."
+        model = [Finding("model", "good" if alarms.empty else "note", text)]
+    return [*people, *model, *_convergence(fit), *_unchecked(fit, table)]
+
+
+def _nobody(fit: Fit, checked: int) -> Finding:
+    if len(fit.labels.annotators) == 1:
+        return Finding("annotators", "note", "Not known: there is one annotator, and nobody to compare with.")
+    if not checked:
+        return Finding("annotators", "note", "Not known: no annotator gave enough labels to tell.")
+    return Finding(
+        "annotators", "good", f"Nobody stands out among the {counted(checked, 'annotator')} checked."
+    )
+
+
+def _verdicts(fit: Fit) -> Iterator[Finding]:
+    table = fit.annotators().sort_values("labels", ascending=False, kind="stable")
+    for verdict, meaning in _VERDICTS.items():
+        rows = table[table["verdict"] == verdict]
+        if rows.empty:
+            continue
+        names = [
+            repr(str(row.annotator)) + ("" if row.attribute == "all" else f" on {row.attribute}")
+            for row in rows[:_NAMED].itertuples()
+        ]
+        rest = f" and {len(rows) - _NAMED:,} more" if len(rows) > _NAMED else ""
+        share = rows["labels"].sum() / len(fit.labels)
+        habit, consequence = meaning.split(". ")
+        text = f"{habit}: {', '.join(names)}{rest} ({_percent(share)} of all labels). {consequence}."
+        yield Finding("annotators", "note", text, tuple(rows["annotator"][:_NAMED]))
+
+
+def _pairs(pairs: pd.DataFrame) -> tuple[list[Finding], list[Finding]]:
+    """Pairs that stand out even among their members' other pairs, and a word on the rest."""
+    excess = (pairs["observed"] - pairs["expected"]).to_numpy()
+    (first, second), alarm = (
+        pd.factorize(pairs[["annotator", "other"]].to_numpy().T.ravel())[0].reshape(2, -1),
+        pairs["alarm"].to_numpy(),
+    )
+    alone = np.zeros(len(pairs), dtype=bool)
+    for at in np.flatnonzero(alarm)[:500]:
+        related = np.isin(first, (first[at], second[at])) | np.isin(second, (first[at], second[at]))
+        related[at] = False
+        alone[at] = not related.any() or excess[at] > 0.03 + 2 * np.quantile(excess[related], 0.8)
+    copies = [
+        Finding(
+            "annotators",
+            "alarm",
+            f"{_name(row.annotator)} and {_name(row.other)} gave the same answer to {_percent(row.observed)} of "
+            f"{row.labels:,} shared questions, where independent annotators would to {_expected(row)}. One may "
+            "be copying the other. The fit counts them as two opinions, so its intervals are too narrow: "
+            "refit without one of them.",
+            (row.annotator, row.other),
+        )
+        for row in pairs[alone][:_TOLD].itertuples()
+    ]
+    if len(rest := pairs[alone][_TOLD:]):
+        text = f"Other pairs that agree too often: {_some_pairs(rest)}."
+        copies.append(Finding("annotators", "alarm", text))
+    crowd = []
+    if len(rows := pairs[alarm & ~alone]):
+        text = (
+            f"In {len(rows):,} of {counted(len(pairs), 'pair')} of annotators, the two agree more often than "
+            f"independent errors explain: {_some_pairs(rows)}. Some questions may mislead everyone, or these "
+            "annotators may share a taste."
+        )
+        crowd.append(Finding("model", "alarm", text))
+    return copies, crowd
+
+
+def _some_pairs(rows: pd.DataFrame) -> str:
+    shown = ", ".join(f"{_name(row.annotator)} with {_name(row.other)}" for row in rows[:3].itertuples())
+    return shown + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")
+
+
+def _factions(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
+    table, tastes = evidence.table, evidence.tastes
+    row = table[table["check"] == "factions"].iloc[0]
+    if tastes is None or not row["alarm"]:
+        return
+    pull = tastes.loadings * row["observed"]
+    least = min(_MEMBER, np.sort(np.abs(pull))[-3])
+    one, other = (
+        [fit.labels.annotators[at] for at in members]
+        for members in (tastes.annotators[pull >= least], tastes.annotators[pull <= -least][::-1])
+    )
+    text = (
+        f"A group of annotators make the same mistakes as each other: {some(one, _NAMED)}. They may share a "
+        "taste, or be misled by the same items. The fit takes their labels as independent, so it is too sure."
+    )
+    if other:
+        text = (
+            f"The annotators fall into two camps, which disagree about the same items: {some(one, _NAMED)} "
+            f"against {some(other, _NAMED)}. One result per item is a compromise between them: look at the "
+            "instructions, or fit each camp alone."
+        )
+    yield Finding("annotators", "alarm", text, (*one[:_NAMED], *other[:_NAMED]))
+
+
+def _annotators(fit: Fit, alarms: pd.DataFrame) -> Iterator[Finding]:
+    """One finding for each of the worst few, with the worst alarm of each check."""
+    names = list(alarms["annotator"].unique())
+    for name in names[:_TOLD]:
+        rows = alarms[alarms["annotator"] == name]
+        # A change over time explains the other alarms, so it is told first.
+        rows = rows.sort_values("check", key=lambda check: check != "drift", kind="stable").drop_duplicates(
+            "check"
+        )
+        text = f"{_name(name)} " + "; and ".join(_own_alarm(fit, row) for row in rows.itertuples()) + "."
+        yield Finding("annotators", "alarm", text, (name,))
+    if rest := names[_TOLD:]:
+        text = f"The model also fails to describe the labels of {some(rest, _NAMED)}: see checks.csv."
+        yield Finding("annotators", "alarm", text, tuple(rest[:_NAMED]))
+
+
+def _own_alarm(fit: Fit, row: Any) -> str:
+    higher = row.observed > row.expected
+    if row.check == "drift" and row.detail == "surprise":
+        which = "later" if higher else "earlier"
+        return f"changed over time: their {which} labels fit the results far worse than the rest, so consider dropping those"
+    if row.check == "drift":
+        return f"changed over time: their later grades are {abs(row.observed):.1f} {'higher' if higher else 'lower'}"
+    if row.check == "grade_use":
+        return f"answers {_name(row.detail)} in {_percent(row.observed)} of labels, where the model expects {_expected(row)}"
+    if row.check == "side_bias":
+        return f"favours the {'first' if higher else 'second'} item of a pair more than the model allows for"
+    return (
+        "departs from the others' consensus in a way that the model does not reproduce "
+        f"({_percent(row.observed)} of the confusion table is out of place; chance gives {_expected(row)})"
+    )
+
+
+def _whole_table(alarms: pd.DataFrame) -> Iterator[Finding]:
+    for check, rows in alarms[alarms["check"] != "factions"].groupby("check", sort=False):
+        row = next(rows.itertuples())
+        higher = row.observed > row.expected
+        where = "" if pd.isna(row.attribute) or row.attribute == "score" else f" on {row.attribute}"
+        shares = f"{_percent(row.observed)}, where the model expects {_expected(row)}"
+        if check == "alpha":
+            why = "share more than the results explain" if higher else "differ more than the model allows"
+            text = (
+                f"Annotators {why}{where}: Krippendorff's alpha is {row.observed:.2f}, where the model expects "
+                f"{row.lower:.2f} to {row.upper:.2f}."
+            )
+        elif check == "intransitive":
+            why = (
+                "One score per item may be too few." if higher else "The labels are tidier than the model's."
+            )
+            text = f"The share of triples that run in a circle (A over B, B over C, C over A){where} is {shares}. {why}"
+        elif check == "calibration":
+            text = f"Answers to which the model gives a chance of {row.detail} occur at a rate of {shares}."
+        elif check == "grade_use":
+            text = f"The share of all labels that are {_name(row.detail)} is {shares}."
+        elif check == "side_bias":
+            text = f"Overall, the {'first' if higher else 'second'} item of a pair is favoured more than the model allows."
+        elif check == "drift":
+            what = "fit the results" if row.detail == "surprise" else "are"
+            how = ("better", "worse")[higher] if row.detail == "surprise" else ("lower", "higher")[higher]
+            text = f"Over all annotators, later labels {what} {how} than earlier ones."
+        else:
+            text = (
+                "Over all annotators, answers depart from the others' consensus differently from the model's: "
+                f"the share of the confusion table that is out of place is {shares}."
+            )
+        more = f" ({counted(len(rows) - 1, 'more alarm')} of this kind.)" if len(rows) > 1 else ""
+        yield Finding("model", "alarm", text + more)
+
+
+def _convergence(fit: Fit) -> Iterator[Finding]:
+    stages = fit._record.stages
+    for stage in stages:
+        if stage.converged is False:
+            text = f"No: '{stage.stage}' had not converged after {counted(stage.steps, 'step')}. Refit with more."
+            yield Finding("fit", "alarm", text)
+    if stages[-1].converged and fit.converged:
+        yield Finding("fit", "good", f"Yes, after {counted(stages[-1].steps, 'step')}.")
+    elif fit.converged:
+        yield Finding(
+            "fit", "note", f"It ran its set {counted(stages[-1].steps, 'step')}, with no test of convergence."
+        )
+    if fit._draw_count == 1:
+        text = (
+            "This run is a point estimate. It has no intervals, and its replicates leave out the doubt about "
+            "the estimate, so alarms come more readily."
+        )
+        yield Finding("fit", "note", text)
+    if fit.labels.kind == "comparisons" and (parts := components(fit.labels).max()) > 1:
+        text = f"The comparisons fall into {parts:,} unconnected groups. Compare scores only within a group."
+        yield Finding("fit", "note", text)
+
+
+def _unchecked(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
+    skipped = table[table["tail"].isna()]
+    few = skipped[skipped["annotator"].notna()].groupby("check", sort=False)["annotator"].nunique()
+    for count, checks in few.groupby(few):
+        text = (
+            f"{count:,} of {counted(len(fit.labels.annotators), 'annotator')} gave too few usable labels "
+            f"(under {FEWEST}) for: {_titles(checks.index)}. That is not a pass."
+        )
+        yield Finding("unchecked", "note", text)
+    for (check, why), rows in skipped[skipped["annotator"].isna()].groupby(["check", "status"], sort=False):
+        about = rows["attribute"].dropna()
+        if check == "pair_agreement":
+            why = f"{why} ({'; '.join(rows['detail'])})"
+        elif len(about) and len(fit.labels.attributes) > 1:
+            why = f"{why} on {some(about)}"
+        elif check == "calibration" and len(rows) < (table["check"] == check).sum():
+            continue  # Chances that the model hardly ever gives need no check.
+        yield Finding("unchecked", "note", f"{CHECKS[check][0].upper()}{CHECKS[check][1:]}: {why}.")
+
+
+def _titles(checks: Iterable[str]) -> str:
+    return ", ".join(CHECKS[check] for check in checks)
+
+
+def _name(name: Hashable) -> str:
+    return repr(str(name))
+
+
+def _percent(share: float) -> str:
+    share = min(1.0, max(0.0, share))
+    return f"{share:.1%}" if share < 0.095 else f"{share:.0%}"
+
+
+def _expected(row: Any) -> str:
+    low, high = _percent(row.lower), _percent(row.upper)
+    return low if low == high else f"{low} to {high}"

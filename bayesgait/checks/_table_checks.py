@@ -1,0 +1,116 @@
+"""Checks of the table as a whole: agreement, intransitive triples and calibration."""
+
+import numpy as np
+import torch
+
+from bayesgait.checks._questions import Questions, named, pairs_within, place_within
+from bayesgait.checks._replicate import Draw
+from bayesgait.checks._tails import FEWEST, Family, Outcome, Skipped
+from bayesgait.data._agreement import krippendorff_alpha
+from bayesgait.data._ids import Index
+from bayesgait.results._class_fit import ClassFit
+from bayesgait.results._fit import Fit
+
+BINS = 10
+_WEDGES = 5_000_000
+_TRIPLES = 100_000
+
+
+def shared_rows(questions: Questions) -> Index:
+    """The rows of questions that two annotators or more answered."""
+    voters = np.bincount(questions.question[questions.votes[0]])
+    labels = questions.labels
+    return np.flatnonzero((voters[questions.question] > 1) & (labels.item != labels.second))
+
+
+def check_alpha(questions: Questions, tables: np.ndarray) -> list[Outcome]:
+    """Krippendorff's alpha, for each attribute."""
+    labels, rows = questions.labels, shared_rows(questions)
+    counts = np.bincount(labels.attribute[rows], minlength=len(labels.attributes))
+    alpha = np.full((len(tables), len(counts)), np.nan)
+    if len(rows):
+        alpha = krippendorff_alpha(labels._rows(rows), tables[:, rows])
+    # Alpha is undefined where all the answers are the same, which for a replicate is perfect agreement.
+    alpha[1:] = np.nan_to_num(alpha[1:], nan=1.0)
+    return _by_attribute(
+        "alpha", questions, counts * np.isfinite(alpha[0]), alpha, 2 / counts.clip(min=1), 0.03
+    )
+
+
+def check_triples(questions: Questions, tables: np.ndarray, rng: np.random.Generator) -> list[Outcome]:
+    """Among three items of which each two were compared, the share whose mean grades run in a circle."""
+    labels = questions.labels
+    triples, attribute = _triples(questions, rng)
+    counts = np.bincount(attribute, minlength=len(labels.attributes))
+    circles = np.zeros((len(tables), len(counts)))
+    for found, answers in zip(circles, tables, strict=True):
+        wins = np.sign(np.bincount(questions.question, questions.grades[questions.aligned(answers)]))
+        circular = np.abs(wins[triples[0]] + wins[triples[1]] - wins[triples[2]]) == 3
+        found[:] = np.bincount(attribute, circular, len(counts)) / counts.clip(min=1)
+    # One label can turn a pair, and with it some of the triples that the pair is in.
+    reach = max(1.0, 0.25 * triples.size / max(1, len(np.unique(triples))))
+    return _by_attribute("intransitive", questions, counts, circles, reach / counts.clip(min=1), 0.01)
+
+
+def _triples(questions: Questions, rng: np.random.Generator) -> tuple[Index, Index]:
+    """(3, T) the questions (a, b), (b, c) and (a, c) for items a < b < c, and (T,) their attributes."""
+    labels = questions.labels
+    assert labels.second is not None
+    size, row = len(labels.items), np.unique(questions.question, return_index=True)[1]
+    low = labels.attribute[row] * size + np.minimum(labels.item, labels.second)[row]
+    high = np.maximum(labels.item, labels.second)[row]
+    key = low * size + high  # Rising, because that is how questions are numbered.
+    edges = rng.permutation(np.flatnonzero(low % size != high))
+    edges = edges[np.argsort(low[edges], kind="stable")]
+    place = place_within(low[edges])
+    most = np.searchsorted(np.bincount(place, place).cumsum(), _WEDGES, side="right")
+    edges = np.sort(edges[place < most])
+    near, far = (edges[side] for side in pairs_within(low[edges]))
+    wanted = (low[near] // size * size + high[near]) * size + high[far]
+    between = np.searchsorted(key, wanted).clip(max=len(key) - 1)
+    closed = np.sort(rng.permutation(np.flatnonzero(key[between] == wanted))[:_TRIPLES])
+    return np.stack([near[closed], between[closed], far[closed]]), low[near[closed]] // size
+
+
+def _by_attribute(
+    check: str, questions: Questions, counts: Index, values: np.ndarray, step: np.ndarray, negligible: float
+) -> list[Outcome]:
+    enough = counts >= FEWEST
+    names = named(questions.labels.attributes, np.arange(len(counts)))
+    values, keys = values[:, enough], {"attribute": names[enough]}
+    return [
+        Family(check, counts[enough], values[0], values[1:], step[enough], keys, negligible),
+        Skipped(check, counts[~enough], keys={"attribute": names[~enough]}),
+    ]
+
+
+class Calibration:
+    """How often an answer is given, among the possible answers that the model gives about the same chance.
+
+    A class label's chance comes from its item's other labels, since a sampled class has seen the label itself.
+    """
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+
+    def measure(self, answers: Index, draw: Draw) -> np.ndarray:
+        chances = draw.probabilities
+        if isinstance(self._fit, ClassFit):
+            one = slice(draw.number, draw.number + 1)
+            chances = self._fit._held_out_probabilities(one, torch.tensor(answers, device="cpu"))[0].numpy()
+        bins = (chances * (BINS * (1 - 1e-6))).astype(np.intp).clip(max=BINS - 1)
+        given = np.bincount(bins[np.arange(len(answers)), answers], minlength=BINS)
+        possible = np.bincount(bins.ravel(), minlength=BINS)
+        return np.stack([given, np.bincount(bins.ravel(), chances.ravel(), BINS), possible])
+
+    def outcomes(self, observed: np.ndarray, replicated: np.ndarray) -> list[Outcome]:
+        enough = observed[2] >= FEWEST
+        given, predicted, possible = observed[:, enough]
+        # A bin's members change from draw to draw, so a replicate is judged by its own excess.
+        excess = (replicated[:, 0] - replicated[:, 1])[:, enough]
+        names = np.array([f"{low / BINS:.1f} to {(low + 1) / BINS:.1f}" for low in range(BINS)], dtype=object)
+        shares, keys = (predicted + excess) / possible, {"detail": names[enough]}
+        return [
+            Family("calibration", possible.round(), given / possible, shares, 1 / possible, keys, 0.03),
+            Skipped("calibration", observed[2, ~enough].round(), keys={"detail": names[~enough]}),
+        ]

@@ -1,0 +1,45 @@
+"""``bayesgait check``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from bayesgait.cli._console import note, progress_bars
+from bayesgait.cli._options import Features, Kernel, Overwrite, Run, Seed, Silhouettes, Views, split_list
+
+
+def run(
+    folder: Run,
+    silhouettes: Silhouettes = None,
+    features: Features = None,
+    kernel: Kernel = None,
+    views: Views = None,
+    seed: Seed = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write here instead of in RUN.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Check the model against the labels, and write a report.
+
+    Writes report.html, checks.csv and agreement.csv in RUN, in place of earlier ones. No inputs are needed;
+    with --silhouettes the report shows the walks.
+    """
+    from bayesgait.api._load import load
+    from bayesgait.checks._check import check, check_folder
+
+    if out is not None:
+        check_folder(out, overwrite)
+    with progress_bars() as progress:
+        checks = check(
+            folder if out is None else load(folder),
+            silhouettes=silhouettes,
+            features=features,
+            kernel=kernel,
+            views=split_list(views),
+            seed=seed,
+            progress=progress,
+        )
+        if out is not None:
+            checks.save(out, overwrite=overwrite)
+    print(checks.summary())
+    note(f"Wrote {(out or folder) / 'report.html'}, with checks.csv and agreement.csv beside it.")

@@ -1,0 +1,26 @@
+"""Plots of fits and checks. Each draws on the matplotlib axes ``ax``, or on new ones, and returns them."""
+
+from bayesgait.checks._check_plots import calibration, confusion, grade_use, shared_errors
+from bayesgait.checks._fit_plots import (
+    annotators,
+    boundaries,
+    label_means,
+    label_sds,
+    response_curves,
+    scores,
+    trace,
+)
+
+__all__ = [
+    "annotators",
+    "boundaries",
+    "calibration",
+    "confusion",
+    "grade_use",
+    "label_means",
+    "label_sds",
+    "response_curves",
+    "scores",
+    "shared_errors",
+    "trace",
+]

@@ -1,0 +1,244 @@
+"""Do the checks stay quiet when the model is right, and name the culprits when it is not? Does contrast cover?
+
+    python inference/checks.py
+
+Everything is simulated. Each run has its own seed and a default fit.
+
+- False alarms: every parameter is drawn from the model's prior, and the labels from the model.
+- Planted misfit: ten annotators answer the same 100 questions. One copies another on half of them; or five
+  have the opposite taste to the other five on a third of the items; or one answers at random from halfway.
+- Contrast: twelve subjects walk before and after a treatment that changes one attribute and not the other.
+"""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+from _study import parser, report, run_cells
+
+import bayesgait as bg
+from bayesgait.inference._runtime import isolated
+from bayesgait.models import ClassModel, ScoreModel
+from bayesgait.simulate._annotators import judge
+
+MISFITS = ("copier", "factions", "turns random")
+HABITS = np.array(["careful"] * 7 + ["noisy"] * 3)
+CLASSES, SUBJECTS, EFFECT, EFFECT_SD = 4, 12, 0.8, 0.5
+
+
+def design(kind, items, questions, annotators, answers, rng):
+    """A table without answers: ``answers`` of the annotators take each question, in an order of their own."""
+    if kind == "comparisons":
+        pairs = np.stack(np.triu_indices(items, 1), 1)
+        sides = rng.permuted(pairs[rng.choice(len(pairs), questions, replace=False)], axis=1)
+        table = pd.DataFrame(sides, columns=["first", "second"])
+    else:
+        table = pd.DataFrame({"item": np.arange(questions)})
+    table = table.loc[table.index.repeat(answers)].reset_index(names="question")
+    table["annotator"] = np.concatenate(
+        [rng.choice(annotators, answers, replace=False) for _ in range(questions)]
+    )
+    table["time"] = rng.random(len(table))
+    return table
+
+
+def read(table, kind, answer, size):
+    scale = list(range(size)) if kind != "comparisons" else list(range(-(size // 2), size // 2 + 1))
+    answered = table.assign(**{"rating" if kind == "ratings" else "label": np.array(scale)[answer]})
+    return bg.read_labels(answered.drop(columns="question"), kind=kind, scale=scale)
+
+
+def false_alarm(kind, annotators, seed):
+    rng, size = np.random.default_rng([seed, 0]), CLASSES if kind == "classes" else (3, 5, 7)[seed % 3]
+    questions, answers = (100, 10) if annotators == 10 else (4 * annotators, 5)
+    table = design(kind, max(30, annotators // 10), questions, annotators, answers, rng)
+    labels = read(table, kind, rng.integers(size, size=len(table)), size)
+    with isolated(seed), torch.no_grad():
+        if kind == "classes":
+            model = ClassModel()
+            drawn = model(model.prepare(labels), generate=True)
+        else:
+            model = ScoreModel()
+            drawn = model(model.prepare(labels).unobserved())
+    found = bg.check(bg.fit(replace(labels, answer=drawn.numpy()), seed=seed)).table()
+    alarms = found[found["alarm"]]
+    return {"checks": found["tail"].notna().sum(), "alarms": sorted(set(alarms["check"]))}
+
+
+def plant(kind, size, misfit, seed):
+    """Labels with the misfit, and the groups of annotators that a finding has to name."""
+    rng = np.random.default_rng([seed, 1])
+    items = 30 if kind == "comparisons" else 100
+    table = design(kind, items, 100, 10, 10, rng)
+    who = table["annotator"].to_numpy()
+    sides = table[["first", "second"] if kind == "comparisons" else ["item"]].to_numpy().T
+    camp = rng.permutation(10) < 5
+    opposed = (rng.permutation(items) < items / 3)[sides] & camp[who] & (misfit == "factions")
+    if kind == "classes":
+        true = (rng.integers(size, size=items)[sides[0]] + opposed[0] * size // 2) % size
+        right = rng.random(len(table)) < np.where(HABITS[who] == "careful", 0.8, 0.6)
+        answer = np.where(right, true, (true + rng.integers(1, size, size=len(table))) % size)
+    else:
+        seen = rng.standard_normal(items)[sides] * np.where(opposed, -1, 1)
+        signal = seen[0] - seen[1] if kind == "comparisons" else seen[0]
+        answer = judge(signal, HABITS[who], size, np.sqrt(len(sides)), rng)
+    culprits = [set(np.flatnonzero(camp)), set(np.flatnonzero(~camp))]
+    if misfit == "copier":
+        copier, source = rng.choice(10, 2, replace=False)
+        half = rng.permutation(100)[:50]
+        answer[np.flatnonzero(who == copier)[half]] = answer[np.flatnonzero(who == source)[half]]
+        culprits = [{copier, source}]
+    elif misfit == "turns random":
+        quitter = rng.integers(7)
+        late = (who == quitter) & (table["time"] > table["time"][who == quitter].median())
+        answer[late] = rng.integers(size, size=late.sum())
+        culprits = [{quitter}]
+    return read(table, kind, answer, size), culprits
+
+
+def planted(kind, size, misfit, seed):
+    labels, culprits = plant(kind, size, misfit, seed)
+    checks = bg.check(bg.fit(labels, seed=seed))
+    table = checks.table()
+    alarms = table[table["alarm"]]
+    if misfit == "factions":
+        # Named: the finding lists a camp, or both, with three members or more and nobody from the other.
+        told = [
+            finding
+            for finding in checks._findings
+            if "two camps" in finding.text or "A group" in finding.text
+        ]
+        tastes = checks._evidence.tastes
+        side = {
+            labels.annotators[at]: loading > 0
+            for at, loading in zip(tastes.annotators, tastes.loadings, strict=True)
+        }
+        camps = (
+            [{name for name in told[0].annotators if side[name] == up} for up in (0, 1)]
+            if told
+            else [set()] * 2
+        )
+        pure = all(any(camp <= true for true in culprits) for camp in camps)
+        named, innocent = pure and max(map(len, camps)) >= 3, not pure
+    else:
+        word = "copying" if misfit == "copier" else "changed over time"
+        told = [
+            finding
+            for finding in checks._findings
+            if finding.topic == "annotators" and finding.tone == "alarm"
+        ]
+        named = any(word in finding.text and set(finding.annotators) == culprits[0] for finding in told)
+        innocent = {name for finding in told for name in finding.annotators} - culprits[0]
+    return {"alarm": len(alarms) > 0, "named": named, "wrongly named": bool(innocent)}
+
+
+def covered(kind, seed):
+    """Labels come from the model's likelihood in its own unit, so that the true difference is known."""
+    rng = np.random.default_rng([seed, 2])
+    items = pd.DataFrame({"item": range(2 * SUBJECTS), "subject": [*range(SUBJECTS)] * 2})
+    items["visit"] = np.repeat(["before", "after"], SUBJECTS)
+    effects, changes, tables = {"planted": EFFECT, "null": 0.0}, {}, []
+    for attribute, effect in effects.items():
+        before = rng.standard_normal(SUBJECTS)
+        changes[attribute] = effect + EFFECT_SD * rng.standard_normal(SUBJECTS)
+        score = np.concatenate([before, before + changes[attribute]])
+        paired = kind == "comparisons"
+        table = design(kind, len(items), 60 if paired else len(items), 6, 2 if paired else 5, rng)
+        signal = score[table["first"]] - score[table["second"]] if paired else score[table["item"]]
+        seen = signal + np.sqrt(1 + paired) * rng.standard_normal(len(table))
+        tables.append(table.assign(attribute=attribute, answer=np.searchsorted(np.arange(-2.5, 3), seen)))
+    table = pd.concat(tables)
+    fit = bg.fit(read(table.drop(columns="answer"), kind, table["answer"].to_numpy(), 7), seed=seed)
+    together = bg.contrast(fit, items, by="visit", paired="subject")
+    # Half the subjects before, against the other half after.
+    apart = bg.contrast(fit, items[(items["subject"] % 2 == 0) == (items["visit"] == "before")], by="visit")
+    rows = []
+    for at, attribute in enumerate(fit.labels.attributes):
+        draws = fit._score_draws[:, np.argsort(fit.labels.items), at].numpy()
+        plain = (draws[:, SUBJECTS:] - draws[:, :SUBJECTS]).mean(1)
+        estimates = {
+            "plain difference of the fit's scores": (plain.mean(), *np.quantile(plain, (0.05, 0.95)))
+        }
+        for method, found in (("contrast, paired", together), ("contrast, unpaired", apart)):
+            estimates[method] = tuple(found.differences.loc[at, ["difference", "lower", "upper"]])
+        facts = {"kind": kind, "effect": attribute}
+        for method, (value, lower, upper) in estimates.items():
+            true = effects[attribute]
+            rows.append(
+                facts | {"method": method, "true": true, "estimate": value, "lower": lower, "upper": upper}
+            )
+        own = together.subjects[together.subjects["attribute"] == attribute]
+        rows += [
+            facts
+            | {"method": "each subject's change", "true": changes[attribute][row.subject]}
+            | {"estimate": row.change, "lower": row.lower, "upper": row.upper}
+            for row in own.itertuples()
+        ]
+    return rows
+
+
+def main():
+    arguments = parser("checks", __doc__)
+    arguments.add_argument(
+        "--runs", type=int, default=50, help="runs in each main row; the others get 2 in 5"
+    )
+    args = arguments.parse_args()
+    seeds, began = range(1 if args.quick else args.runs), time.process_time()
+
+    def run(function, rows, lesser=()):
+        cells = [row | {"seed": seed} for row in rows for seed in seeds]
+        cells += [row | {"seed": seed} for row in lesser for seed in seeds[: max(1, 2 * len(seeds) // 5)]]
+        return pd.DataFrame(cells), run_cells(function, cells, args)
+
+    cells, results = run(
+        false_alarm,
+        [{"kind": kind, "annotators": 10} for kind in ("classes", "comparisons")],
+        [{"kind": "ratings", "annotators": 10}],
+    )
+    crowds = [
+        {"kind": "comparisons", "annotators": 30 if args.quick else 3000, "seed": seed} for seed in seeds[:2]
+    ]
+    quiet = pd.concat([cells, pd.DataFrame(crowds)], ignore_index=True)
+    quiet = quiet.join(pd.DataFrame(results + run_cells(false_alarm, crowds, args)))
+    quiet = quiet.groupby(["kind", "annotators"], sort=False).agg(
+        **{
+            "runs": ("seed", "size"),
+            "checks per run": ("checks", lambda counts: round(counts.mean())),
+            "runs with an alarm": ("alarms", lambda found: sum(map(bool, found))),
+            "raised by": ("alarms", lambda found: ", ".join(sorted({name for run in found for name in run}))),
+        }
+    )
+
+    cells, results = run(
+        planted,
+        [{"kind": "comparisons", "size": 7, "misfit": misfit} for misfit in MISFITS],
+        [{"kind": "classes", "size": CLASSES, "misfit": misfit} for misfit in MISFITS]
+        + [{"kind": "comparisons", "size": 3, "misfit": "copier"}],
+    )
+    loud = (
+        cells.join(pd.DataFrame(results))
+        .assign(runs=1)
+        .rename(columns={"size": "answers"})
+        .groupby(["kind", "answers", "misfit"], sort=False)
+    )
+    loud = loud[["runs", "alarm", "named", "wrongly named"]].sum()
+
+    found = pd.DataFrame([row for rows in run(covered, [{"kind": "comparisons"}])[1] for row in rows])
+    found["coverage"] = (found["lower"] <= found["true"]) & (found["true"] <= found["upper"])
+    found = found.assign(bias=found["estimate"] - found["true"], width=found["upper"] - found["lower"])
+    found["excludes zero"] = found["lower"] * found["upper"] > 0
+    coverage = found.groupby(["effect", "method"])[["coverage", "bias", "width", "excludes zero"]].mean()
+
+    sections = {
+        "False alarms, on labels drawn from the model": quiet.reset_index(),
+        "Planted misfit: runs in which it was found": loud.reset_index(),
+        f"90% intervals of a contrast, over {len(seeds)} runs (planted effect {EFFECT})": coverage.reset_index(),
+    }
+    report(args.out / "checks.md", "The checks and contrast, on simulated labels", sections, digits=2)
+    print(f"{time.process_time() - began:.0f} CPU-seconds in this process")
+
+
+if __name__ == "__main__":
+    main()
