@@ -1,0 +1,140 @@
+"""The class labels with the greatest expected information."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv
+
+from bayesgait.active._beliefs import BOTH, Active, Panel
+from bayesgait.active._criteria import Floats, entropy
+from bayesgait.data._ids import Index
+
+LEVELS = 9
+"""Quantiles that stand for the posterior of an annotator's accuracy."""
+_NUMBERS = 20_000_000
+
+
+def information(probabilities: Floats, confusion: Floats) -> tuple[Floats, Floats]:
+    """What an answer tells, in nats, for (I, C) classes and S equally likely (S, A, C, C) matrices.
+
+    Returns
+    -------
+    about_class : (S, A, I)
+        The mutual information of answer and class, under each matrix.
+    about_annotator : (A, I)
+        That of the answer and the choice of matrix.
+    """
+    answers = probabilities @ confusion
+    spread = entropy(answers)
+    return spread - entropy(confusion) @ probabilities.T, entropy(answers.mean(0)) - spread.mean(0)
+
+
+def choose_classes(
+    probabilities: Floats,
+    panel: Panel,
+    allowed: NDArray[np.bool_],
+    count: int,
+    *,
+    points: Floats | None,
+    room: Index,
+    random: np.random.Generator,
+    waiting: Sequence[int] = (),
+    active: Active = BOTH,
+) -> list[tuple[int, int]]:
+    """Up to ``count`` (item, annotator), best first.
+
+    A question's value is what its answer tells about the item's class and the annotator's accuracy. The first
+    part is taken under a fresh draw of the accuracies (Thompson sampling), so little-known people get tried.
+
+    Parameters
+    ----------
+    probabilities : (I, C)
+    allowed : (I, A)
+        The questions that may be asked.
+    points : (I, D)
+        The items' inputs, by which a batch is spread out.
+    room : (A,)
+        How many questions each annotator can take.
+    waiting
+        Items with answers still to come, once for each.
+    """
+    allowed, room = allowed & (room > 0), room.copy()
+    levels = (np.arange(LEVELS)[:, None] + 0.5) / LEVELS
+    confusion = panel.confusion_at(betaincinv(*panel.tally.T, levels))
+    left = 0.25 ** np.bincount(np.array(waiting, dtype=np.int64), minlength=len(allowed))
+    chosen: list[tuple[int, int]] = []
+    while len(chosen) < count and allowed.any():
+        items = random.permutation(np.flatnonzero(allowed.any(1)))
+        most = max(2 * count, _NUMBERS // confusion[..., 0].size)
+        if len(items) > most and active.items:
+            items = items[np.argsort(-entropy(probabilities[items]) * left[items], kind="stable")]
+        items = items[:most]
+        batch = _Batch(probabilities[items], confusion, allowed[items].T, panel.tally.sum(1), left[items])
+        nearby = None if points is None or not active.items else _Nearby(points[items], count)
+        while len(chosen) < count and batch.allowed.any():
+            person, item = batch.pick(random, active)
+            batch.anticipate(person, item, nearby)
+            chosen.append((int(items[item]), person))
+            room[person] -= 1
+            if not room[person]:
+                batch.allowed[person] = allowed[:, person] = False
+        allowed[items] = False
+    return chosen
+
+
+class _Nearby:
+    """Each question of a batch speaks for its share of the pool: its nearest I / count items."""
+
+    def __init__(self, points: Floats, count: int) -> None:
+        self.points, self.norms = points, np.square(points).sum(1)
+        self.reach = min(max(2, len(points) // count), len(points) - 1)
+
+    def closeness(self, item: int) -> Floats:
+        """(I,) 1 for the item and its duplicates, falling to 0 at the edge of its share."""
+        squared = (self.norms + self.norms[item] - 2 * self.points @ self.points[item]).clip(min=0)
+        edge = np.partition(squared, self.reach)[self.reach]
+        return (1 - squared / max(edge, 1e-9 * self.norms.mean(), 1e-300)).clip(min=0)
+
+
+class _Batch:
+    """The values of (A, I) questions, lowered for what the batch's answers are expected to tell."""
+
+    def __init__(
+        self,
+        probabilities: Floats,
+        confusion: Floats,
+        allowed: NDArray[np.bool_],
+        evidence: Floats,
+        left: Floats,
+    ) -> None:
+        self.about_class, self.about_annotator = information(probabilities, confusion)
+        self.entropy = entropy(probabilities).clip(min=1e-12)
+        self.allowed, self.evidence = allowed.copy(), evidence.copy()
+        self.left = left
+
+    def pick(self, random: np.random.Generator, active: Active) -> tuple[int, int]:
+        people = np.arange(len(self.allowed))
+        value = self.about_class[random.integers(LEVELS, size=len(people)), people] * self.left
+        if active.annotators:
+            value += self.about_annotator
+        value[~self.allowed] = -np.inf
+        if active.items:
+            item = int(value.max(0).argmax())
+        else:
+            item = int(random.choice(np.flatnonzero(self.allowed)) % len(self.left))
+        if active.annotators:
+            return int(value[:, item].argmax()), item
+        return int(random.choice(people[self.allowed[:, item]])), item
+
+    def anticipate(self, person: int, item: int, nearby: _Nearby | None) -> None:
+        self.allowed[person, item] = False
+        # Even a poor answer should move the batch on to other items.
+        share = np.clip(self.about_class[:, person, item].mean() / self.entropy[item], 0.5, 0.99)
+        if nearby is None:
+            self.left[item] *= 1 - share
+        else:
+            self.left *= 1 - share * nearby.closeness(item)
+        self.about_annotator[:, item] *= 1 - share
+        self.about_annotator[person] *= self.evidence[person] / (self.evidence[person] + 1)
+        self.evidence[person] += 1

@@ -1,0 +1,181 @@
+"""``bayesgait.Learner``."""
+
+import math
+import os
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from bayesgait._errors import InputError, some
+from bayesgait._progress import Progress, silent
+from bayesgait._settings import Config, read_settings
+from bayesgait.active._request import read_request
+from bayesgait.active._round import plan_round
+from bayesgait.active._state import read_state, write_state
+from bayesgait.api._fit import fit
+from bayesgait.data._ids import positions
+from bayesgait.data._labels import ITEM_COLUMNS, Labels, make_labels
+from bayesgait.data._numbers import number
+from bayesgait.data._read_labels import read_labels
+from bayesgait.data._scale import parse_scale
+from bayesgait.data._spelling import fold
+from bayesgait.results._fit import Fit
+from bayesgait.results._inputs import input_kind, read_inputs
+
+
+class Learner:
+    """Ask and tell: :func:`suggest` and :func:`fit` in a loop, each fit continuing from the last.
+
+    Parameters
+    ----------
+    kind
+        ``comparisons``, ``ratings`` or ``classes``.
+    scale
+        The possible answers, as in :func:`read_labels`. The first few answers would not show them all.
+    labels
+        Answers that are already in hand.
+    items, within, annotators, attributes, method, state, silhouettes, features, kernel, views, item_depth
+        As in :func:`suggest`. Items, annotators and attributes default to those of the inputs and answers.
+    config, seed, device, progress
+        As in :func:`fit`.
+
+    Examples
+    --------
+    >>> learner = Learner("comparisons", scale="-3..3", items=walks, annotators=["ann", "bo"])
+    >>> questions = learner.ask(50)
+    >>> learner.tell(questions.assign(label=answers))
+    >>> learner.fit().scores()
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        *,
+        scale: str | Iterable[Hashable],
+        labels: Any = None,
+        items: Any = None,
+        within: Hashable | None = None,
+        annotators: Iterable[Hashable] | None = None,
+        attributes: Iterable[Hashable] | None = None,
+        method: str = "information",
+        state: str | os.PathLike[str] | None = None,
+        silhouettes: Any = None,
+        features: Any = None,
+        kernel: Any = None,
+        views: Sequence[str] | None = None,
+        item_depth: int | None = None,
+        config: Config | None = None,
+        seed: int | None = None,
+        device: str = "auto",
+        progress: Progress = silent,
+    ) -> None:
+        if kind not in ITEM_COLUMNS:
+            raise InputError(f"Unknown kind {kind!r}: choose {', '.join(ITEM_COLUMNS)}.")
+        self._kind, self._scale = kind, parse_scale(kind, scale)
+        self._path, self._state = state, read_state(state)
+        self._seed = read_settings(config, {"seed": seed}).seed
+        self._running: dict[str, Any] = {"device": device, "progress": progress}
+        self._fitting: dict[str, Any] = {"config": config, "seed": seed, "views": views}
+        nothing = dict.fromkeys(("silhouettes", "features", "kernel", "views", "item_depth"))
+        self._inputs = inputs = read_inputs(
+            silhouettes=silhouettes,
+            features=features,
+            kernel=kernel,
+            views=views,
+            item_depth=item_depth,
+            progress=progress,
+        )
+        self._given: dict[str, Any] = {} if inputs is None else {input_kind(inputs): inputs}
+        wanted = {"items": items, "annotators": annotators, "attributes": attributes}
+        self._wanted: dict[str, Any] = {name: _kept(value) for name, value in wanted.items()}
+        self._wanted |= {"kind": kind, "method": method, "within": within, "sources": nothing | self._given}
+        self._labels: Labels | None = None
+        self._fit: Fit | None = None
+        if labels is not None:
+            self.tell(labels)
+        # Mistakes in the options show now, before any fit.
+        trial = dict(self._wanted)
+        if self._labels is not None and items is None and inputs is None:
+            trial["items"] = self._labels.items
+        read_request(None, **trial, **self._running)
+
+    def __repr__(self) -> str:
+        return f"<Learner: {len(self._labels or ()):,} {self._kind}>"
+
+    @property
+    def labels(self) -> Labels | None:
+        """All the answers so far. Save ``labels.to_frame()`` to carry on another day."""
+        return self._labels
+
+    def ask(
+        self, count: int, *, annotators: Iterable[Hashable] | None = None, per_annotator: int | None = None
+    ) -> pd.DataFrame:
+        """The next questions, as :func:`suggest` gives them. ``annotators`` are those available this time."""
+        current = None if self._labels is None else self.fit()
+        wanted = self._wanted | ({} if annotators is None else {"annotators": annotators})
+        request = read_request(current, **wanted, **self._running)
+        table, state = plan_round(
+            request, current, self._state, count=count, per_annotator=per_annotator, seed=self._seed
+        )
+        if self._path is not None:
+            write_state(state, self._path)
+        self._state = state
+        return table
+
+    def tell(self, answers: Any) -> None:
+        """Add new answers: a table of labels, such as ``ask``'s filled in. Blank rows are passed over.
+
+        A table that is refused adds nothing.
+        """
+        new = self._read(answers)
+        if new.kind != self._kind:
+            raise InputError(f"This learner takes {self._kind}, and these labels are {new.kind}.")
+        if self._inputs is not None:
+            found = positions(self._inputs.items, new.items)
+            if missing := [item for item, at in zip(new.items, found, strict=True) if at < 0]:
+                raise InputError(
+                    f"The items {some(missing)} are missing from the {input_kind(self._inputs)}."
+                )
+        tables = [new.to_frame()]
+        if (old := self._labels) is not None:
+            people, topics = (
+                _respelt(new.annotators, old.annotators),
+                _respelt(new.attributes, old.attributes),
+            )
+            tables = [old.to_frame(), replace(new, annotators=people, attributes=topics).to_frame()]
+        whole = pd.concat(tables, join="inner", ignore_index=True)
+        self._labels = make_labels(new.kind, whole, scale=self._scale.grades)
+
+    def fit(self) -> Any:
+        """The ScoreFit or ClassFit of all the answers so far. It is refitted only when there are new ones."""
+        if self._labels is None:
+            raise InputError("There is nothing to fit yet: tell the learner some answers.")
+        if self._fit is None or len(self._fit.labels) != len(self._labels):
+            self._fit = fit(self._labels, start=self._fit, **self._given, **self._fitting, **self._running)
+        return self._fit
+
+    def _read(self, answers: Any) -> Labels:
+        try:
+            return read_labels(answers, kind=self._kind, scale=self._scale.names)
+        except InputError:
+            # A saved table has grades where the scale has words, and the two cannot be confused.
+            if self._scale.ordered and all(math.isnan(number(name)) for name in self._scale.names):
+                with suppress(InputError):
+                    return read_labels(answers, kind=self._kind, scale=self._scale.grades)
+            raise
+
+
+def _kept(value: Any) -> Any:
+    """A copy that can be read every round, whatever the caller does with theirs."""
+    if isinstance(value, pd.DataFrame):
+        return value.copy()
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else value
+
+
+def _respelt(names: Sequence[Hashable], known: Sequence[Hashable]) -> tuple[Hashable, ...]:
+    """Within one table "Ann" is "ann", and so she is across tables."""
+    usual = {fold(name): name for name in known}
+    return tuple(name if name in known else usual.get(fold(name), name) for name in names)

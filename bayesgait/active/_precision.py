@@ -1,0 +1,57 @@
+"""How much an annotator's answer tells about a signal: a difference of scores or, for ratings, a score."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+
+from bayesgait.active._criteria import Floats, entropy
+from bayesgait.data._ids import Index
+from bayesgait.models._scores import Terms
+from bayesgait.results._habits import response_curves
+
+_SIGNALS, _MEANS, _SDS, _NODES = 97, 33, 7, 15
+
+
+@dataclass(frozen=True, eq=False)
+class Precisions:
+    """A table over Gaussian beliefs about the signal, so that no question needs a quadrature of its own.
+
+    An entry is the precision w of the Gaussian measurement that would tell as much as the answer does: the
+    information is log(1 + w variance) / 2. Unlike the information, w varies slowly with the variance.
+
+    Attributes
+    ----------
+    values : (cells, S, A)
+        Under each draw of the annotators' habits.
+    """
+
+    means: Floats
+    log_sds: Floats
+    values: Floats
+
+    @classmethod
+    def tabulate(cls, habits: Terms, attribute: int, mean: Floats, variance: Floats, *, paired: bool) -> Self:
+        """Cover the (N,) beliefs ``mean`` and ``variance``."""
+        means = np.linspace(mean.min(), mean.max() + 1e-6, _MEANS)
+        log_sds = np.linspace(np.log(variance.min()), np.log(variance.max()) + 1e-6, _SDS) / 2
+        centre, sd = (part.ravel() for part in np.meshgrid(means, np.exp(log_sds), indexing="ij"))
+        nodes, mass = np.polynomial.hermite_e.hermegauss(_NODES)
+        signals = np.linspace(means[0] - 3.5 * sd.max(), means[-1] + 3.5 * sd.max(), _SIGNALS)
+        # Quadrature and linear interpolation are both linear in the curve, so they make one matrix.
+        at = (centre[:, None] + sd[:, None] * nodes).clip(signals[0], signals[-1])
+        hats = (1 - np.abs(at[..., None] - signals) / (signals[1] - signals[0])).clip(min=0)
+        weights = (mass / mass.sum()) @ hats
+        grid = torch.tensor(signals, dtype=torch.float32, device="cpu")
+        curves = response_curves(habits, grid, attribute, paired=paired).double().clamp_min(0).numpy()
+        told = np.stack([entropy(weights @ draw) - entropy(draw) @ weights.T for draw in curves])
+        return cls(means, log_sds, (np.expm1(2 * told.clip(min=0)) / sd**2).transpose(2, 0, 1))
+
+    def cells(self, mean: Floats, variance: Floats) -> Index:
+        """(N,) the nearest cell to each belief."""
+        row, column = (
+            np.rint(np.interp(value, axis, np.arange(len(axis)))).astype(np.int64)
+            for value, axis in ((mean, self.means), (np.log(variance) / 2, self.log_sds))
+        )
+        return row * _SDS + column

@@ -1,0 +1,173 @@
+"""Reading and checking what a user wants suggested."""
+
+import os
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from bayesgait._errors import InputError, some, warn
+from bayesgait._progress import Progress
+from bayesgait.data._features import Features, Similarity
+from bayesgait.data._ids import Ids, Index, positions
+from bayesgait.data._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, ITEM_COLUMNS, Kind
+from bayesgait.data._silhouettes import list_items
+from bayesgait.data._spelling import fold
+from bayesgait.data._truth import read_items
+from bayesgait.inference._runtime import Runtime, isolated, resolve_device
+from bayesgait.results._fit import Fit, Located
+from bayesgait.results._inputs import read_inputs
+
+METHODS = ("information", "paper")
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """``groups`` (I,) keeps pairs together, and ``new`` holds the items that the fit does not know."""
+
+    kind: Kind
+    method: str
+    items: Ids
+    groups: Index
+    annotators: Ids
+    attributes: Ids
+    new: Located | None
+
+
+def read_request(
+    fit: Fit | None,
+    *,
+    kind: str | None = None,
+    method: str = "information",
+    items: Any = None,
+    within: Hashable | None = None,
+    annotators: Iterable[Hashable] | None = None,
+    attributes: Iterable[Hashable] | None = None,
+    sources: dict[str, Any],
+    device: str,
+    progress: Progress,
+) -> Request:
+    """``sources`` holds ``silhouettes``, ``features``, ``kernel``, ``views`` and ``item_depth``."""
+    runtime = Runtime(resolve_device(device), progress)
+    kind = _kind(kind, fit, method)
+    if kind == "classes" and attributes is not None:
+        raise InputError("Classes have no attributes. Leave them out, or ask for comparisons or ratings.")
+    if within is not None and kind != "comparisons":
+        raise InputError(f"--within keeps pairs within a group, and {kind} have no pairs.")
+    people = _names(annotators, "annotators", fit.labels.annotators if fit else (DEFAULT_ANNOTATOR,))
+    topics = _names(attributes, "attributes", fit.labels.attributes if fit else (DEFAULT_ATTRIBUTE,))
+    if fit is not None and sources["silhouettes"] is not None:
+        depth = sources["item_depth"] or fit._item_depth()
+        sources = sources | {"views": sources["views"] or fit._record.views, "item_depth": depth}
+    listed, groups = _listed_items(items, within)
+    offered, sources = _offered_items(sources, listing=listed is None, progress=progress)
+    if listed is None:
+        listed = tuple({str(item): item for item in (*offered, *(fit._items if fit else ()))}.values())
+        listed = tuple(sorted(listed, key=str))
+    elif offered and fit is None and (missing := _absent(listed, offered)):
+        raise InputError(f"The items {some(missing)} are missing from the inputs.")
+    if not listed:
+        raise InputError("Say which items to ask about: give --items, --silhouettes, --features or a run.")
+    if kind == "comparisons" and len(listed) < 2:
+        raise InputError(f"Comparisons need at least two items, and there is only {some(listed)}.")
+    groups = np.zeros(len(listed), dtype=np.int64) if groups is None else groups
+    new = None if fit is None else _locate_new(fit, _absent(listed, fit._items), sources, runtime)
+    return Request(kind, method, listed, groups, people, topics, new)
+
+
+def whole_number(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    return int(value)
+
+
+def _kind(kind: str | None, fit: Fit | None, method: str) -> Kind:
+    kind = kind or (fit.labels.kind if fit else "comparisons")
+    if kind not in ITEM_COLUMNS:
+        raise InputError(f"Unknown kind {kind!r}: choose {', '.join(ITEM_COLUMNS)}.")
+    if fit is not None and kind != fit.labels.kind:
+        raise InputError(f"The run is of {fit.labels.kind}, so it cannot suggest {kind}.")
+    if method not in METHODS:
+        raise InputError(f"Unknown method {method!r}: choose {' or '.join(METHODS)}.")
+    if method == "paper" and kind != "classes":
+        raise InputError(f"The paper's method chooses class labels, not {kind}.")
+    return cast(Kind, kind)
+
+
+def _names(given: Iterable[Hashable] | None, what: str, known: Ids) -> Ids:
+    """The names given, spelt as the run spells them, since tables are read without regard to case."""
+    if given is None:
+        return known
+    if isinstance(given, str):
+        given = [part.strip() for part in given.split(",")]
+    if not isinstance(given, Iterable):
+        raise InputError(f"Give the {what} as a list of names, not {given!r}.")
+    loose, exact = ({form(name): name for name in known} for form in (fold, str))
+    names = [exact.get(str(name), loose.setdefault(fold(name), name)) for name in given if str(name).strip()]
+    if not names:
+        raise InputError(f"The list of {what} is empty.")
+    return tuple(dict.fromkeys(names))
+
+
+def _absent(wanted: Ids, known: Ids) -> Ids:
+    return tuple(item for item, at in zip(wanted, positions(known, wanted), strict=True) if at < 0)
+
+
+def _listed_items(items: Any, within: Hashable | None) -> tuple[Ids | None, Index | None]:
+    is_table = isinstance(items, str | os.PathLike | pd.DataFrame)
+    if within is not None and not is_table:
+        raise InputError("--within names a column of the table of --items, and there is no such table.")
+    if items is None:
+        return None, None
+    if not isinstance(items, Iterable | os.PathLike):
+        raise InputError(f"Give the items as a table or a list of ids, not {items!r}.")
+    table = read_items(
+        items if is_table else pd.DataFrame({"item": pd.Series(list(cast(Any, items)), dtype=object)})
+    )
+    ids = tuple(table["item"].tolist())
+    if within is None:
+        return ids, None
+    name = "The table of items" if isinstance(items, pd.DataFrame) else items
+    if within not in table:
+        raise InputError(f"{name} has no column {within!r}. Its columns are {some(table.columns, 12)}.")
+    cells = table[within].astype(object).where(table[within].notna(), "").astype(str)
+    if (cells == "").any():
+        raise InputError(f"{name}: the items {some(table['item'][cells == ''])} have no {within}.")
+    groups = pd.factorize(cells)[0]
+    alone = np.bincount(groups)[groups] == 1
+    if alone.all():
+        raise InputError(f"{name}: no two items have the same {within}, so there are no pairs.")
+    if alone.any():
+        warn(f"The items {some(table['item'][alone])} share their {within} with no other, and are left out.")
+    return ids, groups
+
+
+def _offered_items(
+    sources: dict[str, Any], *, listing: bool, progress: Progress
+) -> tuple[Ids, dict[str, Any]]:
+    """The inputs' items, and the sources with any table read. A folder is at most listed."""
+    folder = sources["silhouettes"]
+    if isinstance(folder, str | os.PathLike) and sources["features"] is None and sources["kernel"] is None:
+        if not listing:
+            return (), sources
+        if not sources["views"]:
+            return list_items(folder, sources["item_depth"]), sources
+    inputs = read_inputs(**sources, progress=progress)
+    if inputs is None:
+        return (), sources
+    name = {Features: "features", Similarity: "kernel"}.get(type(inputs), "silhouettes")
+    return inputs.items, sources | {name: inputs}
+
+
+def _locate_new(fit: Fit, new: Ids, sources: dict[str, Any], runtime: Runtime) -> Located:
+    """To a run that was fitted on labels alone, inputs only say which items there are."""
+    inputs = None
+    if new and fit._record.inputs is not None:
+        inputs = read_inputs(**sources, items=new, progress=runtime.progress)
+    if inputs is None:
+        return fit._without_inputs(new)
+    with isolated(fit._record.settings.seed, runtime.device):
+        return fit._locate(inputs.select(new), runtime)

@@ -1,0 +1,120 @@
+"""What one round of suggestions leaves for the next, and its file."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from secrets import token_hex
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
+
+from bayesgait._errors import InputError
+from bayesgait.active._qlearning import ACTIONS, STATES, Agent
+from bayesgait.data._labels import ITEM_COLUMNS, Kind
+from bayesgait.data._write import check_writable
+
+FORMAT, VERSION = "bayesgait suggest", 1
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Immutable; a round returns a new one.
+
+    Attributes
+    ----------
+    asked
+        Every question suggested so far, as text: its items, annotator and attribute.
+    labels
+        How many labels there were at the last round.
+    waiting
+        How many questions, at the end of ``asked``, were suggested since the labels last changed.
+    """
+
+    kind: Kind
+    asked: tuple[tuple[str, ...], ...] = ()
+    labels: int = 0
+    waiting: int = 0
+    agent: Agent = field(default_factory=Agent)
+
+    @property
+    def columns(self) -> list[str]:
+        return [*ITEM_COLUMNS[self.kind], "annotator", "attribute"]
+
+    def questions(self) -> pd.DataFrame:
+        return pd.DataFrame(list(self.asked), columns=self.columns, dtype=object)
+
+
+class _Agent(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+    table: list[list[float]]
+    state: int = Field(ge=0, lt=len(STATES))
+    action: int | None = Field(ge=0, lt=len(ACTIONS))
+    entropy: float
+    falls: tuple[float, float] | None
+
+
+class _File(BaseModel):
+    kind: Literal["comparisons", "ratings", "classes"]
+    labels: NonNegativeInt
+    waiting: NonNegativeInt
+    agent: _Agent
+    asked: tuple[tuple[str, ...], ...]
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> Self:
+        if [len(row) for row in self.agent.table] != [len(ACTIONS)] * len(STATES):
+            raise ValueError("the Q-table has the wrong shape")
+        if self.waiting > len(self.asked) or {*map(len, self.asked)} - {len(State(self.kind).columns)}:
+            raise ValueError("the list of questions is incomplete")
+        return self
+
+
+def read_state(path: str | os.PathLike[str] | None) -> State | None:
+    """None if there is no such file yet. Refuses one that could not be written afterwards."""
+    if path is None:
+        return None
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. --state names a file, such as state.json.")
+    check_writable(path.with_name(f".{token_hex(8)}.partial"), overwrite=False)
+    if not path.exists():
+        return None
+    try:
+        found: Any = json.loads(path.read_text(encoding="utf-8")) if path.is_file() else None
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict) or found.get("format") != FORMAT:
+        raise InputError(f"{path} is not a state file of `bayesgait suggest`. Name a new file to start one.")
+    if found.get("version") != VERSION:
+        raise InputError(
+            f"{path} has format version {found.get('version')}, and this bayesgait reads version {VERSION}. "
+            "Upgrade bayesgait, or name a new file."
+        )
+    try:
+        file = _File.model_validate(found)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "contents"
+        raise InputError(f"{path} is damaged ({where}: {first['msg']}). Name a new file.") from None
+    agent = Agent(np.array(file.agent.table), **file.agent.model_dump(exclude={"table"}))
+    return State(file.kind, file.asked, file.labels, file.waiting, agent)
+
+
+def write_state(state: State, path: str | os.PathLike[str]) -> None:
+    """Whole or not at all."""
+    path = Path(path)
+    agent = asdict(state.agent) | {"table": state.agent.table.tolist()}
+    contents = {"format": FORMAT, "version": VERSION} | vars(state) | {"agent": agent}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{token_hex(8)}.partial")
+    try:
+        with open(draft, "x", encoding="utf-8") as file:
+            json.dump(contents, file)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,110 @@
+"""``bayesgait.suggest``."""
+
+import os
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayesgait._errors import InputError
+from bayesgait._progress import Progress, silent
+from bayesgait.active._request import read_request
+from bayesgait.active._round import plan_round
+from bayesgait.active._state import read_state, write_state
+from bayesgait.api._load import load
+from bayesgait.data._write import check_writable, write_table
+from bayesgait.results._fit import Fit
+
+PathLike = str | os.PathLike[str]
+
+
+def suggest(
+    fit: Fit | PathLike | None = None,
+    *,
+    count: int,
+    kind: str | None = None,
+    items: Any = None,
+    within: Hashable | None = None,
+    annotators: Iterable[Hashable] | None = None,
+    attributes: Iterable[Hashable] | None = None,
+    per_annotator: int | None = None,
+    method: str = "information",
+    state: PathLike | None = None,
+    silhouettes: Any = None,
+    features: Any = None,
+    kernel: Any = None,
+    views: Sequence[str] | None = None,
+    item_depth: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> pd.DataFrame:
+    """Choose the next questions, and whom to ask. Nobody is asked a question that they have answered.
+
+    Parameters
+    ----------
+    fit
+        A fit or a run. Without one, the questions are a balanced design, which connects the items if they
+        are compared.
+    count
+        Rows to suggest. If fewer questions are left, a warning says so.
+    kind
+        ``comparisons``, ``ratings`` or ``classes``: by default the fit's, or else comparisons.
+    items
+        Ids, or a table (path or DataFrame) with an ``item`` column. By default, the fit's and the inputs'.
+    within
+        A column of that table. Only items that agree in it are compared.
+    annotators, attributes
+        Who is available, and what to ask about. By default the fit's; either may be new to it.
+    per_annotator
+        The most rows for any one annotator. Without it, the best may get nearly all.
+    method
+        ``information``, or for classes ``paper``: Long and Hua's criteria, chosen among by Q-learning.
+    state
+        A file, made if need be, that carries the Q-table and the questions suggested from round to round.
+        With it, questions that are still unanswered are not repeated either.
+    silhouettes, features, kernel, views, item_depth
+        Inputs, which list the items. A fit that had inputs needs them for items that it has not seen.
+    out, overwrite
+        Also write the table to ``out``.
+
+    Returns
+    -------
+    DataFrame
+        A table of labels with its answers blank, best question first.
+    """
+    if out is not None:
+        check_writable(out, overwrite)
+        if state is not None and Path(out).resolve() == Path(state).resolve():
+            raise InputError(f"{out} cannot hold both the questions and the state.")
+    earlier = read_state(state)
+    if fit is not None and not isinstance(fit, Fit | str | os.PathLike):
+        raise InputError(
+            f"Suggestions come from a fit or a run, not a {type(fit).__name__}. Fit the labels first."
+        )
+    fitted: Fit | None = fit if fit is None or isinstance(fit, Fit) else load(fit)
+    sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel}
+    request = read_request(
+        fitted,
+        kind=kind or (earlier.kind if earlier and not fitted else None),
+        method=method,
+        items=items,
+        within=within,
+        annotators=annotators,
+        attributes=attributes,
+        sources=sources | {"views": views, "item_depth": item_depth},
+        device=device,
+        progress=progress,
+    )
+    table, following = plan_round(
+        request, fitted, earlier, count=count, per_annotator=per_annotator, seed=seed
+    )
+    # The table first, so that the state never holds questions that nobody received.
+    if out is not None:
+        write_table(table, out, overwrite=overwrite)
+    if state is not None:
+        write_state(following, state)
+    return table

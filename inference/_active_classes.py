@@ -1,0 +1,194 @@
+"""One loop for every method of asking for class labels: a model, a chooser, and what is chosen actively."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from _active_data import make_space, make_task
+
+from bayesgait._settings import read_settings
+from bayesgait.active._beliefs import BOTH, Active, Panel
+from bayesgait.active._classes import choose_classes
+from bayesgait.active._criteria import entropy
+from bayesgait.active._paper import ANNOTATORS_PER_ITEM, choose_by_criteria
+from bayesgait.active._qlearning import Agent
+from bayesgait.baselines._voting import majority_votes, propagate, svm_classes
+from bayesgait.inference.ep._gem import fit_gem
+
+FIRST_ITEMS = 4
+"""All methods start from the same few items, labelled by everyone."""
+ITEMS, LABELS = 4, 24
+"""A round of the paper's methods is so many items, and a round of ours so many labels."""
+_RECIPE = Path(__file__).resolve().parents[1] / "models" / "marmgpc.toml"
+_BRIEF = {"tolerance": 0.02, "schedule": "parallel"}
+MODELS = {
+    "confusion": read_settings().classes,
+    "printed": read_settings(_RECIPE).classes,
+    "normalised": read_settings(_RECIPE, {"classes": {"annotators": "flip"}}).classes,
+    "robust": read_settings().classes,
+    "standard": read_settings({"classes": {"outliers": False}}).classes,
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    """``chooser`` is information or criteria. With ``vote``, all label an item and the majority counts."""
+
+    model: str
+    chooser: str
+    active: Active = BOTH
+    vote: bool = False
+
+
+_HALVES = {
+    "ASAA": BOTH,
+    "ASRA": Active(True, False),
+    "RSAA": Active(False, True),
+    "RSRA": Active(False, False),
+}
+OURS = dict(zip(("default", "items only", "annotators only", "random"), _HALVES.values(), strict=True))
+METHODS = {
+    **{name: Method("confusion", "information", active) for name, active in OURS.items()},
+    **{f"printed-{name}": Method("printed", "criteria", active) for name, active in _HALVES.items()},
+    **{f"MARMGPC-{name}": Method("normalised", "criteria", active) for name, active in _HALVES.items()},
+    "RMGPC-MVAS": Method("robust", "criteria", Active(True, False), vote=True),
+    "RMGPC-MVRS": Method("robust", "criteria", Active(False, False), vote=True),
+    "RALF-MVAS": Method("propagation", "criteria", Active(True, False), vote=True),
+    "RALF-MVRS": Method("propagation", "criteria", Active(False, False), vote=True),
+}
+
+
+class Process:
+    """The robust multi-class GP, updated by warm-started EP and GEM."""
+
+    def __init__(self, space, settings):
+        self.space, self.settings, self.posterior = space, settings, None
+
+    def update(self, votes):
+        self.posterior = fit_gem(self.space.matrix, votes, self.settings, start=self.posterior)
+        self.pool = self.posterior.probabilities(self.space.matrix).numpy()
+
+    def test(self):
+        return self.posterior.predict(self.space.cross, self.space.variance).numpy()
+
+
+class Propagation:
+    """RALF's classifier. Its graph holds the test items too, without their labels."""
+
+    def __init__(self, space):
+        self.weights = space.whole_graph.weights
+
+    def update(self, votes):
+        self.everyone = propagate(self.weights, votes.item.numpy(), votes.answer.numpy(), votes.classes)
+        self.pool = self.everyone[: votes.items]
+
+    def test(self):
+        return self.everyone[len(self.pool) :]
+
+
+def _accuracies(task, model):
+    right = np.concatenate([model.pool, model.test()]).argmax(1) == task.truth
+    return {"pool": right[: len(task.answers)].mean(), "test": right[len(task.answers) :].mean()}
+
+
+def learning_curve(source, kernel, method, seed, budget):
+    """Accuracies as labels are bought, and whom each was bought from.
+
+    The paper compares methods at equal numbers of items, so its methods go on until they have both
+    ``budget`` labels and a third as many items.
+    """
+    task, method = make_task(source, seed), METHODS[method]
+    space = make_space(task, kernel)
+    random = np.random.default_rng([seed, 7])
+    priority = random.random((len(task.answers), task.classes))
+    allowed = task.answers >= 0
+    first = random.permutation(len(allowed))[:FIRST_ITEMS]
+    asked = [(item, person) for item in first for person in np.flatnonzero(allowed[item])]
+    by_item = method.chooser == "criteria"
+    # A method that chooses nothing needs its model only to be evaluated.
+    often = by_item and any(method.active)
+    if method.model == "propagation":
+        model = Propagation(space)
+    else:
+        model = Process(
+            space, MODELS[method.model].model_copy(update=_BRIEF | {"max_sweeps": 3 if often else 6})
+        )
+    agent, rows = Agent(), []
+    shared = {"room": np.full(allowed.shape[1], allowed.size), "random": random, "active": method.active}
+    while True:
+        allowed[tuple(np.transpose(asked))] = False
+        taken = np.array(list(dict(asked)))
+        enough = not by_item or len(taken) >= min(budget / ANNOTATORS_PER_ITEM, len(allowed))
+        done = not allowed.any() or (len(asked) >= budget and enough)
+        look = done or not by_item or len(taken) % (2 * ITEMS) == FIRST_ITEMS
+        if look or often:
+            votes = task.votes(asked)
+            model.update(majority_votes(votes, priority) if method.vote else votes)
+        if look:
+            rows.append({"labels": len(asked), "items": len(taken)} | _accuracies(task, model))
+        if done:
+            return {"curve": rows, "annotators": [int(person) for _, person in asked]}
+        panel = None if method.vote else Panel.of(model.posterior.crowd)
+        if not by_item:
+            count = (budget - len(asked)) % LABELS or LABELS
+            asked += choose_classes(model.pool, panel, allowed, count, points=space.points, **shared)
+            continue
+        total = entropy(model.pool).sum()
+        agent, criteria = agent.learn(total).act(total, random)
+        per_item = allowed.shape[1] if method.vote else ANNOTATORS_PER_ITEM
+        options = {"criteria": criteria, "graph": space.pool_graph, "taken": taken, "per_item": per_item}
+        found = choose_by_criteria(
+            model.pool,
+            panel,
+            allowed,
+            ITEMS * per_item,
+            printed=method.model == "printed",
+            **shared,
+            **options,
+        )
+        kept = list(dict(found))[:ITEMS]
+        asked += [question for question in found if question[0] in kept]
+
+
+def all_labels(source, kernel, seed):
+    """Table 2: test accuracy when the whole pool is labelled by everyone."""
+    task = make_task(source, seed)
+    space = make_space(task, kernel)
+    votes, size = task.votes(task.questions()), len(task.answers)
+    voted = majority_votes(votes, np.random.default_rng(seed).random((size, task.classes)))
+    known = np.flatnonzero(task.truth[:size] >= 0)
+    true = type(votes)(*map(torch.tensor, (known, 0 * known, task.truth[known])), size, 1, task.classes)
+    found = {"SVM-MV": svm_classes(space.matrix.numpy(), voted.answer.numpy(), space.cross.numpy())}
+    for name, settings, given in (
+        ("SMGPC-MV", "standard", voted),
+        ("RMGPC-MV", "robust", voted),
+        ("RMGPC-GRD", "robust", true),
+        ("printed", "printed", votes),
+        ("MARMGPC", "normalised", votes),
+        ("default", "confusion", votes),
+    ):
+        model = Process(space, MODELS[settings].model_copy(update=_BRIEF | {"max_sweeps": 30}))
+        model.update(given)
+        found[name] = model.test().argmax(1)
+    return {name: (classes == task.truth[size:]).mean() for name, classes in found.items()}
+
+
+def warm_update(source, kernel, seed):
+    """CPU seconds to take in one more item, warm and cold, with every item but the last labelled by three."""
+    task = make_task(source, seed, split=False)
+    space = make_space(task, kernel)
+    random, settings = np.random.default_rng(seed), MODELS["confusion"]
+    people = random.random(task.answers.shape).argsort(1)[:, :ANNOTATORS_PER_ITEM]
+    asked = [(item, person) for item, own in enumerate(people) for person in own]
+    before = fit_gem(space.matrix, task.votes(asked[:-ANNOTATORS_PER_ITEM]), settings)
+    row, found = {}, {}
+    for name, start in (("cold", None), ("warm", before)):
+        began = time.process_time()
+        posterior = fit_gem(space.matrix, task.votes(asked), settings, start=start)
+        row |= {f"{name} seconds": time.process_time() - began, f"{name} sweeps": posterior.report.sweeps}
+        found[name] = posterior.probabilities(space.matrix), posterior.predict(space.cross, space.variance)
+    gaps = [float((warm - cold).abs().max()) for warm, cold in zip(*found.values(), strict=True)]
+    ratio = row["cold seconds"] / row["warm seconds"]
+    return row | {"speed-up": ratio, "largest gap, labelled": gaps[0], "largest gap, new": gaps[1]}
