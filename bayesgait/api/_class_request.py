@@ -45,8 +45,8 @@ def read_votes(job: Job) -> tuple[Labels, Ids, Votes]:
     used = np.unique(labels.answer if gold is None else np.append(labels.answer, gold[gold >= 0]))
     if len(used) < 2:
         raise InputError(
-            f"Every label is {some([labels.scale[used[0]]])}: there is only one class, and nothing to tell apart. "
-            "Add labels of a second class."
+            f"Every label is {some([labels.scale[used[0]]])}: there is only one class, "
+            "and nothing to tell apart. Add labels of a second class."
         )
     device = job.runtime.device
     votes = replace(Votes.from_labels(labels, device), items=len(items))
@@ -73,8 +73,9 @@ def choose_engine(job: Job, votes: Votes) -> str:
         return "ep" if fits and votes.classes * votes.items**3 <= _EP_WORK else "svi"
     if not fits:
         raise InputError(
-            f"EP on {votes.items:,} labelled items of {votes.classes} classes needs about {needed / 1e9:,.1f} GB "
-            f"of memory, too much of the {available / 1e9:,.1f} GB here. Use --engine svi, which needs far less."
+            f"EP on {votes.items:,} labelled items of {votes.classes} classes needs about "
+            f"{needed / 1e9:,.1f} GB of memory, too much of the {available / 1e9:,.1f} GB here. "
+            "Use --engine svi, which needs far less."
         )
     return "ep"
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, fields, replace
 
+import pyro
 import torch
 from torch import Tensor, nn
 
@@ -41,6 +42,12 @@ class _Outcome:
 
 
 def fit_classes(job: Job) -> ClassFit:
+    # Pyro's autoguides register their parameters in its store. This one is the fit's own.
+    with pyro.get_param_store().scope():
+        return _fit(job)
+
+
+def _fit(job: Job) -> ClassFit:
     if isinstance(job.model, ClassModel):
         classes = job.settings.classes.model_copy(update=job.model._settings.model_dump(exclude_unset=True))
         job = replace(job, settings=job.settings.model_copy(update={"classes": classes}))
@@ -144,11 +151,16 @@ def _warn_at_bound(job: Job, consensus: Consensus) -> None:
     if job.settings.classes.annotators != "paper":
         return
     stuck = (consensus.crowd.accuracy < PAPER_BOUNDS[0] + 1e-3).tolist()
-    if any(stuck):
+    if all(stuck):
+        warn(
+            "Under Eq. 4 as printed, every accuracy fell to the bound, where labels count for nothing: the "
+            "classes are guesses. This crowd is too often wrong for it. Set classes.annotators = 'flip'."
+        )
+    elif any(stuck):
         names = [name for name, low in zip(job.labels.annotators, stuck, strict=True) if low]
         warn(
             f"The accuracies of {some(names)} are at Eq. 4's bound of {PAPER_BOUNDS[0]}, "
-            "so their labels are ignored. classes.annotators = 'flip' can use annotators who are right less often."
+            "so their labels are ignored. classes.annotators = 'flip' can use less accurate annotators."
         )
 
 

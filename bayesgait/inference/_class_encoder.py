@@ -45,7 +45,7 @@ class EncoderLoss(nn.Module):
         with torch.no_grad():
             probed = torch.randperm(votes.items, device="cpu")[:_INDUCING]
             sample = self._embed(probed)
-            # An untrained encoder gives every walk nearly the same embedding; the GP sees only the differences.
+            # An untrained encoder embeds all walks nearly alike; the GP sees only the differences.
             self.register_buffer("centre", sample.mean(0))
             self.projection = nn.Parameter(torch.randn(sample.shape[1], _WIDTH, device=sample.device))
             self.inducing = nn.Parameter(self._project(sample))

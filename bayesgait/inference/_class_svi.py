@@ -65,7 +65,7 @@ class _Objective(nn.Module):
         self.model, self.guide, self.data, self.size = model, guide, data, settings.batch_size
         self._log_start = math.log(noise)
         learned = settings.noise is None and data.basis is not None
-        self.log_noise = nn.Parameter(data._like() + math.log(noise), requires_grad=learned)
+        self.log_noise = nn.Parameter(data.zero() + math.log(noise), requires_grad=learned)
 
     def prepared(self, batch: Tensor | None = None) -> ClassData:
         data = self.data if batch is None else self.data._batched(batch)
@@ -109,10 +109,10 @@ def fit_sparse(
     guide = ClassGuide(model, data, first)
     objective = _Objective(model, guide, data, noise, classes)
     for stage, slower in (("SVI", 0.4), ("SVI with the annotators revised", 0.1)):
-        objective.data = replace(data, log_weights=consensus.crowd.log_weights.to(data._like()))
+        objective.data = replace(data, log_weights=consensus.crowd.log_weights.to(data.zero()))
         report = objective.optimise(stage, settings, runtime, slower)
         with torch.no_grad():
-            rates = guide.draws("outlier_rate", 1000) if classes.outliers else data._like().expand(1000)
+            rates = guide.draws("outlier_rate", 1000) if classes.outliers else data.zero().expand(1000)
             rate = float(rates.mean())
             priors = _class_priors(objective.prepared(), *guide.moments("weights"), rate)
         before = consensus.crowd.log_weights.softmax(1)
@@ -161,6 +161,8 @@ def fit_jointly(
         guide = ClassGuide(model, example, first)
     else:
         guide(example)  # An autoguide makes its parameters on its first call.
+        if not list(guide.parameters()):
+            raise InputError("The guide has no parameters. Make it a torch module that holds them.")
     objective = _Objective(model, guide, data, noise, settings.classes)
     if objective.batch() is not None and isinstance(guide, ClassGuide) and guide.local:
         raise InputError(

@@ -12,6 +12,7 @@ from torch import Tensor
 from bayesgait._settings._classes import AnnotatorModel
 from bayesgait.models._votes import (
     CONCENTRATION,
+    EASE,
     PAPER_BOUNDS,
     PREFERENCE,
     SURE,
@@ -139,8 +140,10 @@ def _match_margins(counts: Tensor, accuracy: Tensor, mistakes: Tensor) -> tuple[
     for _ in range(3):
         odds = (accuracy / (1 - accuracy))[:, None] * ease
         expected = (asked * odds / (1 + odds)).sum(0)
-        # Two more right answers and two more wrong ones stand for the prior.
+        # Two more right answers and two more wrong ones steady a rare class.
         ease = ease * (right + 2) / (expected + 2) * (total - expected + 2) / (total - right + 2)
+    # The data outweigh any prior along the ridge between ease and class size, so two sds are a hard limit.
+    ease = ease.clamp(math.exp(-2 * EASE), math.exp(2 * EASE))
     neutral = usual_matrix(accuracy, mistakes, ease, preference)
     for _ in range(5):
         exposure = neutral.mT @ (asked[..., None] / (neutral @ preference[..., None]))

@@ -35,7 +35,7 @@ class ClassData:
     batch: Tensor | None = None
     log_weights: Tensor | None = None
 
-    def _like(self) -> Tensor:
+    def zero(self) -> Tensor:
         """A zero with the model's dtype and device."""
         if self.basis is None:
             return self.votes.item.new_zeros((), dtype=torch.float64)

@@ -18,6 +18,7 @@ from bayesgait.models._class_data import ClassData
 from bayesgait.models._class_kernel import NOISE, Basis
 from bayesgait.models._votes import (
     CONCENTRATION,
+    EASE,
     PAPER_BOUNDS,
     PREFERENCE,
     SURE,
@@ -94,7 +95,7 @@ class ClassModel(nn.Module):
 
     def forward(self, data: ClassData, generate: bool = False) -> Tensor | None:
         """Score ``data``'s labels; or, with ``generate``, return (N,) new answers to its questions."""
-        votes, like = data.votes, data._like()
+        votes, like = data.votes, data.zero()
         if generate and self._settings.annotators == "paper" and votes.classes > 2:
             raise InputError("Eq. 4 as printed does not sum to 1, so it cannot be sampled. Use 'flip'.")
         confusion = self.sample_confusion(data) if generate or data.log_weights is None else None
@@ -145,18 +146,18 @@ class ClassModel(nn.Module):
 
     def sample_frequencies(self, data: ClassData) -> Tensor:
         """(C,) the classes' shares, as the site ``frequencies``."""
-        return pyro.sample("frequencies", dist.Dirichlet(data._like().new_ones(data.votes.classes)))
+        return pyro.sample("frequencies", dist.Dirichlet(data.zero().new_ones(data.votes.classes)))
 
     def sample_outlier_rate(self, data: ClassData) -> Tensor:
         """() rho, as the site ``outlier_rate``."""
-        like = data._like()
+        like = data.zero()
         if not self._settings.outliers:
             return pyro.deterministic("outlier_rate", like)
         return pyro.sample("outlier_rate", dist.Beta(*like.new_tensor(self._settings.outlier_prior)))
 
     def sample_confusion(self, data: ClassData) -> Tensor:
         """(A, C, C) the annotators' matrices, as the site ``confusion``. Rows sum to 1."""
-        votes, like = data.votes, data._like()
+        votes, like = data.votes, data.zero()
         classes = votes.classes
         mistakes = even_mistakes(classes, like)
         matrices = self._settings.annotators == "confusion" and not votes.trusted
@@ -164,7 +165,7 @@ class ClassModel(nn.Module):
             concentration = pyro.sample(
                 "concentration", dist.LogNormal(like + math.log(CONCENTRATION), like + 1)
             )
-            ease = pyro.sample("ease", dist.LogNormal(like, like + 1).expand([classes]).to_event(1))
+            ease = pyro.sample("ease", dist.LogNormal(like, like + EASE).expand([classes]).to_event(1))
             if classes > 2:
                 shares = pyro.sample(
                     "mistakes", dist.Dirichlet(like.new_ones(classes, classes - 1)).to_event(1)

@@ -14,6 +14,9 @@ PAPER_BOUNDS = (0.5, 0.999)
 """Below an accuracy of one half, Eq. 4 as printed makes a class that nobody chose the likeliest."""
 CONCENTRATION = 30.0
 """Prior median of kappa: how many labels of a class it takes to outweigh an annotator's usual matrix."""
+EASE = 0.2
+"""The prior sd of a class's log ease. Labels can hardly tell a hard class from a large one: with its ease
+left free, a class swallows the one that it is mistaken for."""
 PREFERENCE = 5.0
 """Shape and rate of the Gamma prior on an annotator's preference for an answer."""
 
@@ -72,7 +75,7 @@ class Votes:
         )
 
     def pool(self, per_label: Tensor) -> Tensor:
-        """(..., I, C) log w: sum the (..., N, C) log-likelihoods by item, and rule out what gold rules out."""
+        """(..., I, C) log w: sum the (..., N, C) log-likelihoods by item, and apply the gold classes."""
         shape = (*per_label.shape[:-2], self.items, self.classes)
         total = per_label.new_zeros(shape).index_add(-2, self.item, per_label)
         if self.gold is None:

@@ -26,14 +26,14 @@ DIMENSIONS = {
 }
 
 
-def draw_items(consensus: Consensus, rate: float | None, count: int) -> dict[str, Tensor]:
-    """(S, I) each item's ``class``, as its position on the scale; and its ``outlier`` switch, given a rate."""
-    classes = consensus.probabilities.shape[1]
+def draw_items(consensus: Consensus, count: int, *, with_outliers: bool) -> dict[str, Tensor]:
+    """(S, I) each item's ``class``, as its place on the scale, and its ``outlier`` switch."""
     drawn = torch.multinomial(consensus.probabilities, count, replacement=True).T
     draws = {"class": drawn.to(torch.int16)}
-    if rate is not None:
-        # Given the class, the labels say no more about the switch.
-        chance = (rate / classes / consensus.expected).float().T.gather(0, drawn)
+    if with_outliers:
+        # An outlier's class follows its labels alone.
+        joint = consensus.outlier[:, None] * consensus.crowd.log_weights.softmax(1)
+        chance = (joint / consensus.probabilities).float().T.gather(0, drawn)
         draws["outlier"] = (torch.rand_like(chance) < chance).to(torch.int8)
     return draws
 

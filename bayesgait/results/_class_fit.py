@@ -181,7 +181,7 @@ class ClassFit(Fit):
         count, classifier = self._draw_count, self._classifier
         stored = section(self._tensors, "draws.")
         with isolated(self._record.settings.seed):
-            draws = draw_items(self._consensus, classifier.rate if classifier else None, count)
+            draws = draw_items(self._consensus, count, with_outliers=classifier is not None)
             if "confusion" in stored:
                 return draws | stored
             draws |= draw_annotators(

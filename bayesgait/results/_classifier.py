@@ -62,7 +62,7 @@ class Classifier(ABC):
 
 
 class DenseClassifier(Classifier):
-    """EP's: the (L, D) ``points``, rho's ``posterior`` Beta, and the sites. The covariances are not stored."""
+    """EP's: the (L, D) ``points``, rho's ``posterior`` Beta, and the sites, but no covariances."""
 
     @property
     def sites(self) -> Sites:

@@ -93,7 +93,7 @@ class Gaussian:
         return mean, self.covariance.diagonal(dim1=1, dim2=2).T[items].contiguous()
 
     def predict(self, cross: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
-        """(J, C) means and variances of new items' scores, from (J, I) covariances and (J,) prior variances."""
+        """(J, C) means and variances of new scores, from (J, I) covariances and (J,) prior variances."""
         explained = []
         for covariance, precision in zip(self.covariance, self.precision.T, strict=True):
             scaled = cross * precision

@@ -9,7 +9,7 @@ from bayesgait.inference.ep._gaussian import FLOOR, Gaussian
 from bayesgait.inference.ep._moments import Tilted, tilt, tilt_rate
 
 NEGLIGIBLE = 0.01
-"""In a parallel sweep a site keeps its precision if the new one would move its variance by a smaller share."""
+"""In a parallel sweep a site may keep its precision if its variance would move by a smaller share."""
 LOW_RANK = 0.3
 """Up to this share of the sites, updating the covariance is cheaper than factorising it again."""
 ALL = slice(None)
@@ -98,7 +98,7 @@ class Approximation:
     def _match_means(
         self, cavity: Cavity, tilted: Tilted, damping: float, items: slice, before: Tensor
     ) -> None:
-        """Move the means and rho towards the tilted ones. The cavity was taken under the precision ``before``."""
+        """Move the means and rho towards the tilted ones. ``before`` is the cavity's site precision."""
         gaussian = self.gaussian
         precision = gaussian.precision[items]
         natural = cavity.mean / cavity.variance
