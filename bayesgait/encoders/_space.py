@@ -33,7 +33,7 @@ class InputSpace:
         generator = torch.Generator(device="cpu").manual_seed(0)
         first = next(iter(blocks.values()))
         order = torch.randperm(len(first), generator=generator, device="cpu").to(first.device)
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for name in sorted(blocks):
             learned = _learn_block(blocks[name], order, generator)
             tensors |= {f"{name}.{key}": tensor for key, tensor in learned.items()}

@@ -1,7 +1,7 @@
 """Articulated walkers whose style is known, drawn as silhouettes."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from bayesgait._errors import InputError
 ATTRIBUTES = ("arm_swing", "step_length", "cadence", "posture")
 FRAME_RATE = 25
 
-Walker = Mapping[str, Any] | pd.Series
+Walker: TypeAlias = Mapping[str, Any] | pd.Series
 # A limb: its two ends, each (F, 3) as forward, up and sideways in units of body height, and their radii.
 _Limb = tuple[np.ndarray, np.ndarray, float, float]
 

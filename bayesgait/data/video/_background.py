@@ -53,7 +53,9 @@ def scenes(pictures: Iterable[np.ndarray], rate: float) -> Iterator[Scene | None
             if warp is not None and seen < _DRIFT_SECONDS * rate:
                 samples.clear()
             yield from release(len(waiting))
-            kept = [] if warp is None else [(sample, rebase(old, warp)) for sample, old in samples]
+            kept: list[tuple[np.ndarray, np.ndarray]] = []
+            if warp is not None:
+                kept = [(sample, rebase(old, warp)) for sample, old in samples]
             samples.clear()
             samples.extend(one for one in kept if displacement(one[1], picture.shape) < 1.5 * _DRIFT)
             keyframe, warp, seen = Keyframe(picture), STILL, 0
@@ -70,6 +72,15 @@ def difference(picture: np.ndarray, background: np.ndarray) -> np.ndarray:
     """The root mean square over colours of a lightly smoothed difference: float32 (H, W)."""
     change = cv2.GaussianBlur(np.subtract(picture, background, dtype=np.float32), (3, 3), 0.7)
     return np.sqrt(cv2.transform(change * change, np.full((1, 3), 1 / 3)))
+
+
+def is_ghost(region: np.ndarray, picture: np.ndarray, background: np.ndarray) -> bool:
+    """Whether a changed region's outline is in the background, not the picture: something there has left."""
+    images = (region.astype(np.uint8), picture, background)
+    outline, now, then = (
+        cv2.morphologyEx(one, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) for one in images
+    )
+    return bool(then[outline > 0].sum() > 1.5 * now[outline > 0].sum())
 
 
 def _known(shape: tuple[int, ...], warp: np.ndarray, *, back: bool = False) -> np.ndarray:
@@ -96,8 +107,11 @@ def _learn(samples: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np
     usable = np.array(known) & np.array(calm)
     usable |= np.array(known) & (usable.sum(0) < 3)
     usable |= ~usable.any(0)
-    background = np.stack([_median(np.array([p[..., c] for p in pictures]), usable) for c in range(3)], -1)
-    background = background.astype(np.uint8)
+    background = _median_picture(pictures, usable)
+    vacated = np.array([_vacated(*sample, background) for sample in zip(pictures, usable, strict=True)])
+    if vacated.any():
+        usable = np.where(vacated.sum(0) > 1, vacated, usable)
+        background = _median_picture(pictures, usable)
     sixteenths = np.array([(16 * difference(picture, background)).astype(np.uint16) for picture in pictures])
     noise = cv2.blur(_median(sixteenths, usable).astype(np.float32) * (1.48 / 16), (5, 5))
     usual = max(float(np.median(noise)), _LEAST_NOISE)
@@ -106,17 +120,40 @@ def _learn(samples: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np
 
 def _moving(picture: np.ndarray, following: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Boxes around whatever changes between two pictures."""
-    change = difference(following, expose(picture, following)) * known
-    changed = (change > 6 * max(float(np.median(change[::4, ::4])), _LEAST_NOISE)).astype(np.uint8)
-    changed = cv2.morphologyEx(changed, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
+    changed = _changed(difference(following, expose(picture, following)) * known)
     reach = max(picture.shape) // 20 | 1
     boxes = cv2.connectedComponentsWithStats(cv2.dilate(changed, np.ones((2 * reach + 1, reach), np.uint8)))[
         2
     ]
-    moving = np.zeros(change.shape, bool)
+    moving = np.zeros(changed.shape, bool)
     for x, y, width, height, _ in boxes[1:]:
         moving[y : y + height, x : x + width] = True
     return moving
+
+
+def _vacated(picture: np.ndarray, calm: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """Where a picture shows the ground behind someone who stood long enough to enter the background."""
+    changed = _changed(difference(picture, background)) & calm
+    count, labels, boxes, _ = cv2.connectedComponentsWithStats(changed)
+    vacated = np.zeros_like(changed)
+    for label in range(1, count):
+        if boxes[label, cv2.CC_STAT_AREA] > changed.size / 500 and is_ghost(
+            labels == label, picture, background
+        ):
+            vacated[labels == label] = 1
+    return (cv2.dilate(vacated, np.ones((9, 9), np.uint8)) > 0) & calm
+
+
+def _changed(change: np.ndarray) -> np.ndarray:
+    changed = (change > 6 * max(float(np.median(change[::4, ::4])), _LEAST_NOISE)).astype(np.uint8)
+    return cv2.morphologyEx(changed, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
+
+
+def _median_picture(pictures: list[np.ndarray], usable: np.ndarray) -> np.ndarray:
+    colours = [
+        _median(np.array([picture[..., colour] for picture in pictures]), usable) for colour in range(3)
+    ]
+    return np.stack(colours, axis=-1).astype(np.uint8)
 
 
 def _median(stack: np.ndarray, usable: np.ndarray) -> np.ndarray:

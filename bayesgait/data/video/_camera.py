@@ -15,7 +15,7 @@ class Keyframe:
     def __init__(self, picture: np.ndarray) -> None:
         self._scale = min(1, _SMALL_SIDE / max(picture.shape))
         self._grey = self._prepare(picture)
-        self._detail = _detail(self._grey)
+        self._detail = self._previous = _detail(self._grey)
         height, width = self._grey.shape
         steps = (np.arange(_GRID) + 0.5) / _GRID
         grid = np.stack(np.meshgrid(steps * width, steps * height), axis=-1)
@@ -26,10 +26,13 @@ class Keyframe:
         """The map (2, 3) from the keyframe's pixels to this picture's, or None if the view is another."""
         grey = self._prepare(picture)
         detail = _detail(grey)
-        warp = self._follow(detail, self._warp)
+        warp = self._follow(self._detail, detail, self._warp)
         if warp is None:
             shift, _ = cv2.phaseCorrelate(self._detail - np.float32(128), detail - np.float32(128))
-            warp = self._follow(detail, np.column_stack([np.eye(2), shift]))
+            warp = self._follow(self._detail, detail, np.column_stack([np.eye(2), shift]))
+        if warp is None and (step := self._follow(self._previous, detail, STILL)) is not None:
+            warp = _chain(self._warp, step)  # errors add up this way, so it is the last resort
+        self._previous = detail
         if warp is not None:
             self._warp = STILL if displacement(warp, grey.shape) * max(grey.shape) < 0.2 else warp
         likeness = cv2.matchTemplate(move(self._detail, self._warp), detail, cv2.TM_CCOEFF_NORMED).item()
@@ -48,9 +51,9 @@ class Keyframe:
         before, now = (cv2.blur(one, (5, 5)) + 1.0 for one in (move(self._grey, self._warp), grey))
         return bool((np.abs(now - before * np.median(now / before)) > 15).mean() > 0.4)
 
-    def _follow(self, detail: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
+    def _follow(self, earlier: np.ndarray, detail: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
         found, tracked, _ = cv2.calcOpticalFlowPyrLK(
-            self._detail,
+            earlier,
             detail,
             self._points,
             (self._points @ guess[:, :2].T + guess[:, 2]).astype(np.float32),
@@ -83,7 +86,11 @@ def displacement(warp: np.ndarray, shape: tuple[int, ...]) -> float:
 
 def rebase(warp: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """A map from a keyframe, as it would start from the picture that `origin` leads to."""
-    return warp @ np.vstack([cv2.invertAffineTransform(origin), [0, 0, 1]])
+    return _chain(cv2.invertAffineTransform(origin), warp)
+
+
+def _chain(first: np.ndarray, then: np.ndarray) -> np.ndarray:
+    return then @ np.vstack([first, [0, 0, 1]])
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:

@@ -85,9 +85,7 @@ def _read_index(path: Path) -> list[dict[str, Any]]:
             return [row | {"frame_rate": float(row["frame_rate"])} for row in rows]
     except (ValueError, csv.Error):
         pass
-    raise InputError(
-        f"{path} is not as `bayesgait extract` writes it, so it is left alone. Choose another --out."
-    )
+    raise InputError(f"{path} is not an index of passes, so it is left alone. Use another --out.")
 
 
 def _check_places(
@@ -108,16 +106,14 @@ def _check_places(
             if not name or not os.path.lexists(target):
                 continue
             if not any(row["video"] == name for row in index) or not _only_passes(target):
-                raise InputError(
-                    f"{target} is not just earlier output, so it is left alone. Use another --out."
-                )
+                raise InputError(f"{target} is not just our output, so it is left alone. Use another --out.")
             if not overwrite:
                 raise InputError(f"{target} already exists. Pass --overwrite to replace it.")
     replaced = {video.stem for video in videos}
     other = {row["frame_rate"] for row in index if row["video"] not in replaced} - {rate}
     if other:
         raise InputError(
-            f"{out} holds passes at {min(other):g} frames a second, and motion is comparable only at one rate. "
+            f"{out} holds passes at {min(other):g} frames a second, and motion needs one rate throughout. "
             f"Pass --frame-rate {min(other):g}, or choose another --out."
         )
 
@@ -193,10 +189,13 @@ def _why_nothing(passes: Passes) -> str:
     lost, rate = passes.lost, passes.frames.rate
     if passes.seen < 1.5 * rate:
         return f"at {passes.seen / rate:.1f} s it is too short to tell a walker from the background."
-    if lost[MOVING] > 0.3 * passes.seen:
+    if lost[MOVING] > min(0.1 * passes.seen, 2 * rate):
         return f"the camera moves (it pans, zooms or shakes), and extraction needs a fixed one. {_INSTEAD}"
     if lost[CROWDED]:
-        return f"several people are in view at once, and extraction follows only one. {_INSTEAD}"
+        return (
+            "several people are in view at once (or one stays on the spot, and shows only as separate "
+            f"limbs). Extraction follows one walker. {_INSTEAD}"
+        )
     if lost[CUT] > rate:
         return "the body is cut by the picture's edge whenever it walks. Film from further back."
     return f"nobody walks across the picture, or towards or away from the camera. {_INSTEAD}"

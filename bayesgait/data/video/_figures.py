@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.signal import find_peaks
 
-from bayesgait.data.video._background import Scene, difference
+from bayesgait.data.video._background import Scene, difference, is_ghost
 from bayesgait.data.video._camera import expose
 
 _WEAK, _STRONG = 3.0, 6.0
@@ -32,6 +33,13 @@ class Figure(NamedTuple):
     @property
     def centre(self) -> float:
         return self.left + _middle_column(self.mask)
+
+    @property
+    def heads(self) -> int:
+        """Bumps of a head's size along the top. Two people who overlap make one figure with two."""
+        skyline = np.pad((self.height - self.mask.argmax(0)) * self.mask.any(0), 1) / self.height
+        skyline += 1e-6 * np.arange(len(skyline))  # or equal peaks on one head would both count
+        return len(find_peaks(skyline, height=0.85, prominence=0.07, width=0.06 * self.height)[0])
 
 
 def find_figures(picture: np.ndarray, scene: Scene) -> list[Figure] | None:
@@ -78,7 +86,7 @@ def _figures(
         left, top, width, height = cv2.boundingRect(body.astype(np.uint8))
         box = np.s_[top : top + height, left : left + width]
         upright = height >= least and width < 1.3 * height and body.sum() > 0.04 * height**2
-        if upright and not _is_ghost(body, picture, background):
+        if upright and not is_ghost(body, picture, background):
             figures.append(Figure(body[box].copy(), left, top, _is_cut(body, height, edge)))
     return sorted(figures, key=lambda figure: -figure.mask.sum())
 
@@ -169,16 +177,6 @@ def _is_cut(body: np.ndarray, height: int, edge: np.ndarray) -> bool:
     centre = int(_middle_column(body))
     reach[body.any(1), max(centre - height // 6, 0) : centre + height // 6 + 1] = True
     return bool((reach & edge).any())
-
-
-def _is_ghost(body: np.ndarray, picture: np.ndarray, background: np.ndarray) -> bool:
-    """Whether the outline is the background's: someone stood there while it was learned, and has left."""
-    outline = cv2.morphologyEx(body.astype(np.uint8), cv2.MORPH_GRADIENT, _box(3, 3)) > 0
-    now, then = (
-        cv2.morphologyEx(image, cv2.MORPH_GRADIENT, _box(3, 3))[outline].mean()
-        for image in (picture, background)
-    )
-    return bool(then > 1.5 * now)
 
 
 def _gradient(grey: np.ndarray) -> np.ndarray:

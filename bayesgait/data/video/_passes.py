@@ -87,14 +87,7 @@ class Passes:
             self.lost[MOVING] += figures is None
             if not figures:
                 continue
-            first, *others = figures
-            crowded = any(
-                other.height > 0.5 * first.height
-                and other.mask.sum() > 0.25 * first.mask.sum()
-                and abs(other.centre - first.centre) > 0.2 * first.height
-                for other in others
-            )
-            sighting = Sighting(tick, first, crowded, _photo(picture, first))
+            sighting = Sighting(tick, figures[0], _is_crowded(*figures), _photo(picture, figures[0]))
             if track and (len(track) == _LONGEST_TRACK or not _follows(track[-1], sighting, rate)):
                 yield from self._split(track, shape)
                 track = []
@@ -125,6 +118,20 @@ class Passes:
                 across, nearer = _Motion(stretch, rate).velocity()
                 if np.hypot(across, nearer) * (stretch[-1].tick - stretch[0].tick) / rate >= _SHORTEST_WAY:
                     yield Pass(stretch, _direction(across, nearer), abs(across), shape)
+
+
+def _is_crowded(first: Figure, *others: Figure) -> bool:
+    """Whether there is a second person, rather than a piece of the first."""
+    area = first.mask.sum()
+    if not first.cut and area > 0.22 * first.height**2 and first.heads > 1:
+        return True
+    return any(
+        min(first.top + first.height, other.top + other.height) - max(first.top, other.top)
+        > 0.4 * first.height
+        or abs(other.centre - first.centre) > 0.6 * first.height
+        for other in others
+        if other.height > 0.5 * first.height and other.mask.sum() > 0.25 * area
+    )
 
 
 def _follows(last: Sighting, new: Sighting, rate: float) -> bool:

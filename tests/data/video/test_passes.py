@@ -65,6 +65,14 @@ def test_a_pause_and_a_turn_in_view_split_the_passes(video):
     assert walks[1].sightings[0].tick - walks[0].sightings[-1].tick > 15
 
 
+def test_someone_who_stands_for_most_of_the_video_leaves_no_ghost(video):
+    onwards = ACROSS[WHOLE[4] :]
+    truth = np.concatenate([onwards[[0] * 70], onwards])
+    (walk,) = passes(video(film(truth, seed=0)))
+    assert len(walk.sightings) > 0.8 * len(WHOLE)
+    assert overlap([walk], truth) >= 0.85
+
+
 def test_a_walk_towards_the_camera(video):
     truth = np.zeros((90, *SHAPE), bool)
     for number, body in enumerate(render_walker(WALKER, "front", 70)):
@@ -147,8 +155,9 @@ FAULTS = {
         "camera moves",
     ),
     "two people": (lambda: film(two_people(), seed=0), "several people"),
+    "overlapping people": (lambda: film(ACROSS | np.roll(ACROSS, 7, 0), seed=0), "several people"),
     "empty": (lambda: film(np.zeros((50, *SHAPE), bool), seed=0), "nobody walks"),
-    "on the spot": (lambda: film(standing(), seed=0), "nobody walks"),
+    "on the spot": (lambda: film(standing(), seed=0), "(nobody walks|on the spot)"),
     "no feet": (lambda: film(ACROSS[:, :80], seed=0), "cut by the picture's edge"),
     "a moment": (lambda: film(ACROSS[30:40], seed=0), "too short"),
 }
@@ -176,3 +185,12 @@ def test_a_kth_video_gives_its_four_passes(data, person):
     walks = passes(data / f"gait/kth/videos/person0{person}_walking_d1_uncomp.avi")
     assert [walk.direction for walk in walks] == ["left", "right", "left", "right"]
     assert min(len(walk.sightings) for walk in walks) >= 25
+
+
+def test_a_file_that_breaks_off_gives_what_it_has(tmp_path):
+    path = tmp_path / "walk.avi"
+    write_video(path, film(np.concatenate([ACROSS, ACROSS[:40]]), seed=0))
+    data = path.read_bytes()
+    path.write_bytes(data[: data.rindex(b"00dc", 0, int(0.85 * len(data))) + 20])
+    with pytest.warns(BayesgaitWarning, match="damaged"):
+        assert extract([path], tmp_path / "out", rate=25)["frames"][0] > 0.8 * len(WHOLE)
