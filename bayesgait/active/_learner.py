@@ -115,7 +115,7 @@ class Learner:
     ) -> pd.DataFrame:
         """The next questions, as :func:`suggest` gives them. ``annotators`` are those available this time."""
         current = None if self._labels is None else self.fit()
-        wanted = self._wanted | ({} if annotators is None else {"annotators": annotators})
+        wanted: dict[str, Any] = self._wanted | ({} if annotators is None else {"annotators": annotators})
         request = read_request(current, **wanted, **self._running)
         table, state = plan_round(
             request, current, self._state, count=count, per_annotator=per_annotator, seed=self._seed
