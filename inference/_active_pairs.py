@@ -2,6 +2,7 @@
 
 import time
 import tracemalloc
+import warnings
 from functools import lru_cache
 
 import numpy as np
@@ -23,6 +24,7 @@ PANELS = {
     "poor panel": ("careful", "careful", "noisy", "narrow", "random", "random", "random"),
 }
 """The simulator's usual nine; and seven of whom three are irresponsible, as in the study of classes."""
+STEPS = (5000, 60)
 ROUNDS = (0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
 """Shares of the budget. The first round is the balanced design, and all methods share it."""
 
@@ -43,8 +45,13 @@ def _answered(panel, table, truth, random):
 
 
 def _fit(table, seed, steps, start=None):
-    config = {"draws": 500, "svi": {"max_steps": steps}}
-    return bg.fit(bg.read_labels(table, scale="-3..3"), config=config, seed=seed, device="cpu", start=start)
+    """A first fit may take ``steps[0]`` steps. A refit continues for ``steps[1]`` gentle ones."""
+    svi = {"max_steps": steps[0]} if start is None else {"max_steps": steps[1], "learning_rate": 0.05}
+    labels = bg.read_labels(table, scale="-3..3")
+    with warnings.catch_warnings():
+        if start is not None:
+            warnings.filterwarnings("ignore", "The fit has not converged")
+        return bg.fit(labels, config={"draws": 500, "svi": svi}, seed=seed, device="cpu", start=start)
 
 
 @lru_cache(maxsize=1)

@@ -99,7 +99,8 @@ def _rows(tasks, cells):
 
 def _against_random(task):
     digits = 1 if task.source else 2
-    row = {name: stated(task.values(name)[:, -1], digits=digits) for name in ("default", "random")}
+    row = {"seeds": len(task.runs["default"])}
+    row |= {name: stated(task.values(name)[:, -1], digits=digits) for name in ("default", "random")}
     row["labels to match random"] = task.labels_needed("default", "random")
     if task.source:
         row["to match MARMGPC-RSRA"] = task.labels_needed("default", "MARMGPC-RSRA")
@@ -189,10 +190,9 @@ def write_results(results, out):
         summary = results.warm.agg(["mean", error, "min", "max"]).T.rename_axis("measure").reset_index()
         sections["One more item: a warm update against a cold fit"] = summary
         sections["The cost of suggesting pairs"] = results.cost
-    seeds = sorted({len(runs) for task in tasks.values() for runs in task.runs.values()})
     about = (
         f"Budgets are {results.class_budget:,} class labels and {results.pair_budget:,} pair labels. "
-        f"Figures are means ± standard errors over {' or '.join(map(str, seeds)) or 'the'} seeds. "
+        "Figures are means ± standard errors over seeds. "
         "The albums, ImageNet and the pairs are simulated stand-ins. "
         "A lead is bold if it is over two standard errors above zero, and italic if as far below."
     )

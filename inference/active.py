@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 from _active_classes import METHODS, OURS, all_labels, learning_curve, warm_update
 from _active_data import PILOT_LABELS, Source, pilot_kernel
-from _active_pairs import PANELS, ROUNDS, pair_curve, suggestion_cost
+from _active_pairs import PANELS, ROUNDS, STEPS, pair_curve, suggestion_cost
 from _active_report import Results, write_results
 from _study import parser, run_cells
 
@@ -73,9 +73,9 @@ def run_classes(source, results, args, table):
 
 
 def run_pairs(results, args):
-    size = {"items": 100, "budget": results.pair_budget, "rounds": ROUNDS, "steps": 5000}
+    size = {"items": 100, "budget": results.pair_budget, "rounds": ROUNDS, "steps": STEPS}
     if args.quick:
-        size |= {"items": 12, "rounds": (0.5, 1.0), "steps": 5}
+        size |= {"items": 12, "rounds": (0.5, 1.0), "steps": (5, 5)}
     for panel, methods in zip(PANELS, (OURS, () if args.quick else ("default", "random")), strict=True):
         cells = [
             size | {"panel": panel, "method": method, "seed": seed}
@@ -93,9 +93,9 @@ def run_speed(results, args):
     cells = [{"source": source, "kernel": kernel, "seed": seed} for seed in range(args.seeds)]
     results.warm = pd.DataFrame(run_cells(warm_update, cells, args))
     cell = (
-        {"items": 50, "count": 10, "steps": 5}
+        {"items": 50, "count": 10, "steps": (5, 5)}
         if args.quick
-        else {"items": 10_000, "count": 100, "steps": 5000}
+        else {"items": 10_000, "count": 100, "steps": STEPS}
     )
     results.cost = pd.DataFrame(run_cells(suggestion_cost, [cell], args)[0])
 

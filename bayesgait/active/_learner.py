@@ -12,7 +12,7 @@ import pandas as pd
 from bayesgait._errors import InputError, some
 from bayesgait._progress import Progress, silent
 from bayesgait._settings import Config, read_settings
-from bayesgait.active._request import read_request
+from bayesgait.active._request import Request, read_request
 from bayesgait.active._round import plan_round
 from bayesgait.active._state import read_state, write_state
 from bayesgait.api._fit import fit
@@ -96,11 +96,7 @@ class Learner:
         self._fit: Fit | None = None
         if labels is not None:
             self.tell(labels)
-        # Mistakes in the options show now, before any fit.
-        trial = dict(self._wanted)
-        if self._labels is not None and items is None and inputs is None:
-            trial["items"] = self._labels.items
-        read_request(None, **trial, **self._running)
+        self._request(None, None)  # Mistakes in the options show now, before any fit.
 
     def __repr__(self) -> str:
         return f"<Learner: {len(self._labels or ()):,} {self._kind}>"
@@ -114,11 +110,13 @@ class Learner:
         self, count: int, *, annotators: Iterable[Hashable] | None = None, per_annotator: int | None = None
     ) -> pd.DataFrame:
         """The next questions, as :func:`suggest` gives them. ``annotators`` are those available this time."""
-        current = None if self._labels is None else self.fit()
-        wanted: dict[str, Any] = self._wanted | ({} if annotators is None else {"annotators": annotators})
-        request = read_request(current, **wanted, **self._running)
+        labels = self._labels
+        # Until two items have answers, and two answers differ, there is nothing for a model to tell apart.
+        enough = labels is not None and len(labels.items) > 1 and labels.answer.min() < labels.answer.max()
+        current = self.fit() if enough else None
+        request = self._request(current, annotators)
         table, state = plan_round(
-            request, current, self._state, count=count, per_annotator=per_annotator, seed=self._seed
+            request, labels, current, self._state, count=count, per_annotator=per_annotator, seed=self._seed
         )
         if self._path is not None:
             write_state(state, self._path)
@@ -156,6 +154,21 @@ class Learner:
         if self._fit is None or len(self._fit.labels) != len(self._labels):
             self._fit = fit(self._labels, start=self._fit, **self._given, **self._fitting, **self._running)
         return self._fit
+
+    def _request(self, current: Fit | None, annotators: Iterable[Hashable] | None) -> Request:
+        wanted = dict(self._wanted)
+        if annotators is not None:
+            wanted["annotators"] = annotators
+        if current is None and self._labels is not None:
+            implied = {
+                "items": self._inputs is None,
+                "annotators": True,
+                "attributes": self._kind != "classes",
+            }
+            for name in implied:
+                if implied[name] and wanted[name] is None:
+                    wanted[name] = getattr(self._labels, name)
+        return read_request(current, **wanted, **self._running)
 
     def _read(self, answers: Any) -> Labels:
         try:

@@ -18,7 +18,7 @@ from bayesgait.active._request import Request, whole_number
 from bayesgait.active._scores import choose_scores
 from bayesgait.active._state import State
 from bayesgait.data._ids import Ids, positions
-from bayesgait.data._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE
+from bayesgait.data._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, Labels
 from bayesgait.results._class_fit import ClassFit
 from bayesgait.results._fit import Fit
 from bayesgait.results._score_fit import ScoreFit
@@ -26,6 +26,7 @@ from bayesgait.results._score_fit import ScoreFit
 
 def plan_round(
     request: Request,
+    labels: Labels | None,
     fit: Fit | None,
     state: State | None,
     *,
@@ -33,16 +34,17 @@ def plan_round(
     per_annotator: int | None,
     seed: int,
 ) -> tuple[pd.DataFrame, State]:
+    """``labels`` are the answers so far, and ``fit`` is their fit, unless they are too few to have one."""
     count, seed = whole_number(count, "count"), whole_number(seed, "seed", 0)
     most = count if per_annotator is None else whole_number(per_annotator, "per_annotator")
-    state = _caught_up(state or State(request.kind), request, fit)
+    state = _caught_up(state or State(request.kind), request, len(labels or ()))
     room = np.full(len(request.annotators), min(most, 2**62))
     earlier, settled = state.questions(), len(state.asked) - state.waiting
 
     def pool_of(attributes: Ids) -> Pool:
         pool = Pool(request.kind, request.items, request.annotators, attributes, request.groups, room)
-        if fit is not None:
-            pool.note(fit.labels.to_frame())
+        if labels is not None:
+            pool.note(labels.to_frame())
         pool.note(earlier[:settled])
         pool.note(earlier[settled:], waiting=True)
         return pool
@@ -79,10 +81,9 @@ def plan_round(
     return table, state
 
 
-def _caught_up(state: State, request: Request, fit: Fit | None) -> State:
+def _caught_up(state: State, request: Request, labels: int) -> State:
     if state.kind != request.kind:
         raise InputError(f"The state is of a study of {state.kind}, not {request.kind}. Name a new file.")
-    labels = len(fit.labels) if fit else 0
     if labels <= state.labels:
         # Nothing has come of the last action, so there is nothing to reward.
         state = replace(state, agent=replace(state.agent, action=None))

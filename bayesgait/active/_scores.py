@@ -137,6 +137,7 @@ class _Batch:
         self.table = np.concatenate(tables)
         self.expected = self.table.mean(1)
         self.value = np.zeros(len(mean))
+        self.times = np.zeros(len(mean))
         self.luck = random.random(len(mean))
         self._reprice()
 
@@ -165,6 +166,7 @@ class _Batch:
         nodes = np.unique([self.first[index], self.second[index]])
         precision, variance = self.expected[self.cell[index], person], self.left[nodes]
         self.left[nodes] -= precision * variance**2 / (1 + precision * variance.sum())
+        self.times[index] += 1
         self.luck[index] *= self.random.random()
         changed = np.zeros(len(self.left), dtype=bool)
         changed[nodes] = True
@@ -194,8 +196,9 @@ class _Batch:
                 self.crowding[side] * (self.unit[rows] * self.left[side]) ** 2 for side in (first, second)
             )
         if self.parts is not None and self.active.items:
-            # Join up the parts that the graph has, and start no new one while anything else is left.
+            # Join up the graph's parts. Start no new one, and repeat no pair, while anything else is left.
             one, other = self.parts.compared[first], self.parts.compared[second]
             value = value + _BRIDGE * (one & other & (self.parts.part[first] != self.parts.part[second]))
             value = value - _BRIDGE * (~one & ~other & self.begun[self.group[first]])
+            value = value - 2 * _BRIDGE * self.times[rows]
         self.value[rows] = np.where(precision > -np.inf, value, -np.inf)

@@ -100,7 +100,13 @@ def suggest(
         progress=progress,
     )
     table, following = plan_round(
-        request, fitted, earlier, count=count, per_annotator=per_annotator, seed=seed
+        request,
+        fitted.labels if fitted else None,
+        fitted,
+        earlier,
+        count=count,
+        per_annotator=per_annotator,
+        seed=seed,
     )
     # The table first, so that the state never holds questions that nobody received.
     if out is not None:

@@ -135,7 +135,7 @@ def test_a_bad_state_file_is_refused_and_kept(tmp_path, change, message):
 
 def test_a_failed_write_leaves_the_earlier_state(tmp_path, monkeypatch):
     path = tmp_path / "state.json"
-    bg.suggest(count=4, items=range(5), state=path)
+    bg.suggest(count=4, items=range(5), annotators=PEOPLE, state=path)
     before = path.read_bytes()
 
     def full(_):
@@ -143,7 +143,7 @@ def test_a_failed_write_leaves_the_earlier_state(tmp_path, monkeypatch):
 
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(OSError, match="No space"):
-        bg.suggest(count=4, items=range(5), state=path)
+        bg.suggest(count=4, items=range(5), annotators=PEOPLE, state=path)
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]
 

@@ -137,6 +137,12 @@ def test_a_batch_spreads_over_items_and_goes_to_the_keenest():
     assert {question.annotator for question in questions} == {1}
 
 
+def test_a_batch_repeats_a_pair_only_when_it_has_them_all():
+    found = pairs(ask_scores([0, 0, 5], [9, 9, 0.01], 4, acuity=(1.0, 1.0))[0])
+    assert found[0] == found[3] == {0, 1}
+    assert len(set(map(frozenset, found[:3]))) == 3
+
+
 def test_a_newcomer_is_introduced_and_limits_hold():
     questions, _ = ask_scores([0] * 20, [1] * 20, 40, acuity=(2.0, 0.5), experience=np.array([100, 3]))
     assert Counter(question.annotator for question in questions) == {0: 33, 1: 7}

@@ -166,6 +166,12 @@ def test_a_learner_of_classes_finds_the_classes_and_drops_the_guesser(crowd):
         learner.tell(answered(waiting, crowd).assign(item="stranger"))
 
 
+def test_a_learner_keeps_to_the_design_while_every_answer_is_the_same():
+    labels = pd.DataFrame({"item": [0, 1, 2], "annotator": "ann", "label": "x"})
+    learner = bg.Learner("classes", scale="x,y", labels=labels, items=range(5))
+    assert sorted(learner.ask(2)[["item", "annotator"]].to_numpy().tolist()) == [[3, "ann"], [4, "ann"]]
+
+
 def test_classes_without_inputs_ask_about_disputed_and_new_items():
     rows = [(item, person, "xy"[item % 2]) for item in range(20) for person in "ab"]
     rows[1] = (0, "b", "y")
