@@ -20,6 +20,8 @@ class EncoderSettings(Section):
     """What the GP sees: the network's embedding, the mean silhouette, the mean frame difference."""
     epochs: PositiveFloat = 12
     """Times that training encodes each walk, on average."""
+    max_steps: PositiveInt = 400
+    """Training stops there, however many walks there are. Raise it on a GPU."""
     batch_size: PositiveInt = 32
     """Walks in one training step."""
     frames: PositiveInt = 12

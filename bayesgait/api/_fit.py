@@ -2,11 +2,14 @@
 
 import copy
 import os
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+from pyro.infer.autoguide import AutoGuide
 from torch import nn
 
 from bayesgait._errors import InputError, some, warn
@@ -127,9 +130,7 @@ def fit(
                 checkpoint.clear()
             wait_for_all()
         job = Job(labels, settings, Runtime(chosen, progress, checkpoint), inputs, gold=gold, start=start)
-        parts: dict[str, Any] = {"model": model, "guide": guide, "encoder": encoder}
-        own = copy.deepcopy(parts)  # Together, so that a guide which holds the model keeps holding it.
-        own = {name: part.to(chosen) for name, part in own.items() if part is not None}
+        own = _copies({"model": model, "guide": guide, "encoder": encoder}, chosen)
         result = _run(replace(job, **own, hashes=hashes, views=tuple(views) if views else None))
     if not result.converged:
         warn("The fit has not converged, so its results may be wrong. Allow it more steps.")
@@ -137,6 +138,23 @@ def fit(
         result.save(out, overwrite=overwrite)
         checkpoint.clear()
     return result
+
+
+def _copies(parts: dict[str, nn.Module | None], device: torch.device) -> dict[str, Any]:
+    """The user's modules, copied together, so that a guide which holds the model keeps holding it."""
+    given = {name: part for name, part in parts.items() if part is not None}
+    for name, part in given.items():
+        if not isinstance(part, nn.Module):
+            raise InputError(f"The {name} must be a torch.nn.Module, not a {type(part).__name__}.")
+    # Copying one of Pyro's autoguides makes both the copy and the original forget their model.
+    guides = [module for part in given.values() for module in part.modules() if isinstance(module, AutoGuide)]
+    links, copied = [(guide._model, guide.master) for guide in guides], {}  # type: ignore[var-annotated]
+    own = copy.deepcopy(given, copied)
+    for guide, (model, master) in zip(guides, links, strict=True):
+        guide._model, guide.master = model, master
+        copied[id(guide)]._model = copy.deepcopy(model, copied)
+        copied[id(guide)].master = master and weakref.ref(copied[id(master())])
+    return {name: part.to(device) for name, part in own.items()}
 
 
 def _run(job: Job) -> Fit:

@@ -20,10 +20,11 @@ from bayesgait.inference._runtime import CPU, Convergence, draw_count
 from bayesgait.inference._score_guide import ScoreGuide
 from bayesgait.inference._score_start import rough_start
 from bayesgait.inference._score_svi import train, train_own_guide
+from bayesgait.inference._settle import settled_scores
 from bayesgait.models._item_covariance import ItemCovariance
 from bayesgait.models._score_data import ScoreData
 from bayesgait.models._score_kernel import ScoreBasis
-from bayesgait.models._scores import ScoreModel, shared_draws
+from bayesgait.models._scores import ScoreModel, in_common_unit, shared_sites
 from bayesgait.results._fit import Located
 from bayesgait.results._inputs import Blocks, InputMap
 from bayesgait.results._score_fit import ScoreFit
@@ -67,7 +68,10 @@ def fit_scores(job: Job) -> ScoreFit:
         sites = guide.draw(count)
 
     with torch.no_grad():
-        terms, shared = model.cpu().derive(sites, data), shared_draws(sites)
+        sites = in_common_unit(sites, data)
+        terms, shared = model.cpu().derive(sites, data), shared_sites(sites)
+    if engine == "svi" and job.guide is None and job.model is None and stages[-1].converged:
+        terms["score"] = settled_scores(terms, shared, data, guide.graph)
     regression = unlabelled = None
     if inputs is not None and basis is not None and blocks is not None:
         regression = ScoreRegression.given(basis.to(CPU), blocks, terms["score"], shared["score_scale"])

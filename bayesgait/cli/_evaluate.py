@@ -21,6 +21,9 @@ def run(
     truth: Annotated[
         Path | None, Option(metavar="FILE", help="`item, attribute, score` or `item, label`.")
     ] = None,
+    against: Annotated[
+        Path | None, Option(metavar="RUN", help="Another run of comparisons, for a paired t-test.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     device: options.Device = "auto",
 ) -> None:
@@ -34,6 +37,7 @@ def run(
             fit,
             None if labels is None else read_like(fit, labels, **reading),
             truth=truth,
+            against=against,
             silhouettes=silhouettes,
             features=features,
             kernel=kernel,

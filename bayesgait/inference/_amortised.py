@@ -119,7 +119,9 @@ def train_encoder(
     objective = AmortisedLoss(model, guide, data)
     options = settings.encoder
     pairs = min(len(objective.batches), max(1, options.batch_size // (1 if data.second is None else 2)))
-    steps = max(_FEWEST_STEPS, math.ceil(options.epochs * data.items / options.batch_size))
+    steps = min(
+        options.max_steps, max(_FEWEST_STEPS, math.ceil(options.epochs * data.items / options.batch_size))
+    )
     step = replicated(objective, lambda: torch.randperm(len(objective.batches), device="cpu")[:pairs])
     was_training = guide.encoder.training
     guide.train()

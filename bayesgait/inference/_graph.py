@@ -78,9 +78,11 @@ class GraphGaussian:
         by_attribute = columns.unflatten(0, self._graph.shape).transpose(0, 1)
         return getattr(self._covariance, method)(by_attribute).transpose(0, 1).flatten(0, 1)
 
+    def prior_times(self, columns: Tensor) -> Tensor:
+        return self._inverse_scale.square() * self._through("solve", columns)
+
     def times(self, columns: Tensor) -> Tensor:
-        prior = self._inverse_scale.square() * self._through("solve", columns)
-        return prior + self._degrees * columns - self._adjacency @ columns
+        return self.prior_times(columns) + self._degrees * columns - self._adjacency @ columns
 
     def solve(self, target: Tensor) -> Tensor:
         solution, residual = torch.zeros_like(target), target.clone()

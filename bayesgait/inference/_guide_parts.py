@@ -51,16 +51,41 @@ class Shared(nn.Module):
             centres[name] = free
         self.shapes = {name: centre.shape for name, centre in centres.items()}
         self._others = [name for name, support in supports.items() if not _is_positive(support)]
-        self.loc = nn.Parameter(torch.cat([centre.flatten() for centre in centres.values()]))
+        flat = torch.cat([centre.flatten() for centre in centres.values()])
+        self._identity = torch.eye(len(flat), device=flat.device)
+        self._basis, self.zoom = self._zoom_basis(centres)
+        self._log_determinant = torch.linalg.slogdet(self._basis)[1]
+        self.loc = nn.Parameter(torch.linalg.solve(self._basis, flat))
         self.log_sd = nn.Parameter(torch.full_like(self.loc, math.log(min(0.3, 3 / math.sqrt(labels)))))
         self.mixing = nn.Parameter(self.loc.new_zeros((len(self.loc),) * 2))
-        self._identity = torch.eye(len(self.loc), device=self.loc.device)
         self._positive = torch.cat(
             [torch.full_like(centre, name not in self._others).flatten() for name, centre in centres.items()]
         )
 
+    def _zoom_basis(self, centres: Sites) -> tuple[Tensor, Tensor]:
+        """Coordinates in which one number per attribute scales its boundaries and scores together.
+
+        The labels fix the ratio of scores to boundaries far better than their common size against the noise.
+        Along any other axes, that valley is slow to descend and the guide comes out too narrow. Gives the
+        (P, P) matrix from the coordinates to the sites, and the (P, R) one that picks out those numbers.
+        """
+        basis = self._identity.clone()
+        zoom = basis.new_zeros((len(basis), len(centres["score_scale"])))
+        places = split(torch.arange(len(basis), device=basis.device), self.shapes)
+        if "gap" not in places or "gap" in self._others:
+            return basis, zoom
+        for attribute, gaps in enumerate(places["gap"]):
+            widest = gaps[centres["gap"][attribute].argmax()]
+            basis[widest, gaps] = -(centres["gap"][attribute] - centres["gap"][attribute].max()).exp()
+            basis[gaps, widest] = basis[places["score_scale"][attribute], widest] = zoom[
+                widest, attribute
+            ] = 1
+            if "location" in places:
+                basis[places["location"][attribute], widest] = centres["location"][attribute]
+        return basis, zoom
+
     def median(self, name: str) -> Tensor:
-        return self._transforms[name](split(self.loc.detach(), self.shapes)[name])
+        return self._transforms[name](split(self._basis @ self.loc.detach(), self.shapes)[name])
 
     def averager(self, name: str, groups: int) -> Tensor:
         """(P, groups): takes the flat vector to a site's mean within each of its rows; to 0 if it is absent."""
@@ -69,14 +94,16 @@ class Shared(nn.Module):
         return split(self._identity, self.shapes)[name].reshape(len(self._identity), groups, -1).mean(-1)
 
     def forward(self, noise: Tensor) -> tuple[Sites, Tensor, Tensor, Tensor]:
-        """Also gives the draw's distance from the centre twice: live, and as the detached guide sees it."""
+        """Also gives the coordinates' distance from their centre twice: live, and as the detached guide sees it."""
         root = self.log_sd.exp()[:, None] * (self.mixing.tril(-1) + self._identity)
         live = noise @ root.T
         free = self.loc + live
         held = free - self.loc.detach()
         white = torch.linalg.solve_triangular(root.detach(), held[..., None], upper=False)
+        free = free @ self._basis.T
         logs = free * self._positive
         density = -(0.5 * white.square().sum() + logs.sum() + (self.log_sd.detach() + LOG_ROOT_TWO_PI).sum())
+        density = density - self._log_determinant
         sites = split(logs.exp(), self.shapes)
         for name in self._others:
             part = split(free, self.shapes)[name]

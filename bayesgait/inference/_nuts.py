@@ -17,7 +17,7 @@ from bayesgait.inference._guide_parts import Sites, split
 from bayesgait.inference._runtime import Convergence, Runtime, isolated
 from bayesgait.inference._score_guide import ScoreGuide, latent_sites
 from bayesgait.models._score_data import ScoreData
-from bayesgait.models._scores import SPREADS, ScoreModel, common_factors
+from bayesgait.models._scores import SPREADS, ScoreModel
 
 STAGE = "Sampling by NUTS"
 _LARGEST = 200_000
@@ -98,7 +98,10 @@ class _Coordinates:
 
 def _rescaled(sites: Sites, power: int) -> tuple[Sites, Tensor]:
     """Move the annotators' common factors into scores and boundaries (1) or out (-1); and the log Jacobian."""
-    gain, stretch = (factor[..., 0] ** power for factor in common_factors(sites))
+    gain, stretch = (
+        (power * sites[name].mean(-1)).exp() if name in sites else torch.ones_like(sites["score"][..., 0, 0])
+        for name in ("log_acuity", "log_width")
+    )
     factors = {"score": gain, "score_scale": gain, "gap": stretch, "location": stretch}
     factors = {name: factor for name, factor in factors.items() if name in sites}
     moved = {name: sites[name] * _against(factor, sites[name]) for name, factor in factors.items()}

@@ -26,7 +26,7 @@ from bayesgait.inference._svi import ROUND
 from bayesgait.models._gaussians import LOG_ROOT_TWO_PI
 from bayesgait.models._item_covariance import ItemCovariance
 from bayesgait.models._score_data import ScoreData
-from bayesgait.models._scores import SPREADS, ScoreModel, Terms, common_factors, probabilities, shared_sites
+from bayesgait.models._scores import SPREADS, ScoreModel, Terms, probabilities, shared_sites
 
 _ROWS = 100_000
 _COLUMNS = 50
@@ -41,6 +41,13 @@ def latent_sites(model: nn.Module, data: ScoreData) -> dict[str, dict]:
     }
 
 
+def fisher_information(terms: Terms, data: ScoreData) -> Tensor:
+    """(N,) what each label tells about its signal, from how fast the answers' root probabilities move."""
+    step = 0.05
+    high, low = (probabilities(terms, data, shift).clamp_min(0).sqrt() for shift in (step, -step))
+    return (high - low).movedim(-1, 0).square().sum(0) / step**2
+
+
 class ScoreGuide(nn.Module):
     """``start`` holds a first value for any of the sites. Call :meth:`refresh` every few steps."""
 
@@ -52,10 +59,9 @@ class ScoreGuide(nn.Module):
         self._derive = model.derive
         self.data, self.graph = data, graph
         self.shared = Shared(shared_sites(sites), start, len(data))
-        per_habit = torch.bincount(data.habit, minlength=data.habits).float()
         per_item = graph.degrees(graph.total(torch.ones_like(data.first).float())).view(graph.shape)
         counts = {
-            name: per_item if name == "log_ambiguity" else per_habit for name in SPREADS if name in sites
+            name: per_item if name == "log_ambiguity" else data.workload for name in SPREADS if name in sites
         }
         self.effects = (
             Effects(counts, self.shared, start, data.grades * ("transition" in sites)) if counts else None
@@ -63,15 +69,17 @@ class ScoreGuide(nn.Module):
         self.transitions = None
         if "transition" in sites:
             self.transitions = Transitions(
-                start["transition"], per_habit, self.shared.median("concentration")
+                start["transition"], data.workload, self.shared.median("concentration")
             )
         self.score = nn.Parameter(start["score"].clone())
-        # The log of one factor on all of an attribute's means, and how that follows the shared sites.
-        self.stretch = nn.Parameter(self.score.new_zeros(data.attributes))
-        self.follow = nn.Parameter(self.score.new_zeros((2, data.attributes)))
-        self._leaders = torch.stack(
-            [self.shared.averager(name, data.attributes) for name in ("score_scale", "gap")], 1
+        # The log of one factor on all of an attribute's means, beyond the zoom.
+        self.stretch = nn.Parameter(-self.shared.loc.detach() @ self.shared.zoom)
+        # How the means (0) and the deviations from them (1) stretch with the scale and the boundaries.
+        self.follow = nn.Parameter(self.score.new_zeros((2, *self.shared.zoom.shape)))
+        self._leaders = sum(
+            self.shared.averager(name, data.attributes) > 0 for name in ("score_scale", "gap")
         )
+        self._zoom = torch.stack([self.shared.zoom, 0 * self.shared.zoom])
         self.register_buffer("weights", self.score.new_zeros(len(graph.low)))
         self._pool: list[tuple[Tensor, Tensor]] = []
         self._mirror: list[Tensor] = []
@@ -132,11 +140,11 @@ class ScoreGuide(nn.Module):
         guide.data, guide._pool = replace(self.data, covariance=covariance), []
         pull = self.gaussian().times(self.mean_scores().double().view(-1, 1))
         guide.score.copy_(guide.gaussian().solve(pull).view_as(self.score))
-        guide.stretch.zero_()
+        guide.stretch.copy_(-self.shared.loc @ self.shared.zoom)
         return guide
 
     def mean_scores(self) -> Tensor:
-        return self.score * self.stretch.exp()
+        return self.score * (self.stretch + self.shared.loc @ self.shared.zoom).exp()
 
     def scale(self) -> Tensor:
         return self.shared.median("score_scale")
@@ -177,10 +185,11 @@ class ScoreGuide(nn.Module):
         return sites, density
 
     def _scores(self, deviation: Tensor, force: Tensor, live: Tensor, held: Tensor) -> tuple[Sites, Tensor]:
-        mean = self.mean_scores()
-        value = (live @ (self._leaders * self.follow).sum(1)).exp()[..., None, :] * (mean + deviation)
-        held = (held @ (self._leaders * self.follow.detach()).sum(1))[..., None, :]
-        inferred = value / held.exp() - mean.detach()
+        mean, follow = self.mean_scores(), torch.addcmul(self._zoom, self._leaders, self.follow)
+        of_mean, of_deviation = (live @ follow).exp()[..., None, :]
+        value = torch.addcmul(of_mean * mean, of_deviation, deviation)
+        of_mean, held = (held @ follow.detach())[..., None, :]
+        inferred = (value - of_mean.exp() * mean.detach()) / held.exp()
         # ``force`` is the precision times ``deviation``, so this has the quadratic form's value and gradient.
         density = -(force * (inferred - 0.5 * deviation)).sum() - len(mean) * held.sum()
         return {"score": value}, density + (0.5 * self._log_determinant - mean.numel() * LOG_ROOT_TWO_PI)
@@ -191,22 +200,10 @@ class ScoreGuide(nn.Module):
     ) -> Terms:
         zero = torch.zeros_like(self.score)
         noise = [0 * part for part in noise] if still else noise
-        sites = self._sample(noise, deviation or (zero, zero), scored=False)[0]
-        terms, gain = self._derive(sites, self.data), common_factors(sites)[0]
-        return terms | {
-            "score": terms["score"] / gain,
-            "acuity": terms["acuity"] * gain,
-        }  # In the site's unit.
+        return self._derive(self._sample(noise, deviation or (zero, zero), scored=False)[0], self.data)
 
     def _observe(self, draws: list[Terms], *, memory: float) -> None:
         """Blend in each label's Fisher information about its difference of scores."""
-        step = 0.05
-        information = []
-        for start in range(0, len(self.data), _ROWS):
-            rows = self.data._rows(slice(start, start + _ROWS))
-            total = self.score.new_zeros(len(rows))
-            for terms in draws:
-                high, low = (probabilities(terms, rows, shift).clamp_min(0).sqrt() for shift in (step, -step))
-                total += (high - low).movedim(-1, 0).square().sum(0) / step**2
-            information.append(total / len(draws))
+        parts = (self.data._rows(slice(start, start + _ROWS)) for start in range(0, len(self.data), _ROWS))
+        information = [sum(fisher_information(terms, rows) for terms in draws) / len(draws) for rows in parts]
         self.weights.lerp_(self.graph.total(torch.cat(information)), 1 - memory)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from bayesgait.inference._graph import Graph, GraphGaussian
+from bayesgait.models._bins import bin_probabilities, pick
 from bayesgait.models._score_data import ScoreData
 from bayesgait.models._transitions import BASE
 
@@ -59,8 +60,49 @@ def rough_start(data: ScoreData, graph: Graph) -> dict[str, Tensor]:
     start["gap"] = start["gap"].clamp(0.1, 5)
     diagonal = torch.eye(data.grades, device=target.device, dtype=target.dtype)
     rows = _CONCENTRATION * torch.where(slope[:, None, None] < 0, diagonal.flip(0), diagonal) + BASE
+    signal = others * flip * unit
+    erratic, counts = _erratic(data, signal, cuts * unit, rows)
+    rows = torch.where(erratic[:, None, None], counts + 1, rows)
     start["transition"] = rows / rows.sum(-1, keepdim=True)
+    start["log_acuity"] = start["log_acuity"] * ~erratic
     return {site: value.float() for site, value in start.items()}
+
+
+def _erratic(data: ScoreData, signal: Tensor, cuts: Tensor, usual: Tensor) -> tuple[Tensor, Tensor]:
+    """(H,) whose answers are neither a scale nor a die; and (H, K, K) their counts by grade perceived.
+
+    Three accounts of each annotator compete by their variational evidence: a matrix about the ``usual``
+    weights, a free matrix, and uniform answers.
+    """
+    assert data.answer is not None
+    noise = 1.0 if data.second is None else math.sqrt(2)
+    bins = bin_probabilities(((cuts.T[:, data.attribute] - signal) / noise).float()).clamp_min(1e-6)
+    cell = data.habit * data.grades + data.answer
+
+    def log_beta(weights: Tensor) -> Tensor:
+        return weights.lgamma().sum(-1) - weights.sum(-1).lgamma()
+
+    def by_cell(values: Tensor) -> Tensor:
+        totals = values.new_zeros((len(values), data.habits * data.grades))
+        return (
+            totals.scatter_add_(1, cell.expand_as(values), values)
+            .unflatten(1, (data.habits, -1))
+            .transpose(0, 1)
+        )
+
+    evidence = []
+    for prior in (usual.float(), torch.full_like(usual, BASE).float()):
+        counts = torch.zeros_like(prior)
+        for _ in range(_ROUNDS):
+            shares = bins * pick(
+                (prior + counts).div((prior + counts).sum(-1, True)).transpose(0, 1).flatten(1), cell
+            )
+            shares = shares / shares.sum(0)
+            counts = by_cell(shares)
+        moved = by_cell((shares * (bins / shares).log()).sum(0, True)).sum((1, 2))
+        evidence.append(moved + (log_beta(prior + counts) - log_beta(prior)).sum(1))
+    heedless = -data.workload * math.log(data.grades)
+    return evidence[1] > torch.maximum(evidence[0], heedless), counts
 
 
 def _normal_scores(data: ScoreData) -> tuple[Tensor, Tensor]:

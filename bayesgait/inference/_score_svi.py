@@ -63,8 +63,8 @@ def train_own_guide(
     settings: SVISettings,
     runtime: Runtime,
 ) -> tuple[Convergence, dict[str, Tensor]]:
-    """Train a user's guide and draw from it. Pyro's autoguides keep their parameters to themselves here."""
-    with pyro.settings.context(module_local_params=True), pyro.get_param_store().scope():
+    """Train a user's guide and draw from it. Pyro's autoguides get a parameter store of their own."""
+    with pyro.get_param_store().scope():
         guide(data)
         if not list(guide.parameters()):
             raise InputError("The guide has no parameters. Make it a torch module that holds them.")

@@ -28,6 +28,8 @@ class ScoreData:
         Positions in the flattened (I, R) scores. ``second`` is None for ratings.
     attribute, habit, answer : (N,)
         Positions among the attributes, the sets of habits and the grades. No answers means: sample them.
+    workload : (H,)
+        Labels of each set of habits, in the whole table.
     weight
         Labels that each row stands for, in a mini-batch.
     subset, subset_weight : (B,)
@@ -47,6 +49,7 @@ class ScoreData:
     attribute: Tensor
     habit: Tensor
     answer: Tensor | None
+    workload: Tensor
     weight: float = 1.0
     subset: Tensor | None = None
     subset_weight: Tensor | None = None
@@ -79,6 +82,8 @@ def score_data(labels: Labels, *, per_attribute: bool, device: torch.device | st
             f"Every rating is {labels.scale[0]}, so the scale is unknown. Declare it with --scale."
         )
     attributes = len(labels.attributes)
+    habits = len(labels.annotators) * (attributes if per_attribute else 1)
+    habit = labels.annotator * attributes + labels.attribute if per_attribute else labels.annotator
     signs = np.sign(np.array(labels.scale))[labels.answer]
 
     def tensor(index: np.ndarray) -> Tensor:
@@ -87,13 +92,14 @@ def score_data(labels: Labels, *, per_attribute: bool, device: torch.device | st
     return ScoreData(
         items=len(labels.items),
         attributes=attributes,
-        habits=len(labels.annotators) * (attributes if per_attribute else 1),
+        habits=habits,
         grades=len(labels.scale),
         tie=len(labels.scale) % 2 == 1,
         sided=labels.second is None or bool((signs > 0).any() and (signs < 0).any()),
         first=tensor(labels.item * attributes + labels.attribute),
         second=None if labels.second is None else tensor(labels.second * attributes + labels.attribute),
         attribute=tensor(labels.attribute),
-        habit=tensor(labels.annotator * attributes + labels.attribute if per_attribute else labels.annotator),
+        habit=tensor(habit),
         answer=tensor(labels.answer),
+        workload=tensor(np.bincount(habit, minlength=habits)).float(),
     )

@@ -2,24 +2,26 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import pyro
 import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
-from torch.distributions import constraints
 
 from bayesgait._settings import read_settings
 from bayesgait.data._labels import Labels
 from bayesgait.models import _bins
-from bayesgait.models._bins import pick
 from bayesgait.models._gaussians import Gaussians
 from bayesgait.models._item_covariance import ScoreProcess
+from bayesgait.models._likelihood import Answers, Terms
+from bayesgait.models._likelihood import edges as edges
+from bayesgait.models._likelihood import log_likelihood as log_likelihood
+from bayesgait.models._likelihood import probabilities as probabilities
+from bayesgait.models._likelihood import standardise as standardise
 from bayesgait.models._score_data import ScoreData, score_data
 from bayesgait.models._transitions import TransitionPrior
 
-Terms = dict[str, Tensor]
 SPREADS = {
     "log_ambiguity": "ambiguity_spread",
     "log_acuity": "acuity_spread",
@@ -123,7 +125,7 @@ class ScoreModel(nn.Module):
             for site in by_annotator:
                 sample(site)
         with pyro.plate("labels", len(data), device=device), pyro.poutine.scale(scale=data.weight):
-            return pyro.sample("label", _Answers(self.derive(sites, data), data), obs=data.answer)
+            return pyro.sample("label", Answers(self.derive(sites, data), data), obs=data.answer)
 
     def _shapes(self, data: ScoreData) -> dict[str, tuple[int, ...]]:
         """The sites in use, with their shapes inside their plates."""
@@ -151,111 +153,64 @@ class ScoreModel(nn.Module):
         """The likelihood's terms, from the sites' values, which may have leading dimensions of draws.
 
         Returns ``score`` and ``ambiguity`` (..., I, R); ``boundaries`` (..., R, K - 1); ``acuity``, ``width``
-        and ``offset`` (..., H); and ``transition`` (..., H, K, K) if there is one.
-        Scores trade exactly against acuity, and boundaries against width, so the terms are rescaled to
-        give ambiguity, acuity and width a geometric mean of 1. That fixes the scores' unit.
+        and ``offset`` (..., H); and ``transition`` (..., H, K, K) if there is one. Ambiguity has a
+        geometric mean of 1.
         """
-        gain, stretch = common_factors(sites)
-        score = sites["score"] * gain[..., None]
+        score = sites["score"]
         terms = {"score": score}
         logs = sites.get("log_ambiguity")
         terms["ambiguity"] = torch.ones_like(score) if logs is None else (logs - logs.mean(-2, True)).exp()
         nothing = score.new_zeros((*score.shape[:-2], data.habits))
-        terms["acuity"] = sites.get("log_acuity", nothing).exp() / gain
-        terms["width"] = sites.get("log_width", nothing).exp() / stretch
+        terms["acuity"] = sites.get("log_acuity", nothing).exp()
+        terms["width"] = sites.get("log_width", nothing).exp()
         terms["offset"] = sites.get("offset", nothing)
         steps = sites["gap"].cumsum(-1) if "gap" in sites else score.mT[..., :0]
         if data.second is None:
             steps = nn.functional.pad(steps, (1, 0))
-            boundaries = steps - steps.mean(-1, True) + sites["location"][..., None]
+            terms["boundaries"] = steps - steps.mean(-1, True) + sites["location"][..., None]
         else:
-            boundaries = _bins.symmetric_boundaries(steps, tie=data.tie)
-        terms["boundaries"] = boundaries * stretch[..., None]
+            terms["boundaries"] = _bins.symmetric_boundaries(steps, tie=data.tie)
         if (transition := sites.get("transition")) is not None:
             terms["transition"] = transition if data.sided else (transition + transition.flip(-2, -1)) / 2
         return terms
 
 
-def common_factors(sites: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """(..., 1) the geometric means of acuity and of width."""
-    gain, stretch = (
-        sites[name].mean(-1, True).exp() if name in sites else torch.ones_like(sites["score"][..., 0, :1])
-        for name in ("log_acuity", "log_width")
-    )
-    return gain, stretch
+def _common_factors(sites: Mapping[str, Tensor], data: ScoreData) -> tuple[Tensor, Tensor]:
+    """(..., 1) the typical gain and width: geometric means over annotators.
+
+    An annotator's gain is their acuity times the slope of their answer on the grade perceived. Lapses lower
+    that slope, and the labels determine the product better than either. Annotators count by their labels
+    and fade with their gain, so someone who answers at random has no say, whichever term explains them.
+    """
+    one = torch.ones_like(sites["score"][..., 0, :1])
+    workload = one * data.workload.to(one.device)
+    log_gain, log_width = (sites.get(name, 0 * workload) for name in ("log_acuity", "log_width"))
+    weights = workload * log_gain.sigmoid()
+    if "transition" in sites:
+        steps = torch.linspace(-1, 1, data.grades, device=one.device, dtype=one.dtype)
+        slope = (
+            sites["transition"].flatten(-2) @ steps.outer(steps).flatten() / steps.square().sum()
+        ).abs() + 1e-3
+        weights, log_gain = weights * slope.square(), log_gain + slope.log()
+    weights = weights / weights.sum(-1, True)
+    return (weights * log_gain).sum(-1, True).exp(), (weights * log_width).sum(-1, True).exp()
 
 
-def shared_draws(sites: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The shared sites' values, with the scores' scale in the unit of :meth:`ScoreModel.derive`."""
-    return shared_sites(sites) | {"score_scale": sites["score_scale"] * common_factors(sites)[0]}
+def in_common_unit(sites: Mapping[str, Tensor], data: ScoreData) -> dict[str, Tensor]:
+    """The same point of the likelihood, with typical gain and width 1, which fixes the scores' unit.
+
+    Scores trade exactly against acuity, and boundaries against width, so only this form is determined.
+    """
+    gain, stretch = _common_factors(sites, data)
+    sites = {"log_acuity": 0 * gain * data.workload.to(gain.device), **sites}
+    factors = {"score": gain[..., None], "score_scale": gain, "gap": stretch[..., None], "location": stretch}
+    shifts = {"log_acuity": gain.log(), "log_width": stretch.log()}
+    return {
+        name: value * factors[name] if name in factors else value - shifts[name] if name in shifts else value
+        for name, value in sites.items()
+    }
 
 
 def shared_sites(sites: Mapping[str, Any]) -> dict[str, Any]:
     """The sites that have no value per item or per annotator."""
     return {name: value for name, value in sites.items() if name not in ("score", "transition", *SPREADS)}
-
-
-def edges(terms: Terms, data: ScoreData, shift: float = 0.0) -> Tensor:
-    """(K - 1, ..., N) each row's boundaries, standardised by what its annotator perceives (Eq. 2).
-
-    ``shift`` is added to the score, or to the difference of scores.
-    """
-    score, variance = terms["score"].flatten(-2), terms["ambiguity"].flatten(-2).square()
-    signal, noise = pick(score, data.first), pick(variance, data.first)
-    if data.second is not None:
-        signal = signal - pick(score, data.second)
-        # A walk beside itself gets the common ambiguity, so that it informs only the annotator's habits.
-        noise = torch.where(data.first == data.second, 2.0, noise + pick(variance, data.second))
-    boundaries = terms["boundaries"].movedim(-1, 0)
-    if data.attributes > 1:
-        boundaries = pick(boundaries, data.attribute)
-    acuity, width, offset = (pick(terms[name], data.habit) for name in ("acuity", "width", "offset"))
-    if "residual" in terms:  # Of a new item's score, summed out in closed form.
-        residual = terms["residual"].flatten(-2)
-        unknown = pick(residual, data.first)
-        if data.second is not None:
-            unknown = (unknown + pick(residual, data.second)) * (data.first != data.second)
-        noise = noise + acuity.square() * unknown
-    return standardise(boundaries, signal + shift if shift else signal, noise, acuity, width, offset)
-
-
-def standardise(
-    boundaries: Tensor,
-    signal: Tensor,
-    variance: Tensor | float,
-    acuity: Tensor,
-    width: Tensor,
-    offset: Tensor,
-) -> Tensor:
-    precision = variance**-0.5
-    return boundaries * (width * precision) - torch.addcmul(offset, acuity, signal) * precision
-
-
-def probabilities(terms: Terms, data: ScoreData, shift: float = 0.0) -> Tensor:
-    """(..., N, K) each row's distribution of answers."""
-    if "transition" not in terms:
-        return _bins.log_bin_probabilities(edges(terms, data, shift)).exp().movedim(0, -1)
-    bins = _bins.bin_probabilities(edges(terms, data, shift))
-    return _bins.answer_probabilities(bins, terms["transition"], data.habit)
-
-
-class _Answers(dist.TorchDistribution):
-    """A categorical that works out only the given answer's probability, at a Kth of the cost."""
-
-    arg_constraints: ClassVar = {}
-    support = constraints.nonnegative_integer
-
-    def __init__(self, terms: Terms, data: ScoreData) -> None:
-        self.terms, self.data = terms, data
-        super().__init__(torch.Size((len(data),)), validate_args=False)
-
-    def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
-        return dist.Categorical(probabilities(self.terms, self.data).detach()).sample(sample_shape)
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        standard = edges(self.terms, self.data)
-        if "transition" not in self.terms:
-            return _bins.log_bin_probabilities(standard).gather(0, value[None])[0]
-        bins = _bins.bin_probabilities(standard)
-        chance = _bins.answer_probability(bins, self.terms["transition"], self.data.habit, value)
-        return chance.clamp_min(1e-12).log()

@@ -115,6 +115,8 @@ class Fit(ABC):
             inputs = read_inputs(**sources, progress=progress)
             if inputs is None:
                 raise InputError("There is nothing to predict: give queries, or the inputs of some items.")
+            if item_depth is None and isinstance(silhouettes, str | os.PathLike) and self._record.inputs:
+                self._record.inputs.refuse_accidental_pooling(inputs)
             with isolated(self._record.settings.seed, runtime.device):
                 return self._predict_items(self._locate(inputs, runtime))
         asked = read_queries(queries, self.labels.kind)

@@ -17,7 +17,7 @@ _DRAWS = 200
 _NODES = 13
 _FEWEST_LABELS = 15
 _SURE = 0.9
-_BIAS, _NARROW, _ONE_NOTE = 0.25, 0.7, 0.9
+_BIAS, _NARROW, _ONE_NOTE = 0.25, 0.7, 0.8
 
 
 def response_curves(terms: Terms, signal: Tensor, attribute: int, *, paired: bool) -> Tensor:

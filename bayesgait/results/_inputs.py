@@ -92,6 +92,8 @@ class InputMap:
         elif isinstance(inputs, Similarity):
             columns = tuple(map(str, inputs.items))
             constants = _factorise(_in_columns(inputs, columns))
+        else:
+            constants["sequences"] = torch.tensor(max(map(len, inputs._clips)), device=CPU)
         raw = _raw_blocks(inputs, columns, constants, encoder, settings, runtime)
         learned = cls(input_kind(inputs), columns, constants, encoder, settings, InputSpace.fit(raw))
         return learned, learned._place(raw)
@@ -102,6 +104,17 @@ class InputMap:
             raise InputError(f"This run was fitted with --{self.kind}, not --{input_kind(inputs)}.")
         raw = _raw_blocks(inputs, self.columns, self.constants, self.encoder, self.settings, runtime)
         return self._place(raw), self.space.unfamiliar(raw)
+
+    def refuse_accidental_pooling(self, inputs: Inputs) -> None:
+        """``p01/before`` and ``p01/after`` look like two views of ``p01``, unless training had no such thing."""
+        if isinstance(inputs, Silhouettes) and self.constants.get("sequences") == 1:
+            pooled = [item for item, clips in zip(inputs.items, inputs._clips, strict=True) if len(clips) > 1]
+            if pooled:
+                depth = str(pooled[0]).count("/") + 1
+                raise InputError(
+                    f"The folders {some(pooled)} hold several sequences each, and no training item did. Pass "
+                    f"--item-depth {depth + 1} or more to score them apart, or --item-depth {depth} to pool them."
+                )
 
     def _place(self, raw: Blocks) -> Blocks:
         return raw if self.kind == "kernel" else self.space.transform(raw)

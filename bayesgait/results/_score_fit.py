@@ -141,7 +141,7 @@ class ScoreFit(Fit):
 
     def _centre_of(self, score: Tensor) -> Tensor:
         """(S, 1, R) the labelled items' mean score, which the labels cannot determine."""
-        measured = torch.from_numpy(self._counts > 0).float()
+        measured = torch.from_numpy(self._counts > 0).to(score.dtype)
         return torch.einsum("sir,ir->sr", score, measured / measured.sum(0).clamp_min(1))[:, None]
 
     @property
@@ -159,11 +159,10 @@ class ScoreFit(Fit):
 
     @cached_property
     def _training_table(self) -> pd.DataFrame:
-        draws = self._score_draws.numpy()
+        draws, mean = self._score_draws.numpy(), self._terms["score"].mean(0, True, dtype=torch.float64)
+        mean = (mean - self._centre_of(mean))[0].numpy()
         lower, upper = np.quantile(draws, INTERVAL, axis=0)
-        table = self._table(
-            self.labels.items, draws.mean(0), draws.std(0), lower, upper, self._terms["ambiguity"]
-        )
+        table = self._table(self.labels.items, mean, draws.std(0), lower, upper, self._terms["ambiguity"])
         table["labels"] = self._counts.ravel()
         table["component"] = pd.Series(components(self.labels).T.ravel(), dtype="Int64").where(
             table["labels"] > 0

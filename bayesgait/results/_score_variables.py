@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bayesgait._errors import InputError
 from bayesgait.inference._score_guide import latent_sites
-from bayesgait.models._scores import Terms, shared_draws
+from bayesgait.models._scores import Terms, in_common_unit, shared_sites
 from bayesgait.results._fit import Variables
 
 if TYPE_CHECKING:
@@ -61,4 +61,5 @@ def prior_draws(fit: "ScoreFit", count: int) -> tuple[Terms, dict[str, Tensor]]:
     names = latent_sites(fit._model, data)
     traces = [pyro.poutine.trace(fit._model).get_trace(data).nodes for _ in range(count)]
     sites = {name: torch.stack([trace[name]["value"] for trace in traces]) for name in names}
-    return fit._model.derive(sites, data), shared_draws(sites)
+    sites = in_common_unit(sites, data)
+    return fit._model.derive(sites, data), shared_sites(sites)
