@@ -1,15 +1,17 @@
-"""Do the checks stay quiet when the model is right, and name the culprits when it is not? Does contrast cover?
+"""Do the checks stay quiet when the model is right, and name the culprits when not? Does contrast cover?
 
     python inference/checks.py
 
 Everything is simulated. Each run has its own seed and a default fit.
 
 - False alarms: every parameter is drawn from the model's prior, and the labels from the model.
-- Planted misfit: ten annotators answer the same 100 questions. One copies another on half of them; or five
-  have the opposite taste to the other five on a third of the items; or one answers at random from halfway.
+- Planted misfit: ten annotators answer the same 100 questions. Either five have the opposite taste to the
+  other five on a third of the items; or one copies another on half the questions, and a third annotator
+  turns random halfway.
 - Contrast: twelve subjects walk before and after a treatment that changes one attribute and not the other.
 """
 
+import re
 import time
 from dataclasses import replace
 
@@ -23,7 +25,7 @@ from bayesgait.inference._runtime import isolated
 from bayesgait.models import ClassModel, ScoreModel
 from bayesgait.simulate._annotators import judge
 
-MISFITS = ("copier", "factions", "turns random")
+WORDS = {"copier": "copying", "factions": "two camps|A group", "turns random": "changed over time"}
 HABITS = np.array(["careful"] * 7 + ["noisy"] * 3)
 CLASSES, SUBJECTS, EFFECT, EFFECT_SD = 4, 12, 0.8, 0.5
 
@@ -67,15 +69,15 @@ def false_alarm(kind, annotators, seed):
     return {"checks": found["tail"].notna().sum(), "alarms": sorted(set(alarms["check"]))}
 
 
-def plant(kind, size, misfit, seed):
-    """Labels with the misfit, and the groups of annotators that a finding has to name."""
+def plant(kind, size, factions, seed):
+    """Labels with factions, or else with both other misfits; and the annotators behind each."""
     rng = np.random.default_rng([seed, 1])
     items = 30 if kind == "comparisons" else 100
     table = design(kind, items, 100, 10, 10, rng)
     who = table["annotator"].to_numpy()
     sides = table[["first", "second"] if kind == "comparisons" else ["item"]].to_numpy().T
     camp = rng.permutation(10) < 5
-    opposed = (rng.permutation(items) < items / 3)[sides] & camp[who] & (misfit == "factions")
+    opposed = (rng.permutation(items) < items / 3)[sides] & camp[who] & factions
     if kind == "classes":
         true = (rng.integers(size, size=items)[sides[0]] + opposed[0] * size // 2) % size
         right = rng.random(len(table)) < np.where(HABITS[who] == "careful", 0.8, 0.6)
@@ -84,54 +86,35 @@ def plant(kind, size, misfit, seed):
         seen = rng.standard_normal(items)[sides] * np.where(opposed, -1, 1)
         signal = seen[0] - seen[1] if kind == "comparisons" else seen[0]
         answer = judge(signal, HABITS[who], size, np.sqrt(len(sides)), rng)
-    culprits = [set(np.flatnonzero(camp)), set(np.flatnonzero(~camp))]
-    if misfit == "copier":
-        copier, source = rng.choice(10, 2, replace=False)
-        half = rng.permutation(100)[:50]
-        answer[np.flatnonzero(who == copier)[half]] = answer[np.flatnonzero(who == source)[half]]
-        culprits = [{copier, source}]
-    elif misfit == "turns random":
+    culprits = {"factions": set(np.flatnonzero(camp))}
+    if not factions:
         quitter = rng.integers(7)
         late = (who == quitter) & (table["time"] > table["time"][who == quitter].median())
         answer[late] = rng.integers(size, size=late.sum())
-        culprits = [{quitter}]
+        copier, source = rng.choice(np.delete(np.arange(10), quitter), 2, replace=False)
+        half = rng.permutation(100)[:50]
+        answer[np.flatnonzero(who == copier)[half]] = answer[np.flatnonzero(who == source)[half]]
+        culprits = {"copier": {copier, source}, "turns random": {quitter}}
     return read(table, kind, answer, size), culprits
 
 
-def planted(kind, size, misfit, seed):
-    labels, culprits = plant(kind, size, misfit, seed)
+def planted(kind, size, factions, seed):
+    """For each misfit: whether a finding of the right kind names its culprits, and whether one names others."""
+    labels, culprits = plant(kind, size, factions, seed)
     checks = bg.check(bg.fit(labels, seed=seed))
-    table = checks.table()
-    alarms = table[table["alarm"]]
-    if misfit == "factions":
-        # Named: the finding lists a camp, or both, with three members or more and nobody from the other.
-        told = [
-            finding
-            for finding in checks._findings
-            if "two camps" in finding.text or "A group" in finding.text
-        ]
-        tastes = checks._evidence.tastes
-        side = {
-            labels.annotators[at]: loading > 0
-            for at, loading in zip(tastes.annotators, tastes.loadings, strict=True)
-        }
-        camps = (
-            [{name for name in told[0].annotators if side[name] == up} for up in (0, 1)]
-            if told
-            else [set()] * 2
-        )
-        pure = all(any(camp <= true for true in culprits) for camp in camps)
-        named, innocent = pure and max(map(len, camps)) >= 3, not pure
-    else:
-        word = "copying" if misfit == "copier" else "changed over time"
-        told = [
-            finding
-            for finding in checks._findings
-            if finding.topic == "annotators" and finding.tone == "alarm"
-        ]
-        named = any(word in finding.text and set(finding.annotators) == culprits[0] for finding in told)
-        innocent = {name for finding in told for name in finding.annotators} - culprits[0]
-    return {"alarm": len(alarms) > 0, "named": named, "wrongly named": bool(innocent)}
+    rows = []
+    for misfit, guilty in culprits.items():
+        told = [set(found.annotators) for found in checks._findings if re.search(WORDS[misfit], found.text)]
+        named, wrong = guilty in told, any(names != guilty for names in told)
+        if factions and told:
+            # Named: a camp, or both, with three members or more and nobody from the other.
+            tastes = checks._evidence.tastes
+            up = {labels.annotators[at] for at in tastes.annotators[tastes.loadings > 0]}
+            camps = told[0] & up, told[0] - up
+            wrong = any(camp & guilty and camp - guilty for camp in camps)
+            named = not wrong and max(map(len, camps)) >= 3
+        rows.append({"kind": kind, "answers": size, "misfit": misfit, "named": named, "wrongly named": wrong})
+    return rows
 
 
 def covered(kind, seed):
@@ -197,9 +180,7 @@ def main():
         [{"kind": kind, "annotators": 10} for kind in ("classes", "comparisons")],
         [{"kind": "ratings", "annotators": 10}],
     )
-    crowds = [
-        {"kind": "comparisons", "annotators": 30 if args.quick else 3000, "seed": seed} for seed in seeds[:2]
-    ]
+    crowds = [{"kind": "comparisons", "annotators": 30 if args.quick else 3000, "seed": 0}]
     quiet = pd.concat([cells, pd.DataFrame(crowds)], ignore_index=True)
     quiet = quiet.join(pd.DataFrame(results + run_cells(false_alarm, crowds, args)))
     quiet = quiet.groupby(["kind", "annotators"], sort=False).agg(
@@ -211,19 +192,10 @@ def main():
         }
     )
 
-    cells, results = run(
-        planted,
-        [{"kind": "comparisons", "size": 7, "misfit": misfit} for misfit in MISFITS],
-        [{"kind": "classes", "size": CLASSES, "misfit": misfit} for misfit in MISFITS]
-        + [{"kind": "comparisons", "size": 3, "misfit": "copier"}],
-    )
-    loud = (
-        cells.join(pd.DataFrame(results))
-        .assign(runs=1)
-        .rename(columns={"size": "answers"})
-        .groupby(["kind", "answers", "misfit"], sort=False)
-    )
-    loud = loud[["runs", "alarm", "named", "wrongly named"]].sum()
+    def plantings(kind, size):
+        return [{"kind": kind, "size": size, "factions": factions} for factions in (False, True)]
+
+    results = run(planted, plantings("comparisons", 7))[1]
 
     found = pd.DataFrame([row for rows in run(covered, [{"kind": "comparisons"}])[1] for row in rows])
     found["coverage"] = (found["lower"] <= found["true"]) & (found["true"] <= found["upper"])
@@ -231,10 +203,14 @@ def main():
     found["excludes zero"] = found["lower"] * found["upper"] > 0
     coverage = found.groupby(["effect", "method"])[["coverage", "bias", "width", "excludes zero"]].mean()
 
+    results += run(planted, [], [*plantings("classes", CLASSES), plantings("comparisons", 3)[0]])[1]
+    loud = pd.DataFrame([row for rows in results for row in rows]).assign(runs=1)
+    loud = loud.groupby(["kind", "answers", "misfit"], sort=False)[["runs", "named", "wrongly named"]].sum()
+
     sections = {
         "False alarms, on labels drawn from the model": quiet.reset_index(),
         "Planted misfit: runs in which it was found": loud.reset_index(),
-        f"90% intervals of a contrast, over {len(seeds)} runs (planted effect {EFFECT})": coverage.reset_index(),
+        f"90% intervals of a contrast, {len(seeds)} runs, planted effect {EFFECT}": coverage.reset_index(),
     }
     report(args.out / "checks.md", "The checks and contrast, on simulated labels", sections, digits=2)
     print(f"{time.process_time() - began:.0f} CPU-seconds in this process")

@@ -1,4 +1,4 @@
-"""``agreement.csv``: Krippendorff's alpha and intraclass correlations, with intervals and without the model."""
+"""``agreement.csv``: Krippendorff's alpha and intraclass correlations, with intervals and no model."""
 
 from collections.abc import Iterator
 
@@ -67,7 +67,7 @@ def _alpha(questions: Questions, rows: Index, attribute: int, rng: np.random.Gen
     if groups < 3 or not value < 1 - 1e-9:
         return value, np.nan, np.nan
     group = rng.permutation(len(found))[question] % groups
-    # The offset, one label's worth of disagreement, keeps the logarithm finite where the rest agree perfectly.
+    # One label's worth of disagreement keeps the logarithm finite where the rest agree perfectly.
     offset = 1 + 1 / len(rows)
     parts = np.log(offset - np.nan_to_num([alpha(rows[group != out]) for out in range(groups)], nan=1.0))
     margin = stdtrit(groups - 1, INTERVAL[1]) * np.sqrt((groups - 1) * parts.var())
@@ -76,10 +76,10 @@ def _alpha(questions: Questions, rows: Index, attribute: int, rng: np.random.Gen
 
 
 def intraclass(item: Index, rater: Index, rating: np.ndarray) -> tuple[Estimate, Estimate, float]:
-    """ICC(2,1), ICC(2,k) and k, from (N,) rows with at most one for each item and rater, both numbered densely.
+    """ICC(2,1), ICC(2,k) and k, from at most one row for each item and rater, both numbered without gaps.
 
     For a complete table these are Shrout and Fleiss's estimates and intervals. Otherwise each mean square is
-    adjusted for the other factor (Henderson's third method), and k is the harmonic mean of the raters per item.
+    adjusted for the other factor (Henderson's third method), and k is the harmonic mean of raters per item.
     """
     count, items, raters = len(rating), item.max() + 1, rater.max() + 1
     k = float(1 / np.mean(1 / np.bincount(item)))

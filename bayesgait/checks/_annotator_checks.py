@@ -88,7 +88,7 @@ def check_sides(questions: Questions, tables: np.ndarray) -> list[Outcome]:
 
 
 class Drift:
-    """Each annotator's later labels less their earlier ones: in mean surprise and, for grades, mean residual."""
+    """Each annotator's later labels less their earlier ones, in mean surprise and mean residual grade."""
 
     def __init__(self, questions: Questions) -> None:
         self._questions = questions

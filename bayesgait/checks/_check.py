@@ -144,9 +144,7 @@ def _compare_inputs(fit: Fit, inputs: Any) -> None:
     trained = fit._record.hashes.get(kind)
     if trained is None and kind != "silhouettes":
         warn(f"This run was fitted without --{kind}, so the checks make no use of that file.")
-    # A fit may also have read the silhouettes of unlabelled items, and then the two hashes cover different sets.
+    # A fit may also have read the silhouettes of unlabelled items, which its hash then covers.
     comparable = kind != "silhouettes" or len(fit._items) == len(fit.labels.items)
     if trained and comparable and trained != input_hashes(fit.labels, inputs, None, None, None)[kind]:
-        warn(
-            f"The --{kind} given here are not those that the run was fitted with. The checks describe the run."
-        )
+        warn(f"The --{kind} given here are not those that the run was fitted with.")

@@ -64,9 +64,7 @@ def confusion(
             for name, total in zip(scale, totals[:, 0], strict=True)
         ],
     )
-    ax.set(
-        xlabel="answer", ylabel="others' consensus (labels)", title="replicated" if replicated else "observed"
-    )
+    ax.set(xlabel="answer", ylabel="others' consensus", title="replicated" if replicated else "observed")
     return ax
 
 
@@ -86,7 +84,7 @@ def grade_use(checks: "Checks", annotator: Hashable | None = None, *, ax: Axes |
 
 
 def calibration(checks: "Checks", *, ax: Axes | None = None) -> Axes:
-    """How often answers were given, against the chance that the model gives them, with the replicates' intervals."""
+    """How often answers were given, against the model's chance of them, with the replicates' intervals."""
     table, ax = checks._evidence.table, axes(ax)
     rows = table[(table["check"] == "calibration") & table["tail"].notna()]
     if rows.empty:

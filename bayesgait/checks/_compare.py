@@ -35,9 +35,9 @@ def compare(
     -------
     DataFrame
         Best first. ``elpd`` is the expected log predictive density, with its ``se``; ``difference`` is its
-        distance below the best, with ``difference_se``; ``log_loss`` is minus ``elpd`` per label; ``parameters``
-        is the effective number. ``high_k`` counts the labels whose Pareto k is too high, and ``reliable`` is
-        false if there are any, which also draws a warning.
+        distance below the best, with ``difference_se``; ``log_loss`` is minus ``elpd`` per label;
+        ``parameters`` is the effective number. ``high_k`` counts the labels whose Pareto k is too high, and
+        ``reliable`` is false if there are any, which also draws a warning.
     """
     if isinstance(fits, str | os.PathLike | Fit):
         fits = [fits]
@@ -62,7 +62,7 @@ def compare(
         )
         if high:
             warn(
-                f"PSIS-LOO is unreliable for {name}: {high:,} of {len(elpd):,} labels have too high a Pareto k, "
+                f"PSIS-LOO is unreliable for {name}: {high:,} of {len(elpd):,} labels have a high Pareto k, "
                 "so its elpd may be too good. If the ranking is close, evaluate on held-out labels."
             )
     values, root = np.stack(pointwise), np.sqrt(len(pointwise[0]))
@@ -93,8 +93,8 @@ def _matching_rows(names: list[str], fits: list[Fit]) -> list[Index]:
             )
         if fit.labels.kind != fits[0].labels.kind or not np.array_equal(key, keys[0]):
             raise InputError(
-                f"{name} and {names[0]} were fitted to different labels ({len(fit.labels):,} {fit.labels.kind} "
-                f"and {len(fits[0].labels):,} {fits[0].labels.kind}), so they cannot be compared."
+                f"{name} and {names[0]} were fitted to different labels ({len(fit.labels):,} and "
+                f"{len(fits[0].labels):,} rows), so they cannot be compared."
             )
     return list(orders)
 

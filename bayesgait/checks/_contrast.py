@@ -168,12 +168,11 @@ def _design(rows: pd.DataFrame, names: dict[str, Hashable], items: int, column: 
     paired = bool(both.any())
     if paired and not both.all():
         warn(
-            f"{_about(names)}: the subjects {some(rows['subject'][~both].unique())} lack one of the two, and are left out."
+            f"{_about(names)}: the subjects {some(rows['subject'][~both].unique())} are not in both, "
+            "and are left out."
         )
     if column is not None and not paired and len(rows):
-        warn(
-            f"{_about(names)}: no {column!r} is in both, so the groups are compared unpaired, subject by subject."
-        )
+        warn(f"{_about(names)}: no {column!r} is in both, so the groups' subjects are compared unpaired.")
     rows = rows[both] if paired else rows
     subject, subjects = pd.factorize(rows["subject"])
     if len(subjects) > _MOST_SUBJECTS:

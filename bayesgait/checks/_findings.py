@@ -38,7 +38,7 @@ _VERDICTS = {
     "narrow": "Keeps to the middle of the scale. The fit allows for that",
 }
 _TOLD = 5
-_NAMED = 12
+_NAMED = 8
 _MEMBER = 2.5
 
 
@@ -57,8 +57,8 @@ def find(fit: Fit, evidence: Evidence) -> list[Finding]:
     alarms = table[table["alarm"]]
     own = alarms[alarms["annotator"].notna() & alarms["other"].isna()]
     copies, crowd = _pairs(table[table["other"].notna()])
-    people = [*copies, *_factions(fit, evidence), *_annotators(fit, own), *_verdicts(fit)]
-    model = [*crowd, *_whole_table(alarms[alarms["annotator"].isna()])]
+    people = [*copies, *_annotators(fit, own), *_verdicts(fit)]
+    model = [*_factions(fit, evidence), *crowd, *_whole_table(alarms[alarms["annotator"].isna()])]
     made = table["tail"].notna()
     if not people:
         people = [_nobody(fit, int(table.loc[made, "annotator"].nunique()))]
@@ -67,7 +67,9 @@ def find(fit: Fit, evidence: Evidence) -> list[Finding]:
     elif not model:
         text = "Nothing beyond what is said of the annotators above."
         if alarms.empty:
-            text = f"Nothing was found: the labels look like the model's own in all {counted(made.sum(), 'check')}."
+            text = (
+                f"Nothing was found: the labels pass all {counted(made.sum(), 'check')} that could be made."
+            )
         model = [Finding("model", "good" if alarms.empty else "note", text)]
     return [*people, *model, *_convergence(fit), *_unchecked(fit, table)]
 
@@ -77,9 +79,7 @@ def _nobody(fit: Fit, checked: int) -> Finding:
         return Finding("annotators", "note", "Not known: there is one annotator, and nobody to compare with.")
     if not checked:
         return Finding("annotators", "note", "Not known: no annotator gave enough labels to tell.")
-    return Finding(
-        "annotators", "good", f"Nobody stands out among the {counted(checked, 'annotator')} checked."
-    )
+    return Finding("annotators", "good", f"No single annotator stands out among the {checked:,} checked.")
 
 
 def _verdicts(fit: Fit) -> Iterator[Finding]:
@@ -115,8 +115,8 @@ def _pairs(pairs: pd.DataFrame) -> tuple[list[Finding], list[Finding]]:
         Finding(
             "annotators",
             "alarm",
-            f"{_name(row.annotator)} and {_name(row.other)} gave the same answer to {_percent(row.observed)} of "
-            f"{row.labels:,} shared questions, where independent annotators would to {_expected(row)}. One may "
+            f"{_name(row.annotator)} and {_name(row.other)} gave the same answer to {_percent(row.observed)} "
+            f"of {row.labels:,} shared questions, where the model expects {_expected(row)}. One may "
             "be copying the other. The fit counts them as two opinions, so its intervals are too narrow: "
             "refit without one of them.",
             (row.annotator, row.other),
@@ -159,11 +159,11 @@ def _factions(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
     )
     if other:
         text = (
-            f"The annotators fall into two camps, which disagree about the same items: {some(one, _NAMED)} "
+            f"There are two camps of annotators, which disagree about the same items: {some(one, _NAMED)} "
             f"against {some(other, _NAMED)}. One result per item is a compromise between them: look at the "
             "instructions, or fit each camp alone."
         )
-    yield Finding("annotators", "alarm", text, (*one[:_NAMED], *other[:_NAMED]))
+    yield Finding("model", "alarm", text, (*one[:_NAMED], *other[:_NAMED]))
 
 
 def _annotators(fit: Fit, alarms: pd.DataFrame) -> Iterator[Finding]:
@@ -186,11 +186,13 @@ def _own_alarm(fit: Fit, row: Any) -> str:
     higher = row.observed > row.expected
     if row.check == "drift" and row.detail == "surprise":
         which = "later" if higher else "earlier"
-        return f"changed over time: their {which} labels fit the results far worse than the rest, so consider dropping those"
+        return f"changed over time: their {which} labels fit the results much worse than the rest"
     if row.check == "drift":
-        return f"changed over time: their later grades are {abs(row.observed):.1f} {'higher' if higher else 'lower'}"
+        way = "higher" if higher else "lower"
+        return f"changed over time: their later grades are {abs(row.observed):.1f} {way}"
     if row.check == "grade_use":
-        return f"answers {_name(row.detail)} in {_percent(row.observed)} of labels, where the model expects {_expected(row)}"
+        share = _percent(row.observed)
+        return f"answers {_name(row.detail)} in {share} of labels, where the model expects {_expected(row)}"
     if row.check == "side_bias":
         return f"favours the {'first' if higher else 'second'} item of a pair more than the model allows for"
     return (
@@ -208,27 +210,28 @@ def _whole_table(alarms: pd.DataFrame) -> Iterator[Finding]:
         if check == "alpha":
             why = "share more than the results explain" if higher else "differ more than the model allows"
             text = (
-                f"Annotators {why}{where}: Krippendorff's alpha is {row.observed:.2f}, where the model expects "
-                f"{row.lower:.2f} to {row.upper:.2f}."
+                f"Annotators {why}{where}: Krippendorff's alpha is {row.observed:.2f}, where the model "
+                f"expects {row.lower:.2f} to {row.upper:.2f}."
             )
         elif check == "intransitive":
             why = (
                 "One score per item may be too few." if higher else "The labels are tidier than the model's."
             )
-            text = f"The share of triples that run in a circle (A over B, B over C, C over A){where} is {shares}. {why}"
+            text = f"The share of circular triples (A over B over C over A){where} is {shares}. {why}"
         elif check == "calibration":
             text = f"Answers to which the model gives a chance of {row.detail} occur at a rate of {shares}."
         elif check == "grade_use":
             text = f"The share of all labels that are {_name(row.detail)} is {shares}."
         elif check == "side_bias":
-            text = f"Overall, the {'first' if higher else 'second'} item of a pair is favoured more than the model allows."
+            side = "first" if higher else "second"
+            text = f"Overall, the {side} item of a pair is favoured more than the model allows."
         elif check == "drift":
             what = "fit the results" if row.detail == "surprise" else "are"
             how = ("better", "worse")[higher] if row.detail == "surprise" else ("lower", "higher")[higher]
             text = f"Over all annotators, later labels {what} {how} than earlier ones."
         else:
             text = (
-                "Over all annotators, answers depart from the others' consensus differently from the model's: "
+                "Over all annotators, answers depart from the others' consensus unlike the model's: "
                 f"the share of the confusion table that is out of place is {shares}."
             )
         more = f" ({counted(len(rows) - 1, 'more alarm')} of this kind.)" if len(rows) > 1 else ""
@@ -239,7 +242,7 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
     stages = fit._record.stages
     for stage in stages:
         if stage.converged is False:
-            text = f"No: '{stage.stage}' had not converged after {counted(stage.steps, 'step')}. Refit with more."
+            text = f"No: '{stage.stage}' had not converged after {counted(stage.steps, 'step')}."
             yield Finding("fit", "alarm", text)
     if stages[-1].converged and fit.converged:
         yield Finding("fit", "good", f"Yes, after {counted(stages[-1].steps, 'step')}.")
@@ -253,24 +256,27 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
             "the estimate, so alarms come more readily."
         )
         yield Finding("fit", "note", text)
-    if fit.labels.kind == "comparisons" and (parts := components(fit.labels).max()) > 1:
-        text = f"The comparisons fall into {parts:,} unconnected groups. Compare scores only within a group."
-        yield Finding("fit", "note", text)
 
 
 def _unchecked(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
+    if fit._record.inputs is None and (parts := components(fit.labels).max()) > 1:
+        text = f"How items compare across the {parts:,} groups of items that no comparison links."
+        yield Finding("unchecked", "note", text)
     skipped = table[table["tail"].isna()]
     few = skipped[skipped["annotator"].notna()].groupby("check", sort=False)["annotator"].nunique()
-    for count, checks in few.groupby(few):
+    if len(few):
+        groups = (f"{count:,} for {_titles(checks.index)}" for count, checks in few.groupby(few))
         text = (
-            f"{count:,} of {counted(len(fit.labels.annotators), 'annotator')} gave too few usable labels "
-            f"(under {FEWEST}) for: {_titles(checks.index)}. That is not a pass."
+            f"Of {counted(len(fit.labels.annotators), 'annotator')}, some gave too few usable labels (under "
+            f"{FEWEST}): {'; '.join(groups)}. That is not a pass."
         )
         yield Finding("unchecked", "note", text)
     for (check, why), rows in skipped[skipped["annotator"].isna()].groupby(["check", "status"], sort=False):
         about = rows["attribute"].dropna()
         if check == "pair_agreement":
             why = f"{why} ({'; '.join(rows['detail'])})"
+        elif check == "intransitive":
+            why = f"there are under {FEWEST} triples of items in which each two were compared"
         elif len(about) and len(fit.labels.attributes) > 1:
             why = f"{why} on {some(about)}"
         elif check == "calibration" and len(rows) < (table["check"] == check).sum():

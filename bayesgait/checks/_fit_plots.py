@@ -70,7 +70,7 @@ def scores(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | None 
 
 
 def annotators(fit: Fit, *, ax: Axes | None = None) -> Axes:
-    """Each annotator's reliability and verdict: by name with 90% intervals, or for a crowd against workload."""
+    """Each annotator's reliability and verdict: by name with 90% intervals, or a crowd's by workload."""
     table, ax = fit.annotators().sort_values("reliability", ascending=False, ignore_index=True), axes(ax)
     few = len(table) <= MOST_TICKS
     for verdict, (colour, marker) in _VERDICTS.items():
@@ -93,6 +93,7 @@ def annotators(fit: Fit, *, ax: Axes | None = None) -> Axes:
         ax.set_ylim(len(table) - 0.3, -0.7)
     else:
         ax.set(yscale="log", ylabel="labels given")
+        ax.yaxis.set_major_formatter("{x:,.0f}")
     ax.set(xlabel="reliability", xlim=(-0.02, 1.02))
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
     return ax
@@ -187,9 +188,9 @@ def label_means(labels: Labels, *, attribute: Hashable | None = None, ax: Axes |
 
 
 def label_sds(labels: Labels, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
-    """Histogram of the sd of each question's grades (Fig. 4b of Shehata et al.); all attributes by default."""
+    """Histogram of each question's sd of grades (Fig. 4b of Shehata et al.); all attributes by default."""
     sds, ax = _question_moments(labels, attribute)[1], axes(ax)
-    ax.hist(sds, 15, (0, max(1.0, sds.max(initial=0))), color=BLUE, rwidth=0.9)
+    ax.hist(sds, 15, range=(0, max(1.0, sds.max(initial=0))), color=BLUE, rwidth=0.9)
     ax.set(xlabel="sd of a question's grades", ylabel="questions")
     return ax
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import softmax
 
 _SPREADS = np.geomspace(0.003, 10, 60)
-_LOG_RATIOS = np.linspace(-1.5, 1.5, 7)
-_LOG_RATIO_SD = 0.7
+_LOG_RATIOS = np.linspace(-2, 2, 11)
+_LOG_RATIO_SD = 1.0
 WIDE = 20.0
 """The prior sd of a group's mean, in units of the scores' own sd."""
 
@@ -26,8 +26,8 @@ def fit_groups(
 ) -> GroupDraws:
     """value_p ~ Normal(mean_g, spread_g^2) for the (P,) ``group`` of each subject, one or two groups in all.
 
-    The values and means are integrated out exactly, and the spreads on a grid. Their common size has Jeffreys's
-    prior, which gives Student's interval when the values are measured exactly. ``unit`` is the scores' sd.
+    The values and means are integrated out exactly, and the spreads on a grid. Their common size has
+    Jeffreys's prior, which gives Student's interval when the values are exact. ``unit`` is the scores' sd.
     """
     design = np.eye(group.max() + 1)[group]
     log_ratios = _LOG_RATIOS if design.shape[1] > 1 else np.zeros(1)

@@ -88,7 +88,7 @@ def _residuals(answers: Index, draw: Draw, rows: Index) -> np.ndarray:
 
 
 def _affordable(questions: Questions, rows: Index, workload: Index) -> tuple[Index, int]:
-    """The votes of as many of the busiest annotators as can be paired up, and how many annotators that omits."""
+    """The votes of as many of the busiest annotators as can be paired up, and how many that omits."""
     rank = np.argsort(np.argsort(-workload, kind="stable"))[questions.labels.annotator[rows]]
     order = np.lexsort((rank, questions.question[rows]))
     cost = np.bincount(rank[order], place_within(questions.question[rows][order])).cumsum()

@@ -72,7 +72,7 @@ class Questions:
 
     @cached_property
     def sides(self) -> tuple[Index, Index]:
-        """Each mention of an item: its row, and its position in the flattened (I, R). Second items come last."""
+        """Each mention of an item: its row, and its place in the flattened (I, R). Second items last."""
         labels = self.labels
         items = labels.item if labels.second is None else np.concatenate([labels.item, labels.second])
         rows = np.arange(len(items)) % len(labels)

@@ -30,7 +30,7 @@ class Draw:
         return logs, np.einsum("nk,nk->n", logs, self.probabilities)
 
     def surprise(self, answers: Index) -> np.ndarray:
-        """(N,) minus the log probability of each answer, less its expectation; no one answer counts for much."""
+        """(N,) minus each answer's log probability, floored so that none dominates, less its expectation."""
         logs, usual = self._logs
         return usual - logs[np.arange(len(answers)), answers]
 
@@ -42,7 +42,7 @@ class Discrepancy(Protocol):
         """(J,) values."""
 
     def outcomes(self, observed: np.ndarray, replicated: np.ndarray) -> list[Outcome]:
-        """The checks, from the (J,) mean over draws for the real labels and the (S, J) for their replicates."""
+        """The checks, from the (J,) mean over draws for the real labels and the replicates' (S, J)."""
 
 
 def replicate_count(labels: int) -> int:

@@ -1,4 +1,4 @@
-"""``report.html``. Every table and set of figures has a fixed limit, so the page stays small for any crowd."""
+"""``report.html``. Every table and set of figures has a limit, so the page stays small for any crowd."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from scipy.special import ndtri
 
 from bayesgait._version import __version__
 from bayesgait.checks import _check_plots, _fit_plots
@@ -23,12 +24,12 @@ if TYPE_CHECKING:
     from bayesgait.checks._check import Checks
 
 _WIDE, _HALF = 10.4, 5.1
-_ATTRIBUTES, _CLOSE_UPS, _ENDS, _ROWS = 8, 6, 5, 30
+_ATTRIBUTES, _ANNOTATORS, _CLOSE_UPS, _ENDS, _ROWS = 8, 15, 5, 5, 30
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as text. ``numeric`` marks the columns to align right, and ``walks`` has a picture for each row."""
+    """Cells as text. ``numeric`` marks the columns to align right, and ``walks`` has a picture per row."""
 
     columns: list[str]
     numeric: list[bool]
@@ -41,6 +42,8 @@ def render(checks: "Checks", name: str) -> str:
     labels, table = fit.labels, evidence.table
     ambiguous, outliers = notable_items(fit, checks._questions, evidence.surprise)
     alarms = table[table["alarm"]]
+    # The largest of this many standard normals is usually less, and surprise is a little skewed.
+    chance = 0.5 - float(ndtri(LEVEL / (len(labels.items) * len(labels.attributes) + 1)))
     context = {
         "name": name,
         "version": __version__,
@@ -55,6 +58,12 @@ def render(checks: "Checks", name: str) -> str:
         },
         "ambiguous": _table(checks, ambiguous),
         "outliers": _table(checks, outliers),
+        "real_outliers": bool(
+            (outliers["outlier"] > 0.5 if "outlier" in outliers else outliers["surprise"] > chance).any()
+        ),
+        "factions": bool((alarms["check"] == "factions").any()),
+        "chance": chance,
+        "real_ambiguity": bool("ambiguity" not in ambiguous or (ambiguous["ambiguity"] > 1.2).any()),
         "agreement": _table(checks, _agreement(checks)),
         "tally": _table(checks, _tally(table)),
         "alarms": _table(checks, _alarms(alarms[:_ROWS])),
@@ -113,14 +122,19 @@ def _results(checks: "Checks") -> dict[str, Any]:
         table = table[table["labels"] > 0].sort_values("rank")
         ends = table if len(table) <= 2 * _ENDS else pd.concat([table[:_ENDS], table[-_ENDS:]])
         ends = ends.assign(score=ends["mean"], **{"90% interval": _interval(ends["lower"], ends["upper"])})
+        parts = table["component"].nunique() if fit._record.inputs is None else 1
+        columns = ["rank", "item", "score", "90% interval", "labels"] + ["component"] * (parts > 1)
         height = max(2.2, 0.8 + 0.15 * len(table)) if len(table) <= MOST_TICKS else 3.0
         sections.append(
             {
                 "name": attribute,
                 "items": len(table),
-                "ends": _table(checks, ends[["rank", "item", "score", "90% interval", "labels"]]),
+                "parts": parts,
+                "ends": _table(checks, ends[columns]),
                 "scores": picture(
-                    partial(_fit_plots.scores, fit, attribute=attribute), width=4.6, height=height
+                    partial(_fit_plots.scores, fit, attribute=attribute),
+                    width=4.6 if checks._silhouettes is None else 3.4,
+                    height=height,
                 ),
                 "boundaries": picture(
                     partial(_fit_plots.boundaries, fit, attribute=attribute), width=_HALF, height=2.3
@@ -131,15 +145,17 @@ def _results(checks: "Checks") -> dict[str, Any]:
 
 
 def _annotators(checks: "Checks") -> dict[str, Any]:
-    """The annotators in order of concern: those in the findings, then other poor verdicts, then the busiest."""
+    """The annotators in order of concern: those in the findings, then poor verdicts, then the busiest."""
     fit, table = checks._fit, checks._fit.annotators()
     alarms = checks._evidence.table.query("alarm")
     counts = pd.concat([alarms["annotator"], alarms["other"]]).dropna().astype(str).value_counts()
     table["alarms"] = table["annotator"].astype(str).map(counts).fillna(0).astype(int)
-    named = {name for finding in checks._findings if finding.tone == "alarm" for name in finding.annotators}
+    # A finding about one or two people says more of each than one about a whole camp.
+    told = [finding.annotators for finding in checks._findings if finding.tone == "alarm"]
+    named = {name for names in told if len(names) <= 2 for name in names}
     concern = 2 * table["annotator"].isin(named) + ~table["verdict"].isin(("ok", "unsure"))
     table = table.iloc[np.lexsort((-table["labels"], -concern))]
-    shown = table[:_ROWS].assign(
+    shown = table[:_ANNOTATORS].assign(
         **{"90% interval": lambda rows: _interval(rows["reliability_lower"], rows["reliability_upper"])}
     )
     columns = ["annotator", "attribute", "verdict", "reliability", "90% interval", "labels", "alarms"]
@@ -155,7 +171,7 @@ def _annotators(checks: "Checks") -> dict[str, Any]:
     height = max(1.8, 0.8 + 0.17 * len(table)) if len(table) <= MOST_TICKS else 3.6
     return {
         "annotators": _table(checks, shown[columns]),
-        "more_annotators": max(0, len(table) - _ROWS),
+        "more_annotators": max(0, len(table) - _ANNOTATORS),
         "reliability": picture(partial(_fit_plots.annotators, fit), width=_HALF, height=height),
         "close_ups": [("All annotators together", _close_up(checks, None)), *close_ups]
         if compared.any()
@@ -171,7 +187,7 @@ def _close_up(checks: "Checks", annotator: Hashable | None) -> str:
         partial(_check_plots.grade_use, checks, annotator),
     )
     labels = checks._fit.labels
-    height = min(5.0, 1.5 + 0.17 * len(labels.scale)) + 0.4 * (labels.kind == "classes")
+    height = float(np.clip(1.1 + 0.19 * len(labels.scale), 2.1, 5)) + 0.5 * (labels.kind == "classes")
     return picture(*panels, width=_WIDE, height=height)
 
 

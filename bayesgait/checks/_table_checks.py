@@ -87,7 +87,7 @@ def _by_attribute(
 class Calibration:
     """How often an answer is given, among the possible answers that the model gives about the same chance.
 
-    A class label's chance comes from its item's other labels, since a sampled class has seen the label itself.
+    A class label's chance comes from its item's other labels, since a sampled class has seen that label.
     """
 
     def __init__(self, fit: Fit) -> None:

@@ -30,9 +30,9 @@ def native(tree: xarray.DataTree) -> Any:
 
 
 def untied(log_likelihood: np.ndarray) -> np.ndarray:
-    """Lower the (S, N) values in place, each by under 0.00001, where a label's worst draws are all equal.
+    """Lower the (S, N) values in place, by a part in 10,000 at most, where a label's worst draws are equal.
 
-    Those draws are the tail that PSIS fits. If they are tied, 1.x raises an error and 0.23 gives an infinite k.
+    Those draws are the tail that PSIS fits. If they tie, 1.x raises an error and 0.23 gives an infinite k.
     """
     count = len(log_likelihood)
     tied = np.flatnonzero((log_likelihood <= log_likelihood.min(0) + _TIE_BREAK / 10).sum(0) > 2)
@@ -44,7 +44,7 @@ def untied(log_likelihood: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Loo:
-    """(N,) each label's leave-one-out log predictive density and Pareto k, and the k above which PSIS fails."""
+    """(N,) each label's leave-one-out log density and Pareto k, and the k above which PSIS fails."""
 
     elpd: np.ndarray
     pareto_k: np.ndarray

@@ -1,0 +1,55 @@
+"""Fits whose posterior is the truth itself, made without fitting, for tests of what comes after a fit."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from bayesgait._settings import read_settings
+from bayesgait.data._labels import make_labels
+from bayesgait.inference._runtime import Convergence
+from bayesgait.models._scores import ScoreModel
+from bayesgait.results._fit import Record
+from bayesgait.results._predictive import sample_answers
+from bayesgait.results._score_fit import ScoreFit
+
+
+def comparisons(items=30, pairs=100, annotators=10, answers=10, seed=0):
+    """Questions on a seven-grade scale, each put to ``answers`` annotators, with the sides at random."""
+    rng = np.random.default_rng(seed)
+    first = rng.integers(items, size=pairs)
+    sides = np.stack([first, (first + rng.integers(1, items, size=pairs)) % items], 1).repeat(answers, 0)
+    sides = rng.permuted(sides, axis=1)
+    who = (rng.integers(annotators, size=(pairs, 1)) + np.arange(answers)).ravel() % annotators
+    table = pd.DataFrame({"first": sides[:, 0], "second": sides[:, 1], "annotator": who, "label": 0})
+    return make_labels("comparisons", table.assign(time=rng.random(len(table))), scale=range(-3, 4))
+
+
+def exact_fit(labels, *, score=None, draws=2, seed=0, sample=True):
+    """Annotators without habits. Unless ``sample`` is false, the answers are drawn from the model."""
+    rng = np.random.default_rng(seed)
+    shape, size = (len(labels.items), len(labels.attributes)), len(labels.scale)
+    score = torch.tensor(1.5 * rng.standard_normal(shape) if score is None else score, dtype=torch.float32)
+    score = score.expand(draws, *shape) if score.dim() == 2 else score
+    count, ones = len(score), torch.ones(len(score), len(labels.annotators))
+    terms = {
+        "score": score,
+        "ambiguity": torch.ones_like(score),
+        "boundaries": (torch.arange(size - 1) - (size - 2) / 2).expand(count, shape[1], -1),
+        "acuity": ones,
+        "width": ones,
+        "offset": 0 * ones,
+    }
+    stage = Convergence("Fitting scores", True, 3, "ELBO", [-3.0, -2.0, -1.9])
+    record = Record(labels, read_settings({}), "svi", (stage,))
+    fit = ScoreFit(record, terms, {"score_scale": torch.full((count, shape[1]), 1.5)}, model=ScoreModel())
+    if sample:
+        return answered(fit, sample_answers(fit._label_probabilities(labels, slice(0, 1))[0].numpy(), rng))
+    return fit
+
+
+def answered(fit, answer, **changes):
+    """The same posterior with other labels."""
+    record = replace(fit._record, labels=replace(fit.labels, answer=answer, **changes))
+    return ScoreFit(record, fit._terms, fit._shared, model=fit._model)
