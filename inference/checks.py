@@ -2,18 +2,20 @@
 
     python inference/checks.py
 
-Everything is simulated. Each run has its own seed and a default fit.
+Everything is simulated. Each run has its own seed, and every fit has the defaults.
 
 - False alarms: every parameter is drawn from the model's prior, and the labels from the model.
 - Planted misfit: ten annotators answer the same 100 questions. Either five have the opposite taste to the
   other five on a third of the items; or one copies another on half the questions, and a third annotator
   turns random halfway.
-- Contrast: twelve subjects walk before and after a treatment that changes one attribute and not the other.
+- Contrast: twelve subjects walk before and after a treatment that changes one attribute by 0.8 on
+  average and another by 0. Five such trials, with separate annotators, share each fit.
 """
 
 import re
 import time
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -27,7 +29,8 @@ from bayesgait.simulate._annotators import judge
 
 WORDS = {"copier": "copying", "factions": "two camps|A group", "turns random": "changed over time"}
 HABITS = np.array(["careful"] * 7 + ["noisy"] * 3)
-CLASSES, SUBJECTS, EFFECT, EFFECT_SD = 4, 12, 0.8, 0.5
+CLASSES, SUBJECTS, EFFECT_SD = 4, 12, 0.5
+EFFECTS = {"planted": 0.8, "none": 0.0}
 
 
 def design(kind, items, questions, annotators, answers, rng):
@@ -99,7 +102,7 @@ def plant(kind, size, factions, seed):
 
 
 def planted(kind, size, factions, seed):
-    """For each misfit: whether a finding of the right kind names its culprits, and whether one names others."""
+    """For each misfit: whether a finding of its kind names the culprits, and whether one names others."""
     labels, culprits = plant(kind, size, factions, seed)
     checks = bg.check(bg.fit(labels, seed=seed))
     rows = []
@@ -117,49 +120,45 @@ def planted(kind, size, factions, seed):
     return rows
 
 
-def covered(kind, seed):
-    """Labels come from the model's likelihood in its own unit, so that the true difference is known."""
+def covered(trials, seed):
+    """Several trials in one fit, each with its own attributes, subjects' scores and annotators.
+
+    Labels come from the model's likelihood in its own unit, so that the true difference is known.
+    """
     rng = np.random.default_rng([seed, 2])
     items = pd.DataFrame({"item": range(2 * SUBJECTS), "subject": [*range(SUBJECTS)] * 2})
     items["visit"] = np.repeat(["before", "after"], SUBJECTS)
-    effects, changes, tables = {"planted": EFFECT, "null": 0.0}, {}, []
-    for attribute, effect in effects.items():
-        before = rng.standard_normal(SUBJECTS)
+    changes, tables = {}, []
+    for trial, (name, effect) in product(range(trials), EFFECTS.items()):
+        before, attribute = rng.standard_normal(SUBJECTS), f"{name} {trial}"
         changes[attribute] = effect + EFFECT_SD * rng.standard_normal(SUBJECTS)
         score = np.concatenate([before, before + changes[attribute]])
-        paired = kind == "comparisons"
-        table = design(kind, len(items), 60 if paired else len(items), 6, 2 if paired else 5, rng)
-        signal = score[table["first"]] - score[table["second"]] if paired else score[table["item"]]
-        seen = signal + np.sqrt(1 + paired) * rng.standard_normal(len(table))
+        table = design("comparisons", len(items), 60, 6, 2, rng)
+        seen = score[table["first"]] - score[table["second"]] + np.sqrt(2) * rng.standard_normal(len(table))
+        table["annotator"] += 6 * trial
         tables.append(table.assign(attribute=attribute, answer=np.searchsorted(np.arange(-2.5, 3), seen)))
     table = pd.concat(tables)
-    fit = bg.fit(read(table.drop(columns="answer"), kind, table["answer"].to_numpy(), 7), seed=seed)
+    fit = bg.fit(read(table.drop(columns="answer"), "comparisons", table["answer"].to_numpy(), 7), seed=seed)
     together = bg.contrast(fit, items, by="visit", paired="subject")
     # Half the subjects before, against the other half after.
     apart = bg.contrast(fit, items[(items["subject"] % 2 == 0) == (items["visit"] == "before")], by="visit")
     rows = []
     for at, attribute in enumerate(fit.labels.attributes):
+        name = attribute.split()[0]
         draws = fit._score_draws[:, np.argsort(fit.labels.items), at].numpy()
         plain = (draws[:, SUBJECTS:] - draws[:, :SUBJECTS]).mean(1)
-        estimates = {
-            "plain difference of the fit's scores": (plain.mean(), *np.quantile(plain, (0.05, 0.95)))
-        }
+        rows.append(
+            (name, "plain difference of scores", EFFECTS[name], *np.quantile(plain, (0.5, 0.05, 0.95)))
+        )
         for method, found in (("contrast, paired", together), ("contrast, unpaired", apart)):
-            estimates[method] = tuple(found.differences.loc[at, ["difference", "lower", "upper"]])
-        facts = {"kind": kind, "effect": attribute}
-        for method, (value, lower, upper) in estimates.items():
-            true = effects[attribute]
             rows.append(
-                facts | {"method": method, "true": true, "estimate": value, "lower": lower, "upper": upper}
+                (name, method, EFFECTS[name], *found.differences.loc[at, ["difference", "lower", "upper"]])
             )
-        own = together.subjects[together.subjects["attribute"] == attribute]
         rows += [
-            facts
-            | {"method": "each subject's change", "true": changes[attribute][row.subject]}
-            | {"estimate": row.change, "lower": row.lower, "upper": row.upper}
-            for row in own.itertuples()
+            (name, "each subject's change", changes[attribute][row.subject], row.change, row.lower, row.upper)
+            for row in together.subjects[together.subjects["attribute"] == attribute].itertuples()
         ]
-    return rows
+    return pd.DataFrame(rows, columns=["effect", "method", "true", "estimate", "lower", "upper"])
 
 
 def main():
@@ -180,7 +179,9 @@ def main():
         [{"kind": kind, "annotators": 10} for kind in ("classes", "comparisons")],
         [{"kind": "ratings", "annotators": 10}],
     )
-    crowds = [{"kind": "comparisons", "annotators": 30 if args.quick else 3000, "seed": 0}]
+    crowds = [
+        {"kind": "comparisons", "annotators": 30 if args.quick else 3000, "seed": seed} for seed in seeds[:2]
+    ]
     quiet = pd.concat([cells, pd.DataFrame(crowds)], ignore_index=True)
     quiet = quiet.join(pd.DataFrame(results + run_cells(false_alarm, crowds, args)))
     quiet = quiet.groupby(["kind", "annotators"], sort=False).agg(
@@ -197,7 +198,8 @@ def main():
 
     results = run(planted, plantings("comparisons", 7))[1]
 
-    found = pd.DataFrame([row for rows in run(covered, [{"kind": "comparisons"}])[1] for row in rows])
+    batches = [{"trials": len(seeds[start : start + 5]), "seed": start} for start in seeds[::5]]
+    found = pd.concat(run_cells(covered, batches, args))
     found["coverage"] = (found["lower"] <= found["true"]) & (found["true"] <= found["upper"])
     found = found.assign(bias=found["estimate"] - found["true"], width=found["upper"] - found["lower"])
     found["excludes zero"] = found["lower"] * found["upper"] > 0
@@ -210,7 +212,7 @@ def main():
     sections = {
         "False alarms, on labels drawn from the model": quiet.reset_index(),
         "Planted misfit: runs in which it was found": loud.reset_index(),
-        f"90% intervals of a contrast, {len(seeds)} runs, planted effect {EFFECT}": coverage.reset_index(),
+        f"90% intervals of a contrast, over {len(seeds)} trials of each effect": coverage.reset_index(),
     }
     report(args.out / "checks.md", "The checks and contrast, on simulated labels", sections, digits=2)
     print(f"{time.process_time() - began:.0f} CPU-seconds in this process")

@@ -1,7 +1,7 @@
 """Plots of the real labels beside their replicates."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -54,7 +54,11 @@ def confusion(
     if len(scale) <= _MOST_WRITTEN:
         for row, column in np.argwhere(shares >= 0.005):
             share = shares[row, column]
-            style = {"color": "white" if share > 0.55 else INK, "fontsize": "x-small", "in_layout": False}
+            style: dict[str, Any] = {
+                "color": "white" if share > 0.55 else INK,
+                "fontsize": "x-small",
+                "in_layout": False,
+            }
             ax.text(column, row, f"{100 * share:.0f}", ha="center", va="center", **style)
     name_ticks(ax.xaxis, scale, 14)
     name_ticks(

@@ -198,7 +198,9 @@ def _estimate(
     nothing = dict.fromkeys(("difference", "lower", "upper", "p_positive", "subject_sd"), np.nan) | facts
     if not design.enough:
         return nothing, []
-    sds = fit._score_draws[:, fit._counts[:, attribute] > 0, attribute].std(1).double().numpy().clip(min=1e-3)
+    sds = (
+        fit._terms["score"].numpy()[:, fit._counts[:, attribute] > 0, attribute].std(1, float).clip(min=1e-3)
+    )
     unit = float(sds.mean())
     # Twice the scores' variance, so that the scores outside the contrast are hardly shrunk either.
     draws = fit_groups(*likelihood.of(design.weights, 2 * unit**2), design.group, unit, rng)

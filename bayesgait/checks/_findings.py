@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pandas as pd
 from bayesgait._errors import some
 from bayesgait.checks._evidence import Evidence
 from bayesgait.checks._tails import FEWEST
+from bayesgait.checks._wording import expected, general_alarm, own_alarm, percent, quoted
 from bayesgait.data._labels import components
 from bayesgait.results._fit import Fit
 from bayesgait.results._summary import counted
@@ -57,7 +57,7 @@ def find(fit: Fit, evidence: Evidence) -> list[Finding]:
     alarms = table[table["alarm"]]
     own = alarms[alarms["annotator"].notna() & alarms["other"].isna()]
     copies, crowd = _pairs(table[table["other"].notna()])
-    people = [*copies, *_annotators(fit, own), *_verdicts(fit)]
+    people = [*copies, *_annotators(own), *_verdicts(fit)]
     model = [*_factions(fit, evidence), *crowd, *_whole_table(alarms[alarms["annotator"].isna()])]
     made = table["tail"].notna()
     if not people:
@@ -95,17 +95,15 @@ def _verdicts(fit: Fit) -> Iterator[Finding]:
         rest = f" and {len(rows) - _NAMED:,} more" if len(rows) > _NAMED else ""
         share = rows["labels"].sum() / len(fit.labels)
         habit, consequence = meaning.split(". ")
-        text = f"{habit}: {', '.join(names)}{rest} ({_percent(share)} of all labels). {consequence}."
+        text = f"{habit}: {', '.join(names)}{rest} ({percent(share)} of all labels). {consequence}."
         yield Finding("annotators", "note", text, tuple(rows["annotator"][:_NAMED]))
 
 
 def _pairs(pairs: pd.DataFrame) -> tuple[list[Finding], list[Finding]]:
     """Pairs that stand out even among their members' other pairs, and a word on the rest."""
     excess = (pairs["observed"] - pairs["expected"]).to_numpy()
-    (first, second), alarm = (
-        pd.factorize(pairs[["annotator", "other"]].to_numpy().T.ravel())[0].reshape(2, -1),
-        pairs["alarm"].to_numpy(),
-    )
+    first, second = pd.factorize(pairs[["annotator", "other"]].to_numpy().T.ravel())[0].reshape(2, -1)
+    alarm = pairs["alarm"].to_numpy()
     alone = np.zeros(len(pairs), dtype=bool)
     for at in np.flatnonzero(alarm)[:500]:
         related = np.isin(first, (first[at], second[at])) | np.isin(second, (first[at], second[at]))
@@ -115,10 +113,10 @@ def _pairs(pairs: pd.DataFrame) -> tuple[list[Finding], list[Finding]]:
         Finding(
             "annotators",
             "alarm",
-            f"{_name(row.annotator)} and {_name(row.other)} gave the same answer to {_percent(row.observed)} "
-            f"of {row.labels:,} shared questions, where the model expects {_expected(row)}. One may "
-            "be copying the other. The fit counts them as two opinions, so its intervals are too narrow: "
-            "refit without one of them.",
+            f"{quoted(row.annotator)} and {quoted(row.other)} gave the same answer to "
+            f"{percent(row.observed)} of {row.labels:,} shared questions, where the model expects "
+            f"{expected(row)}. One may be copying the other. The fit counts them as two opinions, so it is "
+            "too sure: refit without one of them.",
             (row.annotator, row.other),
         )
         for row in pairs[alone][:_TOLD].itertuples()
@@ -138,7 +136,7 @@ def _pairs(pairs: pd.DataFrame) -> tuple[list[Finding], list[Finding]]:
 
 
 def _some_pairs(rows: pd.DataFrame) -> str:
-    shown = ", ".join(f"{_name(row.annotator)} with {_name(row.other)}" for row in rows[:3].itertuples())
+    shown = ", ".join(f"{quoted(row.annotator)} with {quoted(row.other)}" for row in rows[:3].itertuples())
     return shown + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")
 
 
@@ -166,7 +164,7 @@ def _factions(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
     yield Finding("model", "alarm", text, (*one[:_NAMED], *other[:_NAMED]))
 
 
-def _annotators(fit: Fit, alarms: pd.DataFrame) -> Iterator[Finding]:
+def _annotators(alarms: pd.DataFrame) -> Iterator[Finding]:
     """One finding for each of the worst few, with the worst alarm of each check."""
     names = list(alarms["annotator"].unique())
     for name in names[:_TOLD]:
@@ -175,67 +173,17 @@ def _annotators(fit: Fit, alarms: pd.DataFrame) -> Iterator[Finding]:
         rows = rows.sort_values("check", key=lambda check: check != "drift", kind="stable").drop_duplicates(
             "check"
         )
-        text = f"{_name(name)} " + "; and ".join(_own_alarm(fit, row) for row in rows.itertuples()) + "."
+        text = f"{quoted(name)} " + "; and ".join(own_alarm(row) for row in rows.itertuples()) + "."
         yield Finding("annotators", "alarm", text, (name,))
     if rest := names[_TOLD:]:
         text = f"The model also fails to describe the labels of {some(rest, _NAMED)}: see checks.csv."
         yield Finding("annotators", "alarm", text, tuple(rest[:_NAMED]))
 
 
-def _own_alarm(fit: Fit, row: Any) -> str:
-    higher = row.observed > row.expected
-    if row.check == "drift" and row.detail == "surprise":
-        which = "later" if higher else "earlier"
-        return f"changed over time: their {which} labels fit the results much worse than the rest"
-    if row.check == "drift":
-        way = "higher" if higher else "lower"
-        return f"changed over time: their later grades are {abs(row.observed):.1f} {way}"
-    if row.check == "grade_use":
-        share = _percent(row.observed)
-        return f"answers {_name(row.detail)} in {share} of labels, where the model expects {_expected(row)}"
-    if row.check == "side_bias":
-        return f"favours the {'first' if higher else 'second'} item of a pair more than the model allows for"
-    return (
-        "departs from the others' consensus in a way that the model does not reproduce "
-        f"({_percent(row.observed)} of the confusion table is out of place; chance gives {_expected(row)})"
-    )
-
-
 def _whole_table(alarms: pd.DataFrame) -> Iterator[Finding]:
-    for check, rows in alarms[alarms["check"] != "factions"].groupby("check", sort=False):
-        row = next(rows.itertuples())
-        higher = row.observed > row.expected
-        where = "" if pd.isna(row.attribute) or row.attribute == "score" else f" on {row.attribute}"
-        shares = f"{_percent(row.observed)}, where the model expects {_expected(row)}"
-        if check == "alpha":
-            why = "share more than the results explain" if higher else "differ more than the model allows"
-            text = (
-                f"Annotators {why}{where}: Krippendorff's alpha is {row.observed:.2f}, where the model "
-                f"expects {row.lower:.2f} to {row.upper:.2f}."
-            )
-        elif check == "intransitive":
-            why = (
-                "One score per item may be too few." if higher else "The labels are tidier than the model's."
-            )
-            text = f"The share of circular triples (A over B over C over A){where} is {shares}. {why}"
-        elif check == "calibration":
-            text = f"Answers to which the model gives a chance of {row.detail} occur at a rate of {shares}."
-        elif check == "grade_use":
-            text = f"The share of all labels that are {_name(row.detail)} is {shares}."
-        elif check == "side_bias":
-            side = "first" if higher else "second"
-            text = f"Overall, the {side} item of a pair is favoured more than the model allows."
-        elif check == "drift":
-            what = "fit the results" if row.detail == "surprise" else "are"
-            how = ("better", "worse")[higher] if row.detail == "surprise" else ("lower", "higher")[higher]
-            text = f"Over all annotators, later labels {what} {how} than earlier ones."
-        else:
-            text = (
-                "Over all annotators, answers depart from the others' consensus unlike the model's: "
-                f"the share of the confusion table that is out of place is {shares}."
-            )
+    for _, rows in alarms[alarms["check"] != "factions"].groupby("check", sort=False):
         more = f" ({counted(len(rows) - 1, 'more alarm')} of this kind.)" if len(rows) > 1 else ""
-        yield Finding("model", "alarm", text + more)
+        yield Finding("model", "alarm", general_alarm(next(rows.itertuples())) + more)
 
 
 def _convergence(fit: Fit) -> Iterator[Finding]:
@@ -250,6 +198,12 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
         yield Finding(
             "fit", "note", f"It ran its set {counted(stages[-1].steps, 'step')}, with no test of convergence."
         )
+    if "rhat" in (found := stages[-1].details):
+        text = (
+            f"The largest R-hat is {found['rhat']:.3f} and the smallest effective sample size "
+            f"{found['ess']:,.0f}, with {counted(found['divergences'], 'divergence')}."
+        )
+        yield Finding("fit", "note", text)
     if fit._draw_count == 1:
         text = (
             "This run is a point estimate. It has no intervals, and its replicates leave out the doubt about "
@@ -265,11 +219,11 @@ def _unchecked(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
     skipped = table[table["tail"].isna()]
     few = skipped[skipped["annotator"].notna()].groupby("check", sort=False)["annotator"].nunique()
     if len(few):
-        groups = (f"{count:,} for {_titles(checks.index)}" for count, checks in few.groupby(few))
-        text = (
-            f"Of {counted(len(fit.labels.annotators), 'annotator')}, some gave too few usable labels (under "
-            f"{FEWEST}): {'; '.join(groups)}. That is not a pass."
+        everyone = counted(len(fit.labels.annotators), "annotator")
+        groups = (
+            f"{count:,} of {everyone} for {_titles(checks.index)}" for count, checks in few.groupby(few)
         )
+        text = f"Too few usable labels (under {FEWEST}) from {'; from '.join(groups)}. That is not a pass."
         yield Finding("unchecked", "note", text)
     for (check, why), rows in skipped[skipped["annotator"].isna()].groupby(["check", "status"], sort=False):
         about = rows["attribute"].dropna()
@@ -286,17 +240,3 @@ def _unchecked(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
 
 def _titles(checks: Iterable[str]) -> str:
     return ", ".join(CHECKS[check] for check in checks)
-
-
-def _name(name: Hashable) -> str:
-    return repr(str(name))
-
-
-def _percent(share: float) -> str:
-    share = min(1.0, max(0.0, share))
-    return f"{share:.1%}" if share < 0.095 else f"{share:.0%}"
-
-
-def _expected(row: Any) -> str:
-    low, high = _percent(row.lower), _percent(row.upper)
-    return low if low == high else f"{low} to {high}"

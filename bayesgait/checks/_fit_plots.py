@@ -1,6 +1,7 @@
 """Plots of a fit and of its labels."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -77,14 +78,18 @@ def annotators(fit: Fit, *, ax: Axes | None = None) -> Axes:
         rows = table[table["verdict"] == verdict]
         if rows.empty:
             continue
-        style = {"color": colour, "marker": marker, "linestyle": "", "label": f"{verdict} ({len(rows):,})"}
+        style: dict[str, Any] = {
+            "color": colour,
+            "marker": marker,
+            "linestyle": "",
+            "label": f"{verdict} ({len(rows):,})",
+        }
         if few:
             ax.hlines(rows.index, rows["reliability_lower"], rows["reliability_upper"], color=colour)
             ax.plot(rows["reliability"], rows.index, **style)
         else:
-            look = {"markersize": 3.5, "alpha": 0.7, "zorder": 1 + (verdict != "unsure") + (verdict != "ok")}
-            look["zorder"] -= verdict == "unsure"
-            ax.plot(rows["reliability"], rows["labels"], rasterized=len(table) > 1000, **look, **style)
+            style |= {"markersize": 3.5, "alpha": 0.7, "zorder": {"unsure": 1, "ok": 2}.get(verdict, 3)}
+            ax.plot(rows["reliability"], rows["labels"], rasterized=len(table) > 1000, **style)
     if few:
         names = table["annotator"].astype(str)
         name_ticks(
@@ -107,7 +112,8 @@ def response_curves(
 
     at, labels = _attribute(fit, attribute), fit.labels
     name = labels.annotators[place_of(labels.annotators, annotator, "annotator")]
-    signals = np.linspace(*np.quantile(_signals(fit, at), (0.005, 0.995)), 25)
+    low, high = np.quantile(_signals(fit, at), (0.005, 0.995))
+    signals = np.linspace(low, high, 25)
     table = fit.response_curves(signals.tolist(), attribute=labels.attributes[at])
     chances = table.loc[table["annotator"] == name, "probability"].to_numpy().reshape(len(signals), -1)
     colours = colormaps["cividis"](np.linspace(0, 1, len(labels.scale)))
@@ -136,8 +142,9 @@ def _signals(fit: ScoreFit, attribute: int) -> np.ndarray:
 def boundaries(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
     """A typical annotator's boundaries between grades, over the density of what they were asked to grade."""
     at = _attribute(fit, attribute)
-    signals, edges = _signals(fit, at), fit._terms["boundaries"][:, at]
-    edges = (edges if fit._paired else edges - fit._centre[:, :, at]).numpy()
+    signals, edges = _signals(fit, at), fit._terms["boundaries"][:, at].numpy()
+    if not fit._paired:
+        edges = edges - fit._centre[:, :, at].numpy()
     lower, middle, upper = np.quantile(edges, (0.05, 0.5, 0.95), axis=0)
     low, high = np.quantile(signals, (0.002, 0.998))
     room = max(0.5, 0.1 * np.ptp(middle))

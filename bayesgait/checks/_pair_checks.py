@@ -105,7 +105,7 @@ def _choose(key: Index, rng: np.random.Generator) -> tuple[Index, int]:
     shared[shared < FEWEST] = 0
     if shared.sum() <= _COMPARED:
         return np.flatnonzero(shared[pair]), 0
-    most = max(_LEAST_KEPT, _COMPARED // np.count_nonzero(shared))
+    most = max(_LEAST_KEPT, _COMPARED // int(np.count_nonzero(shared)))
     order = np.argsort(-shared, kind="stable")
     dropped = order[(shared[order].clip(max=most).cumsum() > _COMPARED) & (shared[order] > 0)]
     shared[dropped] = 0

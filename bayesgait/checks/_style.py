@@ -1,6 +1,7 @@
 """What the plots share: colours that colour-blind readers can tell apart, and users' ids as plain text."""
 
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -37,7 +38,7 @@ def name_ticks(axis: Axis, names: Iterable[Hashable], most: int = 28) -> None:
     texts = [plain(name, most) for name in names]
     step = -(-len(texts) // MOST_TICKS)
     slanted = axis.axes.xaxis is axis and len(texts) * max(map(len, texts)) > 32
-    style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    style: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axis.set_ticks(range(0, len(texts), step), texts[::step], fontsize="small", **style)
 
 
