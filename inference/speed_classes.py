@@ -255,7 +255,9 @@ def main():
             for row in gp_peers(args.data, name, args.device, 60 if args.quick else None)
         ],
         "sweep": lambda: [one_sweep(100 if args.quick else 1000, device=args.device)],
-        "web": lambda: labels_only(args.data, rows=200 if args.quick else None),
+        "web": lambda: labels_only(
+            args.data, **({"rows": 200, "peers": ["DawidSkene"]} if args.quick else {})
+        ),
         "scale": lambda: [scale(size, dimensions, args.device) for size in sizes],
     }
     for part in args.only:
