@@ -1,7 +1,7 @@
 """The score guide's distributions over everything but the scores.
 
 Each works on one flat vector, because a small fit's time goes on the number of operations, not their size.
-Each gives its sites' values and their log density under the *detached* parameters.
+Each gives its sites' values and their log density under the *detached* parameters, summed over draws.
 """
 
 import math
@@ -102,8 +102,8 @@ class Shared(nn.Module):
         white = torch.linalg.solve_triangular(root.detach(), held[..., None], upper=False)
         free = free @ self._basis.T
         logs = free * self._positive
-        density = -(0.5 * white.square().sum() + logs.sum() + (self.log_sd.detach() + LOG_ROOT_TWO_PI).sum())
-        density = density - self._log_determinant
+        constant = (self.log_sd.detach() + LOG_ROOT_TWO_PI).sum() + self._log_determinant
+        density = -(0.5 * white.square().sum() + logs.sum() + noise.shape[:-1].numel() * constant)
         sites = split(logs.exp(), self.shapes)
         for name in self._others:
             part = split(free, self.shapes)[name]
@@ -159,7 +159,7 @@ class Effects(nn.Module):
         if surprise is not None:
             white = white - self._answer_to(surprise, self.loadings.detach())
         white = torch.addcmul(white, slope.detach(), pick(white, self._partner), value=-1)
-        constant = self.log_sd.detach().sum() + len(sd) * LOG_ROOT_TWO_PI
+        constant = noise.shape[:-1].numel() * (self.log_sd.detach().sum() + len(sd) * LOG_ROOT_TWO_PI)
         return split(value, self.shapes), -(
             0.5 * white.square().sum() + (log_unit @ self._sizes).sum() + constant
         )
@@ -188,9 +188,8 @@ class Transitions(nn.Module):
         density = value.new_zeros(())
         if scored:
             weights = weights.detach()
-            density = ((weights - 1) * value.log()).sum() + (
-                weights.sum(0).lgamma().sum() - weights.lgamma().sum()
-            )
+            constant = weights.sum(0).lgamma().sum() - weights.lgamma().sum()
+            density = ((weights - 1) * value.log()).sum() + value.shape[:-3].numel() * constant
         surprise = (value.sqrt() * weights.detach().sum(0).sqrt() - weights.detach().sqrt()).flatten(-3, -2)
         return {"transition": value.transpose(-3, -1)}, density, surprise
 

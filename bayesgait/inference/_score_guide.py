@@ -84,42 +84,47 @@ class ScoreGuide(nn.Module):
         self._pool: list[tuple[Tensor, Tensor]] = []
         self._mirror: list[Tensor] = []
         self._log_determinant = self.score.new_zeros(())
-        self._observe([self._terms(self._noise(()), still=True)], memory=0.0)
+        self._observe(self._terms([0 * part for part in self._noise((1,))], 0 * self.score[None]), memory=0.0)
 
     def groups(self, rate: float) -> list[dict]:
         """Adam's groups. What every label pulls on takes smaller steps."""
         gentle = [self.shared.loc, self.shared.mixing, self.stretch, self.follow]
         gentle += [self.effects.follow, self.effects.loadings] if self.effects else []
         rest = [p for p in self.parameters() if all(p is not other for other in gentle)]
-        return [{"params": gentle, "lr": 0.3 * rate}, {"params": rest, "lr": rate}]
+        return [{"params": gentle, "lr": 0.4 * rate}, {"params": rest, "lr": rate}]
 
     def forward(self, data: ScoreData, skip_scores: bool = False) -> None:
-        # Every other step mirrors the last one's noise, which cancels its first-order effect.
-        noise, self._mirror = (
-            ([-part for part in self._mirror], []) if self._mirror else (self._noise(()), [])
-        )
-        if not self._pool and not skip_scores:
-            self._fill_pool()
-        sites, density = self._sample(noise, None if skip_scores else self._pool.pop())
-        if not skip_scores and len(self._pool) % 2:
-            self._mirror = noise
+        sites, density = self._sample(self._noise(()), None) if skip_scores else self.propose(1)
         nothing = torch.zeros_like(density)
         for name, value in sites.items():
             pyro.sample(name, dist.Delta(value, density, event_dim=value.dim()))
             density = nothing  # The first site carries the joint density.
 
-    @torch.no_grad()
-    def refresh(self) -> None:
-        """Move the scores' covariance towards the labels' information under the current guide."""
-        self._pool, self._mirror = [], []
-        self._fill_pool()
-        self._observe([self._terms(self._noise(()), deviation=self._pool[0])], memory=0.6)
+    def propose(self, count: int) -> tuple[Sites, Tensor]:
+        """One draw, or ``count`` along a first dimension; and their summed log density.
+
+        Every other call mirrors the last one's noise, which cancels its first-order effect.
+        """
+        if self._mirror:
+            parts, self._mirror = [-part for part in self._mirror], []
+        else:
+            shape = (count,) if count > 1 else ()
+            if not self._pool:
+                self._fill_pool(count * ROUND // 2, shape)
+            parts = self._mirror = [*self._pool.pop(), *self._noise(shape)]
+        return self._sample(parts[2:], (parts[0], parts[1]))
 
     @torch.no_grad()
-    def draw(self, count: int) -> dict[str, Tensor]:
+    def refresh(self, count: int = 1, memory: float = 0.6) -> None:
+        """Move the scores' covariance towards the labels' information at ``count`` draws from the guide."""
+        deviations = self.gaussian().sample(count)[0].T.float().unflatten(1, self.score.shape)
+        self._observe(self._terms(self._noise((count,)), deviations), memory)
+        self._pool, self._mirror = [], []
+
+    @torch.no_grad()
+    def draw(self, count: int) -> Sites:
         """``count`` draws of every site, in mirrored pairs, on the CPU."""
-        self._fill_pool()
-        self._observe([self._terms(self._noise(()), deviation=pair) for pair in self._pool[:8]], memory=0.2)
+        self.refresh(max(4, min(32, _ROWS // len(self.data))), memory=0.3)
         gaussian = self.gaussian()
         width = max(1, min(_COLUMNS, _BLOCK // (len(self.weights) + self.data.habits * self.data.grades**2)))
         parts: dict[str, list[Tensor]] = {}
@@ -137,7 +142,7 @@ class ScoreGuide(nn.Module):
     def under(self, covariance: ItemCovariance) -> "ScoreGuide":
         """A copy for the model with this prior covariance, its means moved to suit."""
         guide = copy.deepcopy(self, {id(shared): shared for shared in (self.data, self.graph, self._derive)})
-        guide.data, guide._pool = replace(self.data, covariance=covariance), []
+        guide.data, guide._pool, guide._mirror = replace(self.data, covariance=covariance), [], []
         pull = self.gaussian().times(self.mean_scores().double().view(-1, 1))
         guide.score.copy_(guide.gaussian().solve(pull).view_as(self.score))
         guide.stretch.copy_(-self.shared.loc @ self.shared.zoom)
@@ -152,14 +157,12 @@ class ScoreGuide(nn.Module):
     def gaussian(self) -> GraphGaussian:
         return GraphGaussian(self.graph, self.weights, self.scale(), self.data.covariance)
 
-    def _fill_pool(self) -> None:
+    @torch.no_grad()
+    def _fill_pool(self, count: int, shape: tuple[int, ...]) -> None:
+        """A round's deviations of the scores, solved for together, each with the precision times it."""
         gaussian = self.gaussian()
-        deviations, forces = (
-            part.T.float().unflatten(1, self.score.shape) for part in gaussian.sample(ROUND // 2)
-        )
-        self._pool = [
-            (sign * x, sign * f) for x, f in zip(deviations, forces, strict=True) for sign in (1, -1)
-        ]
+        parts = (part.T.float().reshape(-1, *shape, *self.score.shape) for part in gaussian.sample(count))
+        self._pool = list(zip(*parts, strict=True))
         self._log_determinant = gaussian.log_determinant().float()
 
     def _noise(self, shape: tuple[int, ...]) -> list[Tensor]:
@@ -170,7 +173,7 @@ class ScoreGuide(nn.Module):
     def _sample(
         self, noise: list[Tensor], deviation: tuple[Tensor, Tensor] | None, *, scored: bool = True
     ) -> tuple[Sites, Tensor]:
-        """Every site's value, and the joint log density, which is meaningful only for one scored draw."""
+        """Every site's value, and if ``scored`` the draws' summed log density."""
         sites, density, live, held = self.shared(noise[0])
         parts, surprise = [], None
         if self.transitions:
@@ -192,18 +195,16 @@ class ScoreGuide(nn.Module):
         inferred = (value - of_mean.exp() * mean.detach()) / held.exp()
         # ``force`` is the precision times ``deviation``, so this has the quadratic form's value and gradient.
         density = -(force * (inferred - 0.5 * deviation)).sum() - len(mean) * held.sum()
-        return {"score": value}, density + (0.5 * self._log_determinant - mean.numel() * LOG_ROOT_TWO_PI)
+        constant = 0.5 * self._log_determinant - mean.numel() * LOG_ROOT_TWO_PI
+        return {"score": value}, density + live.shape[:-1].numel() * constant
 
     @torch.no_grad()
-    def _terms(
-        self, noise: list[Tensor], *, deviation: tuple[Tensor, Tensor] | None = None, still: bool = False
-    ) -> Terms:
-        zero = torch.zeros_like(self.score)
-        noise = [0 * part for part in noise] if still else noise
-        return self._derive(self._sample(noise, deviation or (zero, zero), scored=False)[0], self.data)
+    def _terms(self, noise: list[Tensor], deviations: Tensor) -> Terms:
+        return self._derive(self._sample(noise, (deviations, deviations), scored=False)[0], self.data)
 
-    def _observe(self, draws: list[Terms], *, memory: float) -> None:
-        """Blend in each label's Fisher information about its difference of scores."""
-        parts = (self.data._rows(slice(start, start + _ROWS)) for start in range(0, len(self.data), _ROWS))
-        information = [sum(fisher_information(terms, rows) for terms in draws) / len(draws) for rows in parts]
-        self.weights.lerp_(self.graph.total(torch.cat(information)), 1 - memory)
+    def _observe(self, terms: Terms, memory: float) -> None:
+        """Blend in the labels' Fisher information, averaged over some draws."""
+        size = max(1, _ROWS // len(terms["score"]))
+        parts = (self.data._rows(slice(start, start + size)) for start in range(0, len(self.data), size))
+        information = torch.cat([fisher_information(terms, rows).mean(0) for rows in parts])
+        self.weights.lerp_(self.graph.total(information), 1 - memory)

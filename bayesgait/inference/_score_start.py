@@ -101,7 +101,8 @@ def _erratic(data: ScoreData, signal: Tensor, cuts: Tensor, usual: Tensor) -> tu
             counts = by_cell(shares)
         moved = by_cell((shares * (bins / shares).log()).sum(0, True)).sum((1, 2))
         evidence.append(moved + (log_beta(prior + counts) - log_beta(prior)).sum(1))
-    heedless = -data.workload * math.log(data.grades)
+    # A free matrix's bound is the loosest, by about this much, since its rows are hard to tell apart.
+    heedless = -data.workload * math.log(data.grades) - 0.4 * data.grades**2
     return evidence[1] > torch.maximum(evidence[0], heedless), counts
 
 

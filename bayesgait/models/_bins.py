@@ -40,10 +40,15 @@ def log_bin_probabilities(edges: Tensor) -> Tensor:
 class _LogNormalCDF(torch.autograd.Function):
     """``log_ndtr``, whose own float32 gradient is off by a factor of six at -10,000."""
 
+    generate_vmap_rule = True
+
     @staticmethod
-    def forward(ctx: FunctionCtx, z: Tensor) -> Tensor:
-        ctx.save_for_backward(z)
+    def forward(z: Tensor) -> Tensor:
         return torch.special.log_ndtr(z)
+
+    @staticmethod
+    def setup_context(ctx: FunctionCtx, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs)
 
     @staticmethod
     def backward(ctx: FunctionCtx, gradient: Tensor) -> Tensor:
