@@ -48,7 +48,8 @@ def confusion(
     counts = tables.replicated if replicated else tables.observed
     counts = counts.sum(0) if who is None else counts[who]
     totals = counts.sum(1, keepdims=True)
-    shares = counts / np.where(totals > 0, totals, np.nan)
+    # A row with next to no labels would be the darkest, and the least meaningful.
+    shares = counts / np.where(totals > max(0.5, 0.02 * totals.mean()), totals, np.nan)
     ax, scale = axes(ax), checks._fit.labels.scale
     ax.imshow(shares, cmap=LIGHT_TO_DARK, vmin=0, vmax=1, interpolation="none", aspect="auto")
     if len(scale) <= _MOST_WRITTEN:
