@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from PIL import Image
 
 STYLES = {
@@ -55,6 +56,10 @@ def draw_curves(tasks, path):
                 panel.fill_between(task.axis(), mean - error, mean + error, color=colour, alpha=0.12, lw=0)
                 (lines[name],) = panel.plot(task.axis(), mean, dashes, color=colour, lw=1.4)
             panel.set(xlabel="Labels", ylabel=label, yscale="log" if pairs else "linear")
+            if pairs:
+                panel.yaxis.set(
+                    major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=""
+                )
             panel.set_title(_name(title, task), fontsize=10)
             panel.spines[["top", "right"]].set_visible(False)
     figure.legend(lines.values(), lines, loc="outside right center", frameon=False, fontsize=9)

@@ -78,15 +78,21 @@ def pair_curve(panel, method, seed, items, budget, rounds, steps):
     return {"curve": rows, "annotators": table["annotator"].tolist()}
 
 
+def _suggest(**options):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "These pairs do not connect")
+        bg.suggest(**options)
+
+
 def suggestion_cost(items, count, steps):
     """CPU seconds and NumPy's peak memory to suggest pairs, before any labels and after three per item."""
     fit, rows = _first_round("mixed panel", items, 3 * items, 0, steps)[2], []
     for name, options in (("no run", {"items": range(items)}), (f"{3 * items:,} labels", {"fit": fit})):
         began = time.process_time()
-        bg.suggest(count=count, **options)
+        _suggest(count=count, **options)
         seconds = time.process_time() - began
         tracemalloc.start()
-        bg.suggest(count=count, **options)
+        _suggest(count=count, **options)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         rows.append({"from": name, "items": items, "pairs": count, "seconds": seconds, "peak MB": peak / 1e6})

@@ -109,7 +109,11 @@ def _against_random(task):
 
 def _ablation(task):
     names, digits = ("items only", "annotators only", "default"), 1 if task.source else 2
-    return {name: stated(task.lead(name, "random"), digits=digits, sign="+") for name in names}
+    row = {name: stated(task.lead(name, "random"), digits=digits, sign="+") for name in names}
+    for name in names:
+        late = (task.values(name) - task.values("random"))[:, task.axis() > task.budget / 2]
+        row[f"{name}, second half"] = stated(late.mean(1), digits=digits, sign="+")
+    return row
 
 
 def _wasted(task):

@@ -56,19 +56,19 @@ def replays(data):
             print(f"Skipping {name}: {folder} is missing.")
 
 
-def run_classes(source, results, args, table):
+def run_classes(source, results, args, seeds, table):
     kernel = run_cells(
         pilot_kernel, [{"source": source, "labels": 30 if args.quick else PILOT_LABELS}], args
     )[0]
     shared = {"source": source, "kernel": kernel}
     cells = [
         shared | {"method": method, "seed": seed, "budget": results.class_budget}
-        for seed in range(args.seeds)
+        for seed in range(seeds)
         for method in (METHODS if args.quick else methods_for(source))
     ]
     results.add(source.title, cells, run_cells(learning_curve, cells, args), source)
     if table:
-        cells = [shared | {"seed": seed} for seed in range(args.seeds)]
+        cells = [shared | {"seed": seed} for seed in range(seeds)]
         results.all_labels[source.title] = pd.DataFrame(run_cells(all_labels, cells, args))
 
 
@@ -104,6 +104,7 @@ def main(argv=None):
     options = parser("active", __doc__)
     options.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
     options.add_argument("--seeds", type=int, help="10 by default, and 2 with --quick")
+    options.add_argument("--other-seeds", type=int, help="for the parts beyond three, pairs and speed")
     for name in ("labels", "features", "truth"):
         options.add_argument(f"--{name}", type=Path, metavar="FILE", help=f"your own {name}; give all three")
     args = options.parse_args(argv)
@@ -119,7 +120,9 @@ def main(argv=None):
             warnings.simplefilter("ignore", BayesgaitWarning)
         if any(own):
             try:
-                run_classes(from_files(args.labels.resolve().parent.name, *own), results, args, table=True)
+                run_classes(
+                    from_files(args.labels.resolve().parent.name, *own), results, args, args.seeds, table=True
+                )
             except InputError as error:
                 options.error(str(error))
         for part in () if any(own) else ("three", "pairs", "speed") if args.quick else args.only:
@@ -127,7 +130,8 @@ def main(argv=None):
                 (run_pairs if part == "pairs" else run_speed)(results, args)
             sources = replays(args.data) if part == "replay" else PARTS[part]
             for source in [Source("E-Album", 3)] if args.quick and sources else sources:
-                run_classes(source, results, args, table=part == "albums" or args.quick)
+                seeds = args.seeds if part == "three" else args.other_seeds or args.seeds
+                run_classes(source, results, args, seeds, table=part == "albums" or args.quick)
     write_results(results, args.out)
 
 

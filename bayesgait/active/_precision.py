@@ -8,7 +8,7 @@ import torch
 
 from bayesgait.active._criteria import Floats, entropy
 from bayesgait.data._ids import Index
-from bayesgait.models._scores import Terms
+from bayesgait.models._likelihood import Terms
 from bayesgait.results._habits import response_curves
 
 _SIGNALS, _MEANS, _SDS, _NODES = 97, 33, 7, 15
