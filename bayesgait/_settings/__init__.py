@@ -22,8 +22,8 @@ Config = str | os.PathLike[str] | Mapping[str, Any]
 
 class Settings(Section):
     engine: Literal["auto", "svi", "ep", "nuts", "paper"] = "auto"
-    seed: int = Field(0, ge=0, lt=2**32)
-    draws: int | None = Field(None, ge=10)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    draws: int | None = Field(default=None, ge=10)
     """Posterior draws kept. By default 100 to 1,000, as the model's size allows."""
     scores: ScoreSettings = ScoreSettings()
     classes: ClassSettings = ClassSettings()

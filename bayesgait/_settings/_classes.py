@@ -23,13 +23,13 @@ class ClassSettings(Section):
     kernel: Literal["rbf", "matern", "dot"] = "rbf"
     length: PositiveFloat | None = None
     """The kernel's length, in root-mean-square distances between items. Learned by default."""
-    noise: float | None = Field(None, ge=1e-6)
+    noise: float | None = Field(default=None, ge=1e-6)
     """White noise in the scores, as a share of the kernel's variance. Learned by default."""
     standardise: bool | None = None
     """Scale each feature column to unit variance. By default the training labels decide."""
     schedule: Literal["parallel", "sequential"] = "parallel"
     """EP refines all sites at once, or one at a time as in Algorithm 1."""
-    damping: float = Field(0.7, gt=0, le=1)
+    damping: float = Field(default=0.7, gt=0, le=1)
     """The share of a site's proposed change that EP takes."""
     tolerance: PositiveFloat = 0.005
     """EP has converged when a sweep moves no class probability by more."""

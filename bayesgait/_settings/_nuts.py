@@ -7,9 +7,9 @@ class NUTSSettings(Section):
     """The ``[nuts]`` table."""
 
     chains: PositiveInt = 2
-    warmup: int = Field(100, ge=10)
+    warmup: int = Field(default=100, ge=10)
     """Short, because each chain starts from SVI's draws and scales."""
-    draws: int = Field(400, ge=10)
+    draws: int = Field(default=400, ge=10)
     """Per chain."""
     max_tree_depth: PositiveInt = 7
-    target_accept: float = Field(0.8, gt=0, lt=1)
+    target_accept: float = Field(default=0.8, gt=0, lt=1)

@@ -69,16 +69,17 @@ class PaperSettings(Section):
     """The first values of m_1 < ... < m_M."""
     transition: Literal["stochastic", "unconstrained"] = "stochastic"
     """Softmax rows (Eq. 6), or Table 3's real-valued matrix."""
-    diagonal: float = Field(0.9, gt=0, lt=1)
+    diagonal: float = Field(default=0.9, gt=0, lt=1)
     """A matrix's diagonal at the start. The paper starts at the identity, which a softmax cannot reach."""
-    hidden: tuple[PositiveInt, ...] = Field((64,), min_length=1)
+    hidden: tuple[PositiveInt, ...] = Field(default=(64,), min_length=1)
     """The widths of the hidden fully connected layers."""
 
     def for_grades(self, grades: int) -> Recipe:
         count = (grades - 1) // 2
         margins = (1.0,) if count == 1 else tuple(max(0.5, 1.5 * place) for place in range(count))
         published = _THREE_GRADES if grades <= 3 else _SEVEN_GRADES
-        recipe = Recipe(**published | {"margins": margins} | self.model_dump(exclude_none=True))
+        chosen: dict[str, Any] = published | {"margins": margins} | self.model_dump(exclude_none=True)
+        recipe = Recipe(**chosen)
         if len(recipe.margins) != count or any(low >= high for low, high in pairwise(recipe.margins)):
             raise InputError(
                 f"Setting paper.margins = {list(recipe.margins)}: these labels have {grades} grades, which "

@@ -18,5 +18,5 @@ class ScoreSettings(Section):
     """Prior median of the scores' sd."""
     concentration: PositiveFloat = 20.0
     """Prior median of kappa, the weight on a transition matrix's diagonal."""
-    careless: float = Field(0.1, ge=0, lt=0.5)
+    careless: float = Field(default=0.1, ge=0, lt=0.5)
     """Prior share of annotators who reverse the scale or answer erratically, half each."""

@@ -25,8 +25,9 @@ from bayesgait.inference._guide_parts import Effects, Shared, Sites, Transitions
 from bayesgait.inference._svi import ROUND
 from bayesgait.models._gaussians import LOG_ROOT_TWO_PI
 from bayesgait.models._item_covariance import ItemCovariance
+from bayesgait.models._likelihood import Terms, probabilities
 from bayesgait.models._score_data import ScoreData
-from bayesgait.models._scores import SPREADS, ScoreModel, Terms, probabilities, shared_sites
+from bayesgait.models._scores import SPREADS, ScoreModel, shared_sites
 
 _ROWS = 100_000
 _COLUMNS = 50
@@ -76,9 +77,8 @@ class ScoreGuide(nn.Module):
         self.stretch = nn.Parameter(-self.shared.loc.detach() @ self.shared.zoom)
         # How the means (0) and the deviations from them (1) stretch with the scale and the boundaries.
         self.follow = nn.Parameter(self.score.new_zeros((2, *self.shared.zoom.shape)))
-        self._leaders = sum(
-            self.shared.averager(name, data.attributes) > 0 for name in ("score_scale", "gap")
-        )
+        scale, gap = (self.shared.averager(name, data.attributes) for name in ("score_scale", "gap"))
+        self._leaders = (scale + gap > 0).float()
         self._zoom = torch.stack([self.shared.zoom, 0 * self.shared.zoom])
         self.register_buffer("weights", self.score.new_zeros(len(graph.low)))
         self._pool: list[tuple[Tensor, Tensor]] = []

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from bayesgait.inference._graph import Graph, GraphGaussian
 from bayesgait.inference._score_guide import fisher_information
+from bayesgait.models._likelihood import Terms, log_likelihood
 from bayesgait.models._score_data import ScoreData
-from bayesgait.models._scores import Terms, log_likelihood
 
 _LABELS_PER_SCORE = 12
 _MOST_LABELS = 5000

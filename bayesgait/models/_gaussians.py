@@ -15,7 +15,7 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 class Gaussians(dist.TorchDistribution):
     """Independent values that are Normal(centre, scale), or whose logarithms are if ``positive``."""
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict] = {}
     has_rsample = True
 
     def __init__(

@@ -61,7 +61,7 @@ class ItemCovariance:
 class ScoreProcess(dist.TorchDistribution):
     """(I, R) scores, each attribute's Gaussian with covariance ``scale**2 * covariance``."""
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict] = {}
     support = constraints.independent(constraints.real, 2)
 
     def __init__(self, covariance: ItemCovariance, scale: Tensor) -> None:

@@ -72,7 +72,7 @@ def log_likelihood(terms: Terms, data: ScoreData, answer: Tensor, shift: Tensor 
 class Answers(dist.TorchDistribution):
     """A categorical that works out only what it is asked for."""
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict] = {}
     support = constraints.nonnegative_integer
 
     def __init__(self, terms: Terms, data: ScoreData) -> None:

@@ -15,10 +15,6 @@ from bayesgait.models import _bins
 from bayesgait.models._gaussians import Gaussians
 from bayesgait.models._item_covariance import ScoreProcess
 from bayesgait.models._likelihood import Answers, Terms
-from bayesgait.models._likelihood import edges as edges
-from bayesgait.models._likelihood import log_likelihood as log_likelihood
-from bayesgait.models._likelihood import probabilities as probabilities
-from bayesgait.models._likelihood import standardise as standardise
 from bayesgait.models._score_data import ScoreData, score_data
 from bayesgait.models._transitions import TransitionPrior
 

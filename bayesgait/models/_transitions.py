@@ -19,7 +19,7 @@ class TransitionPrior(dist.TorchDistribution):
     one such annotator lowers kappa for everyone, and it takes hundreds of labels to see a reversed scale.
     """
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict] = {}
     support = constraints.independent(constraints.simplex, 1)
 
     def __init__(

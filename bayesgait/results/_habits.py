@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from bayesgait.models._bins import bin_probabilities
-from bayesgait.models._scores import Terms, standardise
+from bayesgait.models._likelihood import Terms, standardise
 from bayesgait.results._fit import INTERVAL
 
 _DRAWS = 200

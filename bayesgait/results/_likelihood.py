@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import cg, splu
 
 from bayesgait._errors import FitError
-from bayesgait.models._scores import probabilities
+from bayesgait.models._likelihood import probabilities
 from bayesgait.results._score_fit import ScoreFit
 
 _STEP = 0.05

@@ -14,9 +14,9 @@ from bayesgait.data._silhouettes import Silhouettes
 from bayesgait.encoders._describe import describe
 from bayesgait.inference._runtime import CPU, Runtime
 from bayesgait.models._bins import bin_probabilities
+from bayesgait.models._likelihood import Terms, edges
 from bayesgait.models._paper import gaussian_scores, unconstrained_answers
 from bayesgait.models._score_data import score_data
-from bayesgait.models._scores import Terms, edges
 from bayesgait.results._fit import Located, Record, Variables
 from bayesgait.results._inputs import Inputs, prefixed, section
 from bayesgait.results._paper_scorer import Scorer, side_by_side

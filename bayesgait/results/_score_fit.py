@@ -14,8 +14,9 @@ from bayesgait._errors import InputError, some
 from bayesgait.data._ids import Ids, positions, take
 from bayesgait.data._labels import Labels, components, label_counts
 from bayesgait.inference._runtime import CPU
+from bayesgait.models._likelihood import Terms, probabilities
 from bayesgait.models._score_data import ScoreData, score_data
-from bayesgait.models._scores import ScoreModel, Terms, probabilities
+from bayesgait.models._scores import ScoreModel
 from bayesgait.results._fit import INTERVAL, Fit, Located, Record, Variables
 from bayesgait.results._habits import habit_table, response_curves
 from bayesgait.results._inputs import prefixed, section
@@ -159,8 +160,8 @@ class ScoreFit(Fit):
 
     @cached_property
     def _training_table(self) -> pd.DataFrame:
-        draws, mean = self._score_draws.numpy(), self._terms["score"].mean(0, True, dtype=torch.float64)
-        mean = (mean - self._centre_of(mean))[0].numpy()
+        draws, raw = self._score_draws.numpy(), self._terms["score"].mean(0, True, dtype=torch.float64)
+        mean = (raw - self._centre_of(raw))[0].numpy()
         lower, upper = np.quantile(draws, INTERVAL, axis=0)
         table = self._table(self.labels.items, mean, draws.std(0), lower, upper, self._terms["ambiguity"])
         table["labels"] = self._counts.ravel()

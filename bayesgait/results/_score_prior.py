@@ -9,7 +9,7 @@ import torch
 from bayesgait._errors import InputError
 from bayesgait.data._labels import ANSWER_COLUMN
 from bayesgait.inference._runtime import isolated
-from bayesgait.models._scores import probabilities
+from bayesgait.models._likelihood import probabilities
 from bayesgait.results._score_variables import prior_draws
 
 if TYPE_CHECKING:

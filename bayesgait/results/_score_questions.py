@@ -11,7 +11,7 @@ from torch import Tensor
 from bayesgait._errors import InputError, some
 from bayesgait.data._ids import positions
 from bayesgait.data._labels import ITEM_COLUMNS
-from bayesgait.models._scores import Terms, probabilities
+from bayesgait.models._likelihood import Terms, probabilities
 from bayesgait.results._fit import Located
 from bayesgait.results._habits import consensus
 

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from bayesgait._errors import InputError
 from bayesgait.inference._score_guide import latent_sites
-from bayesgait.models._scores import Terms, in_common_unit, shared_sites
+from bayesgait.models._likelihood import Terms
+from bayesgait.models._scores import in_common_unit, shared_sites
 from bayesgait.results._fit import Variables
 
 if TYPE_CHECKING:

@@ -126,7 +126,7 @@ def _ask(
     question, turn, attribute = np.indices((questions, answers, len(attributes))).reshape(3, -1)
     # A run of annotators from a random start and in a random order: distinct, without a table of all pairings.
     orders = np.stack([rng.permutation(len(people)) for _ in range(16)])
-    order, start = rng.integers(len(orders), size=questions), rng.integers(len(people), size=questions)
+    order, start = (rng.integers(0, len(options), (questions,)) for options in (orders, people))
     who = turn if answers == len(people) else orders[order[question], (start[question] + turn) % len(people)]
     scores = walkers[attributes].to_numpy()[sides[:, question], attribute]
     signal = scores[0] - scores[1] if paired else scores[0]
