@@ -135,7 +135,7 @@ def _encoder_options(args: argparse.Namespace) -> dict:
     key = digest(*(value.numpy() for value in encoder.state_dict().values()))
     return {
         "encoder": Keyed(encoder, key),
-        "settings": settings,
+        "settings": Keyed(settings, repr(blocks)),
         "device": Keyed(resolve_device(args.device), ""),
     }
 
@@ -151,10 +151,10 @@ def _describe_simulated(count: int, **options) -> dict:
     return _describe(Keyed(walks, ""), **options)
 
 
-def _describe(walks: Keyed, encoder: Keyed, settings: EncoderSettings, device: Keyed) -> dict:
+def _describe(walks: Keyed, encoder: Keyed, settings: Keyed, device: Keyed) -> dict:
     clock = time.process_time if device.value.type == "cpu" else time.perf_counter
     started = clock()
-    blocks = describe(encoder.value, walks.value, settings, device.value)
+    blocks = describe(encoder.value, walks.value, settings.value, device.value)
     blocks = {name: block.cpu().numpy() for name, block in blocks.items()}
     return {"items": walks.value.items, "blocks": blocks, "seconds": (clock() - started) / len(walks.value)}
 

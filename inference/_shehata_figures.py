@@ -36,6 +36,7 @@ def _disagreement(labels: Labels) -> Figure:
         groups = [values[pairs.attribute == at] for at in range(len(labels.attributes))]
         axes.hist(groups, bins, label=[_plain(attribute) for attribute in labels.attributes])
         axes.set(xlabel=f"{title} of a pair's grades over the annotators", ylabel="Pairs")
+        axes.locator_params(axis="x", nbins=7)
     axes.legend(frameon=False)
     return figure
 

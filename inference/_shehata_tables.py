@@ -124,11 +124,16 @@ def _matrix_errors(rows: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
     return _named(table, names).sort_values("attribute", kind="stable")
 
 
-def _significance(results: Results, names: dict[str, str]) -> pd.DataFrame:
+def _significance(results: Results, names: dict[str, str], *, through_layer: bool) -> pd.DataFrame:
+    """``through_layer`` takes a pair's expected grade from its annotators' distributions, if any."""
+
     def errors(split: Split, found: Prediction) -> pd.DataFrame:
-        pairs = Pairs(split.test)
+        pairs, expected = Pairs(split.test), found.expected
+        if through_layer and found.answers is not None:
+            each = np.where(pairs.flipped, -1, 1) * (found.answers @ np.array(split.labels.scale))
+            expected = np.bincount(pairs.pair, each) / np.bincount(pairs.pair)
         attribute = take(split.labels.attributes, pairs.attribute)
-        return pd.DataFrame({"attribute": attribute, "error": expectation_errors(pairs, found.expected)})
+        return pd.DataFrame({"attribute": attribute, "error": expectation_errors(pairs, expected)})
 
     ours, rows = dict(results["proposed"]), []
     for method in (method for method in results if method != "proposed"):
@@ -148,13 +153,13 @@ def _times(results: Results, names: dict[str, str]) -> pd.DataFrame:
         {
             "method": method,
             "Encoding a pair, ms": 2000 * split.encoding,
-            "The rest, ms": 1000 * found.seconds["pair"],
+            "The rest, µs": 1e6 * found.seconds["pair"],
             "Training on one fold, s": found.seconds["training"],
         }
         for method, cells in results.items()
         for split, found in cells
     ]
-    return _named(pd.DataFrame(rows).groupby("method", sort=False).mean(), names)
+    return _named(pd.DataFrame(rows).groupby("method", sort=False).mean().map("{:.1f}".format), names)
 
 
 def _differences(rows: pd.DataFrame, ours: str, measure: str) -> pd.Series:
@@ -202,7 +207,12 @@ def write_tables(out: Path, name: str, results: Results, tenth: Results, *, tune
         "Table 3: stochastic and unconstrained matrices, beside the other methods": _overview(rows, names),
         "Table 4: transition-matrix error (root mean square), and the margins": _matrix_errors(rows, names),
         "Table 5: Jensen-Shannon divergence, bits": _by_attribute(rows, "divergence", names),
-        "Table 6: median p-value that Proposed errs less (seeds under 0.05)": _significance(results, names),
+        "Table 6a: median p-value for Proposed erring less (seeds under 0.05)": _significance(
+            results, names, through_layer=False
+        ),
+        "Table 6b: the same, with expected grades taken after the annotator layer": _significance(
+            results, names, through_layer=True
+        ),
         "Table 7: CPU time": _times(results, names),
         "Proposed less each other method, fold by fold": _claims(rows, names),
         "Held-out log-loss, nats per label, on the Bayesian model's folds": _log_losses(

@@ -37,10 +37,22 @@ def fit_paper(job: Job) -> PaperFit:
         decided["encoder"] = job.settings.encoder.model_copy(update={"describe": ("embedding",)})
     job = replace(job, settings=job.settings.model_copy(update=decided))
     trainer = _Trainer(job, recipe)
+    _warn_of_stiff_matrices(recipe, max(pairs.steps(recipe.batch_size) for pairs in trainer.pairs))
     if job.inputs is None:
         return trainer.result(trainer.on_labels(), None, None)
     inputs, scorer, training = trainer.end_to_end() if end_to_end else trainer.on_frozen_inputs()
     return trainer.result(scorer.outputs(training), inputs, scorer)
+
+
+def _warn_of_stiff_matrices(recipe: Recipe, steps_per_epoch: int) -> None:
+    # Adam moves a parameter by about its rate in a step, at most.
+    reach = recipe.transition_rate * recipe.epochs * steps_per_epoch
+    if recipe.transition == "stochastic" and 0 < reach < 1:
+        warn(
+            f"At transition_rate = {recipe.transition_rate:g} the annotators' matrices can hardly leave "
+            "their start, so a random or reversed annotator will pass as ok. To judge annotators, raise it "
+            "under [paper] in a recipe, or use the default engine."
+        )
 
 
 class _Trainer:

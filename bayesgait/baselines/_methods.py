@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -93,9 +94,11 @@ def run_method(
     assert train.second is not None
     started = time.process_time()
     inputs = standardised(inputs, inputs[np.union1d(train.item, train.second)])
-    start = partial(_trained, name, inputs)
     with isolated(seed):
-        model = start(Pairs(train), recipe) if search is None else _tuned(start, train, recipe, search, seed)
+        if search is None:
+            model = _trained(name, inputs, Pairs(train), recipe)
+        else:
+            model = _tuned(name, inputs, train, recipe, search, seed)
     training, asked = time.process_time() - started, Pairs(test)
     with torch.no_grad():
         batch, started = asked.whole(CPU), time.process_time()
@@ -136,17 +139,19 @@ def _trained(
     return model
 
 
-def _tuned(start: Callable[..., _Model], train: Labels, recipe: Recipe, search: Search, seed: int) -> _Model:
+def _tuned(name: str, inputs: Tensor, train: Labels, recipe: Recipe, search: Search, seed: int) -> _Model:
     kept, held = (Pairs(train._rows(rows)) for rows in pair_split(train, seed=seed, share=search.held_out))
     best = _Best(held.whole(CPU))
     recipe = replace(
         recipe,
         epochs=math.ceil(search.steps / kept.steps(recipe.batch_size)),
-        transition_rate=search.layer_rate,
         boundary_rate=search.layer_rate if recipe.boundary_rate else 0.0,
     )
-    for rate in search.rates:
-        model = start(kept, replace(recipe, learning_rate=rate), best.see)
+    # A step in a probability goes about ten times as far as the same step in its logit.
+    layer_rates = [search.layer_rate, *([search.layer_rate / 10] if name == "unconstrained" else [])]
+    for rate, layer_rate in product(search.rates, layer_rates):
+        tried = replace(recipe, learning_rate=rate, transition_rate=layer_rate)
+        model = _trained(name, inputs, kept, tried, best.see)
     model.load_state_dict(best.weights, strict=False)
     return model
 

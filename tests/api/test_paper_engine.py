@@ -8,13 +8,14 @@ import torch
 from torch import nn
 
 import bayesgait as bg
-from bayesgait._errors import FitError, InputError
+from bayesgait._errors import BayesgaitWarning, FitError, InputError
 from bayesgait._settings import read_settings
 from bayesgait._settings._paper import PaperSettings
 from bayesgait.checks._evaluate import answer_table, evaluate
 from bayesgait.inference import _checkpoint
 from bayesgait.simulate import simulate_comparisons
 
+pytestmark = pytest.mark.filterwarnings("ignore:At transition_rate")
 RECIPES = Path(__file__).parents[2] / "models"
 QUICK = {"epochs": 30, "learning_rate": 0.002, "transition_rate": 0.1, "item_rate": 0.05}
 
@@ -204,6 +205,11 @@ def test_a_resumed_fit_ends_where_an_unbroken_one_does(made, training_features, 
     )
     assert steps == [3, 4, 5, 6]
     pd.testing.assert_frame_equal(resumed.scores(), paper(made.labels, **options).scores(), check_exact=True)
+
+
+def test_it_warns_when_the_matrices_cannot_move(made):
+    with pytest.warns(BayesgaitWarning, match="hardly leave their start"):
+        paper(made.labels, {"epochs": 1, "transition_rate": 1e-4})
 
 
 def test_a_diverging_fit_stops(made, training_features):

@@ -35,7 +35,7 @@ def task():
 def test_every_method_learns_the_majority_and_all_but_one_learn_a_reversed_annotator(task, name):
     test, search = (
         task[1],
-        Search(rates=(0.01,), steps=50, layer_rate=0.03 if name == "unconstrained" else 0.15),
+        Search(rates=(0.01,), steps=50, layer_rate=0.15),
     )
     found, pairs = run_method(name, *task, recipe=RECIPE, search=search, seed=0), Pairs(task[1])
     assert (found.common == pairs.majority).mean() > 0.7

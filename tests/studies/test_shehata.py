@@ -18,7 +18,7 @@ def test_the_quick_size_writes_every_table_and_resumes(study, tmp_path, monkeypa
     study.main(arguments)
     page = tmp_path / "results" / "simulated_3grade.md"
     text = page.read_text(encoding="utf-8")
-    assert all(f"## Table {number}" in text for number in ("1a", "1b", 3, 4, 5, 6, 7))
+    assert all(f"## Table {number}" in text for number in ("1a", "1b", 3, 4, 5, "6a", "6b", 7))
     assert "| Bayesian default (1 of 2 folds) |" in text
     assert len(list(page.parent.glob("*_figure[467].png"))) == 3
 
