@@ -28,6 +28,7 @@ from bayesgait.models import ClassModel, ScoreModel
 from bayesgait.simulate._annotators import judge
 
 WORDS = {"copier": "copying", "factions": "two camps|A group", "turns random": "changed over time"}
+KINDS = ("comparisons", "ratings", "classes")
 HABITS = np.array(["careful"] * 7 + ["noisy"] * 3)
 CLASSES, SUBJECTS, EFFECT_SD = 4, 12, 0.5
 EFFECTS = {"planted": 0.8, "none": 0.0}
@@ -163,8 +164,10 @@ def covered(trials, seed):
 
 def main():
     arguments = parser("checks", __doc__)
+    arguments.add_argument("--runs", type=int, default=50, help="runs in each row; ratings get 2 in 5")
+    arguments.add_argument("--kind", choices=KINDS, default="comparisons", help="of the labels with misfits")
     arguments.add_argument(
-        "--runs", type=int, default=50, help="runs in each main row; the others get 2 in 5"
+        "--answers", type=int, choices=(3, 5, 7), default=7, help="their grades or classes"
     )
     args = arguments.parse_args()
     seeds, began = range(1 if args.quick else args.runs), time.process_time()
@@ -193,10 +196,12 @@ def main():
         }
     )
 
-    def plantings(kind, size):
-        return [{"kind": kind, "size": size, "factions": factions} for factions in (False, True)]
-
-    results = run(planted, plantings("comparisons", 7))[1]
+    plantings = [
+        {"kind": args.kind, "size": args.answers, "factions": factions} for factions in (False, True)
+    ]
+    results = run(planted, plantings)[1]
+    loud = pd.DataFrame([row for rows in results for row in rows]).assign(runs=1)
+    loud = loud.groupby(["kind", "answers", "misfit"], sort=False)[["runs", "named", "wrongly named"]].sum()
 
     batches = [{"trials": len(seeds[start : start + 5]), "seed": start} for start in seeds[::5]]
     found = pd.concat(run_cells(covered, batches, args))
@@ -204,10 +209,6 @@ def main():
     found = found.assign(bias=found["estimate"] - found["true"], width=found["upper"] - found["lower"])
     found["excludes zero"] = found["lower"] * found["upper"] > 0
     coverage = found.groupby(["effect", "method"])[["coverage", "bias", "width", "excludes zero"]].mean()
-
-    results += run(planted, [], [*plantings("classes", CLASSES), plantings("comparisons", 3)[0]])[1]
-    loud = pd.DataFrame([row for rows in results for row in rows]).assign(runs=1)
-    loud = loud.groupby(["kind", "answers", "misfit"], sort=False)[["runs", "named", "wrongly named"]].sum()
 
     sections = {
         "False alarms, on labels drawn from the model": quiet.reset_index(),

@@ -1,22 +1,13 @@
-"""The class model's speed beside its peers, on the same data and threads, with held-out quality.
+"""The class model's speed beside its peers, and its growth with the data. `speed.py` runs these."""
 
-    python inference/speed_classes.py [--only gp sweep web scale] [--device cuda] [--quick]
-
-Times are wall-clock seconds of fitting, without imports, so run it on a quiet machine.
-"""
-
-import multiprocessing
-import resource
 import tempfile
 import time
-import warnings
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
-from _study import parser, report
+from _measure import in_fresh_process, peak_gb, timed, within
 from classes import majority, read, score
 
 import bayesgait as bg
@@ -24,14 +15,8 @@ from bayesgait.simulate import simulate_classes
 
 # The peers are told which scaling each data set's documentation advises; bayesgait has to find out.
 STANDARDISE = {"music": True, "labelme": False}
-
-
-def timed(work, *args, **options):
-    began = time.perf_counter()
-    result = work(*args, **options)
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return time.perf_counter() - began, result
+PATIENCE = 30
+"""Seconds after which an aggregator is stopped. Its time is then a lower bound."""
 
 
 def warm_up(device):
@@ -123,6 +108,7 @@ def gp_peers(data, name, device="cpu", items=None):
                 "seconds": seconds,
                 "test accuracy": accuracy,
                 "test log-loss": log_loss,
+                "peak GB so far": peak_gb(),
             }
         )
     return [row | {"time / bayesgait's": row["seconds"] / rows[0]["seconds"]} for row in rows]
@@ -185,9 +171,12 @@ def labels_only(data, name="web", rows=None, peers=("DawidSkene", "MACE", "GLAD"
         methods[f"crowd-kit {peer}"] = lambda peer=peer: getattr(aggregation, peer)().fit_predict(renamed)
     found = []
     for method, work in methods.items():
-        seconds, consensus = timed(work)
-        accuracy = (consensus[truth["item"]].to_numpy() == truth["label"].to_numpy()).mean()
-        found.append({"data": name, "method": method, "seconds": seconds, "consensus accuracy": accuracy})
+        seconds, consensus = timed(within, PATIENCE, work)
+        right = (
+            np.nan if consensus is None else consensus[truth["item"]].to_numpy() == truth["label"].to_numpy()
+        )
+        row = {"method": method, "seconds": seconds, "finished": consensus is not None}
+        found.append(row | {"consensus accuracy": np.mean(right), "peak GB so far": peak_gb()})
     return [row | {"time / bayesgait's": row["seconds"] / found[0]["seconds"]} for row in found]
 
 
@@ -211,8 +200,7 @@ def scale(items, dimensions=768, device="cpu"):
         )
         truth, labels = made.truth.query("split == 'test'"), len(made.labels)
         del made, values
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            found = pool.submit(_fit_and_save, folder, device).result()
+        found = in_fresh_process(_fit_and_save, folder, device)
         accuracy, log_loss = score(read(folder / "run" / "classes.csv"), truth)
     return {"items": items, "labels": labels, **found, "test accuracy": accuracy, "test log-loss": log_loss}
 
@@ -223,51 +211,10 @@ def _fit_and_save(folder, device):
         bg.fit, folder / "labels.csv", features=folder / "features.npz", engine="svi", device=device
     )
     saving = timed(fit.save, folder / "run")[0]
+    del fit
     return {
-        "fit seconds": seconds,
-        "save seconds": saving,
-        "CPU seconds in all": time.process_time(),
-        "peak GB": _peak() / 1e9,
+        "fit and save, s": seconds + saving,
+        "check, s": timed(bg.check, folder / "run")[0],
+        "CPU s": time.process_time(),
+        "peak GB": peak_gb(),
     }
-
-
-def _peak():
-    """Bytes. On Linux ``ru_maxrss`` would count the parent's peak too."""
-    status = Path("/proc/self/status")
-    if status.exists():
-        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
-def main():
-    parts = ["gp", "sweep", "web", "scale"]
-    arguments = parser("speed", __doc__)
-    arguments.add_argument("--only", nargs="+", choices=parts, default=parts)
-    arguments.add_argument("--device", default="cpu")
-    args = arguments.parse_args()
-    warnings.simplefilter("ignore")
-    warm_up(args.device)
-    sizes, dimensions = ((200,), 16) if args.quick else ((10_000, 100_000), 768)
-    work = {
-        "gp": lambda: [
-            row
-            for name in STANDARDISE
-            for row in gp_peers(args.data, name, args.device, 60 if args.quick else None)
-        ],
-        "sweep": lambda: [one_sweep(100 if args.quick else 1000, device=args.device)],
-        "web": lambda: labels_only(
-            args.data, **({"rows": 200, "peers": ["DawidSkene"]} if args.quick else {})
-        ),
-        "scale": lambda: [scale(size, dimensions, args.device) for size in sizes],
-    }
-    for part in args.only:
-        heading = f"{args.device}, {torch.get_num_threads()} thread(s)"
-        report(
-            args.out / f"classes_{part}.md",
-            f"Speed of classes: {part}",
-            {heading: pd.DataFrame(work[part]())},
-        )
-
-
-if __name__ == "__main__":
-    main()
