@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bayesgait.models._kernels import KernelName, covariance, variance
 
-NOISE = 0.01
+NOISE = 0.02
 """The white noise's prior median."""
 _ROWS = 4096
 

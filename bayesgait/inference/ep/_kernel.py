@@ -17,7 +17,7 @@ from bayesgait.models._class_kernel import NOISE, ClassKernel, fixed_sample
 from bayesgait.models._votes import Votes
 
 LEAST_NOISE = 1e-4
-LENGTH_SPREAD, NOISE_SPREAD = 1.0, 2.0
+LENGTH_SPREAD, NOISE_SPREAD = 1.0, 0.7
 """The sds of the log-normal priors. Their medians are NOISE, and the typical distance between items."""
 _STEPS = 14
 _WORK = 8 * 450**3
