@@ -24,7 +24,7 @@ PANELS = {
     "poor panel": ("careful", "careful", "noisy", "narrow", "random", "random", "random"),
 }
 """The simulator's usual nine; and seven of whom three are irresponsible, as in the study of classes."""
-STEPS = (5000, 60)
+STEPS = (5000, 80)
 ROUNDS = (0.2, 0.3, 0.45, 0.6, 0.8, 1.0)
 """Shares of the budget. The first round is the balanced design, and all methods share it."""
 

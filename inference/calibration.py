@@ -35,7 +35,7 @@ DESIGNS = {
 
 
 def quantities(terms: dict[str, torch.Tensor], paired: bool) -> dict[str, np.ndarray]:
-    """(S, n) for each thing whose intervals are tested. Curves are taken at signals about the scores' mean."""
+    """(S, n) for each thing whose intervals are tested. Curves are at signals about the scores' mean."""
     score = terms["score"][..., 0]
     centre = score.mean(1, keepdim=True)
     curves = response_curves(terms, SIGNALS if paired else SIGNALS + centre, 0, paired=paired)
@@ -147,7 +147,7 @@ def nuts_cell(path: Path, draws: int) -> dict:
 def main() -> None:
     arguments = parser("calibration", __doc__)
     arguments.add_argument("--parts", nargs="+", default=["scores", "classes", "nuts"])
-    arguments.add_argument("--runs", type=int, default=20, help="per design")
+    arguments.add_argument("--runs", type=int, default=30, help="per design")
     args = arguments.parse_args()
     runs = 2 if args.quick else args.runs
     sections = {}

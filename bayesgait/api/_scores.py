@@ -16,6 +16,7 @@ from bayesgait.inference._amortised import AmortisedGuide, train_encoder
 from bayesgait.inference._graph import Graph
 from bayesgait.inference._kernel_learning import learn_basis
 from bayesgait.inference._nuts import check_size, sample_nuts
+from bayesgait.inference._refine import DRAWS, can_refine, refine
 from bayesgait.inference._runtime import CPU, Convergence, draw_count
 from bayesgait.inference._score_guide import ScoreGuide
 from bayesgait.inference._score_start import rough_start
@@ -64,6 +65,8 @@ def fit_scores(job: Job) -> ScoreFit:
     elif engine == "nuts":
         report, sites = sample_nuts(model, data, guide, settings=settings, runtime=runtime)
         stages = [report]
+    elif stages[-1].converged and can_refine(model, data, guide, settings.svi.refine_up_to):
+        sites = refine(model, data, guide, settings.draws or DRAWS, runtime)
     else:
         sites = guide.draw(count)
 

@@ -88,32 +88,42 @@ class Shared(nn.Module):
         return self._transforms[name](split(self._basis @ self.loc.detach(), self.shapes)[name])
 
     def averager(self, name: str, groups: int) -> Tensor:
-        """(P, groups): takes the flat vector to a site's mean within each of its rows; to 0 if it is absent."""
+        """(P, groups): takes the flat vector to a site's mean within each of its rows, or to 0 if absent."""
         if name not in self.shapes:
             return self._identity.new_zeros((len(self._identity), groups))
         return split(self._identity, self.shapes)[name].reshape(len(self._identity), groups, -1).mean(-1)
 
+    def root(self) -> Tensor:
+        """(P, P) the Cholesky factor of the coordinates' covariance."""
+        return self.log_sd.exp()[:, None] * (self.mixing.tril(-1) + self._identity)
+
+    def place(self, coordinates: Tensor) -> tuple[Sites, Tensor]:
+        """The sites at these coordinates, and each draw's log Jacobian but for a constant."""
+        free = coordinates @ self._basis.T
+        logs = free * self._positive
+        sites, jacobian = split(logs.exp(), self.shapes), logs.sum(-1)
+        for name in self._others:
+            part = split(free, self.shapes)[name]
+            sites[name] = self._transforms[name](part)
+            terms = self._transforms[name].log_abs_det_jacobian(part, sites[name])
+            jacobian = jacobian + terms.reshape((*jacobian.shape, -1)).sum(-1)
+        return sites, jacobian
+
     def forward(self, noise: Tensor) -> tuple[Sites, Tensor, Tensor, Tensor]:
-        """Also gives the coordinates' distance from their centre twice: live, and as the detached guide sees it."""
-        root = self.log_sd.exp()[:, None] * (self.mixing.tril(-1) + self._identity)
+        """Also gives the distance from the centre twice: live, and as the detached guide sees it."""
+        root = self.root()
         live = noise @ root.T
         free = self.loc + live
         held = free - self.loc.detach()
         white = torch.linalg.solve_triangular(root.detach(), held[..., None], upper=False)
-        free = free @ self._basis.T
-        logs = free * self._positive
+        sites, jacobian = self.place(free)
         constant = (self.log_sd.detach() + LOG_ROOT_TWO_PI).sum() + self._log_determinant
-        density = -(0.5 * white.square().sum() + logs.sum() + noise.shape[:-1].numel() * constant)
-        sites = split(logs.exp(), self.shapes)
-        for name in self._others:
-            part = split(free, self.shapes)[name]
-            sites[name] = self._transforms[name](part)
-            density = density - self._transforms[name].log_abs_det_jacobian(part, sites[name]).sum()
+        density = -(0.5 * white.square().sum() + jacobian.sum() + noise.shape[:-1].numel() * constant)
         return sites, density, live, held
 
 
 class Effects(nn.Module):
-    """Gaussians, one per item or annotator, in units of their spread. ``counts`` are the labels behind each."""
+    """Gaussians, one per item or annotator, in units of their spread. ``counts`` are their labels."""
 
     def __init__(self, counts: Sites, shared: Shared, start: Mapping[str, Tensor], grades: int) -> None:
         super().__init__()
@@ -143,22 +153,29 @@ class Effects(nn.Module):
         shift = (loadings * surprise[..., None, :, :]).sum(-2).flatten(-2)
         return nn.functional.pad(shift, (len(self.loc) - shift.shape[-1], 0))
 
+    def place(
+        self, noise: Tensor, centre: Tensor, live: Tensor, surprise: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The flat values for this noise, and each draw's log Jacobian but for a constant."""
+        log_unit = torch.addcmul(centre @ self._spreads, self.follow, live @ self._spreads)
+        noise = torch.addcmul(noise, self.slope * self._paired, pick(noise, self._partner))
+        if surprise is not None:
+            noise = noise + self._answer_to(surprise, self.loadings)
+        value = pick(log_unit.exp(), self._site) * torch.addcmul(self.loc, self.log_sd.exp(), noise)
+        return value, log_unit @ self._sizes
+
     def forward(
         self, noise: Tensor, centre: Tensor, live: Tensor, held: Tensor, surprise: Tensor | None
     ) -> tuple[Sites, Tensor]:
         """``surprise`` (..., K K, H) is the transition matrices' standardised distance from their means."""
         surprise = surprise if self.loadings.numel() else None
-        slope, sd, centre = self.slope * self._paired, self.log_sd.exp(), centre @ self._spreads
-        unit = torch.addcmul(centre, self.follow, live @ self._spreads).exp()
-        noise = torch.addcmul(noise, slope, pick(noise, self._partner))
-        if surprise is not None:
-            noise = noise + self._answer_to(surprise, self.loadings)
-        value = pick(unit, self._site) * torch.addcmul(self.loc, sd, noise)
-        log_unit = torch.addcmul(centre.detach(), self.follow.detach(), held @ self._spreads)
-        white = (value / pick(log_unit.exp(), self._site) - self.loc.detach()) / sd.detach()
+        value = self.place(noise, centre, live, surprise)[0]
+        slope, sd = self.slope.detach() * self._paired, self.log_sd.detach().exp()
+        log_unit = torch.addcmul(centre.detach() @ self._spreads, self.follow.detach(), held @ self._spreads)
+        white = (value / pick(log_unit.exp(), self._site) - self.loc.detach()) / sd
         if surprise is not None:
             white = white - self._answer_to(surprise, self.loadings.detach())
-        white = torch.addcmul(white, slope.detach(), pick(white, self._partner), value=-1)
+        white = torch.addcmul(white, slope, pick(white, self._partner), value=-1)
         constant = noise.shape[:-1].numel() * (self.log_sd.detach().sum() + len(sd) * LOG_ROOT_TWO_PI)
         return split(value, self.shapes), -(
             0.5 * white.square().sum() + (log_unit @ self._sizes).sum() + constant

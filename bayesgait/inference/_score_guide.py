@@ -75,7 +75,6 @@ class ScoreGuide(nn.Module):
         self.score = nn.Parameter(start["score"].clone())
         # The log of one factor on all of an attribute's means, beyond the zoom.
         self.stretch = nn.Parameter(-self.shared.loc.detach() @ self.shared.zoom)
-        # How the means (0) and the deviations from them (1) stretch with the scale and the boundaries.
         self.follow = nn.Parameter(self.score.new_zeros((2, *self.shared.zoom.shape)))
         scale, gap = (self.shared.averager(name, data.attributes) for name in ("score_scale", "gap"))
         self._leaders = (scale + gap > 0).float()
@@ -94,24 +93,20 @@ class ScoreGuide(nn.Module):
         return [{"params": gentle, "lr": 0.4 * rate}, {"params": rest, "lr": rate}]
 
     def forward(self, data: ScoreData, skip_scores: bool = False) -> None:
-        sites, density = self._sample(self._noise(()), None) if skip_scores else self.propose(1)
+        sites, density = self._sample(self._noise(()), None) if skip_scores else self._propose()
         nothing = torch.zeros_like(density)
         for name, value in sites.items():
             pyro.sample(name, dist.Delta(value, density, event_dim=value.dim()))
             density = nothing  # The first site carries the joint density.
 
-    def propose(self, count: int) -> tuple[Sites, Tensor]:
-        """One draw, or ``count`` along a first dimension; and their summed log density.
-
-        Every other call mirrors the last one's noise, which cancels its first-order effect.
-        """
+    def _propose(self) -> tuple[Sites, Tensor]:
+        """One draw and its log density. Every other one mirrors the last, which cancels first-order noise."""
         if self._mirror:
             parts, self._mirror = [-part for part in self._mirror], []
         else:
-            shape = (count,) if count > 1 else ()
             if not self._pool:
-                self._fill_pool(count * ROUND // 2, shape)
-            parts = self._mirror = [*self._pool.pop(), *self._noise(shape)]
+                self._fill_pool(ROUND // 2)
+            parts = self._mirror = [*self._pool.pop(), *self._noise(())]
         return self._sample(parts[2:], (parts[0], parts[1]))
 
     @torch.no_grad()
@@ -121,10 +116,14 @@ class ScoreGuide(nn.Module):
         self._observe(self._terms(self._noise((count,)), deviations), memory)
         self._pool, self._mirror = [], []
 
+    def finish(self) -> None:
+        """Refresh the covariance from more draws than a training round can afford."""
+        self.refresh(max(4, min(32, _ROWS // len(self.data))), memory=0.3)
+
     @torch.no_grad()
     def draw(self, count: int) -> Sites:
         """``count`` draws of every site, in mirrored pairs, on the CPU."""
-        self.refresh(max(4, min(32, _ROWS // len(self.data))), memory=0.3)
+        self.finish()
         gaussian = self.gaussian()
         width = max(1, min(_COLUMNS, _BLOCK // (len(self.weights) + self.data.habits * self.data.grades**2)))
         parts: dict[str, list[Tensor]] = {}
@@ -158,10 +157,10 @@ class ScoreGuide(nn.Module):
         return GraphGaussian(self.graph, self.weights, self.scale(), self.data.covariance)
 
     @torch.no_grad()
-    def _fill_pool(self, count: int, shape: tuple[int, ...]) -> None:
+    def _fill_pool(self, count: int) -> None:
         """A round's deviations of the scores, solved for together, each with the precision times it."""
         gaussian = self.gaussian()
-        parts = (part.T.float().reshape(-1, *shape, *self.score.shape) for part in gaussian.sample(count))
+        parts = (part.T.float().reshape(-1, *self.score.shape) for part in gaussian.sample(count))
         self._pool = list(zip(*parts, strict=True))
         self._log_determinant = gaussian.log_determinant().float()
 
@@ -187,8 +186,12 @@ class ScoreGuide(nn.Module):
             sites, density = sites | values, density + term
         return sites, density
 
+    def followers(self) -> Tensor:
+        """(2, P, R) how the logs of the scores' means (0) and deviations (1) move with the shared sites."""
+        return torch.addcmul(self._zoom, self._leaders, self.follow)
+
     def _scores(self, deviation: Tensor, force: Tensor, live: Tensor, held: Tensor) -> tuple[Sites, Tensor]:
-        mean, follow = self.mean_scores(), torch.addcmul(self._zoom, self._leaders, self.follow)
+        mean, follow = self.mean_scores(), self.followers()
         of_mean, of_deviation = (live @ follow).exp()[..., None, :]
         value = torch.addcmul(of_mean * mean, of_deviation, deviation)
         of_mean, held = (held @ follow.detach())[..., None, :]

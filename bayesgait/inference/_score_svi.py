@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from bayesgait._errors import InputError
 from bayesgait._settings._svi import SVISettings
-from bayesgait.inference._elbo import log_joint, negative_elbo
+from bayesgait.inference._elbo import negative_elbo
 from bayesgait.inference._runtime import Convergence, Runtime
 from bayesgait.inference._score_guide import ScoreGuide, latent_sites
 from bayesgait.inference._svi import optimise
@@ -17,7 +17,6 @@ from bayesgait.models._score_data import ScoreData
 from bayesgait.models._scores import ScoreModel
 
 _GAIN_PER_LABEL = 1e-3
-_SMALL, _PARTICLES = 12_000, 8
 
 
 def label_batch(data: ScoreData, size: int) -> ScoreData:
@@ -37,29 +36,18 @@ def train(
     runtime: Runtime,
 ) -> Convergence:
     options: dict[str, Any] = {"patience": 5}  # A user's guide has no head start, and noisier gradients.
-    particles = 1
     if isinstance(guide, ScoreGuide):
-        # A small table's step is all overhead, so more draws come almost free; and its gradient needs them.
-        if type(model) is ScoreModel and 2 * len(data) <= min(_SMALL, 2 * settings.batch_size):
-            particles = min(_PARTICLES, _SMALL // len(data))
         groups = guide.groups(settings.learning_rate)
         groups[0]["params"] += list(model.parameters())
         patience = math.ceil(math.sqrt(len(data) / settings.batch_size))  # Mini-batches hide slow gains.
-        options = {"groups": groups, "prepare": lambda: guide.refresh(particles), "patience": patience}
-
-    def loss() -> Tensor:
-        if particles == 1 or not isinstance(guide, ScoreGuide):
-            return negative_elbo(model, guide, label_batch(data, settings.batch_size))
-        sites, density = guide.propose(particles)
-        return (density - torch.vmap(lambda one: log_joint(model, one, data))(sites).sum()) / particles
-
+        options = {"groups": groups, "prepare": guide.refresh, "patience": patience}
     return optimise(
-        loss,
+        lambda: negative_elbo(model, guide, label_batch(data, settings.batch_size)),
         nn.ModuleList([model, guide]),
         stage=stage,
         settings=settings,
         runtime=runtime,
-        tolerance=_GAIN_PER_LABEL * len(data) / particles,
+        tolerance=_GAIN_PER_LABEL * len(data),
         **options,
     )
 

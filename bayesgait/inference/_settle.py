@@ -1,8 +1,9 @@
 """Taking the Monte Carlo noise out of a small fit's mean scores.
 
-Stochastic gradients leave each mean a few hundredths of its sd astray. Where labels are few, neighbours in
-the ranking can be closer than that (the middle of a chain of wins), and their order would be the seed's.
-Newton steps on a quadrature of the ELBO, with the annotators at their means, remove that noise.
+Random draws leave each mean a few hundredths of its sd astray. Where labels are few, neighbours in the
+ranking can be closer than that (the middle of a chain of wins), and their order would be the seed's. Newton
+steps on a quadrature of the ELBO, with typical annotators, give the means' pattern without that noise. Their
+common size still comes from the draws.
 """
 
 import math
@@ -19,6 +20,8 @@ _LABELS_PER_SCORE = 12
 _MOST_LABELS = 5000
 _STEPS = 30
 _LARGEST_MOVE = 0.3
+_SIZES = (0.25, 4.0)
+_AVERAGED = ("score", "transition")
 
 
 def settled_scores(terms: Terms, shared: dict[str, Tensor], data: ScoreData, graph: Graph) -> Tensor:
@@ -27,8 +30,11 @@ def settled_scores(terms: Terms, shared: dict[str, Tensor], data: ScoreData, gra
     if data.answer is None or len(data) > min(_MOST_LABELS, _LABELS_PER_SCORE * graph.size):
         return draws
     device = data.first.device
-    point = {name: value.double().mean(0).to(device) for name, value in terms.items()}
-    scale = shared["score_scale"].double().pow(-2).mean(0).rsqrt().to(device)
+    point = {
+        name: (value.double().mean(0) if name in _AVERAGED else value.double().median(0)[0]).to(device)
+        for name, value in terms.items()
+    }
+    scale = shared["score_scale"].double().square().mean(0).sqrt().to(device)
     spread = shared["ambiguity_spread"].median().item() if "ambiguity_spread" in shared else 0.0
     counts = graph.degrees(graph.total(torch.ones_like(data.first).double())).view(graph.shape)
     score, logs = point["score"], torch.zeros_like(point["score"])
@@ -48,12 +54,21 @@ def settled_scores(terms: Terms, shared: dict[str, Tensor], data: ScoreData, gra
             step = gaussian.solve(pull.reshape(-1, 1) - gaussian.prior_times(score.reshape(-1, 1)))
             score = score + step.view_as(score)
             logs = logs + (spread**2 * push - logs) / (1 + spread**2 * counts)
-        if step.abs().max() < 1e-10:
+        if step.abs().max() < 1e-13:
             break
-    move = (score - point["score"]).cpu()
+    settled, noisy = (means - means.mean(0) for means in (score.detach(), point["score"]))
+    size = ((settled * noisy).sum(0) / (settled.square().sum(0) + 1e-12)).clamp(*_SIZES)
+    move = (size * settled - noisy).cpu()
     sd = (draws - draws.mean(1, keepdim=True)).std(0)
-    trusted = step.abs().max() < 1e-3 and bool(((move - move.mean(0)).abs() <= _LARGEST_MOVE * sd).all())
-    return (draws.double() + move).float() if trusted else draws
+    trusted = step.abs().max() < 1e-3 and bool((move.abs() <= _LARGEST_MOVE * sd).all())
+    return _rounded(draws.double() + move) if trusted else draws
+
+
+def _rounded(draws: Tensor) -> Tensor:
+    """In float32, with the same means: the draw nearest zero, which is finest, takes up the rounding."""
+    rounded = draws.float()
+    lost = (draws - rounded).sum(0, keepdim=True).float()
+    return rounded.scatter_add(0, draws.abs().argmin(0, keepdim=True), lost)
 
 
 def _signal_variance(graph: Graph, weights: Tensor, diagonal: Tensor) -> Tensor:

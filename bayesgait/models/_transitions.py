@@ -32,11 +32,34 @@ class TransitionPrior(dist.TorchDistribution):
         return TransitionPrior(self.concentration, self.event_shape[0], self.careless, batch_shape)
 
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
+        nothing = self.concentration.new_zeros(self.shape(sample_shape))
+        return self.given(nothing)
+
+    def given(self, counts: Tensor) -> Tensor:
+        """A draw from the posterior, after (..., K, K) ``counts`` of perceived grade and answer."""
         kappa = self.concentration.detach()[..., None, None]
-        luck = torch.rand((*sample_shape, *self.batch_shape, 1, 1), device=kappa.device)
+        chances = self._by_kind(counts).detach().softmax(-1)[..., None, None, :]
+        luck = torch.rand_like(chances[..., 0])
         diagonal = torch.eye(self.event_shape[0], device=kappa.device)
-        peak = diagonal * (luck >= self.careless) + diagonal.flip(0) * (luck < self.careless / 2)
-        return dist.Dirichlet(kappa * peak + BASE).sample()
+        peak = diagonal * (luck < chances[..., 0]) + diagonal.flip(0) * (luck > 1 - chances[..., 1])
+        return dist.Dirichlet(kappa * peak + BASE + counts).sample()
+
+    def log_evidence(self, counts: Tensor) -> Tensor:
+        """The log probability of the ``counts`` with the matrix summed out, but for a term without kappa."""
+        return self._by_kind(counts).logsumexp(-1)
+
+    def _by_kind(self, counts: Tensor) -> Tensor:
+        """(..., 3) faithful, reversed, erratic: the log prior, plus the evidence beside an erratic one's."""
+        kappa = self.concentration[..., None]
+
+        def gain(seen: Tensor, base: float) -> Tensor:
+            raised = torch.lgamma(kappa + base + seen) - torch.lgamma(kappa + base)
+            return (raised - torch.lgamma(base + seen) + math.lgamma(base)).sum(-1)
+
+        rows = gain(counts.sum(-1), self.event_shape[0] * BASE)
+        peaked = [gain(table.diagonal(0, -2, -1), BASE) - rows for table in (counts, counts.flip(-1))]
+        shares = counts.new_tensor([1 - self.careless, self.careless / 2, self.careless / 2])
+        return torch.stack([*peaked, 0 * rows], -1) + shares.log()
 
     def log_prob(self, value: Tensor) -> Tensor:
         grades, kappa = self.event_shape[0], self.concentration

@@ -137,5 +137,5 @@ def test_fits_agree_when_rows_are_shuffled_renamed_and_swapped():
         label=-moved["label"], first=moved["first"].str[::-1], second=moved["second"].str[::-1]
     )
     one, other = (bg.fit(rows).scores().set_index("item") for rows in (labels, moved))
-    other.index = other.index.str[::-1]
+    other = other.set_axis(other.index.str[::-1]).loc[one.index]
     assert ((one["mean"] - other["mean"]).abs() < 0.4 * one["sd"]).all()

@@ -21,7 +21,8 @@ from bayesgait.encoders import GaitSet
 
 warnings.simplefilter("ignore")
 rank = os.environ["RANK"]
-study = bg.simulate.simulate_comparisons(items=6, new_items=0, annotators=["careful"] * 2, inputs="silhouettes")
+panel = ["careful"] * 2
+study = bg.simulate.simulate_comparisons(items=6, new_items=0, annotators=panel, inputs="silhouettes")
 torch.manual_seed(0)
 model = bg.models.ScoreModel()
 data = model.prepare(bg.read_labels(study.labels))
@@ -32,7 +33,8 @@ nn.init.normal_(guide.weight)
 # Without sampling noise, a gradient depends only on which pairs are in the batch.
 noise = rest._noise(())
 rest._noise = lambda shape: noise
-sampler, torch.distributions.Normal.rsample = torch.distributions.Normal.rsample, lambda self, shape=(): self.loc
+sampler = torch.distributions.Normal.rsample
+torch.distributions.Normal.rsample = lambda self, shape=(): self.loc
 loss, pairs = AmortisedLoss(model, guide, data), torch.arange(5)
 
 def gradient(value):

@@ -12,7 +12,6 @@ from bayesgait.inference._amortised import AmortisedGuide, PairBatches
 from bayesgait.inference._elbo import log_joint, negative_elbo
 from bayesgait.inference._graph import Graph, GraphGaussian
 from bayesgait.inference._guide_parts import gamma_variates
-from bayesgait.inference._nuts import _Coordinates
 from bayesgait.inference._runtime import isolated
 from bayesgait.inference._score_guide import ScoreGuide
 from bayesgait.inference._score_start import rough_start
@@ -134,20 +133,3 @@ def test_batches_of_pairs_average_to_the_whole_elbo(simulate):
         estimates.append(log_joint(model, own, batch) - trace.log_prob_sum(lambda name, _: name == "score"))
     assert torch.stack(estimates).std() > 1
     assert torch.stack(estimates).mean().item() == pytest.approx(whole.item(), rel=1e-4)
-
-
-def test_nuts_coordinates_have_the_right_jacobian():
-    model, data, guide = problem(transitions=False)
-    coordinates = _Coordinates(model, data, guide)
-
-    def mismatch(point):
-        def flat(point):
-            return torch.cat([value.flatten() for value in coordinates(point)[0].values()])
-
-        return (
-            torch.linalg.slogdet(torch.autograd.functional.jacobian(flat, point))[1] - coordinates(point)[1]
-        )
-
-    assert mismatch(coordinates.start()).item() == pytest.approx(
-        mismatch(2 * coordinates.start()).item(), abs=1e-2
-    )
