@@ -38,7 +38,7 @@ def parser(name: str, description: str | None) -> argparse.ArgumentParser:
 def run_cells(
     function: Callable[..., Any], cells: Iterable[dict[str, Any]], args: argparse.Namespace
 ) -> list[Any]:
-    """``function(**cell)`` for each cell, in order. Each result is saved as it comes, and never computed twice."""
+    """``function(**cell)`` for each cell, in order. Results are saved as they come, and not redone."""
     cells = list(cells)
     args.cache.mkdir(parents=True, exist_ok=True)
     keys = [
@@ -66,7 +66,7 @@ def _backend(args: argparse.Namespace) -> Iterator[None]:
         return
     from dask.distributed import Client
 
-    # Pyro's handlers are per process, so a worker runs one cell at a time. Workers must share the cache folder.
+    # Pyro's handlers are per process, so a worker runs one cell at a time. All share the cache folder.
     local = {
         "n_workers": max(2, args.jobs),
         "threads_per_worker": 1,

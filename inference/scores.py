@@ -130,7 +130,7 @@ def guide_cell(folder: Path) -> dict:
 
 
 def kth_cell(folder: Path, fold: int) -> pd.DataFrame:
-    """Five simulated annotators compare the speeds of 300 pairs of passes; a quarter of the people are held out."""
+    """Five simulated annotators compare 300 pairs of passes by speed; one person in four is held out."""
     index, rng = pd.read_csv(folder / "index.csv"), np.random.default_rng(fold)
     speed = index["speed_heights_per_s"]
     index["speed"] = (speed - speed.mean()) / speed.std()
@@ -146,7 +146,7 @@ def kth_cell(folder: Path, fold: int) -> pd.DataFrame:
 
 
 def ratings_cell(folder: Path, fold: int) -> dict:
-    """A fifth of the real ratings are held out. The per-walk means come with a rounded Gaussian about them."""
+    """A fifth of the real ratings are held out. Per-walk means come with a rounded Gaussian about them."""
     ratings = pd.read_csv(folder / "perceived_ratings.csv")
     held = np.random.default_rng(0).permutation(len(ratings)) % 5 == fold
     train, test = ratings[~held], ratings[held].copy()

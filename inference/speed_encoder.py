@@ -1,10 +1,8 @@
 """Full-width GaitSet inference, beside the same layers in plain PyTorch with the default memory layout.
 
-Run ``python inference/speed_encoder.py [--device cuda]``. The weights are random, which changes no timing.
+`speed.py` runs it. The weights are random, which changes no timing.
 """
 
-import argparse
-import json
 import time
 
 import torch
@@ -79,11 +77,3 @@ def measure(device="cpu", *, width="casia-b", repeats=7):
         "speedup": seconds["plain"] / seconds["ours"],
         "relative_difference": difference.item(),
     }
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--width", choices=["casia-b", "oumvlp"], default="casia-b")
-    arguments = parser.parse_args()
-    print(json.dumps(measure(arguments.device, width=arguments.width), indent=2))

@@ -1,7 +1,6 @@
 """The ``bayesgait`` command. Command modules import torch only inside their ``run``, to keep help quick."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -45,8 +44,7 @@ def _root(
 
 
 for _name in _COMMANDS:
-    if find_spec(f"bayesgait.cli._{_name}"):
-        app.command(_name)(guarded(import_module(f"bayesgait.cli._{_name}").run))
+    app.command(_name)(guarded(import_module(f"bayesgait.cli._{_name}").run))
 
 
 def main() -> None:

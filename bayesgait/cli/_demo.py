@@ -68,12 +68,13 @@ def _recovery(table: "pd.DataFrame") -> "pd.DataFrame":
         seen, new = own[own["seen"]], own[~own["seen"]]
         # The truth has a unit of its own; the judged walkers give the conversion.
         truth = np.polyval(np.polyfit(seen["score"], seen["mean"], 1), new["score"])
+        held = (new["lower"] <= truth) & (truth <= new["upper"])
         rows.append(
             {
                 "attribute": attribute,
                 "Spearman, judged": seen["mean"].corr(seen["score"], "spearman"),
                 "Spearman, held back": new["mean"].corr(new["score"], "spearman"),
-                "90% intervals hold": f"{((new['lower'] <= truth) & (truth <= new['upper'])).sum()} of {len(new)}",
+                "90% intervals hold": f"{held.sum()} of {len(new)}",
             }
         )
     return pd.DataFrame(rows)

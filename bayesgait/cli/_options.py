@@ -5,7 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-LabelsFile = Annotated[Path, Argument(metavar="LABELS", help="A table of judgements, or an annotation store.")]
+LabelsFile = Annotated[
+    Path, Argument(metavar="LABELS", help="A table of judgements, or an annotation store.")
+]
 Run = Annotated[Path, Argument(metavar="RUN", help="A folder written by `bayesgait fit`.")]
 Silhouettes = Annotated[Path | None, Option(metavar="DIR", help="Silhouettes, at DIR/<item>.")]
 Features = Annotated[Path | None, Option(metavar="FILE", help="A table of `item`, then numbers.")]

@@ -1,4 +1,4 @@
-"""Normal and log-normal priors that cost a third of torch's to build and score. A small fit is mostly that."""
+"""Normal and log-normal priors that cost a third of torch's, whose overhead would be most of a small fit."""
 
 import copy
 import math

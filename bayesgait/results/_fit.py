@@ -45,7 +45,7 @@ class Record:
 
 @dataclass(frozen=True, eq=False)
 class Located:
-    """Items placed in the fit's input space. Without inputs, ``blocks`` is None and all are training items."""
+    """Items in the fit's input space. Without inputs, ``blocks`` is None and all are training items."""
 
     items: Ids
     blocks: Blocks | None
@@ -140,7 +140,7 @@ class Fit(ABC):
     def to_arviz(
         self, *, posterior_predictive: bool = False, log_likelihood: bool = False
     ) -> "xarray.DataTree | Any":
-        """The posterior, the prior and the labels, with named coordinates, as the installed ArviZ takes them."""
+        """The posterior, the prior and the labels, with named coordinates, for the installed ArviZ."""
         from bayesgait.results._arviz import to_arviz
 
         return to_arviz(self, posterior_predictive=posterior_predictive, log_likelihood=log_likelihood)

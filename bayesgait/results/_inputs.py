@@ -106,14 +106,15 @@ class InputMap:
         return self._place(raw), self.space.unfamiliar(raw)
 
     def refuse_accidental_pooling(self, inputs: Inputs) -> None:
-        """``p01/before`` and ``p01/after`` look like two views of ``p01``, unless training had no such thing."""
+        """``p01/before`` and ``p01/after`` look like two views of ``p01``, unless training had none."""
         if isinstance(inputs, Silhouettes) and self.constants.get("sequences") == 1:
             pooled = [item for item, clips in zip(inputs.items, inputs._clips, strict=True) if len(clips) > 1]
             if pooled:
                 depth = str(pooled[0]).count("/") + 1
                 raise InputError(
                     f"The folders {some(pooled)} hold several sequences each, and no training item did. Pass "
-                    f"--item-depth {depth + 1} or more to score them apart, or --item-depth {depth} to pool them."
+                    f"--item-depth {depth + 1} or more to score them apart, "
+                    f"or --item-depth {depth} to pool them."
                 )
 
     def _place(self, raw: Blocks) -> Blocks:

@@ -204,7 +204,7 @@ class ScoreFit(Fit):
         return pd.DataFrame(ids | {name: value.ravel().astype(float) for name, value in numbers.items()})
 
     def _new_terms(self, new: Located) -> Terms:
-        """(S, J, R) ``score``, ``ambiguity``, and the ``residual`` variance that the score's draws leave out."""
+        """(S, J, R) ``score``, ``ambiguity``, and the ``residual`` variance that the draws leave out."""
         variance = self._shared["score_scale"].square()[:, None]
         if new.blocks is None or self._regression is None:
             score = self._centre.expand(-1, len(new.items), -1)

@@ -89,7 +89,7 @@ def _with_items(terms: Terms, extra: list[Terms], draws: slice) -> Terms:
 
 
 def _with_stranger(fit: "ScoreFit", terms: Terms, draws: slice) -> Terms:
-    """Add a typical new annotator, who in each draw has the habits of another of those who answer in earnest."""
+    """Add a typical new annotator, who in each draw has the habits of another earnest annotator."""
     annotators = len(fit.labels.annotators)
     verdicts = fit._annotators["verdict"].to_numpy().reshape(annotators, -1)
     earnest = np.flatnonzero(~np.isin(verdicts, ("random", "reversed")).any(1))

@@ -15,7 +15,7 @@ _ITEMS = 4096
 
 @dataclass(frozen=True, eq=False)
 class ScoreRegression:
-    """A GP's basis and (S, R, M) draws of its weights, in the scores' unit, one for each draw of the scores."""
+    """A GP's basis and (S, R, M) draws of its weights, in the scores' unit, one per draw of the scores."""
 
     basis: ScoreBasis
     weights: Tensor

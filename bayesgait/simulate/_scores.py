@@ -106,7 +106,7 @@ def _simulate(
 
 
 def _pairs(items: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(2, count): neighbours on random circuits of the items, so that all are compared about equally often."""
+    """(2, count): neighbours on random circuits of the items, so all are compared about equally often."""
     if items < 2:
         return np.zeros((2, 0), dtype=np.int64)
     circuits = np.stack([rng.permutation(items) for _ in range(-(-count // items))])
@@ -124,7 +124,7 @@ def _ask(
 ) -> pd.DataFrame:
     paired, questions = len(sides) == 2, sides.shape[1]
     question, turn, attribute = np.indices((questions, answers, len(attributes))).reshape(3, -1)
-    # A run of annotators from a random start and in a random order: distinct, without a table of all pairings.
+    # A run of annotators from a random start, in a random order: distinct, without a table of all pairings.
     orders = np.stack([rng.permutation(len(people)) for _ in range(16)])
     order, start = (rng.integers(0, len(options), (questions,)) for options in (orders, people))
     who = turn if answers == len(people) else orders[order[question], (start[question] + turn) % len(people)]
