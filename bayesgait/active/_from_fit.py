@@ -8,6 +8,7 @@ from bayesgait.active._criteria import Floats
 from bayesgait.active._pool import Pool
 from bayesgait.active._scores import ScoreBeliefs
 from bayesgait.data._ids import positions
+from bayesgait.models._likelihood import HABIT_TERMS
 from bayesgait.results._class_fit import ClassFit
 from bayesgait.results._fit import Located
 from bayesgait.results._score_fit import ScoreFit
@@ -55,11 +56,7 @@ def score_beliefs(fit: ScoreFit, pool: Pool, new: Located, random: np.random.Gen
     draw, habits = np.arange(count)[:, None], []
     for at in attribute.tolist():
         terms = fit._habits_for(at, slice(count))
-        own = {
-            name: terms[name][draw, lender]
-            for name in ("acuity", "width", "offset", "transition")
-            if name in terms
-        }
+        own = {name: terms[name][draw, lender] for name in HABIT_TERMS if name in terms}
         habits.append((at, own | {"boundaries": terms["boundaries"]}))
     return ScoreBeliefs(
         mean=score.mean(0).flatten().double().numpy(),

@@ -6,9 +6,10 @@ import pandas as pd
 from torch import nn
 
 from bayesgait._settings import Settings
+from bayesgait.data._ids import positions
 from bayesgait.data._labels import Labels
 from bayesgait.inference._runtime import Convergence, Runtime
-from bayesgait.results._fit import Fit, Record
+from bayesgait.results._fit import Fit, Located, Record
 from bayesgait.results._inputs import InputMap, Inputs
 
 
@@ -55,3 +56,10 @@ class Job:
             custom,
             self.views,
         )
+
+    def locate_unlabelled(self, inputs: InputMap) -> Located | None:
+        """The items that have inputs and no labels, in the fit's input space."""
+        assert self.inputs is not None
+        places = positions(self.labels.items, self.inputs.items)
+        items = tuple(item for item, at in zip(self.inputs.items, places, strict=True) if at < 0)
+        return Located(items, *inputs.apply(self.inputs.select(items), self.runtime)) if items else None

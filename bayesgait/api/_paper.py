@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from bayesgait._errors import InputError, warn
 from bayesgait._settings._paper import PaperSettings, Recipe
 from bayesgait.api._job import Job
-from bayesgait.api._scores import _locate_unlabelled
 from bayesgait.data._labels import Labels, label_counts
 from bayesgait.data._silhouettes import Silhouettes
 from bayesgait.encoders._clips import encode_sample
@@ -155,7 +154,7 @@ class _Trainer:
         if self.recipe.transition == "unconstrained":
             shared["matrices"] = torch.stack([own.matrices()[0] for own in objectives], 1).flatten(0, 1)[None]
         # Silhouettes are read for labelled items only, so these never need an attribute's own encoder.
-        unlabelled = None if inputs is None else _locate_unlabelled(job, inputs)
+        unlabelled = None if inputs is None else job.locate_unlabelled(inputs)
         record = job.record("paper", self.stages, inputs)
         return PaperFit(record, terms, shared, scorer=scorer, unlabelled=unlabelled)
 

@@ -29,7 +29,9 @@ def restart_values(earlier: ScoreFit, labels: Labels, rough: dict[str, Tensor]) 
         return merged.flatten(0, 1)
 
     start = rough | {name: value.median(0)[0].to(device) for name, value in earlier._shared.items()}
-    start["score"] = carried(terms["score"], rough["score"], before.items, labels.items)
+    # A new item's rough score must be in the earlier fit's unit.
+    unit = start["score_scale"] / rough["score_scale"]
+    start["score"] = carried(terms["score"], unit * rough["score"], before.items, labels.items)
     start["log_ambiguity"] = carried(terms["ambiguity"].log(), 0 * rough["score"], before.items, labels.items)
     habits = {
         "log_acuity": terms["acuity"].log(),

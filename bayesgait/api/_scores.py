@@ -2,14 +2,12 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from bayesgait._errors import InputError
 from bayesgait.api._job import Job
 from bayesgait.api._score_restart import restart_values
-from bayesgait.data._ids import positions
 from bayesgait.data._silhouettes import Silhouettes
 from bayesgait.encoders._clips import encode_sample
 from bayesgait.inference._amortised import AmortisedGuide, train_encoder
@@ -26,7 +24,6 @@ from bayesgait.models._item_covariance import ItemCovariance
 from bayesgait.models._score_data import ScoreData
 from bayesgait.models._score_kernel import ScoreBasis
 from bayesgait.models._scores import ScoreModel, in_common_unit, shared_sites
-from bayesgait.results._fit import Located
 from bayesgait.results._inputs import Blocks, InputMap
 from bayesgait.results._score_fit import ScoreFit
 from bayesgait.results._score_regression import ScoreRegression
@@ -66,7 +63,8 @@ def fit_scores(job: Job) -> ScoreFit:
         report, sites = sample_nuts(model, data, guide, settings=settings, runtime=runtime)
         stages = [report]
     elif stages[-1].converged and can_refine(model, data, guide, settings.svi.refine_up_to):
-        sites = refine(model, data, guide, settings.draws or DRAWS, runtime)
+        sites, accepted = refine(model, data, guide, settings.draws or min(count, DRAWS), runtime)
+        stages[-1] = replace(stages[-1], details={"correction_acceptance": accepted})
     else:
         sites = guide.draw(count)
 
@@ -78,7 +76,7 @@ def fit_scores(job: Job) -> ScoreFit:
     regression = unlabelled = None
     if inputs is not None and basis is not None and blocks is not None:
         regression = ScoreRegression.given(basis.to(CPU), blocks, terms["score"], shared["score_scale"])
-        unlabelled = _locate_unlabelled(job, inputs)
+        unlabelled = job.locate_unlabelled(inputs)
     record = job.record(engine, stages, inputs)
     return ScoreFit(record, terms, shared, model=model, regression=regression, unlabelled=unlabelled)
 
@@ -130,12 +128,3 @@ def _fit_process(
     stage = "Fitting scores from inputs"
     stages.append(train(model, guide, guide.data, stage=stage, settings=job.settings.svi, runtime=runtime))
     return guide, basis
-
-
-def _locate_unlabelled(job: Job, inputs: InputMap) -> Located | None:
-    assert job.inputs is not None
-    others = np.flatnonzero(positions(job.labels.items, job.inputs.items) < 0)
-    if not len(others):
-        return None
-    items = tuple(job.inputs.items[at] for at in others)
-    return Located(items, *inputs.apply(job.inputs.select(items), job.runtime))

@@ -11,11 +11,11 @@ from scipy.sparse import csr_array
 
 from bayesgait._errors import InputError, some, warn
 from bayesgait.checks._group_model import WIDE, fit_groups
+from bayesgait.checks._label_likelihood import Likelihood, score_likelihoods
 from bayesgait.checks._open import FitOrRun, opened
 from bayesgait.data._ids import positions
 from bayesgait.data._truth import read_items
 from bayesgait.results._fit import INTERVAL
-from bayesgait.results._likelihood import Likelihood, score_likelihoods
 from bayesgait.results._score_fit import ScoreFit
 
 _BASELINES = ("baseline", "before", "pre", "control", "placebo")

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from bayesgait._settings import Settings
+from bayesgait._settings._encoder import EncoderSettings
 from bayesgait.inference._elbo import negative_elbo
 from bayesgait.inference._parallel import replicated
 from bayesgait.inference._runtime import Convergence, Runtime
@@ -22,6 +23,15 @@ Encode = Callable[[nn.Module, list[int]], Tensor]
 """Embeds the items at some positions with the encoder: (B, E)."""
 _FEWEST_STEPS = 30
 _PROBED = 48
+
+
+def encoder_steps(options: EncoderSettings, items: int) -> int:
+    """A set number of epochs: run to convergence, an encoder would learn its walks by heart."""
+    return min(options.max_steps, max(_FEWEST_STEPS, math.ceil(options.epochs * items / options.batch_size)))
+
+
+def normalised(embedding: Tensor) -> Tensor:
+    return nn.functional.layer_norm(embedding.float(), embedding.shape[-1:], eps=1e-12)
 
 
 class PairBatches:
@@ -78,12 +88,11 @@ class AmortisedGuide(nn.Module):
         self.bias = nn.Parameter(sample.new_zeros(2 * rest.data.attributes))
 
     def _normalised(self, items: list[int]) -> Tensor:
-        embedding = self._encode(self.encoder, items).float()
-        return nn.functional.layer_norm(embedding, embedding.shape[-1:], eps=1e-12)
+        return normalised(self._encode(self.encoder, items))
 
-    def head(self, normalised: Tensor) -> tuple[Tensor, Tensor]:
+    def head(self, embedding: Tensor) -> tuple[Tensor, Tensor]:
         """(B, E) -> the scores' means and sds, each (B, R)."""
-        mean, spread = torch.addmm(self.bias, (normalised - self.centre) * self._gain, self.weight).chunk(
+        mean, spread = torch.addmm(self.bias, (embedding - self.centre) * self._gain, self.weight).chunk(
             2, -1
         )
         return self._unit * mean, self._unit * (0.01 + 0.3 * nn.functional.softplus(spread))
@@ -115,13 +124,9 @@ class AmortisedLoss(nn.Module):
 def train_encoder(
     model: ScoreModel, guide: AmortisedGuide, data: ScoreData, *, settings: Settings, runtime: Runtime
 ) -> Convergence:
-    """Train for a set number of epochs: run to convergence, an encoder would learn its walks by heart."""
     objective = AmortisedLoss(model, guide, data)
     options = settings.encoder
     pairs = min(len(objective.batches), max(1, options.batch_size // (1 if data.second is None else 2)))
-    steps = min(
-        options.max_steps, max(_FEWEST_STEPS, math.ceil(options.epochs * data.items / options.batch_size))
-    )
     step = replicated(objective, lambda: torch.randperm(len(objective.batches), device="cpu")[:pairs])
     was_training = guide.encoder.training
     guide.train()
@@ -131,7 +136,7 @@ def train_encoder(
         stage="Training the encoder",
         settings=settings.svi,
         runtime=runtime,
-        steps=steps,
+        steps=encoder_steps(options, data.items),
         groups=[
             {"params": list(guide.encoder.parameters()), "lr": options.learning_rate},
             {"params": [guide.weight, guide.bias], "lr": 0.02},

@@ -1,12 +1,10 @@
 """Training a silhouette encoder through the class model's ELBO, under a sparse GP on its embedding."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
 from bayesgait._settings import Settings
-from bayesgait.inference._amortised import Encode
+from bayesgait.inference._amortised import Encode, encoder_steps, normalised
 from bayesgait.inference._class_guide import ClassGuide
 from bayesgait.inference._class_svi import default_model
 from bayesgait.inference._elbo import negative_elbo
@@ -17,7 +15,6 @@ from bayesgait.models._class_data import ClassData
 from bayesgait.models._kernels import covariance
 from bayesgait.models._votes import Votes
 
-_FEWEST_STEPS = 30
 _INDUCING = 32
 _WIDTH = 16
 _NOISE = 0.05
@@ -54,8 +51,7 @@ class EncoderLoss(nn.Module):
         self.guide = ClassGuide(self.model, example)
 
     def _embed(self, items: Tensor) -> Tensor:
-        embedding = self._encode(self.encoder, items.tolist()).float()
-        return nn.functional.layer_norm(embedding, embedding.shape[-1:], eps=1e-12)
+        return normalised(self._encode(self.encoder, items.tolist()))
 
     def _project(self, embedding: Tensor) -> Tensor:
         return nn.functional.normalize((embedding - self.centre) @ self.projection, dim=1, eps=1e-6)
@@ -81,7 +77,6 @@ def train_class_encoder(
     settings: Settings,
     runtime: Runtime,
 ) -> Convergence:
-    """Train for a set number of epochs: run to convergence, an encoder would learn its walks by heart."""
     options, was_training = settings.encoder, encoder.training
     objective = EncoderLoss(encoder.train(), encode, votes, log_weights, settings)
     report = optimise(
@@ -90,7 +85,7 @@ def train_class_encoder(
         stage="Training the encoder",
         settings=settings.svi,
         runtime=runtime,
-        steps=max(_FEWEST_STEPS, math.ceil(options.epochs * votes.items / options.batch_size)),
+        steps=encoder_steps(options, votes.items),
         groups=[
             {"params": list(encoder.parameters()), "lr": options.learning_rate},
             {"params": [objective.projection, objective.inducing], "lr": 0.02},

@@ -85,6 +85,7 @@ def sample_nuts(
             start = {"flat": 0.7 * torch.randn(coordinates.size, device=runtime.device)}
             run = MCMC(kernel, options.draws, options.warmup, start, hook_fn=report, disable_progbar=True)
             run.run()
+        # The public diagnostics() would also work out R-hat and ESS for every coordinate.
         return run.get_samples(), {"divergences": len(run._diagnostics[0]["divergences"])}
 
     chains, divergences = [], 0

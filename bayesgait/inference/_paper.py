@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from bayesgait._errors import FitError
 from bayesgait._settings._paper import Recipe
 from bayesgait.inference._runtime import Convergence, Runtime
-from bayesgait.inference._svi import _restore, _snapshot
+from bayesgait.inference._svi import restore_training, snapshot_training
 from bayesgait.models._heads import Heads, standardised
 from bayesgait.models._pairs import Pairs
 from bayesgait.models._paper import PairObjective
@@ -76,7 +76,7 @@ def train_pairs(
     own = {"params": list(network.parameters()), "lr": rate, "weight_decay": recipe.weight_decay}
     optimiser = torch.optim.Adam([own, *objective.groups()], fused=True)
     both = nn.ModuleList([network, objective])
-    state = _restore(stage, both, optimiser, runtime)
+    state = restore_training(stage, both, optimiser, runtime)
     steps = recipe.epochs * pairs.steps(recipe.batch_size)
     while state.steps < steps:
         total = torch.zeros((), device=runtime.device)
@@ -97,6 +97,6 @@ def train_pairs(
         if after_epoch:
             after_epoch()
         if runtime.checkpoint.due():
-            _snapshot(stage, both, optimiser, state, runtime)
+            snapshot_training(stage, both, optimiser, state, runtime)
     optimiser.zero_grad()
     return Convergence(stage, None, state.steps, "Loss per pair", state.trace)

@@ -16,6 +16,8 @@ def process_group(device: torch.device) -> Iterator[None]:
     """Join the other processes that ``torchrun`` started, unless there are none or the caller already has."""
     joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "MASTER_PORT" in os.environ and not _together()
     if joins:
+        if device.type == "cuda":
+            torch.cuda.set_device(device)  # NCCL's barrier would otherwise guess each process's GPU.
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield

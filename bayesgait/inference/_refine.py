@@ -26,23 +26,35 @@ STAGE = "Correcting the draws"
 DRAWS = 500
 _LABELS_AT_ONCE, _CHAINS = 25_000, (16, 50)
 _WARM_UP, _LEAPS, _GIBBS = 20, 5, 2
-_ACCEPTANCE = 0.75
+_ACCEPTANCE, _LEAST_ACCEPTANCE = 0.75, 0.4
+_MOST_ENTRIES = 20_000
 _SHARPEN = 0.25
 """About the posterior sd of log kappa, when the matrices move with it."""
 
 
 def can_refine(model: ScoreModel, data: ScoreData, guide: ScoreGuide, most_labels: int) -> bool:
     """Whether the table is small enough, and the model is the one that the Gibbs step assumes."""
-    if len(data) > most_labels or guide.graph.size > DENSE_SCORES:
+    if (
+        len(data) > most_labels
+        or guide.graph.size > DENSE_SCORES
+        or data.habits * data.grades**2 > _MOST_ENTRIES
+    ):
         return False
     if type(model).forward is not ScoreModel.forward or type(model).derive is not ScoreModel.derive:
         return False
     medians = {name: guide.shared.median(name) for name in guide.shared.shapes}
-    return not guide.transitions or type(model.prior("transition", data, medians)) is TransitionPrior
+    return (
+        not guide.transitions or type(model._prior_on_device("transition", data, medians)) is TransitionPrior
+    )
 
 
-def refine(model: ScoreModel, data: ScoreData, guide: ScoreGuide, count: int, runtime: Runtime) -> Sites:
-    """``count`` draws of every site, on the CPU."""
+def refine(
+    model: ScoreModel, data: ScoreData, guide: ScoreGuide, count: int, runtime: Runtime
+) -> tuple[Sites, float]:
+    """``count`` draws of every site, on the CPU and in no order; and the share of trajectories accepted.
+
+    If the chains hardly move, the draws are the guide's.
+    """
     chains = min(max(_LABELS_AT_ONCE // len(data), _CHAINS[0]), _CHAINS[1])
     coordinates = Coordinates(guide, fixed="concentration")
     points = torch.randn((chains, 1 + coordinates.size), device=runtime.device)
@@ -64,7 +76,7 @@ def refine(model: ScoreModel, data: ScoreData, guide: ScoreGuide, count: int, ru
         total = jacobian + torch.vmap(lambda one: log_joint(model, one, data))(sites)
         return total.detach(), torch.autograd.grad(total.sum(), points)[0]
 
-    step = points.new_tensor(0.4)
+    step, accepted = points.new_tensor(0.4), points.new_zeros(())
     sweeps, kept = _WARM_UP + math.ceil(count / chains), []
     for sweep in range(sweeps):
         points[:, 0] = 0  # This coordinate sharpens the matrices, from wherever the Gibbs step left them.
@@ -76,8 +88,13 @@ def refine(model: ScoreModel, data: ScoreData, guide: ScoreGuide, count: int, ru
             step = step * ((acceptance.mean() - _ACCEPTANCE) / (1 + sweep / 5)).exp()
         else:
             kept.append(sites | held)
+            accepted = accepted + acceptance.mean()
         runtime.progress(STAGE, sweep + 1, sweeps)
-    return {name: torch.cat([sites[name] for sites in kept])[-count:].cpu() for name in kept[0]}
+    if (share := float(accepted) / len(kept)) < _LEAST_ACCEPTANCE:
+        return guide.draw(count), share
+    # Shuffled, because every nth draw might otherwise come from one chain.
+    order = torch.randperm(len(kept) * chains, device="cpu")[:count]
+    return {name: torch.cat([sites[name] for sites in kept]).cpu()[order] for name in kept[0]}, share
 
 
 def _sharpen(held: Sites, shift: Tensor) -> tuple[Sites, Tensor]:
@@ -120,7 +137,7 @@ def _redraw_transitions(model: ScoreModel, sites: Sites, data: ScoreData) -> Sit
         return TransitionPrior(kappa[:, None], data.grades, model._settings.careless)
 
     def log_posterior(kappa: Tensor, counts: Tensor) -> Tensor:
-        own = model.prior("concentration", data, sites).log_prob(kappa)
+        own = model._prior_on_device("concentration", data, sites).log_prob(kappa)
         return own + kappa.log() + prior(kappa).log_evidence(counts).sum(1)
 
     for _ in range(_GIBBS):

@@ -25,7 +25,7 @@ from bayesgait.inference._guide_parts import Effects, Shared, Sites, Transitions
 from bayesgait.inference._svi import ROUND
 from bayesgait.models._gaussians import LOG_ROOT_TWO_PI
 from bayesgait.models._item_covariance import ItemCovariance
-from bayesgait.models._likelihood import Terms, probabilities
+from bayesgait.models._likelihood import Terms, fisher_information
 from bayesgait.models._score_data import ScoreData
 from bayesgait.models._scores import SPREADS, ScoreModel, shared_sites
 
@@ -40,13 +40,6 @@ def latent_sites(model: nn.Module, data: ScoreData) -> dict[str, dict]:
     return {
         name: site for name, site in sites.items() if site["type"] == "sample" and not site["is_observed"]
     }
-
-
-def fisher_information(terms: Terms, data: ScoreData) -> Tensor:
-    """(N,) what each label tells about its signal, from how fast the answers' root probabilities move."""
-    step = 0.05
-    high, low = (probabilities(terms, data, shift).clamp_min(0).sqrt() for shift in (step, -step))
-    return (high - low).movedim(-1, 0).square().sum(0) / step**2
 
 
 class ScoreGuide(nn.Module):

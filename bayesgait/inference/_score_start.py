@@ -12,7 +12,7 @@ from torch import Tensor
 from bayesgait.inference._graph import Graph, GraphGaussian
 from bayesgait.models._bins import bin_probabilities, pick
 from bayesgait.models._score_data import ScoreData
-from bayesgait.models._transitions import BASE
+from bayesgait.models._transitions import BASE, log_beta
 
 _ROUNDS = 4
 _PRIOR_LABELS = 4.0
@@ -78,9 +78,6 @@ def _erratic(data: ScoreData, signal: Tensor, cuts: Tensor, usual: Tensor) -> tu
     noise = 1.0 if data.second is None else math.sqrt(2)
     bins = bin_probabilities(((cuts.T[:, data.attribute] - signal) / noise).float()).clamp_min(1e-6)
     cell = data.habit * data.grades + data.answer
-
-    def log_beta(weights: Tensor) -> Tensor:
-        return weights.lgamma().sum(-1) - weights.sum(-1).lgamma()
 
     def by_cell(values: Tensor) -> Tensor:
         totals = values.new_zeros((len(values), data.habits * data.grades))

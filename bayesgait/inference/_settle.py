@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 
 from bayesgait.inference._graph import Graph, GraphGaussian
-from bayesgait.inference._score_guide import fisher_information
-from bayesgait.models._likelihood import Terms, log_likelihood
+from bayesgait.models._likelihood import Terms, fisher_information, log_likelihood
 from bayesgait.models._score_data import ScoreData
 
 _LABELS_PER_SCORE = 12

@@ -63,7 +63,7 @@ def optimise(
     optimiser = torch.optim.Adam(groups or trained, lr=settings.learning_rate, betas=(0.9, 0.99), fused=True)
     rates = [group["lr"] for group in optimiser.param_groups]
     limit = steps or settings.max_steps
-    state = _restore(stage, module, optimiser, runtime)
+    state = restore_training(stage, module, optimiser, runtime)
     while state.steps < limit and state.halvings <= _HALVINGS:
         if prepare:
             prepare()
@@ -92,7 +92,7 @@ def optimise(
             for parameter, total in zip(trained, totals, strict=True):
                 parameter.data.copy_(total / len(losses))
         if runtime.checkpoint.due():
-            _snapshot(stage, module, optimiser, state, runtime)
+            snapshot_training(stage, module, optimiser, state, runtime)
     if not all(parameter.isfinite().all() for parameter in trained):
         raise _diverged(stage, state.steps)
     runtime.progress(stage, state.steps, state.steps)
@@ -124,7 +124,7 @@ def _diverged(stage: str, steps: int) -> FitError:
     )
 
 
-def _snapshot(
+def snapshot_training(
     stage: str, module: nn.Module, optimiser: torch.optim.Optimizer, state: _State, runtime: Runtime
 ) -> None:
     tensors = {f"module/{name}": value for name, value in module.state_dict().items()}
@@ -136,7 +136,9 @@ def _snapshot(
     runtime.checkpoint.save(stage, tensors, asdict(state))
 
 
-def _restore(stage: str, module: nn.Module, optimiser: torch.optim.Optimizer, runtime: Runtime) -> _State:
+def restore_training(
+    stage: str, module: nn.Module, optimiser: torch.optim.Optimizer, runtime: Runtime
+) -> _State:
     found = runtime.checkpoint.load(stage)
     if found is None:
         return _State()

@@ -52,7 +52,7 @@ class ClassModel(nn.Module):
     ``frequencies``         (C,)       the classes' shares (without inputs)
     ``score``, ``outlier``  (I, C), (I,)  s and z (generating, with inputs)
     ``class``, ``label``    (I,), (N,) y and t (generating)
-    ``labels``              (I,)       the factor of each item's labels (otherwise)
+    ``likelihood``          (I,)       the factor of each item's labels (otherwise)
     ``expected``            (I, C)     P(y) before the item's own labels (otherwise; deterministic)
     ``class_probabilities`` (I, C)     P(y) after them (otherwise; deterministic)
     ======================= ========== =====================================================================
@@ -140,7 +140,7 @@ class ClassModel(nn.Module):
             log_weights = data.votes.log_weights(confusion)
         joint = expected.log() + (log_weights if data.batch is None else log_weights[..., data.batch, :])
         with joint.device:  # Pyro would move the factor to the default device.
-            pyro.factor("labels", joint.logsumexp(-1))  # Eq. 7
+            pyro.factor("likelihood", joint.logsumexp(-1))  # Eq. 7
         pyro.deterministic("expected", expected.detach().expand_as(joint), event_dim=1)
         pyro.deterministic("class_probabilities", joint.detach().softmax(-1), event_dim=1)
 

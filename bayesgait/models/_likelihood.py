@@ -13,6 +13,10 @@ from bayesgait.models._score_data import ScoreData
 
 Terms = dict[str, Tensor]
 """As :meth:`ScoreModel.derive` gives them."""
+HABIT_TERMS = ("acuity", "width", "offset", "transition")
+"""Those that have a value for each annotator."""
+STEP = 0.05
+"""Of finite differences along the signal."""
 
 
 def edges(terms: Terms, data: ScoreData, shift: Tensor | float | None = None) -> Tensor:
@@ -59,7 +63,9 @@ def probabilities(terms: Terms, data: ScoreData, shift: Tensor | float | None = 
     return _bins.answer_probabilities(bins, terms["transition"], data.habit)
 
 
-def log_likelihood(terms: Terms, data: ScoreData, answer: Tensor, shift: Tensor | None = None) -> Tensor:
+def log_likelihood(
+    terms: Terms, data: ScoreData, answer: Tensor, shift: Tensor | float | None = None
+) -> Tensor:
     """(..., N) the log probability of each row's ``answer``, at a Kth of the cost of all its answers'."""
     standard = edges(terms, data, shift)
     if "transition" not in terms:
@@ -67,6 +73,12 @@ def log_likelihood(terms: Terms, data: ScoreData, answer: Tensor, shift: Tensor 
         return logs.gather(0, answer.expand_as(logs[:1]))[0]
     bins = _bins.bin_probabilities(standard)
     return _bins.answer_probability(bins, terms["transition"], data.habit, answer).clamp_min(1e-12).log()
+
+
+def fisher_information(terms: Terms, data: ScoreData) -> Tensor:
+    """(N,) what each label tells about its signal, from how fast the answers' root probabilities move."""
+    high, low = (probabilities(terms, data, shift).clamp_min(0).sqrt() for shift in (STEP, -STEP))
+    return (high - low).movedim(-1, 0).square().sum(0) / STEP**2
 
 
 class Answers(dist.TorchDistribution):

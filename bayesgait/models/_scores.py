@@ -87,12 +87,19 @@ class ScoreModel(nn.Module):
         medians = {"score_scale": self._settings.score_scale, "concentration": self._settings.concentration}
         return Gaussians(math.log((_MEDIANS | medians)[site]), _LOG_SD, device, positive=True)
 
+    def _prior_on_device(self, site: str, data: ScoreData, above: Mapping[str, Tensor]) -> dist.Distribution:
+        """A subclass may give its distributions plain numbers, which must land on the data's device."""
+        if type(self).prior is ScoreModel.prior:
+            return self.prior(site, data, above)
+        with data.first.device:
+            return self.prior(site, data, above)
+
     def forward(self, data: ScoreData) -> Tensor:
         sites: dict[str, Tensor] = {}
         shapes = self._shapes(data)
 
         def sample(site: str) -> None:
-            prior = self.prior(site, data, sites)
+            prior = self._prior_on_device(site, data, sites)
             shape = shapes[site][: max(0, len(shapes[site]) - len(prior.event_shape))]
             sites[site] = pyro.sample(site, prior.expand(shape).to_event(len(shape)) if shape else prior)
 

@@ -9,7 +9,7 @@ from bayesgait._errors import InputError, warn
 from bayesgait.inference._runtime import isolated
 from bayesgait.results._arviz_adapter import native, untied
 from bayesgait.results._fit import Fit
-from bayesgait.results._netcdf import _label_groups, dataset
+from bayesgait.results._netcdf import dataset, label_groups
 from bayesgait.results._predictive import log_likelihoods, sample_answers
 
 POINTWISE_NUMBERS = 100_000_000
@@ -25,7 +25,7 @@ def to_arviz(fit: Fit, *, posterior_predictive: bool, log_likelihood: bool) -> A
     variables = fit._variables()
     posterior = dataset(fit, variables, chains=chains, thin=thin).copy(deep=True)
     posterior.attrs = {"inference_library": "bayesgait", "engine": fit.engine}
-    groups = {"posterior": posterior, **_label_groups(fit)}
+    groups = {"posterior": posterior, **label_groups(fit)}
     seed = fit._record.settings.seed
     if fit._draw_count > 1:  # A point estimate has no prior.
         size = sum(values[0].numel() for _, values in variables.values())

@@ -28,7 +28,7 @@ from bayesgait.results._class_draws import (
     draw_prior,
 )
 from bayesgait.results._classifier import Classifier, restore_classifier
-from bayesgait.results._fit import Fit, Located, Record, Variables
+from bayesgait.results._fit import Fit, Located, Record, Variables, with_saved_weights
 from bayesgait.results._inputs import prefixed, section
 from bayesgait.results._summary import counted
 
@@ -270,11 +270,8 @@ class ClassFit(Fit):
         cls, record: Record, tensors: dict[str, Tensor], facts: dict[str, Any], model: nn.Module | None
     ) -> Self:
         fit = cls(record, tensors, facts, model)
-        try:
-            if fit._model is not None:
-                fit._model.load_state_dict(section(tensors, "model."))
-        except RuntimeError as error:
-            raise InputError(f"This model is not the one that the run was fitted with: {error}") from None
+        if fit._model is not None:
+            with_saved_weights(fit._model, tensors)
         return fit
 
 

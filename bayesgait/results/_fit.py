@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,13 +18,14 @@ from bayesgait.data._ids import Ids, positions
 from bayesgait.data._labels import ITEM_COLUMNS, Labels
 from bayesgait.data._queries import read_queries
 from bayesgait.inference._runtime import Convergence, Runtime, isolated, resolve_device
-from bayesgait.results._inputs import Blocks, InputMap, Inputs, read_inputs
+from bayesgait.results._inputs import Blocks, InputMap, Inputs, read_inputs, section
 
 if TYPE_CHECKING:
     import xarray
 
 Variables = dict[str, tuple[tuple[str, ...], Tensor]]
 """Draws by name, each with the names of its dimensions after the first."""
+_Model = TypeVar("_Model", bound=nn.Module)
 INTERVAL = (0.05, 0.95)
 _BLOCK = 4_000_000
 
@@ -50,6 +51,15 @@ class Located:
     items: Ids
     blocks: Blocks | None
     unfamiliar: np.ndarray
+
+
+def with_saved_weights(model: _Model, tensors: dict[str, Tensor]) -> _Model:
+    """Give the user's model the weights that it had at the end of the fit."""
+    try:
+        model.load_state_dict(section(tensors, "model."))
+    except RuntimeError as error:
+        raise InputError(f"This model is not the one that the run was fitted with: {error}") from None
+    return model
 
 
 class Fit(ABC):

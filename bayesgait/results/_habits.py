@@ -43,7 +43,7 @@ def habit_table(
 
     ``measured`` (I, R) marks the items with labels, ``counts`` is (H, R) labels, and ``grades`` is (K,).
     """
-    step = max(1, len(terms["score"]) // _DRAWS) | 1  # Odd, because draws come in mirrored pairs.
+    step = max(1, len(terms["score"]) // _DRAWS) | 1  # Odd, because SVI's draws come in mirrored pairs.
     size = max(1, 2_000_000 // (len(counts) * _NODES * len(grades)))
     thinned = {name: value[::step].split(size) for name, value in terms.items()}
     parts = [dict(zip(thinned, values, strict=True)) for values in zip(*thinned.values(), strict=True)]

@@ -27,7 +27,7 @@ def posterior_tree(fit: Fit) -> xarray.DataTree:
     chains = fit._record.stages[-1].details.get("chains", 1)
     posterior = dataset(fit, variables, chains=chains, thin=-(-size // _STORED_NUMBERS))
     posterior.attrs = {"inference_library": "bayesgait", "engine": fit.engine}
-    return xarray.DataTree.from_dict({"posterior": posterior, **_label_groups(fit)})
+    return xarray.DataTree.from_dict({"posterior": posterior, **label_groups(fit)})
 
 
 def posterior_bytes(fit: Fit) -> bytes:
@@ -35,7 +35,7 @@ def posterior_bytes(fit: Fit) -> bytes:
     return bytes(posterior_tree(fit).to_netcdf(engine="h5netcdf"))
 
 
-def _label_groups(fit: Fit) -> dict[str, xarray.Dataset]:
+def label_groups(fit: Fit) -> dict[str, xarray.Dataset]:
     """``observed_data`` holds the answers; ``constant_data`` the position of each row's ids on the ticks."""
     labels = fit.labels
     rows = {"observation": np.arange(len(labels), dtype=np.int32)}

@@ -21,7 +21,7 @@ from bayesgait.results._fit import Located, Record, Variables
 from bayesgait.results._inputs import Inputs, prefixed, section
 from bayesgait.results._paper_scorer import Scorer, side_by_side
 from bayesgait.results._score_fit import ScoreFit
-from bayesgait.results._score_questions import _attributes
+from bayesgait.results._score_questions import question_attributes
 
 
 class PaperFit(ScoreFit):
@@ -74,7 +74,7 @@ class PaperFit(ScoreFit):
         if "matrices" in self._shared and "annotator" in questions:
             annotator = positions(self.labels.annotators, questions["annotator"])
             known = annotator >= 0
-            habit = annotator * len(self.labels.attributes) + _attributes(self, questions)
+            habit = annotator * len(self.labels.attributes) + question_attributes(self, questions)
             bins = super()._predict_rows(questions.drop(columns="annotator"), new)[known]
             answers[known] = unconstrained_answers(
                 torch.from_numpy(bins).T, self._shared["matrices"][0].double(), torch.from_numpy(habit[known])

@@ -1,5 +1,6 @@
 """A fitted model of comparisons or ratings."""
 
+import copy
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -14,10 +15,10 @@ from bayesgait._errors import InputError, some
 from bayesgait.data._ids import Ids, positions, take
 from bayesgait.data._labels import Labels, components, label_counts
 from bayesgait.inference._runtime import CPU
-from bayesgait.models._likelihood import Terms, probabilities
+from bayesgait.models._likelihood import HABIT_TERMS, Terms, probabilities
 from bayesgait.models._score_data import ScoreData, score_data
 from bayesgait.models._scores import ScoreModel
-from bayesgait.results._fit import INTERVAL, Fit, Located, Record, Variables
+from bayesgait.results._fit import INTERVAL, Fit, Located, Record, Variables, with_saved_weights
 from bayesgait.results._habits import habit_table, response_curves
 from bayesgait.results._inputs import prefixed, section
 from bayesgait.results._ranking import probability_above, rank_table
@@ -106,9 +107,8 @@ class ScoreFit(Fit):
     def _habits_for(self, attribute: int, draws: slice) -> Terms:
         """Some draws of the terms, with one set of habits per annotator: those for this attribute."""
         own = slice(attribute, None, len(self.labels.attributes)) if self._per_attribute else slice(None)
-        by_habit = ("acuity", "width", "offset", "transition")
         return {
-            name: value[draws, own] if name in by_habit else value[draws]
+            name: value[draws, own] if name in HABIT_TERMS else value[draws]
             for name, value in self._terms.items()
         }
 
@@ -277,6 +277,8 @@ class ScoreFit(Fit):
 
     def _state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors = prefixed(self._terms, "terms.") | prefixed(self._shared, "shared.")
+        if self._model is not None:
+            tensors |= prefixed(self._model.state_dict(), "model.")
         if self._regression is not None:
             tensors |= prefixed(self._regression.state(), "regression.")
         if self._unlabelled is not None:
@@ -291,6 +293,8 @@ class ScoreFit(Fit):
             raise InputError("The model of a run of scores is a bayesgait.models.ScoreModel.")
         if "model" not in record.custom:
             model = ScoreModel(**record.settings.scores.model_dump())
+        elif model is not None:
+            model = with_saved_weights(copy.deepcopy(model), tensors)
         regression, others = section(tensors, "regression."), tuple(facts["unlabelled"] or ())
         return cls(
             record,

@@ -11,7 +11,7 @@ from torch import Tensor
 from bayesgait._errors import InputError, some
 from bayesgait.data._ids import positions
 from bayesgait.data._labels import ITEM_COLUMNS
-from bayesgait.models._likelihood import Terms, probabilities
+from bayesgait.models._likelihood import HABIT_TERMS, Terms, probabilities
 from bayesgait.results._fit import Located
 from bayesgait.results._habits import consensus
 
@@ -25,7 +25,7 @@ _ROWS = 50_000
 def answer_questions(fit: "ScoreFit", questions: pd.DataFrame, new: Located) -> np.ndarray:
     """(N, K), averaged over draws."""
     labels, attributes = fit.labels, len(fit.labels.attributes)
-    attribute = _attributes(fit, questions)
+    attribute = question_attributes(fit, questions)
     groups = [group for group in (fit._unlabelled, new) if group is not None and group.items]
     items = labels.items + tuple(item for group in groups for item in group.items)
     sides = [positions(items, questions[name]) * attributes + attribute for name in ITEM_COLUMNS[labels.kind]]
@@ -66,7 +66,7 @@ def answer_questions(fit: "ScoreFit", questions: pd.DataFrame, new: Located) -> 
     return total / total.sum(1, keepdims=True)
 
 
-def _attributes(fit: "ScoreFit", questions: pd.DataFrame) -> np.ndarray:
+def question_attributes(fit: "ScoreFit", questions: pd.DataFrame) -> np.ndarray:
     known = fit.labels.attributes
     if "attribute" not in questions:
         if len(known) > 1:
@@ -106,6 +106,4 @@ def _with_stranger(fit: "ScoreFit", terms: Terms, draws: slice) -> Terms:
     def extended(values: Tensor) -> Tensor:
         return torch.cat([values, values.unflatten(1, (annotators, -1))[draw - draws.start, lender]], 1)
 
-    return terms | {
-        name: extended(terms[name]) for name in ("acuity", "width", "offset", "transition") if name in terms
-    }
+    return terms | {name: extended(terms[name]) for name in HABIT_TERMS if name in terms}

@@ -83,6 +83,27 @@ def test_a_changed_prior_is_used(tmp_path):
     )
 
 
+class Learned(bg.models.ScoreModel):
+    def __init__(self):
+        super().__init__()
+        self.centre = nn.Parameter(torch.tensor(0.0))
+
+    def prior(self, site, data, above):
+        if site == "concentration":
+            return dist.LogNormal(3.0, 0.3)
+        return dist.LogNormal(self.centre, 0.3) if site == "score_scale" else super().prior(site, data, above)
+
+
+def test_an_own_model_follows_the_device_and_keeps_its_weights(tmp_path):
+    model, blank = Learned(), Learned()
+    with torch.device("meta"):
+        fit = bg.fit(STUDY.labels, model=model, device="cpu", config={"draws": 50})
+    assert fit._record.stages[-1].details["correction_acceptance"] > 0.4
+    fit.save(tmp_path / "run")
+    assert bg.load(tmp_path / "run", model=blank)._model.centre == fit._model.centre != 0
+    assert blank.centre == 0
+
+
 def test_pyros_autoguide_can_stand_in():
     model = bg.models.ScoreModel(transitions=False, ambiguity=False)
     guide = pyro.infer.autoguide.AutoNormal(model)
@@ -120,9 +141,14 @@ def test_an_own_encoder_is_copied_trained_and_saved(tmp_path):
 def test_an_earlier_fit_is_a_head_start():
     study = simulate_comparisons(items=20, annotators=["careful", "careful", "narrow", "biased"])
     known = study.labels.query("annotator != 'a01' and first != 'walk001' and second != 'walk001'")
-    cold, warm = (bg.fit(study.labels, start=start, config=SHORT) for start in (None, bg.fit(known)))
-    assert warm._record.stages[0].trace[0] > cold._record.stages[0].trace[0] + 5
-    assert len(warm.scores()) == 20
+    earlier, still = bg.fit(known), {"svi": {"max_steps": 1, "learning_rate": 1e-4}, "draws": 200}
+    cold, warm, old = (
+        fit.scores().set_index("item")["mean"]
+        for fit in (*(bg.fit(study.labels, start=start, config=still) for start in (None, earlier)), earlier)
+    )
+    assert (warm - old).std() < 0.3 * (cold - old).std()
+    # The new item starts in the earlier fit's unit.
+    assert warm["walk001"] / warm.std() == pytest.approx(cold["walk001"] / cold.std(), rel=0.25)
 
 
 def test_ids_keep_their_types(tmp_path):

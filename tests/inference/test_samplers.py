@@ -67,7 +67,7 @@ def watched(sites):
 def test_chains_reach_the_exact_posterior_from_an_untrained_guide(rows):
     with isolated(0):
         model, data, guide = untrained(rows)
-        found = watched(refine(model, data, guide, 4000, Runtime()))[500:]
+        found = watched(refine(model, data, guide, 3000, Runtime())[0])
     prior = prior_draws(200_000, data.sided)
     weights = log_likelihood(model.derive(prior, data), data, data.answer).sum(1).softmax(0)
     # No chain crosses to the mirror image, in which everyone reverses the scale.

@@ -63,14 +63,14 @@ def test_the_summed_out_likelihood_is_how_often_the_story_gives_the_labels(annot
             answers = pyro.condition(model, given)(data, generate=True)
     matches = answers == data.votes.answer
     frequency = [matches[:, data.votes.item == item].all(1).double().mean() for item in range(3)]
-    np.testing.assert_allclose(drawn.nodes["labels"]["fn"].log_factor.exp(), frequency, atol=0.006)
+    np.testing.assert_allclose(drawn.nodes["likelihood"]["fn"].log_factor.exp(), frequency, atol=0.006)
 
 
 def test_eq_4_as_printed_weighs_each_mismatch_by_one_minus_eps_and_cannot_be_sampled():
     model = ClassModel(annotators="paper")
     data = model.prepare(read_labels(TABLE))
     given = {"accuracy": torch.tensor([0.8, 0.6]).double(), "frequencies": torch.full((3,), 1 / 3).double()}
-    factor = poutine.trace(pyro.condition(model, given)).get_trace(data).nodes["labels"]["fn"].log_factor
+    factor = poutine.trace(pyro.condition(model, given)).get_trace(data).nodes["likelihood"]["fn"].log_factor
     assert factor[0].exp().item() == pytest.approx((0.8 * 0.6 + 2 * 0.2 * 0.4) / 3)
     with pytest.raises(InputError, match="cannot be sampled"):
         model(data, generate=True)

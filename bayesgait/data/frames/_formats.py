@@ -22,7 +22,7 @@ IMAGES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".
 ARRAYS = frozenset({".npz", ".npy", ".pkl"})
 MAX_PIXELS = 40_000_000
 MAX_FRAMES = 20_000
-MAX_BYTES = 2**31
+MAX_UNPACKED_BYTES = 2**31
 """For files that must be unpacked whole: .npz and .pkl."""
 
 _DECODERS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "PPM")
@@ -189,8 +189,8 @@ def _check_count(count: int, where: object) -> None:
 
 
 def _check_bytes(size: int, path: Path) -> None:
-    if size > MAX_BYTES:
+    if size > MAX_UNPACKED_BYTES:
         raise InputError(
-            f"{path}: {size / 2**30:.1f} GiB unpacked is above the limit of {MAX_BYTES // 2**30} GiB. "
-            "Save it as .npy, or as a folder of frames."
+            f"{path}: {size / 2**30:.1f} GiB unpacked is above the limit of "
+            f"{MAX_UNPACKED_BYTES // 2**30} GiB. Save it as .npy, or as a folder of frames."
         )

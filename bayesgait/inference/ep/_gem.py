@@ -15,8 +15,9 @@ from bayesgait.inference._consensus import adapt_damping
 from bayesgait.inference._crowd import Crowd, update_crowd
 from bayesgait.inference.ep._gaussian import FLOOR, Gaussian
 from bayesgait.inference.ep._moments import Tilted
-from bayesgait.inference.ep._sweeps import Approximation, log_beta
+from bayesgait.inference.ep._sweeps import Approximation
 from bayesgait.models._argmax import argmax_probabilities, with_outliers
+from bayesgait.models._transitions import log_beta
 from bayesgait.models._votes import CONCENTRATION, Votes
 
 FEW = 8

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from bayesgait.inference.ep._gaussian import FLOOR, Gaussian
 from bayesgait.inference.ep._moments import Tilted, tilt, tilt_rate
+from bayesgait.models._transitions import log_beta
 
 NEGLIGIBLE = 0.01
 """In a parallel sweep a site may keep its precision if its variance would move by a smaller share."""
@@ -122,8 +123,3 @@ class Approximation:
             return total
         posterior = log_beta(self.beta())
         return total + posterior - log_beta(self.beta_prior) + (log_beta(cavity.beta) - posterior).sum()
-
-
-def log_beta(parameters: Tensor) -> Tensor:
-    """log B(a, b) of (..., 2) parameters."""
-    return parameters.lgamma().sum(-1) - parameters.sum(-1).lgamma()

@@ -8,10 +8,9 @@ from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import cg, splu
 
 from bayesgait._errors import FitError
-from bayesgait.models._likelihood import probabilities
+from bayesgait.models._likelihood import STEP, fisher_information, log_likelihood
 from bayesgait.results._score_fit import ScoreFit
 
-_STEP = 0.05
 _FACTORISED = 4_000
 
 
@@ -90,8 +89,7 @@ def _derivatives(fit: ScoreFit) -> tuple[np.ndarray, np.ndarray]:
     slope, information = torch.zeros((2, len(data)), dtype=torch.float64, device="cpu")
     for draws in fit._draw_slices(len(data) * data.grades, count):
         terms = {name: value[draws] for name, value in fit._terms.items()}
-        high, low = (probabilities(terms, data, shift).clamp_min(1e-12) for shift in (_STEP, -_STEP))
-        given = data.answer.expand(len(high), -1)[..., None]
-        slope += (high.gather(2, given) / low.gather(2, given)).log().sum((0, 2)) / (2 * _STEP)
-        information += (high.sqrt() - low.sqrt()).square().sum((0, 2)) / _STEP**2
+        high, low = (log_likelihood(terms, data, data.answer, shift) for shift in (STEP, -STEP))
+        slope += (high - low).sum(0) / (2 * STEP)
+        information += fisher_information(terms, data).sum(0)
     return slope.numpy() / count, information.numpy() / count
