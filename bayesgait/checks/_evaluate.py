@@ -14,8 +14,9 @@ from bayesgait._progress import Progress, silent
 from bayesgait.api._load import load
 from bayesgait.checks._paper_metrics import fitted_transitions, paper_metrics, significance
 from bayesgait.data._ids import positions
-from bayesgait.data._labels import Labels
+from bayesgait.data._labels import DEFAULT_ATTRIBUTE, Labels
 from bayesgait.data._read_labels import read_labels
+from bayesgait.data._spelling import fold_class
 from bayesgait.data._truth import read_truth
 from bayesgait.inference._runtime import Runtime, isolated, resolve_device
 from bayesgait.models._pairs import Pairs
@@ -72,6 +73,7 @@ def evaluate(
         labels = replace(
             labels, scale=fit.labels.scale, answer=positions(fit.labels.scale, labels.scale)[labels.answer]
         )
+        fit._warn_of_strangers(_unknown(fit, labels.items), labels.annotators)
         found |= _against_labels(fit, other, labels, sources, inputs, runtime)
     if truth is not None:
         known = next(iter(fit._tables().values()))
@@ -91,6 +93,10 @@ def read_like(fit: Fit, source: Any, **reading: Any) -> Labels:
         source = read_labels(source, **like | reading)
     if source.kind != fit.labels.kind:
         raise InputError(f"The run is of {fit.labels.kind}, and these labels are {source.kind}.")
+    if source.attributes == (DEFAULT_ATTRIBUTE,) and DEFAULT_ATTRIBUTE not in fit.labels.attributes:
+        raise InputError(
+            f"The held-out labels need an attribute column: the run has {some(fit.labels.attributes, 12)}."
+        )
     used = [source.scale[at] for at in np.unique(source.answer)]
     strays = [answer for answer, at in zip(used, positions(fit.labels.scale, used), strict=True) if at < 0]
     if strays:
@@ -199,6 +205,8 @@ def _against_truth(fit: Fit, known: pd.DataFrame, truth: pd.DataFrame) -> dict[s
         raise InputError("No row of the truth matches an item (and attribute) of the run or of its inputs.")
     if left_out := truth["item"].nunique() - joined["item"].nunique():
         warn(f"{left_out:,} items of the truth have neither labels nor inputs, and are left out.")
+    if classes:
+        joined["truth"] = _class_positions(fit.labels.scale, joined["truth"])
     found = {}
     for name, rows in (("seen", joined[joined["labels"] > 0]), ("unseen", joined[joined["labels"] == 0])):
         if len(rows):
@@ -207,9 +215,20 @@ def _against_truth(fit: Fit, known: pd.DataFrame, truth: pd.DataFrame) -> dict[s
     return found
 
 
+def _class_positions(classes: Sequence[Hashable], truth: pd.Series) -> np.ndarray:
+    """Each true class's place among the run's, or -1. As in tables of labels, case does not count."""
+    exact = positions(classes, truth)
+    found = np.where(exact >= 0, exact, positions(list(map(fold_class, classes)), map(fold_class, truth)))
+    if (found < 0).any():
+        warn(
+            f"The true classes {some(truth[found < 0].unique())} are not among the run's, {some(classes)}, "
+            "so their items count as wrong."
+        )
+    return found
+
+
 def _class_measures(fit: Fit, rows: pd.DataFrame) -> dict[str, Any]:
-    classes = fit.labels.scale
-    return _scored(rows[[f"p_{name}" for name in classes]].to_numpy(), positions(classes, rows["truth"]))
+    return _scored(rows[[f"p_{name}" for name in fit.labels.scale]].to_numpy(), rows["truth"].to_numpy())
 
 
 def _score_measures(rows: pd.DataFrame) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 from torch import Tensor, nn
 
-from bayesgait._errors import InputError, some
+from bayesgait._errors import InputError, some, warn
 from bayesgait._progress import Progress, silent
 from bayesgait._settings import Settings
 from bayesgait.data._ids import Ids, positions
 from bayesgait.data._labels import ITEM_COLUMNS, Labels
 from bayesgait.data._queries import read_queries
+from bayesgait.data._spelling import fold
 from bayesgait.inference._runtime import Convergence, Runtime, isolated, resolve_device
 from bayesgait.results._inputs import Blocks, InputMap, Inputs, read_inputs, section
 
@@ -130,6 +131,8 @@ class Fit(ABC):
             with isolated(self._record.settings.seed, runtime.device):
                 return self._predict_items(self._locate(inputs, runtime))
         asked = read_queries(queries, self.labels.kind)
+        if asked.kind != self.labels.kind:
+            raise InputError(f"The run is of {self.labels.kind}, and these questions are {asked.kind}.")
         probabilities = self._answer(asked.columns, sources, runtime)
         names = [f"p_{answer}" for answer in self.labels.scale]
         rows = asked.table.drop(columns=names, errors="ignore")
@@ -161,11 +164,23 @@ class Fit(ABC):
         wanted = list({str(item): item for item in named.unique()}.values())
         new = [item for item, at in zip(wanted, positions(self._items, wanted), strict=True) if at < 0]
         inputs = read_inputs(**sources, items=new, progress=runtime.progress) if new else None
+        self._warn_of_strangers(new, questions["annotator"].unique() if "annotator" in questions else ())
         with isolated(self._record.settings.seed, runtime.device):
             located = (
                 self._without_inputs(new) if inputs is None else self._locate(inputs.select(new), runtime)
             )
             return self._predict_rows(questions, located)
+
+    def _warn_of_strangers(self, new: Sequence[Hashable], annotators: Iterable[Hashable]) -> None:
+        """Questions about a mistyped id get an answer too, which would pass for the real one's."""
+        if new and self._record.inputs is None:
+            warn(f"The items {some(new)} were not in training, so they are predicted from the prior.")
+        exact, loose = ({form(name): name for name in self.labels.annotators} for form in (str, fold))
+        if alike := [name for name in annotators if str(name) not in exact and fold(name) in loose]:
+            warn(
+                f"The annotators {some(alike)} are taken to be new. If they are the run's "
+                f"{some(loose[fold(name)] for name in alike)}, spell them so."
+            )
 
     def _without_inputs(self, new: Sequence[Hashable]) -> Located:
         if new and self._record.inputs is not None:
