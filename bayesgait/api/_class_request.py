@@ -5,12 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
 from bayesgait._errors import InputError, some, warn
 from bayesgait.api._job import Job
 from bayesgait.data._ids import Ids, encode, positions
 from bayesgait.data._labels import Labels
+from bayesgait.data._scale import Scale
+from bayesgait.data._table import Cells
 from bayesgait.models._class_model import ClassModel
 from bayesgait.models._votes import Votes
 from bayesgait.results._inputs import input_kind
@@ -25,7 +28,7 @@ def read_votes(job: Job) -> tuple[Labels, Ids, Votes]:
     labels, items, gold = job.labels, job.labels.items, None
     if job.gold is not None and len(job.gold):
         named, item = encode(job.gold["item"])
-        classes, answer = encode(job.gold["label"])
+        classes, answer = encode(_spelt_like(labels.scale, job.gold["label"]))
         if new := _absent(classes, labels.scale):
             warn(f"No annotator chose the gold classes {some(new)}. They are added; check their spelling.")
             labels = replace(labels, scale=(*labels.scale, *new))
@@ -51,6 +54,13 @@ def read_votes(job: Job) -> tuple[Labels, Ids, Votes]:
     device = job.runtime.device
     votes = replace(Votes.from_labels(labels, device), items=len(items))
     return labels, items, votes if gold is None else replace(votes, gold=torch.tensor(gold, device=device))
+
+
+def _spelt_like(scale: Ids, classes: pd.Series) -> Cells:
+    """Gold's classes under the labels' spelling, where they differ only as much as a table's own may."""
+    given = classes.to_numpy(object)
+    places = Scale(scale, scale, ordered=False).places(given)
+    return np.where(places < 0, given, np.fromiter(scale, object)[places])
 
 
 def _absent(wanted: Ids, known: Ids) -> Ids:

@@ -20,7 +20,7 @@ from bayesgait.api._job import Job
 from bayesgait.api._load import load
 from bayesgait.data._ids import positions
 from bayesgait.data._labels import Labels
-from bayesgait.data._read_labels import read_labels
+from bayesgait.data._read_labels import declared_scale, read_labels
 from bayesgait.data._silhouettes import Silhouettes
 from bayesgait.data._truth import read_truth
 from bayesgait.encoders._build import build_encoder
@@ -83,7 +83,8 @@ def fit(
     encoder_weights
         A GaitSet checkpoint, or an earlier run.
     start
-        An earlier fit or run to continue from. ``labels`` is still the whole table.
+        An earlier fit or run to continue from. ``labels`` is still the whole table, and is read on any scale
+        that was declared for that fit.
     out, overwrite, resume
         Save the run to ``out``, and keep snapshots beside it meanwhile, from which ``resume`` continues.
     progress
@@ -99,10 +100,12 @@ def fit(
         check_target(Path(out), overwrite=overwrite)
     elif resume:
         raise InputError("Resuming needs `out`, beside which the interrupted fit left its snapshots.")
-    labels = read_labels(labels)
-    gold = None if gold is None else read_truth(gold)
     start = start if start is None or isinstance(start, Fit) else load(start, model=model, encoder=encoder)
+    labels = read_labels(labels, scale=None if start is None else declared_scale(start.labels, labels))
+    gold = None if gold is None else read_truth(gold)
     _check_request(labels, settings, gold, start)
+    if start is not None and start._record.inputs and all(x is None for x in (silhouettes, features, kernel)):
+        warn(f"The earlier fit used {start._record.inputs.kind}. This one uses labels alone.")
     if silhouettes is None and (encoder is not None or encoder_weights is not None):
         raise InputError("An encoder or its weights need silhouettes.")
     with process_group(chosen), isolated(settings.seed, chosen):

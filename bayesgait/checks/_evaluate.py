@@ -15,7 +15,7 @@ from bayesgait.api._load import load
 from bayesgait.checks._paper_metrics import fitted_transitions, paper_metrics, significance
 from bayesgait.data._ids import positions
 from bayesgait.data._labels import DEFAULT_ATTRIBUTE, Labels
-from bayesgait.data._read_labels import read_labels
+from bayesgait.data._read_labels import declared_scale, read_labels
 from bayesgait.data._spelling import fold_class
 from bayesgait.data._truth import read_truth
 from bayesgait.inference._runtime import Runtime, isolated, resolve_device
@@ -87,9 +87,12 @@ def evaluate(
 
 
 def read_like(fit: Fit, source: Any, **reading: Any) -> Labels:
-    """Read labels of the fit's kind and on its scale."""
+    """Read labels of the fit's kind and on its scale, in the words in which that was declared."""
     if not isinstance(source, Labels):
-        like: dict[str, Any] = {"kind": fit.labels.kind, "scale": fit.labels.scale}
+        like: dict[str, Any] = {
+            "kind": fit.labels.kind,
+            "scale": declared_scale(fit.labels, source) or fit.labels.scale,
+        }
         source = read_labels(source, **like | reading)
     if source.kind != fit.labels.kind:
         raise InputError(f"The run is of {fit.labels.kind}, and these labels are {source.kind}.")

@@ -55,10 +55,16 @@ def run(
 ) -> None:
     """Fit scores or classes, and each annotator's habits."""
     from bayesgait._settings import read_settings
-    from bayesgait.data._read_labels import read_labels
+    from bayesgait.data._read_labels import declared_scale, read_labels
 
     flags = {"scores": {"per_attribute": per_attribute or None}, "encoder": {"train": train_encoder}}
     recipe = read_settings(config, *map(_setting, settings or ()), flags, {"engine": engine, "seed": seed})
+    earlier = None
+    if start is not None:
+        from bayesgait.api._load import load
+
+        earlier = load(start)
+        reading = {"scale": declared_scale(earlier.labels, labels)} | reading
     table = read_labels(labels, **reading)
 
     from bayesgait.api._fit import fit
@@ -77,7 +83,7 @@ def run(
                 config=recipe.model_dump(exclude_unset=True),
                 device=device,
                 encoder_weights=encoder_weights,
-                start=start,
+                start=earlier,
                 out=out,
                 overwrite=overwrite,
                 resume=resume,

@@ -43,6 +43,8 @@ class Labels:
         Rises with the moment of the answer.
     skipped
         Rows left out on reading, counted by reason.
+    declared
+        The scale as it was declared, in the table's own words and lowest first; None if it was inferred.
     """
 
     kind: Kind
@@ -57,6 +59,7 @@ class Labels:
     answer: Index
     time: NDArray[np.float64] | None = None
     skipped: Mapping[str, int] = field(default_factory=dict)
+    declared: Ids | None = None
 
     def __post_init__(self) -> None:
         for column in (self.item, self.second, self.annotator, self.attribute, self.answer, self.time):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesgait._errors import InputError, some, warn
 from bayesgait.data._answers import blank_answers, read_classes, read_comparisons, read_ratings
+from bayesgait.data._ids import Ids
 from bayesgait.data._labels import ANSWER_COLUMN, ITEM_COLUMNS, Labels, make_labels
 from bayesgait.data._platforms import bare, recognise, unusable, unwrap
 from bayesgait.data._reading import Reading
@@ -93,6 +94,11 @@ def read_labels(
     return labels
 
 
+def declared_scale(earlier: Labels, source: object) -> Ids | None:
+    """The scale on which to read more of a study's answers. A store knows its own."""
+    return None if is_store(source) else earlier.declared
+
+
 def reasons(skipped: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in skipped.items())
 
@@ -122,7 +128,7 @@ def understand(source: object, reading: Reading) -> tuple[Labels, dict[str, str]
     names.append(bare(table.header[roles.answers[0][1]]) if roles.answers else "")
     frame = _interpret(long, roles, names, scale, reading)
     labels = make_labels(roles.kind, frame, scale=scale.grades if scale else None, skipped=+skipped)
-    return labels, _account(table, roles, scale)
+    return replace(labels, declared=scale and scale.names), _account(table, roles, scale)
 
 
 def _from_store(path: str, reading: Reading) -> Labels:

@@ -40,7 +40,10 @@ def check_target(path: Path, *, overwrite: bool) -> None:
     recover(path)
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         if not _is_run(path):
-            raise InputError(f"{path} exists and is not a bayesgait run, so it is never replaced.")
+            raise InputError(
+                f"{path} exists and is not a bayesgait run, so it is never replaced. "
+                "Choose another name, or remove it yourself."
+            )
         if not overwrite:
             raise InputError(f"{path} already holds a run. Pass --overwrite to replace it.")
     parent = next(folder for folder in path.resolve().parents if folder.exists())
@@ -107,6 +110,7 @@ def _weights(fit: Fit) -> bytes:
         if (column := getattr(labels, name)) is not None:
             tensors[f"labels.{name}"] = torch.from_numpy(column.astype(float if name == "time" else np.int32))
     header = {"fit": facts, "labels": {name: getattr(labels, name) for name in _IDS}, "inputs": None}
+    header["declared"] = labels.declared
     if record.inputs is not None:
         mapped, header["inputs"] = record.inputs.state()
         tensors |= mapped
@@ -160,7 +164,7 @@ def read_run(path: Path, *, model: nn.Module | None, encoder: nn.Module | None) 
     settings = read_settings(manifest["settings"])
     model, encoder = copy.deepcopy((model, encoder))
     record = Record(
-        labels=_labels(manifest, header["labels"], section(tensors, "labels.")),
+        labels=_labels(manifest, header, section(tensors, "labels.")),
         settings=settings,
         engine=manifest["engine"],
         stages=tuple(Convergence(**stage) for stage in manifest["convergence"]),
@@ -186,8 +190,9 @@ def _fit_class(record: Record) -> type[Fit]:
     return ScoreFit
 
 
-def _labels(manifest: dict[str, Any], ids: dict[str, list[Any]], rows: dict[str, Tensor]) -> Labels:
-    fields: dict[str, Any] = {name: tuple(ids[name]) for name in _IDS}
+def _labels(manifest: dict[str, Any], header: dict[str, Any], rows: dict[str, Tensor]) -> Labels:
+    fields: dict[str, Any] = {name: tuple(header["labels"][name]) for name in _IDS}
+    fields["declared"] = header["declared"] and tuple(header["declared"])
     for name in _ROWS:
         fields[name] = (
             rows[name].numpy().astype(float if name == "time" else np.int64) if name in rows else None

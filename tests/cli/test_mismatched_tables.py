@@ -61,3 +61,33 @@ def test_questions_of_another_kind_are_refused(cli, runs, table, tmp_path):
 def test_held_out_labels_without_attributes_are_told_to_add_them(cli, runs, table):
     found = cli("evaluate", runs / "pairs", table("first,second,annotator,label\na,b,ann,-1\n"), code=2)
     assert "need an attribute column" in found.stderr
+
+
+@pytest.mark.filterwarnings("ignore:The fit has not converged")
+@pytest.mark.parametrize("words", [["3", "2", "1"], ["poor", "fair", "good", "superb"]])
+def test_a_run_remembers_its_declared_scale(words, cli, tmp_path):
+    table = bg.simulate.simulate_ratings(items=10, grades=3, annotators=["careful"] * 3).labels
+    table.assign(rating=[words[grade - 1] for grade in table["rating"]]).to_csv(
+        tmp_path / "r.csv", index=False
+    )
+    labels, scale, short = (
+        tmp_path / "r.csv",
+        ",".join(words),
+        ["--set", "svi.max_steps=20", "--set", "draws=20"],
+    )
+    cli("fit", labels, "--scale", scale, "--out", tmp_path / "a", *short)
+    assert (
+        cli("evaluate", tmp_path / "a", labels).stdout
+        == cli("evaluate", tmp_path / "a", labels, "--scale", scale).stdout
+    )
+    cli("fit", labels, "--from", tmp_path / "a", "--out", tmp_path / "b", *short)
+    first, second = (bg.load(tmp_path / name).labels for name in "ab")
+    assert (second.scale, second.answer.tolist()) == (first.scale, first.answer.tolist())
+
+
+def test_gold_classes_may_differ_in_case():
+    labels = pd.DataFrame(
+        {"item": [0, 0, 1, 1], "annotator": ["x", "y"] * 2, "label": ["limp", "Normal"] * 2}
+    )
+    fit = bg.fit(labels, gold=pd.DataFrame({"item": [0, 1], "label": ["Limp", "normal"]}))
+    assert fit.classes().set_index("item")["label"].to_dict() == {0: "limp", 1: "Normal"}
