@@ -5,9 +5,9 @@ from exact_fit import answered, comparisons, exact_fit
 from scipy import stats
 
 import bayesgait as bg
+from bayesgait.checks import _label_likelihood
 from bayesgait.checks._group_model import fit_groups
 from bayesgait.data._labels import make_labels
-from bayesgait.results import _likelihood
 
 SUBJECTS, EFFECT = 60, 2.0
 
@@ -76,7 +76,7 @@ def test_subjects_are_shrunk_to_their_groups_change_and_not_to_zero(fit, items):
 def test_the_iterative_solver_agrees_with_the_factorisation(fit, items, monkeypatch):
     few = items[items["who"] < 6]
     expected = bg.contrast(fit, few, by="visit", paired="who").differences
-    monkeypatch.setattr(_likelihood, "_FACTORISED", 0)
+    monkeypatch.setattr(_label_likelihood, "_FACTORISED", 0)
     pd.testing.assert_frame_equal(
         bg.contrast(fit, few, by="visit", paired="who").differences, expected, atol=0.05
     )
