@@ -44,7 +44,8 @@ def gradient(value):
 
 found = {"alone": gradient(loss(pairs)), "half": gradient(loss(pairs[::2]))}
 with _parallel.process_group(torch.device("cpu")):
-    found["together"] = gradient(_parallel.replicated(loss, lambda: pairs)())
+    step = _parallel.replicated(loss, lambda: pairs)  # It must outlive the backward pass.
+    found["together"] = gradient(step())
     torch.distributions.Normal.rsample = sampler
     short = {"svi": {"max_steps": 4}, "draws": 10, "encoder": {"batch_size": 4, "frames": 2, "epochs": 1}}
     fit = bg.fit(study.labels, silhouettes=study.silhouettes, config=short, device="cpu", out=f"run{rank}")
