@@ -40,8 +40,6 @@ def log_bin_probabilities(edges: Tensor) -> Tensor:
 class _LogNormalCDF(torch.autograd.Function):
     """``log_ndtr``, whose own float32 gradient is off by a factor of six at -10,000."""
 
-    generate_vmap_rule = True
-
     @staticmethod
     def forward(z: Tensor) -> Tensor:
         return torch.special.log_ndtr(z)
@@ -49,6 +47,11 @@ class _LogNormalCDF(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: FunctionCtx, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def vmap(info: object, in_dims: tuple[int, ...], z: Tensor) -> tuple[Tensor, int]:
+        """It is elementwise. torch has no such rule for ``log_ndtr``, and would loop with a warning."""
+        return _LogNormalCDF.apply(z), in_dims[0]
 
     @staticmethod
     def backward(ctx: FunctionCtx, gradient: Tensor) -> Tensor:

@@ -60,3 +60,12 @@ def test_transitions_multiply_from_the_right():
     np.testing.assert_allclose(
         _bins.answer_probability(*given, torch.tensor(answer)), expected[:, range(5), answer]
     )
+
+
+@pytest.mark.filterwarnings("error")
+def test_log_probabilities_batch_over_chains_without_a_warning():
+    edges = torch.randn(3, 4, 5).mul(8).sort(1)[0].requires_grad_()
+    batched = torch.vmap(_bins.log_bin_probabilities)(edges)
+    looped = torch.stack([_bins.log_bin_probabilities(chain) for chain in edges])
+    torch.testing.assert_close(batched, looped)
+    torch.testing.assert_close(*(torch.autograd.grad(logs.sum(), edges)[0] for logs in (batched, looped)))
