@@ -1,8 +1,9 @@
 """Are the posteriors right? Simulation-based calibration of the default engines, and SVI beside NUTS.
 
-    python inference/calibration.py [--parts scores classes nuts]
+    python inference/calibration.py [--parts scores new classes nuts]
 
-`scores` draws every unknown and every label from the model's own prior; `classes` simulates clusters.
+`scores` draws every unknown and every label from the model's own prior. `new` scores unjudged items from
+simulated features, which the GP's prior did not make. `classes` simulates clusters.
 """
 
 from pathlib import Path
@@ -95,6 +96,18 @@ def score_table(rows: list[dict]) -> pd.DataFrame:
     return table.reset_index()
 
 
+def new_items_cell(items: int, seed: int) -> dict:
+    """The truth is brought to the fit's unit by a linear map, fitted on the judged items."""
+    study = bg.simulate.simulate_comparisons(
+        items=items, new_items=200, annotators=["careful"] * 3, inputs="features", seed=seed
+    )
+    fit = bg.fit(study.labels, features=study.features, seed=seed)
+    table = fit.predict(features=study.features).merge(study.truth)
+    seen, new = table[table["seen"]], table[~table["seen"]]
+    truth = np.polyval(np.polyfit(seen["score"], seen["mean"], 1), new["score"])
+    return {"judged items": items, "coverage": ((new["lower"] <= truth) & (truth <= new["upper"])).mean()}
+
+
 def class_cell(inputs: str | None, seed: int) -> pd.DataFrame:
     """Each item's most probable class: its probability, and whether it is the true one."""
     options = {
@@ -146,7 +159,7 @@ def nuts_cell(path: Path, draws: int) -> dict:
 
 def main() -> None:
     arguments = parser("calibration", __doc__)
-    arguments.add_argument("--parts", nargs="+", default=["scores", "classes", "nuts"])
+    arguments.add_argument("--parts", nargs="+", default=["scores", "new", "classes", "nuts"])
     arguments.add_argument("--runs", type=int, default=30, help="per design")
     args = arguments.parse_args()
     runs = 2 if args.quick else args.runs
@@ -160,6 +173,12 @@ def main() -> None:
         ]
         rows = [row for cell in run_cells(score_cell, cells, args) for row in cell]
         sections["90% intervals, on labels simulated from the prior"] = score_table(rows)
+    if "new" in args.parts:
+        cells = [{"items": items, "seed": seed} for seed in range(-(-runs // 2)) for items in (60, 300)]
+        groups = pd.DataFrame(run_cells(new_items_cell, cells, args)).groupby("judged items")["coverage"]
+        sections["90% intervals of unjudged items, from simulated features"] = groups.agg(
+            runs="size", coverage="mean", se="sem", least="min", most="max"
+        ).reset_index()
     if "classes" in args.parts:
         cells = [{"inputs": inputs, "seed": seed} for seed in range(runs) for inputs in ("features", None)]
         sections["Class probabilities, on simulated clusters"] = class_table(

@@ -73,7 +73,8 @@ def test_habits_can_differ_by_attribute():
 
 
 def test_features_score_new_items_with_honest_intervals():
-    study = simulate_comparisons(items=60, new_items=200, annotators=["careful"] * 3, inputs="features")
+    # With far fewer judged items, one fit's coverage is a matter of luck: see inference/calibration.py.
+    study = simulate_comparisons(items=300, new_items=200, annotators=["careful"] * 3, inputs="features")
     fit = bg.fit(study.labels, features=study.features, config={"draws": 200})
     table = fit.predict(features=study.features).merge(study.truth)
     seen, new = table[table["seen"]], table[~table["seen"]]
