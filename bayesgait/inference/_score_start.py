@@ -18,6 +18,8 @@ _ROUNDS = 4
 _PRIOR_LABELS = 4.0
 _REVERSED = -2.5
 _CONCENTRATION = 20.0
+_USUAL_ODDS = 18.0
+"""The default prior's odds of a faithful annotator against an erratic one."""
 
 
 def rough_start(data: ScoreData, graph: Graph) -> dict[str, Tensor]:
@@ -100,7 +102,7 @@ def _erratic(data: ScoreData, signal: Tensor, cuts: Tensor, usual: Tensor) -> tu
         evidence.append(moved + (log_beta(prior + counts) - log_beta(prior)).sum(1))
     # A free matrix's bound is the loosest, by about this much, since its rows are hard to tell apart.
     heedless = -data.workload * math.log(data.grades) - 0.4 * data.grades**2
-    return evidence[1] > torch.maximum(evidence[0], heedless), counts
+    return evidence[1] > torch.maximum(evidence[0] + math.log(_USUAL_ODDS), heedless), counts
 
 
 def _normal_scores(data: ScoreData) -> tuple[Tensor, Tensor]:

@@ -115,3 +115,12 @@ def test_nuts_agrees_with_quadrature():
         assert difference.mean().item() == pytest.approx(mean, abs=0.12)
         assert difference.std().item() == pytest.approx(sd, rel=0.2)
     assert "R-hat" in fit.summary()
+
+
+def test_a_surprising_label_or_two_does_not_make_an_annotator_erratic():
+    study = simulate_comparisons(items=30, new_items=0, pairs=300, annotators=["noisy"] * 3, grades=3)
+    passing = study.labels.index[::3]
+    study.labels.loc[passing, "annotator"] = [f"passer{at // 2}" for at in range(len(passing))]
+    table = bg.fit(study.labels, config={"svi": {"refine_up_to": 0}, "draws": 100}).annotators()
+    passers, typical = table.query("labels <= 2"), table.query("labels > 2")["reliability"].mean()
+    assert (passers["reliability"] < 0.6 * typical).mean() < 0.02
