@@ -138,7 +138,7 @@ def class_table(rows: pd.DataFrame) -> pd.DataFrame:
 
 def nuts_cell(path: Path, draws: int) -> dict:
     svi = bg.fit(path)
-    nuts = bg.fit(path, engine="nuts", config={"nuts": {"draws": draws, "warmup": min(50, draws)}})
+    nuts = bg.fit(path, engine="nuts", config={"nuts": {"draws": draws, "warmup": min(100, draws)}})
     approximate, exact = (fit._score_draws[..., 0].numpy() for fit in (svi, nuts))
     first, second = np.triu_indices(exact.shape[1], 1)
     ratios = (approximate[:, first] - approximate[:, second]).std(0) / (
@@ -186,7 +186,7 @@ def main() -> None:
         )
     if "nuts" in args.parts:
         paths = [args.data / "comparisons" / name / "train.csv" for name in ("hd_uhd", "llmfao")]
-        cells = [{"path": path, "draws": 10 if args.quick else 150} for path in paths]
+        cells = [{"path": path, "draws": 10 if args.quick else 1000} for path in paths]
         sections["SVI beside NUTS, on real labels"] = pd.DataFrame(run_cells(nuts_cell, cells, args))
     report(args.out / "README.md", "Calibration", sections)
 

@@ -37,6 +37,7 @@ _ENGINES = {
     "ratings": ("svi", "nuts"),
     "classes": ("ep", "svi"),
 }
+_LIMITS = {"svi": "svi.max_steps", "ep": "classes.max_sweeps", "nuts": "nuts.draws", "paper": "paper.epochs"}
 
 
 def fit(
@@ -136,7 +137,8 @@ def fit(
         own = _copies({"model": model, "guide": guide, "encoder": encoder}, chosen)
         result = _run(replace(job, **own, hashes=hashes, views=tuple(views) if views else None))
     if not result.converged:
-        warn("The fit has not converged, so its results may be wrong. Allow it more steps.")
+        limit = _LIMITS[result._record.engine]
+        warn(f"The fit has not converged, so its results may be wrong. Allow it more steps: raise {limit}.")
     if out is not None and first:
         result.save(out, overwrite=overwrite)
         checkpoint.clear()

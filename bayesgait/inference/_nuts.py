@@ -1,7 +1,12 @@
-"""NUTS for the score model, started and preconditioned by SVI."""
+"""NUTS for the score model, started and preconditioned by SVI.
+
+Where the model allows it, the transition matrices take a Gibbs step between trajectories.
+"""
+
+from typing import Any
 
 import torch
-from pyro.infer import MCMC, NUTS
+from pyro.infer import NUTS
 from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 from torch import Tensor
 
@@ -9,6 +14,7 @@ from bayesgait._errors import InputError
 from bayesgait._settings import Settings
 from bayesgait.inference._coordinates import Coordinates
 from bayesgait.inference._elbo import log_joint
+from bayesgait.inference._gibbs import HeldMatrices, is_conjugate
 from bayesgait.inference._guide_parts import Sites
 from bayesgait.inference._runtime import Convergence, Runtime, isolated
 from bayesgait.inference._score_guide import ScoreGuide
@@ -37,13 +43,19 @@ class _AllSites:
 
     def __init__(self, guide: ScoreGuide) -> None:
         self._smooth = Coordinates(guide)
-        self.size = self._smooth.size
+        self.size, self._device = self._smooth.size, guide.score.device
         if guide.transitions:
             self._total_sd = (-0.5 * guide.transitions.log_total.T).exp()
             logs = guide.draw(200)["transition"].to(self._total_sd.device).log()
             logs = logs + (self._total_sd * torch.randn_like(logs[..., 0]))[..., None]
             self._scale, self._centre = torch.std_mean(logs, 0)
             self.size += self._centre.numel()
+
+    def start(self, chains: int) -> Tensor:
+        return 0.7 * torch.randn((chains, self.size), device=self._device)
+
+    def advance(self, points: Tensor) -> tuple[Sites, Tensor]:
+        return self(points)[0], points
 
     def __call__(self, points: Tensor) -> tuple[Sites, Tensor]:
         """The sites at (C, size) points, and what the change of coordinates adds to each log density."""
@@ -62,18 +74,15 @@ def sample_nuts(
     model: ScoreModel, data: ScoreData, guide: ScoreGuide, *, settings: Settings, runtime: Runtime
 ) -> tuple[Convergence, Sites]:
     """The report, and every site's draws on the CPU, chain after chain."""
-    options, coordinates = settings.nuts, _AllSites(guide)
+    options, gibbs = settings.nuts, guide.transitions and is_conjugate(model, data, guide)
+    coordinates = HeldMatrices(model, data, guide) if gibbs else _AllSites(guide)
     length = options.warmup + options.draws
 
     def potential(point: dict[str, Tensor]) -> Tensor:
         sites, extra = coordinates(point["flat"][None])
         return -(log_joint(model, {name: value[0] for name, value in sites.items()}, data) + extra[0])
 
-    def run_chain(chain: int) -> tuple[dict[str, Tensor], dict[str, int]]:
-        def report(_kernel: NUTS, _point: Sites, phase: str, step: int) -> None:
-            done = chain * length + step + 1 + (0 if phase.startswith("Warmup") else options.warmup)
-            runtime.progress(STAGE, done, options.chains * length)
-
+    def run_chain(chain: int) -> tuple[Sites, dict[str, Any]]:
         kernel = NUTS(
             potential_fn=potential,
             step_size=0.1,
@@ -82,22 +91,31 @@ def sample_nuts(
             max_tree_depth=options.max_tree_depth,
         )
         with isolated(settings.seed + 1 + chain, runtime.device):
-            start = {"flat": 0.7 * torch.randn(coordinates.size, device=runtime.device)}
-            run = MCMC(kernel, options.draws, options.warmup, start, hook_fn=report, disable_progbar=True)
-            run.run()
-        # The public diagnostics() would also work out R-hat and ESS for every coordinate.
-        return run.get_samples(), {"divergences": len(run._diagnostics[0]["divergences"])}
+            point = kernel.initial_params = {"flat": coordinates.start(1)[0]}
+            kernel.setup(options.warmup)
+            kept, trace = [], []
+            for step in range(length):
+                sites, points = coordinates.advance(kernel.sample(point)["flat"].detach()[None])
+                point = {"flat": points[0]}
+                kernel.clear_cache()  # The potential has changed with the matrices.
+                if step >= options.warmup:
+                    kept.append({name: value.cpu() for name, value in sites.items()})
+                    if len(kept) % max(1, options.draws // 100) == 0:
+                        trace.append(-potential(point).item())
+                runtime.progress(STAGE, chain * length + step + 1, options.chains * length)
+        return _joined(kept), {"divergences": len(kernel.diagnostics()["divergences"]), "trace": trace}
 
-    chains, divergences = [], 0
+    runs = []
     for chain in range(options.chains):
-        tensors, facts = runtime.checkpoint.load(f"chain {chain}") or run_chain(chain)
-        runtime.checkpoint.save(f"chain {chain}", tensors, facts)
-        chains.append(tensors["flat"].to(runtime.device))
-        divergences += facts["divergences"]
-    with torch.no_grad():
-        sites = {name: value.cpu().contiguous() for name, value in coordinates(torch.cat(chains))[0].items()}
-        trace = [-potential({"flat": point}).item() for point in chains[0][:: max(1, options.draws // 100)]]
-    return _diagnose(sites, options.chains, divergences, trace), sites
+        runs.append(runtime.checkpoint.load(f"chain {chain}") or run_chain(chain))
+        runtime.checkpoint.save(f"chain {chain}", *runs[-1])
+    sites = _joined([draws for draws, _ in runs])
+    divergences = sum(facts["divergences"] for _, facts in runs)
+    return _diagnose(sites, options.chains, divergences, runs[0][1]["trace"]), sites
+
+
+def _joined(parts: list[Sites]) -> Sites:
+    return {name: torch.cat([part[name] for part in parts]) for name in sorted(parts[0])}
 
 
 def _diagnose(sites: Sites, chains: int, divergences: int, trace: list[float]) -> Convergence:

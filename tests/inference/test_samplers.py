@@ -7,12 +7,16 @@ import torch
 from scipy import stats
 
 import bayesgait as bg
+from bayesgait._settings import read_settings
 from bayesgait.inference._coordinates import Coordinates
+from bayesgait.inference._gibbs import is_conjugate
 from bayesgait.inference._graph import Graph
+from bayesgait.inference._nuts import sample_nuts
 from bayesgait.inference._refine import refine
 from bayesgait.inference._runtime import Runtime, isolated
 from bayesgait.inference._score_guide import ScoreGuide
 from bayesgait.inference._score_start import rough_start
+from bayesgait.inference._score_svi import train
 from bayesgait.models._likelihood import log_likelihood
 from bayesgait.models._transitions import TransitionPrior
 
@@ -25,8 +29,8 @@ SIDED = (
 WINNER_FIRST = [(*((b, a) if label < 0 else (a, b)), who, abs(label)) for a, b, who, label in SIDED]
 
 
-def untrained(rows, **options):
-    model = bg.models.ScoreModel(concentration=KAPPA, careless=CARELESS, **options)
+def untrained(rows, kind=bg.models.ScoreModel, **options):
+    model = kind(concentration=KAPPA, careless=CARELESS, **options)
     table = pd.DataFrame(rows, columns=["first", "second", "annotator", "label"])
     data = model.prepare(bg.read_labels(table, scale="-1..1"))
     graph = Graph(data)
@@ -63,11 +67,34 @@ def watched(sites):
     return torch.cat([column.reshape(len(column), -1) for column in columns], 1).double()
 
 
+class OwnForward(bg.models.ScoreModel):
+    """The same model, which the samplers can no longer take to be conjugate."""
+
+    def forward(self, data):
+        return super().forward(data)
+
+
 @pytest.mark.parametrize("rows", [SIDED, WINNER_FIRST])
 def test_chains_reach_the_exact_posterior_from_an_untrained_guide(rows):
     with isolated(0):
         model, data, guide = untrained(rows)
-        found = watched(refine(model, data, guide, 3000, Runtime())[0])
+        assert_exact(refine(model, data, guide, 3000, Runtime())[0], model, data, within=0.15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [bg.models.ScoreModel, OwnForward])
+def test_nuts_reaches_the_exact_posterior_with_and_without_gibbs_steps(kind):
+    settings = read_settings({"nuts": {"draws": 500, "max_tree_depth": 4}})
+    with isolated(0):
+        model, data, guide = untrained(SIDED, kind)
+        train(model, guide, data, stage="SVI", settings=settings.svi, runtime=Runtime())
+        assert is_conjugate(model, data, guide) == (kind is bg.models.ScoreModel)
+        sites = sample_nuts(model, data, guide, settings=settings, runtime=Runtime())[1]
+    assert_exact(sites, model, data, within=0.3)
+
+
+def assert_exact(sites, model, data, within):
+    found = watched(sites)
     prior = prior_draws(200_000, data.sided)
     weights = log_likelihood(model.derive(prior, data), data, data.answer).sum(1).softmax(0)
     # No chain crosses to the mirror image, in which everyone reverses the scale.
@@ -76,8 +103,8 @@ def test_chains_reach_the_exact_posterior_from_an_untrained_guide(rows):
     mean = weights @ watched(prior)
     sd = (weights @ (watched(prior) - mean).square()).sqrt()
     assert ((mean - watched(prior).mean(0)).abs() / sd).max() > 0.5, "the labels must matter"
-    assert ((found.mean(0) - mean).abs() / sd).max() < 0.15
-    np.testing.assert_allclose(found.std(0), sd, rtol=0.2)
+    assert ((found.mean(0) - mean).abs() / sd).max() < within
+    np.testing.assert_allclose(found.std(0), sd, rtol=within + 0.05)
 
 
 def test_coordinates_have_the_right_jacobian():

@@ -159,6 +159,31 @@ def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, monkeypatch, st
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
+def test_nuts_resumes_after_its_last_whole_chain(tmp_path, monkeypatch):
+    monkeypatch.setattr(_checkpoint, "_INTERVAL", 0.0)
+    config = {"svi": {"max_steps": 20}, "nuts": {"warmup": 10, "draws": 10, "max_tree_depth": 2}}
+    given, steps = {"engine": "nuts", "config": config}, []
+
+    def interrupt(name, done, total):
+        if "NUTS" in name and done == 25:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bg.fit(STUDY.labels, progress=interrupt, out=tmp_path / "run", **given)
+    with pytest.warns(bg.BayesgaitWarning, match="raise nuts.draws"):
+        fit = bg.fit(
+            STUDY.labels,
+            resume=True,
+            progress=lambda *step: steps.append(step),
+            out=tmp_path / "run",
+            **given,
+        )
+    assert min(done for name, done, _ in steps if "NUTS" in name) == 21
+    whole = bg.fit(STUDY.labels, **given)
+    assert all(torch.equal(value, whole._terms[name]) for name, value in fit._terms.items())
+    assert fit._terms["transition"].std(0).min() > 0
+
+
 @pytest.fixture(scope="module")
 def whole():
     return bg.fit(STUDY.labels, silhouettes=STUDY.silhouettes, config=SHORT)
