@@ -128,7 +128,7 @@ def understand(source: object, reading: Reading) -> tuple[Labels, dict[str, str]
     names.append(bare(table.header[roles.answers[0][1]]) if roles.answers else "")
     frame = _interpret(long, roles, names, scale, reading)
     labels = make_labels(roles.kind, frame, scale=scale.grades if scale else None, skipped=+skipped)
-    return replace(labels, declared=scale and scale.names), _account(table, roles, scale)
+    return replace(labels, declared=scale.names if scale else None), _account(table, roles, scale)
 
 
 def _from_store(path: str, reading: Reading) -> Labels:

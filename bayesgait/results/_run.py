@@ -109,8 +109,8 @@ def _weights(fit: Fit) -> bytes:
     for name in _ROWS:
         if (column := getattr(labels, name)) is not None:
             tensors[f"labels.{name}"] = torch.from_numpy(column.astype(float if name == "time" else np.int32))
-    header = {"fit": facts, "labels": {name: getattr(labels, name) for name in _IDS}, "inputs": None}
-    header["declared"] = labels.declared
+    ids = {name: getattr(labels, name) for name in _IDS}
+    header = {"fit": facts, "labels": ids, "inputs": None, "declared": labels.declared}
     if record.inputs is not None:
         mapped, header["inputs"] = record.inputs.state()
         tensors |= mapped
