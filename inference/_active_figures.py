@@ -30,7 +30,7 @@ def _save(figure, path):
     buffer = io.BytesIO()
     figure.savefig(buffer, dpi=100)
     Image.open(buffer).convert("RGB").quantize(
-        128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE
+        256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE
     ).save(path, optimize=True)
 
 
