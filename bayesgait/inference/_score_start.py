@@ -5,6 +5,7 @@ the identity would reach slowly or not at all.
 """
 
 import math
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -18,6 +19,7 @@ _ROUNDS = 4
 _PRIOR_LABELS = 4.0
 _REVERSED = -2.5
 _CONCENTRATION = 20.0
+_WIDTHS, _OFFSETS = (1.0, 2.5, 0.5), (0.0, 1.0, -1.0)
 _USUAL_ODDS = 18.0
 """The default prior's odds of a faithful annotator against an erratic one."""
 
@@ -78,31 +80,39 @@ def _erratic(data: ScoreData, signal: Tensor, cuts: Tensor, usual: Tensor) -> tu
     """
     assert data.answer is not None
     noise = 1.0 if data.second is None else math.sqrt(2)
-    bins = bin_probabilities(((cuts.T[:, data.attribute] - signal) / noise).float()).clamp_min(1e-6)
-    cell = data.habit * data.grades + data.answer
+    cuts, signal = (cuts.T[:, data.attribute] / noise).float(), (signal / noise).float()
+    cell, usual = data.habit * data.grades + data.answer, usual.float()
+    free, counts = _evidence(cuts - signal, cell, torch.full_like(usual, BASE))
+    # A free matrix's bound is the loosest, by about this much, since its rows are hard to tell apart.
+    erratic = free > -data.workload * math.log(data.grades) - 0.4 * data.grades**2
+    # A lean or a narrow scale needs no free matrix: offset and width learn them from fewer labels.
+    for width, offset in product(_WIDTHS, _OFFSETS):
+        rows = erratic[data.habit]
+        if not rows.any():
+            break
+        edges = width * (cuts[:, rows] - offset) - signal[rows]
+        erratic &= free > _evidence(edges, cell[rows], usual)[0] + math.log(_USUAL_ODDS)
+    return erratic, counts
+
+
+def _evidence(edges: Tensor, cell: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
+    """(H,) the bound under (H, K, K) Dirichlet weights, and the counts. ``cell`` is habit K + answer."""
+    bins = bin_probabilities(edges).clamp_min(1e-6)
+    habits, grades = prior.shape[:2]
 
     def by_cell(values: Tensor) -> Tensor:
-        totals = values.new_zeros((len(values), data.habits * data.grades))
-        return (
-            totals.scatter_add_(1, cell.expand_as(values), values)
-            .unflatten(1, (data.habits, -1))
-            .transpose(0, 1)
-        )
+        totals = values.new_zeros((len(values), habits * grades))
+        totals.scatter_add_(1, cell.expand_as(values), values)
+        return totals.unflatten(1, (habits, -1)).transpose(0, 1)
 
-    evidence = []
-    for prior in (usual.float(), torch.full_like(usual, BASE).float()):
-        counts = torch.zeros_like(prior)
-        for _ in range(_ROUNDS):
-            shares = bins * pick(
-                (prior + counts).div((prior + counts).sum(-1, True)).transpose(0, 1).flatten(1), cell
-            )
-            shares = shares / shares.sum(0)
-            counts = by_cell(shares)
-        moved = by_cell((shares * (bins / shares).log()).sum(0, True)).sum((1, 2))
-        evidence.append(moved + (log_beta(prior + counts) - log_beta(prior)).sum(1))
-    # A free matrix's bound is the loosest, by about this much, since its rows are hard to tell apart.
-    heedless = -data.workload * math.log(data.grades) - 0.4 * data.grades**2
-    return evidence[1] > torch.maximum(evidence[0] + math.log(_USUAL_ODDS), heedless), counts
+    counts = torch.zeros_like(prior)
+    for _ in range(_ROUNDS):
+        mean = (prior + counts) / (prior + counts).sum(-1, True)
+        shares = bins * pick(mean.transpose(0, 1).flatten(1), cell)
+        shares = shares / shares.sum(0)
+        counts = by_cell(shares)
+    moved = by_cell((shares * (bins / shares).log()).sum(0, True)).sum((1, 2))
+    return moved + (log_beta(prior + counts) - log_beta(prior)).sum(1), counts
 
 
 def _normal_scores(data: ScoreData) -> tuple[Tensor, Tensor]:

@@ -124,3 +124,13 @@ def test_a_surprising_label_or_two_does_not_make_an_annotator_erratic():
     table = bg.fit(study.labels, config={"svi": {"refine_up_to": 0}, "draws": 100}).annotators()
     passers, typical = table.query("labels <= 2"), table.query("labels > 2")["reliability"].mean()
     assert (passers["reliability"] < 0.6 * typical).mean() < 0.02
+
+
+def test_a_lean_and_a_narrow_scale_are_learned_as_offset_and_width():
+    study = simulate_comparisons(items=40, new_items=0, pairs=160)
+    fit = bg.fit(study.labels, config={"svi": {"refine_up_to": 0}, "draws": 100})
+    found = fit.annotators().merge(study.annotators).set_index("habit")
+    careful = found.loc["careful"].mean(numeric_only=True)
+    assert found.loc["biased", "offset"] > 1
+    assert found.loc["biased", "reliability"] > careful["reliability"] - 0.08
+    assert found.loc["narrow", "width"] > 2 * careful["width"]
