@@ -1,5 +1,6 @@
 """The ``bayesgait`` command. Command modules import torch only inside their ``run``, to keep help quick."""
 
+import os
 from importlib import import_module
 from typing import Annotated
 
@@ -48,4 +49,7 @@ for _name in _COMMANDS:
 
 
 def main() -> None:
+    # torch's idle threads spin 300,000 times by default, which slows a fit severalfold when a core is busy.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     app(prog_name="bayesgait")
