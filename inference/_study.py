@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 import pandas as pd
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -78,6 +79,11 @@ def _backend(args: argparse.Namespace) -> Iterator[None]:
         joblib.parallel_config("dask", n_jobs=-1),
     ):
         yield
+
+
+def truth_in_fit_unit(seen: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
+    """The new items' true scores, by the line from true ``score`` to fitted ``mean`` among those seen."""
+    return np.polyval(np.polyfit(seen["score"], seen["mean"], 1), new["score"])
 
 
 def markdown(table: pd.DataFrame, digits: int = 3) -> str:

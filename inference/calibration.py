@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyro
 import torch
-from _study import parser, report, run_cells
+from _study import parser, report, run_cells, truth_in_fit_unit
 
 import bayesgait as bg
 from bayesgait.inference._runtime import isolated
@@ -97,14 +97,13 @@ def score_table(rows: list[dict]) -> pd.DataFrame:
 
 
 def new_items_cell(items: int, seed: int) -> dict:
-    """The truth is brought to the fit's unit by a linear map, fitted on the judged items."""
     study = bg.simulate.simulate_comparisons(
         items=items, new_items=200, annotators=["careful"] * 3, inputs="features", seed=seed
     )
     fit = bg.fit(study.labels, features=study.features, seed=seed)
     table = fit.predict(features=study.features).merge(study.truth)
     seen, new = table[table["seen"]], table[~table["seen"]]
-    truth = np.polyval(np.polyfit(seen["score"], seen["mean"], 1), new["score"])
+    truth = truth_in_fit_unit(seen, new)
     return {"judged items": items, "coverage": ((new["lower"] <= truth) & (truth <= new["upper"])).mean()}
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _study import ROOT
+from _study import ROOT, truth_in_fit_unit
 from matplotlib.figure import Figure
 
 import bayesgait as bg
@@ -28,8 +28,7 @@ def main(demo: Path) -> None:
         axes[place].set_title(f"Unjudged; {SHOWN} {interval}", fontsize=10)
         axes[place].axis("off")
 
-    # The truth has a unit of its own; the judged walkers give the conversion.
-    truth = np.polyval(np.polyfit(seen["score"], seen["mean"], 1), new["score"])
+    truth = truth_in_fit_unit(seen, new)
     bars = [new["mean"] - new["lower"], new["upper"] - new["mean"]]
     axes["s"].errorbar(truth, new["mean"], bars, fmt="o", markersize=3, linewidth=0.8, color="#0072B2")
     axes["s"].axline((0, 0), slope=1, color="grey", linewidth=0.6)

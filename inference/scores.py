@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from _study import parser, report, run_cells
+from _study import parser, report, run_cells, truth_in_fit_unit
 from scipy.stats import norm, spearmanr
 
 import bayesgait as bg
@@ -48,7 +48,7 @@ def against_truth(table: pd.DataFrame, folder: Path) -> dict:
     for attribute, own in joined.groupby("attribute"):
         seen, new = own[own["seen"]], own[own["split"] == "test"]
         found[attribute] = spearmanr(new["mean"], new["score"]).statistic
-        truth = np.polyval(np.polyfit(seen["score"], seen["mean"], 1), new["score"])
+        truth = truth_in_fit_unit(seen, new)
         covered.append(((new["lower"] <= truth) & (truth <= new["upper"])).mean())
     return found | {
         "coverage": np.mean(covered),
