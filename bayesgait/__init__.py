@@ -6,8 +6,8 @@ Names load on first use, so importing the package does not import torch.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bayesgait._errors import BayesgaitWarning, FitError, InputError
 from bayesgait._version import __version__
+from bayesgait.core._errors import BayesgaitWarning, FitError, InputError
 
 if TYPE_CHECKING:
     from bayesgait import encoders as encoders
@@ -16,30 +16,30 @@ if TYPE_CHECKING:
     from bayesgait import simulate as simulate
     from bayesgait.active._learner import Learner as Learner
     from bayesgait.active._suggest import suggest as suggest
+    from bayesgait.analysis._compare import compare as compare
+    from bayesgait.analysis._contrast import contrast as contrast
+    from bayesgait.analysis._evaluate import evaluate as evaluate
     from bayesgait.api._fit import fit as fit
     from bayesgait.api._load import load as load
-    from bayesgait.checks._check import check as check
-    from bayesgait.checks._compare import compare as compare
-    from bayesgait.checks._contrast import contrast as contrast
-    from bayesgait.checks._evaluate import evaluate as evaluate
-    from bayesgait.data._labels import Labels as Labels
-    from bayesgait.data._read_labels import read_labels as read_labels
-    from bayesgait.data._silhouettes import read_silhouettes as read_silhouettes
-    from bayesgait.results._class_fit import ClassFit as ClassFit
-    from bayesgait.results._score_fit import ScoreFit as ScoreFit
+    from bayesgait.classes._result import ClassFit as ClassFit
+    from bayesgait.core._labels import Labels as Labels
+    from bayesgait.inputs.silhouettes._read import read_silhouettes as read_silhouettes
+    from bayesgait.report._check import check as check
+    from bayesgait.scores._result import ScoreFit as ScoreFit
+    from bayesgait.tables._read_labels import read_labels as read_labels
 
 _HOMES = {
-    "Labels": "data._labels",
-    "read_labels": "data._read_labels",
-    "read_silhouettes": "data._silhouettes",
+    "Labels": "core._labels",
+    "read_labels": "tables._read_labels",
+    "read_silhouettes": "inputs.silhouettes._read",
     "fit": "api._fit",
     "load": "api._load",
-    "ScoreFit": "results._score_fit",
-    "ClassFit": "results._class_fit",
-    "evaluate": "checks._evaluate",
-    "check": "checks._check",
-    "compare": "checks._compare",
-    "contrast": "checks._contrast",
+    "ScoreFit": "scores._result",
+    "ClassFit": "classes._result",
+    "evaluate": "analysis._evaluate",
+    "check": "report._check",
+    "compare": "analysis._compare",
+    "contrast": "analysis._contrast",
     "suggest": "active._suggest",
     "Learner": "active._learner",
 }

@@ -1,7 +1,7 @@
 """Plots of fits and checks. Each draws on the matplotlib axes ``ax``, or on new ones, and returns them."""
 
-from bayesgait.checks._check_plots import calibration, confusion, grade_use, shared_errors
-from bayesgait.checks._fit_plots import (
+from bayesgait.report._check_plots import calibration, confusion, grade_use, shared_errors
+from bayesgait.report._fit_plots import (
     annotators,
     boundaries,
     label_means,

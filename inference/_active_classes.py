@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from _active_data import make_space, make_task
 
-from bayesgait._settings import read_settings
 from bayesgait.active._beliefs import BOTH, Active, Panel
 from bayesgait.active._classes import choose_classes
 from bayesgait.active._criteria import entropy
 from bayesgait.active._paper import ANNOTATORS_PER_ITEM, choose_by_criteria
 from bayesgait.active._qlearning import Agent
-from bayesgait.baselines._voting import majority_votes, propagate, svm_classes
-from bayesgait.inference.ep._gem import fit_gem
+from bayesgait.classes._voting import majority_votes, propagate, svm_classes
+from bayesgait.classes.ep._gem import fit_gem
+from bayesgait.core._settings import read_settings
 
 FIRST_ITEMS = 4
 """All methods start from the same few items, labelled by everyone."""

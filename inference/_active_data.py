@@ -8,17 +8,17 @@ import numpy as np
 import torch
 
 from bayesgait import InputError, read_labels
-from bayesgait._settings import Settings
 from bayesgait.active._criteria import DensityGraph
-from bayesgait.data._features import read_features
-from bayesgait.data._ids import positions
-from bayesgait.data._truth import read_truth
-from bayesgait.inference._runtime import Runtime
-from bayesgait.inference.ep._kernel import learn_kernel
-from bayesgait.models._class_kernel import ClassKernel
-from bayesgait.models._votes import Votes
-from bayesgait.results._inputs import InputMap
+from bayesgait.classes._kernel import ClassKernel
+from bayesgait.classes._votes import Votes
+from bayesgait.classes.ep._kernel import learn_kernel
+from bayesgait.core._ids import positions
+from bayesgait.core._runtime import Runtime
+from bayesgait.core._settings import Settings
+from bayesgait.inputs._features import read_features
+from bayesgait.inputs._input_map import InputMap
 from bayesgait.simulate._classes import simulate_classes
+from bayesgait.tables._truth import read_truth
 
 # The annotators' accuracies are those of Long and Hua's section 5.1. The albums' separations put a classifier
 # that has every true label near the paper's (RMGPC-GRD in its Table 2).

@@ -15,7 +15,7 @@ from bayesgait.active._design import design
 from bayesgait.active._from_fit import score_beliefs
 from bayesgait.active._pool import Pool
 from bayesgait.active._scores import choose_scores
-from bayesgait.data._labels import DEFAULT_ATTRIBUTE
+from bayesgait.core._labels import DEFAULT_ATTRIBUTE
 from bayesgait.simulate._annotators import PANEL, judge
 
 GRADES = 7

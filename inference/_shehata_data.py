@@ -11,18 +11,18 @@ import torch
 from _study import run_cells
 
 import bayesgait as bg
-from bayesgait._errors import InputError
-from bayesgait._settings._encoder import EncoderSettings
-from bayesgait.api._hashes import digest, input_hashes
-from bayesgait.baselines._protocols import Mask, pair_split, walker_folds
-from bayesgait.data._ids import positions
-from bayesgait.data._labels import Labels, make_labels
-from bayesgait.data._silhouettes import Silhouettes, read_silhouettes
+from bayesgait.core._errors import InputError
+from bayesgait.core._ids import positions
+from bayesgait.core._labels import Labels, make_labels
+from bayesgait.core._runtime import isolated, resolve_device
+from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.encoders._build import build_encoder
-from bayesgait.encoders._describe import describe
-from bayesgait.encoders._space import InputSpace
-from bayesgait.inference._runtime import isolated, resolve_device
-from bayesgait.results._paper_scorer import side_by_side
+from bayesgait.inputs._space import InputSpace
+from bayesgait.inputs.silhouettes._describe import describe
+from bayesgait.inputs.silhouettes._read import Silhouettes, read_silhouettes
+from bayesgait.runs._hashes import digest, input_hashes
+from bayesgait.shehata._protocols import Mask, pair_split, walker_folds
+from bayesgait.shehata._scorer import side_by_side
 from bayesgait.simulate._annotators import panel
 from bayesgait.simulate._scores import _ask, _pairs
 from bayesgait.simulate._walkers import draw_walkers, render_walker

@@ -6,9 +6,9 @@ import numpy as np
 from _shehata_tables import NAMES, Results
 from matplotlib.figure import Figure
 
-from bayesgait.checks._paper_metrics import empirical_transitions
-from bayesgait.data._labels import Labels
-from bayesgait.models._pairs import Pairs
+from bayesgait.core._labels import Labels
+from bayesgait.shehata._metrics import empirical_transitions
+from bayesgait.shehata._pairs import Pairs
 
 ANNOTATORS_SHOWN = 12
 

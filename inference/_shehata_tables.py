@@ -7,16 +7,16 @@ import pandas as pd
 from _shehata_data import Split
 from _study import report
 
-from bayesgait.baselines._methods import Prediction
-from bayesgait.checks._paper_metrics import (
+from bayesgait.core._ids import take
+from bayesgait.shehata._baselines import Prediction
+from bayesgait.shehata._metrics import (
     divergences,
     empirical_transitions,
     expectation_errors,
     paired_t_test,
     transition_errors,
 )
-from bayesgait.data._ids import take
-from bayesgait.models._pairs import Pairs
+from bayesgait.shehata._pairs import Pairs
 
 Results = dict[str, list[tuple[Split, Prediction]]]
 NAMES = {

@@ -15,9 +15,9 @@ import torch
 from _study import parser, report, run_cells, truth_in_fit_unit
 
 import bayesgait as bg
-from bayesgait.inference._runtime import isolated
-from bayesgait.models._scores import in_common_unit
-from bayesgait.results._habits import response_curves
+from bayesgait.core._runtime import isolated
+from bayesgait.scores._model import in_common_unit
+from bayesgait.scores._verdicts import response_curves
 
 SIGNALS = torch.linspace(-3, 3, 7)
 DESIGNS = {

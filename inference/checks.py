@@ -23,7 +23,7 @@ import torch
 from _study import parser, report, run_cells
 
 import bayesgait as bg
-from bayesgait.inference._runtime import isolated
+from bayesgait.core._runtime import isolated
 from bayesgait.models import ClassModel, ScoreModel
 from bayesgait.simulate._annotators import judge
 

@@ -108,7 +108,7 @@ def uci_cell(data, name, redrawn, seed):
 
 def gait_cell(data, method):
     """The seven styles of the bn2 walks, labelled by a simulated crowd. Test recordings are unseen."""
-    from bayesgait.data._silhouettes import read_silhouettes
+    from bayesgait.inputs.silhouettes._read import read_silhouettes
     from bayesgait.simulate._classes import CROWD, ask_crowd, make_crowd
 
     folder = data / "gait" / "mocap_walks"

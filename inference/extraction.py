@@ -13,10 +13,10 @@ import pandas as pd
 from joblib import Parallel, delayed
 from PIL import Image
 
-from bayesgait._errors import InputError
-from bayesgait.data.video._extract import extract
+from bayesgait.core._errors import InputError
 from bayesgait.simulate._footage import crossing, film, write_video
 from bayesgait.simulate._walkers import FRAME_RATE, draw_walkers
+from bayesgait.video._extract import extract
 
 ROOT = Path(__file__).parents[1]
 SHAPE = (160, 240)

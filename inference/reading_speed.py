@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesgait.data._features import read_features
-from bayesgait.data._read_labels import read_labels
+from bayesgait.inputs._features import read_features
+from bayesgait.tables._read_labels import read_labels
 
 RESULT = Path(__file__).parent / "results" / "reading_speed" / "table.md"
 

@@ -19,11 +19,11 @@ from _study import parser, report, run_cells, truth_in_fit_unit
 from scipy.stats import norm, spearmanr
 
 import bayesgait as bg
-from bayesgait._settings import Settings
-from bayesgait.api._job import Job
-from bayesgait.api._scores import fit_encoder, fit_labels_alone
-from bayesgait.encoders._clips import encode_sample
-from bayesgait.inference._runtime import CPU, isolated
+from bayesgait.core._runtime import CPU, isolated
+from bayesgait.core._settings import Settings
+from bayesgait.inputs.silhouettes._clips import encode_sample
+from bayesgait.runs._job import Job
+from bayesgait.scores._pipeline import fit_encoder, fit_labels_alone
 from bayesgait.simulate._annotators import judge
 
 ABLATIONS = {

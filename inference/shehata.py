@@ -22,14 +22,14 @@ from _shehata_tables import write_tables
 from _study import parser, run_cells
 
 import bayesgait as bg
-from bayesgait._errors import FitError, InputError
-from bayesgait._settings import read_settings
-from bayesgait._settings._paper import Recipe
-from bayesgait.baselines._methods import METHODS, Prediction, Search, run_method
-from bayesgait.checks._evaluate import answer_table
-from bayesgait.checks._paper_metrics import fitted_transitions
-from bayesgait.data._labels import make_labels
-from bayesgait.models._pairs import Pairs
+from bayesgait.analysis._evaluate import answer_table
+from bayesgait.core._errors import FitError, InputError
+from bayesgait.core._labels import make_labels
+from bayesgait.core._settings import read_settings
+from bayesgait.core._settings._paper import Recipe
+from bayesgait.shehata._baselines import METHODS, Prediction, Search, run_method
+from bayesgait.shehata._metrics import fitted_transitions
+from bayesgait.shehata._pairs import Pairs
 
 SETS = ("mocap_walks", "simulated_7grade", "simulated_3grade")
 COMPARED = ("recipe", "proposed", "bayesian")

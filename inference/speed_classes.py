@@ -116,11 +116,11 @@ def gp_peers(data, name, device="cpu", items=None):
 
 def one_sweep(items=1000, classes=8, device="cpu", repeats=3):
     """A first, full parallel sweep with its M-step, beside a Cholesky factorisation and solves per class."""
-    from bayesgait.inference._crowd import update_crowd
-    from bayesgait.inference.ep._gaussian import FLOOR, Gaussian
-    from bayesgait.inference.ep._sweeps import Approximation
-    from bayesgait.models._class_kernel import ClassKernel
-    from bayesgait.models._votes import Votes
+    from bayesgait.classes._crowd import update_crowd
+    from bayesgait.classes._kernel import ClassKernel
+    from bayesgait.classes._votes import Votes
+    from bayesgait.classes.ep._gaussian import FLOOR, Gaussian
+    from bayesgait.classes.ep._sweeps import Approximation
 
     made = simulate_classes(items=items, new_items=0, classes=classes)
     votes = Votes.from_labels(bg.read_labels(made.labels), device)

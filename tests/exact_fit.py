@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from bayesgait._settings import read_settings
-from bayesgait.data._labels import make_labels
-from bayesgait.inference._runtime import Convergence
-from bayesgait.models._scores import ScoreModel
-from bayesgait.results._fit import Record
-from bayesgait.results._predictive import sample_answers
-from bayesgait.results._score_fit import ScoreFit
+from bayesgait.core._labels import make_labels
+from bayesgait.core._runtime import Convergence
+from bayesgait.core._settings import read_settings
+from bayesgait.runs._fit import Record
+from bayesgait.runs._predictive import sample_answers
+from bayesgait.scores._model import ScoreModel
+from bayesgait.scores._result import ScoreFit
 
 
 def comparisons(items=30, pairs=100, annotators=10, answers=10, seed=0):

@@ -14,11 +14,11 @@ import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
-from bayesgait.annotate._desk import Desk
-from bayesgait.data._store import Store
+from bayesgait.annotate._session import Desk
 from bayesgait.simulate._annotators import judge
 from bayesgait.simulate._footage import crossing, film, write_video
 from bayesgait.simulate._walkers import draw_walkers
+from bayesgait.tables._store import Store
 
 PAGE = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text(encoding="utf-8")
 GAINS = {"p01": 1.6, "p02": 1.2, "p03": 0.0, "p04": 1.4, "p05": 1.0, "p06": 1.8}

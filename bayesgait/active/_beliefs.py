@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesgait.active._criteria import Floats
-from bayesgait.data._ids import Index
-from bayesgait.inference._crowd import Crowd
-from bayesgait.models._votes import accuracy_prior, flip_matrix
+from bayesgait.classes._crowd import Crowd
+from bayesgait.classes._votes import accuracy_prior, flip_matrix
+from bayesgait.core._ids import Index
 
 
 class Active(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesgait.active._criteria import Floats
 from bayesgait.active._pool import Parts
-from bayesgait.data._ids import Index
+from bayesgait.core._ids import Index
 
 EVERY_PAIR = 20_000
 """Up to this many pairs, all are weighed."""

@@ -8,7 +8,7 @@ from scipy.special import betaincinv
 
 from bayesgait.active._beliefs import BOTH, Active, Panel
 from bayesgait.active._criteria import Floats, entropy
-from bayesgait.data._ids import Index
+from bayesgait.core._ids import Index
 
 LEVELS = 9
 """Quantiles that stand for the posterior of an annotator's accuracy."""

@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from bayesgait.active._pool import NOBODY, Pool, Question, topic
-from bayesgait.data._ids import Index
+from bayesgait.core._ids import Index
 
 
 def design(pool: Pool, count: int, random: np.random.Generator, *, per_item: int = 1) -> list[Question]:

@@ -3,15 +3,15 @@
 import numpy as np
 import torch
 
-from bayesgait._errors import InputError
 from bayesgait.active._criteria import Floats
 from bayesgait.active._pool import Pool
 from bayesgait.active._scores import ScoreBeliefs
-from bayesgait.data._ids import positions
-from bayesgait.models._likelihood import HABIT_TERMS
-from bayesgait.results._class_fit import ClassFit
-from bayesgait.results._fit import Located
-from bayesgait.results._score_fit import ScoreFit
+from bayesgait.classes._result import ClassFit
+from bayesgait.core._errors import InputError
+from bayesgait.core._ids import positions
+from bayesgait.runs._fit import Located
+from bayesgait.scores._likelihood import HABIT_TERMS
+from bayesgait.scores._result import ScoreFit
 
 _HABIT_DRAWS, _FEWEST_HABIT_DRAWS, _CURVES = 32, 4, 2000
 _LEAST_CROWDING = 0.1

@@ -9,21 +9,21 @@ from typing import Any
 
 import pandas as pd
 
-from bayesgait._errors import InputError, some
-from bayesgait._progress import Progress, silent
-from bayesgait._settings import Config, read_settings
 from bayesgait.active._request import Request, read_request
 from bayesgait.active._round import plan_round
 from bayesgait.active._state import read_state, write_state
 from bayesgait.api._fit import fit
-from bayesgait.data._ids import positions
-from bayesgait.data._labels import ITEM_COLUMNS, Labels, make_labels
-from bayesgait.data._numbers import number
-from bayesgait.data._read_labels import read_labels
-from bayesgait.data._scale import parse_scale
-from bayesgait.data._spelling import fold
-from bayesgait.results._fit import Fit
-from bayesgait.results._inputs import input_kind, read_inputs
+from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._ids import positions
+from bayesgait.core._labels import ITEM_COLUMNS, Labels, make_labels
+from bayesgait.core._progress import Progress, silent
+from bayesgait.core._settings import Config, read_settings
+from bayesgait.inputs._input_map import input_kind, read_inputs
+from bayesgait.runs._fit import Fit
+from bayesgait.tables._numbers import number
+from bayesgait.tables._read_labels import read_labels
+from bayesgait.tables._scale import parse_scale
+from bayesgait.tables._spelling import fold
 
 
 class Learner:
@@ -135,7 +135,7 @@ class Learner:
             found = positions(self._inputs.items, new.items)
             if missing := [item for item, at in zip(new.items, found, strict=True) if at < 0]:
                 raise InputError(
-                    f"The items {some(missing)} are missing from the {input_kind(self._inputs)}."
+                    f"The items {name_list(missing)} are missing from the {input_kind(self._inputs)}."
                 )
         tables = [new.to_frame()]
         if (old := self._labels) is not None:

@@ -14,7 +14,7 @@ from bayesgait.active._criteria import (
     margin,
 )
 from bayesgait.active._qlearning import Criteria
-from bayesgait.data._ids import Index
+from bayesgait.core._ids import Index
 
 ANNOTATORS_PER_ITEM = 3
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from bayesgait.data._ids import Ids, Index, positions, take
-from bayesgait.data._labels import ANSWER_COLUMN, DEFAULT_ATTRIBUTE, ITEM_COLUMNS, Kind
+from bayesgait.core._ids import Ids, Index, positions, take
+from bayesgait.core._labels import ANSWER_COLUMN, DEFAULT_ATTRIBUTE, ITEM_COLUMNS, Kind
 
 NOBODY = -1
 Topic = tuple[int, int, int]

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from bayesgait.active._criteria import Floats, entropy
-from bayesgait.data._ids import Index
-from bayesgait.models._likelihood import Terms
-from bayesgait.results._habits import response_curves
+from bayesgait.core._ids import Index
+from bayesgait.scores._likelihood import Terms
+from bayesgait.scores._verdicts import response_curves
 
 _SIGNALS, _MEANS, _SDS, _NODES = 97, 33, 7, 15
 

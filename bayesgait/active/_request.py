@@ -9,17 +9,17 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from bayesgait._errors import InputError, some, warn
-from bayesgait._progress import Progress
-from bayesgait.data._features import Features, Similarity
-from bayesgait.data._ids import Ids, Index, positions
-from bayesgait.data._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, ITEM_COLUMNS, Kind
-from bayesgait.data._silhouettes import list_items
-from bayesgait.data._spelling import fold
-from bayesgait.data._truth import read_items
-from bayesgait.inference._runtime import Runtime, isolated, resolve_device
-from bayesgait.results._fit import Fit, Located
-from bayesgait.results._inputs import read_inputs
+from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._ids import Ids, Index, positions
+from bayesgait.core._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, ITEM_COLUMNS, Kind
+from bayesgait.core._progress import Progress
+from bayesgait.core._runtime import Runtime, isolated, resolve_device
+from bayesgait.inputs._features import Features, Similarity
+from bayesgait.inputs._input_map import read_inputs
+from bayesgait.inputs.silhouettes._read import list_items
+from bayesgait.runs._fit import Fit, Located
+from bayesgait.tables._spelling import fold
+from bayesgait.tables._truth import read_items
 
 METHODS = ("information", "paper")
 
@@ -68,11 +68,11 @@ def read_request(
         listed = tuple({str(item): item for item in (*offered, *(fit._items if fit else ()))}.values())
         listed = tuple(sorted(listed, key=str))
     elif offered and fit is None and (missing := _absent(listed, offered)):
-        raise InputError(f"The items {some(missing)} are missing from the inputs.")
+        raise InputError(f"The items {name_list(missing)} are missing from the inputs.")
     if not listed:
         raise InputError("Say which items to ask about: give --items, --silhouettes, --features or a run.")
     if kind == "comparisons" and len(listed) < 2:
-        raise InputError(f"Comparisons need at least two items, and there is only {some(listed)}.")
+        raise InputError(f"Comparisons need at least two items, and there is only {name_list(listed)}.")
     groups = np.zeros(len(listed), dtype=np.int64) if groups is None else groups
     new = None if fit is None else _locate_new(fit, _absent(listed, fit._items), sources, runtime)
     return Request(kind, method, listed, groups, people, topics, new)
@@ -132,16 +132,19 @@ def _listed_items(items: Any, within: Hashable | None) -> tuple[Ids | None, Inde
         return ids, None
     name = "The table of items" if isinstance(items, pd.DataFrame) else items
     if within not in table:
-        raise InputError(f"{name} has no column {within!r}. Its columns are {some(table.columns, 12)}.")
+        raise InputError(f"{name} has no column {within!r}. Its columns are {name_list(table.columns, 12)}.")
     cells = table[within].astype(object).where(table[within].notna(), "").astype(str)
     if (cells == "").any():
-        raise InputError(f"{name}: the items {some(table['item'][cells == ''])} have no {within}.")
+        raise InputError(f"{name}: the items {name_list(table['item'][cells == ''])} have no {within}.")
     groups = pd.factorize(cells)[0]
     alone = np.bincount(groups)[groups] == 1
     if alone.all():
         raise InputError(f"{name}: no two items have the same {within}, so there are no pairs.")
     if alone.any():
-        warn(f"The items {some(table['item'][alone])} share their {within} with no other, and are left out.")
+        warn(
+            f"The items {name_list(table['item'][alone])} share their {within} with no other, and "
+            "are left out."
+        )
     return ids, groups
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesgait._errors import InputError, some, warn
 from bayesgait.active._beliefs import Panel
 from bayesgait.active._classes import choose_classes
 from bayesgait.active._criteria import DensityGraph, entropy
@@ -17,11 +16,12 @@ from bayesgait.active._qlearning import Agent
 from bayesgait.active._request import Request, whole_number
 from bayesgait.active._scores import choose_scores
 from bayesgait.active._state import State
-from bayesgait.data._ids import Ids, positions
-from bayesgait.data._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, Labels
-from bayesgait.results._class_fit import ClassFit
-from bayesgait.results._fit import Fit
-from bayesgait.results._score_fit import ScoreFit
+from bayesgait.classes._result import ClassFit
+from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._ids import Ids, positions
+from bayesgait.core._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, Labels
+from bayesgait.runs._fit import Fit
+from bayesgait.scores._result import ScoreFit
 
 
 def plan_round(
@@ -54,7 +54,7 @@ def plan_round(
     tables, agent = [], state.agent
     if fresh:
         if fit is not None:
-            warn(f"The run has no labels of {some(fresh)}, so a balanced design asks about that.")
+            warn(f"The run has no labels of {name_list(fresh)}, so a balanced design asks about that.")
         pool = pool_of(fresh)
         share = -(-count * len(fresh) // len(request.attributes))
         per_item = ANNOTATORS_PER_ITEM if request.method == "paper" else 1

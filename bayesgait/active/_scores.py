@@ -10,8 +10,8 @@ from bayesgait.active._candidates import candidate_pairs
 from bayesgait.active._criteria import Floats
 from bayesgait.active._pool import NOBODY, Pool, Question
 from bayesgait.active._precision import Precisions
-from bayesgait.data._ids import Index
-from bayesgait.models._likelihood import Terms
+from bayesgait.core._ids import Index
+from bayesgait.scores._likelihood import Terms
 
 INTRODUCTION = 10
 """An annotator with fewer labels gets an equal share of the batch until they have this many."""

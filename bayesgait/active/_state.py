@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
 
-from bayesgait._errors import InputError
 from bayesgait.active._qlearning import ACTIONS, STATES, Agent
-from bayesgait.data._labels import ITEM_COLUMNS, Kind
-from bayesgait.data._write import check_writable
+from bayesgait.core._errors import InputError
+from bayesgait.core._labels import ITEM_COLUMNS, Kind
+from bayesgait.tables._write import check_writable
 
 FORMAT, VERSION = "bayesgait suggest", 1
 

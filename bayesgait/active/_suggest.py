@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from bayesgait._errors import InputError
-from bayesgait._progress import Progress, silent
 from bayesgait.active._request import read_request
 from bayesgait.active._round import plan_round
 from bayesgait.active._state import read_state, write_state
 from bayesgait.api._load import load
-from bayesgait.data._write import check_writable, write_table
-from bayesgait.results._fit import Fit
+from bayesgait.core._errors import InputError
+from bayesgait.core._progress import Progress, silent
+from bayesgait.runs._fit import Fit
+from bayesgait.tables._write import check_writable, write_table
 
 PathLike = str | os.PathLike[str]
 

@@ -3,7 +3,7 @@
 import ipaddress
 import socket
 
-from bayesgait._errors import InputError, warn
+from bayesgait.core._errors import InputError, warn
 
 
 def listen(host: str, port: int) -> socket.socket:

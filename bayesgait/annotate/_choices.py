@@ -3,8 +3,8 @@
 import math
 from typing import TypedDict
 
-from bayesgait.data._numbers import number
-from bayesgait.data._store import Study
+from bayesgait.tables._numbers import number
+from bayesgait.tables._store import Study
 
 _KEYS = "1234567890"
 _DEGREES = {1: ("more",), 2: ("more", "much more"), 3: ("slightly more", "more", "much more")}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesgait._errors import InputError, import_extra
+from bayesgait.core._errors import InputError, import_extra
 
 _LONGEST_SIDE = 960
 _TICK = Fraction(1, 1000)

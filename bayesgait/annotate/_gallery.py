@@ -12,10 +12,10 @@ from pathlib import Path, PureWindowsPath
 
 from PIL import Image, ImageOps
 
-from bayesgait._errors import InputError, some, warn
-from bayesgait._progress import Progress, silent
 from bayesgait.annotate._footage import check_video, copy_video
-from bayesgait.data._silhouettes import Silhouettes, read_silhouettes
+from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._progress import Progress, silent
+from bayesgait.inputs.silhouettes._read import Silhouettes, read_silhouettes
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 _PLAYABLE = {".mp4": "video/mp4", ".m4v": "video/mp4", ".mov": "video/mp4", ".webm": "video/webm"}
@@ -94,7 +94,8 @@ def media_gallery(folder: Path, scratch: Path) -> Gallery:
         files = [_media_files(folder, item, listings) for item in items]
         if lacking := [item for item, own in zip(items, files, strict=True) if not own]:
             raise InputError(
-                f"{folder}: no video or image for {len(lacking):,} of {len(items):,} items: {some(lacking)}. "
+                f"{folder}: no video or image for {len(lacking):,} of {len(items):,} items: "
+                f"{name_list(lacking)}. "
                 f"Expected a file such as {folder / lacking[0]}.mp4, or a folder with a file per view."
             )
         convert = find_spec("av") is not None

@@ -11,11 +11,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, PlainTextResponse, RedirectResponse
 from pydantic import BaseModel, StrictInt
 
-from bayesgait._errors import InputError, warn
 from bayesgait.annotate._choices import choices, is_worded
-from bayesgait.annotate._desk import Desk, Turn
 from bayesgait.annotate._gallery import Gallery
-from bayesgait.data._store import Store
+from bayesgait.annotate._session import Desk, Turn
+from bayesgait.core._errors import InputError, warn
+from bayesgait.tables._store import Store
 
 _FILES = {"page.js": "text/javascript", "page.css": "text/css"}
 _LARGEST_REQUEST = 65_536

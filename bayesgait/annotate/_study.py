@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bayesgait._errors import InputError, some
-from bayesgait.data._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, ITEM_COLUMNS
-from bayesgait.data._queries import Queries
-from bayesgait.data._scale import parse_scale
-from bayesgait.data._spelling import fold
-from bayesgait.data._store import Store, Study
+from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, ITEM_COLUMNS
+from bayesgait.tables._queries import Queries
+from bayesgait.tables._scale import parse_scale
+from bayesgait.tables._spelling import fold
+from bayesgait.tables._store import Store, Study
 
 _DEFAULT_SCALES = {"comparisons": "-3..3", "ratings": "1..7"}
 
@@ -50,7 +50,7 @@ def plan_study(
         raise InputError(f"This study holds {study.kind}, but the queries are for {queries.kind}.")
     if scale is not None and _grade_names(study.kind, scale) != study.grades:
         raise InputError(
-            f"This study's scale is {some(study.grades, 12)}, and cannot change. Start a new --store."
+            f"This study's scale is {name_list(study.grades, 12)}, and cannot change. Start a new --store."
         )
     wording = dict(attributes or {})
     if study.kind == "classes" and wording:
@@ -58,7 +58,7 @@ def plan_study(
     in_table = queries is not None and "attribute" in queries.columns
     listed = list(queries.columns["attribute"].astype(str).unique()) if queries and in_table else []
     if (in_table or queries is None) and (unknown := set(wording) - {*listed, *study.attributes}):
-        raise InputError(f"--attribute {some(sorted(unknown))}: no query asks about that.")
+        raise InputError(f"--attribute {name_list(sorted(unknown))}: no query asks about that.")
     known = {name: name for name in listed} | study.attributes | wording
     return replace(
         study,

@@ -1,1 +1,1 @@
-"""Fitting and loading: joins data, models, engines and results. Private."""
+"""``fit`` and ``load``. Private."""

@@ -12,24 +12,24 @@ import torch
 from pyro.infer.autoguide import AutoGuide
 from torch import nn
 
-from bayesgait._errors import InputError, some, warn
-from bayesgait._progress import Progress, silent
-from bayesgait._settings import Config, Settings, read_settings
-from bayesgait.api._hashes import digest, input_hashes
-from bayesgait.api._job import Job
 from bayesgait.api._load import load
-from bayesgait.data._ids import positions
-from bayesgait.data._labels import Labels
-from bayesgait.data._read_labels import declared_scale, read_labels
-from bayesgait.data._silhouettes import Silhouettes
-from bayesgait.data._truth import read_truth
+from bayesgait.core._checkpoint import Checkpoint
+from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._ids import positions
+from bayesgait.core._labels import Labels
+from bayesgait.core._progress import Progress, silent
+from bayesgait.core._runtime import Runtime, isolated, resolve_device
+from bayesgait.core._settings import Config, Settings, read_settings
 from bayesgait.encoders._build import build_encoder
-from bayesgait.inference._checkpoint import Checkpoint
-from bayesgait.inference._parallel import is_first, process_group, wait_for_all
-from bayesgait.inference._runtime import Runtime, isolated, resolve_device
-from bayesgait.results._fit import Fit
-from bayesgait.results._inputs import Inputs, input_kind, read_inputs
-from bayesgait.results._run import check_target, snapshot_folder
+from bayesgait.engines._parallel import is_first, process_group, wait_for_all
+from bayesgait.inputs._input_map import Inputs, input_kind, read_inputs
+from bayesgait.inputs.silhouettes._read import Silhouettes
+from bayesgait.runs._fit import Fit
+from bayesgait.runs._hashes import digest, input_hashes
+from bayesgait.runs._job import Job
+from bayesgait.runs._run import check_target, snapshot_folder
+from bayesgait.tables._read_labels import declared_scale, read_labels
+from bayesgait.tables._truth import read_truth
 
 PathLike = str | os.PathLike[str]
 _ENGINES = {
@@ -164,14 +164,14 @@ def _copies(parts: dict[str, nn.Module | None], device: torch.device) -> dict[st
 
 def _run(job: Job) -> Fit:
     if job.labels.kind == "classes":
-        from bayesgait.api._classes import fit_classes
+        from bayesgait.classes._pipeline import fit_classes
 
         return fit_classes(job)
     if job.settings.engine == "paper":
-        from bayesgait.api._paper import fit_paper
+        from bayesgait.shehata._pipeline import fit_paper
 
         return fit_paper(job)
-    from bayesgait.api._scores import fit_scores
+    from bayesgait.scores._pipeline import fit_scores
 
     return fit_scores(job)
 
@@ -195,7 +195,7 @@ def _check_coverage(labels: Labels, inputs: Inputs | None) -> None:
     missing = [item for item, at in zip(labels.items, found, strict=True) if at < 0]
     if missing:
         raise InputError(
-            f"The labelled items {some(missing)} are missing from the {input_kind(inputs)} table. "
+            f"The labelled items {name_list(missing)} are missing from the {input_kind(inputs)} table. "
             "Add their rows, or remove their labels."
         )
 

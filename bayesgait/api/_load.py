@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import nn
 
-from bayesgait.inference._runtime import isolated
-from bayesgait.results._run import read_run
+from bayesgait.core._runtime import isolated
+from bayesgait.runs._run import read_run
 
 
 def load(

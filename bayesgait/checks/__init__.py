@@ -1,1 +1,1 @@
-"""Predictive checks, metrics, plots and the HTML report."""
+"""Posterior-predictive checks: replication, statistics and alarms. Private."""

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesgait.checks._alarms import FEWEST, Family, Outcome, Skipped
 from bayesgait.checks._others import Others
 from bayesgait.checks._questions import Questions, named
-from bayesgait.checks._replicate import Draw
-from bayesgait.checks._tails import FEWEST, Family, Outcome, Skipped
-from bayesgait.data._ids import Index
-from bayesgait.results._fit import INTERVAL
+from bayesgait.checks._replication import Draw
+from bayesgait.core._ids import Index
+from bayesgait.runs._fit import INTERVAL
 
 
 @dataclass(frozen=True, eq=False)

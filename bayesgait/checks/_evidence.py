@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesgait._progress import Progress, silent
+from bayesgait.checks._alarms import judge
 from bayesgait.checks._annotator_checks import (
     Confusion,
     Drift,
@@ -16,10 +16,10 @@ from bayesgait.checks._annotator_checks import (
 )
 from bayesgait.checks._pair_checks import Factions, PairAgreement, Tastes
 from bayesgait.checks._questions import Questions
-from bayesgait.checks._replicate import Discrepancy, replicate
+from bayesgait.checks._replication import Discrepancy, replicate
 from bayesgait.checks._table_checks import Calibration, check_alpha, check_triples
-from bayesgait.checks._tails import judge
-from bayesgait.results._fit import Fit
+from bayesgait.core._progress import Progress, silent
+from bayesgait.runs._fit import Fit
 
 
 @dataclass(frozen=True, eq=False)

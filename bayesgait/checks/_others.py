@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesgait.checks._questions import Questions
-from bayesgait.data._ids import Index
+from bayesgait.core._ids import Index
 
 
 class Others:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from bayesgait.checks._alarms import FEWEST, Family, Outcome, Skipped
 from bayesgait.checks._questions import Questions, named, pairs_within, place_within
-from bayesgait.checks._replicate import Draw
-from bayesgait.checks._tails import FEWEST, Family, Outcome, Skipped
-from bayesgait.data._ids import Index
+from bayesgait.checks._replication import Draw
+from bayesgait.core._ids import Index
 
 _SCANNED = 10_000_000
 _COMPARED = 1_000_000

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesgait.data._agreement import units
-from bayesgait.data._ids import Ids, Index
-from bayesgait.data._labels import Labels
+from bayesgait.checks._alpha import units
+from bayesgait.core._ids import Ids, Index
+from bayesgait.core._labels import Labels
 
 
 def named(ids: Ids, index: Index) -> np.ndarray:
@@ -39,7 +39,7 @@ class Questions:
     turned : (N,) bool
         The rows that this reversed.
     question, swapped : (N,)
-        See :func:`bayesgait.data._agreement.units`.
+        See :func:`bayesgait.checks._alpha.units`.
     grades : (K,)
         The scale as numbers; for classes, their positions.
     """

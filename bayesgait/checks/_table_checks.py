@@ -3,13 +3,13 @@
 import numpy as np
 import torch
 
+from bayesgait.checks._alarms import FEWEST, Family, Outcome, Skipped
+from bayesgait.checks._alpha import krippendorff_alpha
 from bayesgait.checks._questions import Questions, named, pairs_within, place_within
-from bayesgait.checks._replicate import Draw
-from bayesgait.checks._tails import FEWEST, Family, Outcome, Skipped
-from bayesgait.data._agreement import krippendorff_alpha
-from bayesgait.data._ids import Index
-from bayesgait.results._class_fit import ClassFit
-from bayesgait.results._fit import Fit
+from bayesgait.checks._replication import Draw
+from bayesgait.classes._result import ClassFit
+from bayesgait.core._ids import Index
+from bayesgait.runs._fit import Fit
 
 BINS = 10
 _WEDGES = 5_000_000

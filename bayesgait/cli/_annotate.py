@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from bayesgait._errors import InputError, import_extra
 from bayesgait.cli._console import note, progress_bars
 from bayesgait.cli._options import Overwrite, Silhouettes, Views, split_list
 from bayesgait.cli._table_options import split_pairs, with_query_options
+from bayesgait.core._errors import InputError, import_extra
 
 
 @with_query_options
@@ -50,9 +50,9 @@ def run(
     from bayesgait.annotate._address import base_url, listen
     from bayesgait.annotate._gallery import media_gallery, silhouette_gallery
     from bayesgait.annotate._study import plan_study, query_items, roster, save_study, study_items
-    from bayesgait.data._headers import key
-    from bayesgait.data._queries import read_queries
-    from bayesgait.data._store import Store
+    from bayesgait.tables._headers import key
+    from bayesgait.tables._queries import read_queries
+    from bayesgait.tables._store import Store
 
     if export:
         if queries or add or annotators or attribute or instructions:
@@ -126,8 +126,8 @@ def _print_links(roster: list[tuple[str, str, int, int]], base: str) -> None:
 
 
 def _export(store: Path, path: Path, overwrite: bool) -> None:
-    from bayesgait.data._store import Store, is_store
-    from bayesgait.data._write import write_table
+    from bayesgait.tables._store import Store, is_store
+    from bayesgait.tables._write import write_table
 
     if is_store(path):
         raise InputError(f"{path} is a database, and --export never replaces one.")
@@ -136,7 +136,7 @@ def _export(store: Path, path: Path, overwrite: bool) -> None:
     write_table(answers, path, overwrite=overwrite)
     print(f"Wrote {len(answers):,} answers to {path}.")
     if study.kind != "classes":
-        from bayesgait.data._scale import parse_scale
+        from bayesgait.tables._scale import parse_scale
 
         grades = ",".join(map(str, parse_scale(study.kind, study.grades).grades))
         note(f"The file does not record the scale. Read it with --scale={grades}")

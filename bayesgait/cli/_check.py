@@ -25,7 +25,7 @@ def run(
     with --silhouettes the report shows the walks.
     """
     from bayesgait.api._load import load
-    from bayesgait.checks._check import check, check_folder
+    from bayesgait.report._check import check, check_folder
 
     if out is not None:
         check_folder(out, overwrite)

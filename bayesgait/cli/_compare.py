@@ -20,8 +20,8 @@ def run(
 
     A higher elpd is better. A difference of less than twice its standard error is no clear win.
     """
-    from bayesgait.checks._compare import compare
-    from bayesgait.data._write import check_writable, write_table
+    from bayesgait.analysis._compare import compare
+    from bayesgait.tables._write import check_writable, write_table
 
     if out is not None:
         check_writable(out, overwrite)

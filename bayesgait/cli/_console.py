@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
-from bayesgait._errors import BayesgaitWarning, FitError, InputError
-from bayesgait._progress import Progress
+from bayesgait.core._errors import BayesgaitWarning, FitError, InputError
+from bayesgait.core._progress import Progress
 
 if TYPE_CHECKING:
     import pandas as pd

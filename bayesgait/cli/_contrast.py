@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from bayesgait._errors import InputError
 from bayesgait.cli._console import note, show_table
 from bayesgait.cli._options import Overwrite, Run
+from bayesgait.core._errors import InputError
 
 _SHOWN = 60
 
@@ -35,8 +35,8 @@ def run(
     The 90% intervals allow for the doubt in the scores and the variation between subjects, and the difference
     is not shrunk as the scores are.
     """
-    from bayesgait.checks._contrast import contrast
-    from bayesgait.data._write import check_writable, write_table
+    from bayesgait.analysis._contrast import contrast
+    from bayesgait.tables._write import check_writable, write_table
 
     if subjects_out is not None and paired is None:
         raise InputError("--subjects-out needs --paired: only a subject who is in both groups has a change.")

@@ -9,7 +9,7 @@ from bayesgait.cli._console import note, progress_bars, show_table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesgait.results._score_fit import ScoreFit
+    from bayesgait.scores._result import ScoreFit
 
 _WALKERS, _NEW_WALKERS = 120, 40
 
@@ -22,8 +22,8 @@ def run(
 ) -> None:
     """Simulate walkers and annotators, fit them, and set the results beside the truth."""
     from bayesgait.api._fit import fit
-    from bayesgait.checks._check import check
-    from bayesgait.inference._runtime import resolve_device
+    from bayesgait.core._runtime import resolve_device
+    from bayesgait.report._check import check
     from bayesgait.simulate import simulate_comparisons
     from bayesgait.simulate._walkers import ATTRIBUTES
     from bayesgait.simulate._write import check_folder, write_simulation

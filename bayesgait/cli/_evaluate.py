@@ -28,8 +28,8 @@ def run(
     device: options.Device = "auto",
 ) -> None:
     """Measure a run against held-out labels, or against the truth."""
+    from bayesgait.analysis._evaluate import evaluate, read_like
     from bayesgait.api._load import load
-    from bayesgait.checks._evaluate import evaluate, read_like
 
     fit = load(run)
     with progress_bars() as progress:

@@ -17,7 +17,7 @@ def run(
 
     Writes DIR/<video>/<pass>/, DIR/index.csv with one row per pass, and a contact sheet for each video.
     """
-    from bayesgait.data.video._extract import extract
+    from bayesgait.video._extract import extract
 
     with progress_bars() as progress:
         passes = extract(videos, out, rate=frame_rate, overwrite=overwrite, progress=progress)

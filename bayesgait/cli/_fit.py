@@ -3,10 +3,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from bayesgait._errors import InputError
 from bayesgait.cli import _options as options
 from bayesgait.cli._console import note, progress_bars
 from bayesgait.cli._table_options import with_table_options
+from bayesgait.core._errors import InputError
 
 
 @with_table_options
@@ -54,8 +54,8 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit scores or classes, and each annotator's habits."""
-    from bayesgait._settings import read_settings
-    from bayesgait.data._read_labels import declared_scale, read_labels
+    from bayesgait.core._settings import read_settings
+    from bayesgait.tables._read_labels import declared_scale, read_labels
 
     flags = {"scores": {"per_attribute": per_attribute or None}, "encoder": {"train": train_encoder}}
     recipe = read_settings(config, *map(_setting, settings or ()), flags, {"engine": engine, "seed": seed})
@@ -68,8 +68,8 @@ def run(
     table = read_labels(labels, **reading)
 
     from bayesgait.api._fit import fit
-    from bayesgait.inference._parallel import is_first
-    from bayesgait.results._run import snapshot_folder
+    from bayesgait.engines._parallel import is_first
+    from bayesgait.runs._run import snapshot_folder
 
     try:
         with progress_bars() as progress:

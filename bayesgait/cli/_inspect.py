@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from bayesgait._errors import InputError
 from bayesgait.cli._options import Features, Kernel, LabelsFile, Silhouettes, Views, split_list
 from bayesgait.cli._table_options import with_table_options
+from bayesgait.core._errors import InputError
 
 
 @with_table_options
@@ -18,10 +18,10 @@ def run(
     reading: dict[str, Any],
 ) -> None:
     """Show how a table of labels is understood, without fitting."""
-    from bayesgait.data._features import read_features, read_similarity
-    from bayesgait.data._read_labels import understand
-    from bayesgait.data._reading import Reading
-    from bayesgait.data._summary import coverage, silhouette_ids, summarise
+    from bayesgait.analysis._table_summary import coverage, silhouette_ids, summarise
+    from bayesgait.inputs._features import read_features, read_similarity
+    from bayesgait.tables._read_labels import understand
+    from bayesgait.tables._reading import Reading
 
     if sum(given is not None for given in (silhouettes, features, kernel)) > 1:
         raise InputError("Give only one of --silhouettes, --features and --kernel.")

@@ -26,8 +26,8 @@ def run(
 ) -> None:
     """Score or classify every item in the inputs, or predict the answers to QUERIES."""
     from bayesgait.api._load import load
-    from bayesgait.data._queries import read_queries
-    from bayesgait.data._write import check_writable, write_table
+    from bayesgait.tables._queries import read_queries
+    from bayesgait.tables._write import check_writable, write_table
 
     check_writable(out, overwrite)
     fit = load(run)

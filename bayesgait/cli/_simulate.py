@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from bayesgait._errors import InputError
 from bayesgait.cli import _options as options
+from bayesgait.core._errors import InputError
 
 
 class Kind(StrEnum):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from bayesgait._errors import InputError
+from bayesgait.core._errors import InputError
 
 Command = Callable[..., None]
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bayesgait._errors import InputError, some
-from bayesgait._settings._encoder import EncoderSettings
+from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.encoders._checkpoints import read_checkpoint
 from bayesgait.encoders._gaitset import WIDTHS, GaitSet
 
@@ -57,7 +57,9 @@ def _from_tensors(tensors: Mapping[str, Tensor], where: str) -> GaitSet:
             copies = {name: tensor.to("cpu", torch.float32, copy=True) for name, tensor in tensors.items()}
             _load(encoder, copies, f"{where}: not GaitSet at its {width} width", assign=True)
             return encoder
-    raise InputError(f"{where}: not GaitSet at a known width ({some(WIDTHS)}); its first layer is {shape}.")
+    raise InputError(
+        f"{where}: not GaitSet at a known width ({name_list(WIDTHS)}); its first layer is {shape}."
+    )
 
 
 def _load(encoder: nn.Module, tensors: Mapping[str, Tensor], failure: str, *, assign: bool = False) -> None:
@@ -65,8 +67,8 @@ def _load(encoder: nn.Module, tensors: Mapping[str, Tensor], failure: str, *, as
     wrong = sorted(wanted.keys() ^ tensors.keys())
     wrong = wrong or [name for name in wanted if wanted[name].shape != tensors[name].shape]
     if wrong:
-        raise InputError(f"{failure}: {some(wrong, 3)} missing, unexpected or of another shape.")
+        raise InputError(f"{failure}: {name_list(wrong, 3)} missing, unexpected or of another shape.")
     broken = [name for name, tensor in tensors.items() if tensor.isnan().any()]
     if broken:
-        raise InputError(f"{failure}: there is NaN in {some(broken, 3)}.")
+        raise InputError(f"{failure}: there is NaN in {name_list(broken, 3)}.")
     encoder.load_state_dict(tensors, assign=assign)

@@ -8,7 +8,7 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from bayesgait._errors import InputError, some
+from bayesgait.core._errors import InputError, name_list
 from bayesgait.encoders._gaitset import SCALES
 
 PREFIX = "encoder."
@@ -42,7 +42,7 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
                 m.ndim != 3 or m.shape != (len(rows) // len(heads), *matrices[0].shape[1:]) for m in matrices
             ):
                 raise InputError(
-                    f"{path}: not GaitSet, since {some(heads)} is not one matrix for each strip."
+                    f"{path}: not GaitSet, since {name_list(heads)} is not one matrix for each strip."
                 )
             state = {ours: tensors[theirs] for ours, theirs in zip(_OURS, convolutions, strict=True)}
             return state | {"strip_weights": torch.cat(matrices)[torch.tensor(rows, device="cpu")]}
@@ -55,7 +55,7 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
     if not tensors:
         cause = "it holds no network's weights"
     else:
-        cause = f"it has {some(extra, 3)}" if extra else f"it lacks {some(missing, 3)}"
+        cause = f"it has {name_list(extra, 3)}" if extra else f"it lacks {name_list(missing, 3)}"
     raise InputError(
         f"{path}: not a GaitSet checkpoint ({cause}). Expected the original's -encoder.ptm, OpenGait's "
         "GaitSet-<iteration>.pt, or a run that was fitted on silhouettes with GaitSet."

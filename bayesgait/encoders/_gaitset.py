@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bayesgait._errors import InputError, some
+from bayesgait.core._errors import InputError, name_list
 
 WIDTHS = {"narrow": ((8, 16, 32), 8), "casia-b": ((32, 64, 128), 256), "oumvlp": ((64, 128, 256), 256)}
 """The channels of the three stages, and the size of a strip's vector."""
@@ -39,7 +39,7 @@ class GaitSet(nn.Module):
     ) -> None:
         super().__init__()
         if width not in WIDTHS:
-            raise InputError(f"GaitSet's width is one of {some(WIDTHS)}, not {width!r}.")
+            raise InputError(f"GaitSet's width is one of {name_list(WIDTHS)}, not {width!r}.")
         (c1, c2, c3), strip_size = WIDTHS[width]
         self.width = width
         self.motion = width == "narrow" if motion is None else motion

@@ -1,6 +1,6 @@
 """The Pyro generative models."""
 
-from bayesgait.models._class_model import ClassModel
-from bayesgait.models._scores import ScoreModel
+from bayesgait.classes._model import ClassModel
+from bayesgait.scores._model import ScoreModel
 
 __all__ = ["ClassModel", "ScoreModel"]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesgait._errors import InputError, some
+from bayesgait.core._errors import InputError, name_list
 
 HABITS = ("careful", "noisy", "random", "reversed", "biased", "narrow")
 PANEL = ("careful", "careful", "careful", "careful", "noisy", "random", "reversed", "biased", "narrow")
@@ -16,7 +16,9 @@ _CAREFUL_NOISE, _NOISY_NOISE = 0.5, 1.3
 def panel(habits: Sequence[str]) -> pd.DataFrame:
     unknown = [habit for habit in habits if habit not in HABITS]
     if unknown or not len(habits):
-        raise InputError(f"Annotators' habits are among {some(HABITS, 9)}, not {some(unknown) or 'none'}.")
+        raise InputError(
+            f"Annotators' habits are among {name_list(HABITS, 9)}, not {name_list(unknown) or 'none'}."
+        )
     digits = max(2, len(str(len(habits))))
     names = [f"a{number:0{digits}}" for number in range(1, len(habits) + 1)]
     return pd.DataFrame({"annotator": names, "habit": list(habits)})

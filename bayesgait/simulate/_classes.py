@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesgait._errors import InputError
-from bayesgait.data._ids import Index
+from bayesgait.core._errors import InputError
+from bayesgait.core._ids import Index
 from bayesgait.simulate._simulation import Simulation
 from bayesgait.simulate._walkers import ATTRIBUTES, draw_walkers, render_walker
 

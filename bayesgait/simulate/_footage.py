@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy import ndimage
 
-from bayesgait._errors import import_extra
+from bayesgait.core._errors import import_extra
 from bayesgait.simulate._walkers import FRAME_RATE, Walker, render_walker
 
 Colour = tuple[int, int, int]

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from bayesgait._errors import InputError, some
+from bayesgait.core._errors import InputError, name_list
 from bayesgait.simulate._annotators import PANEL, judge, panel
 from bayesgait.simulate._simulation import Simulation
 from bayesgait.simulate._walkers import ATTRIBUTES, draw_walkers, render_walker
@@ -78,7 +78,9 @@ def _simulate(
 ) -> Simulation:
     people, attributes = panel(annotators), list(attributes)
     if not attributes or set(attributes) - set(ATTRIBUTES):
-        raise InputError(f"Simulated walkers have the attributes {some(ATTRIBUTES)}, not {some(attributes)}.")
+        raise InputError(
+            f"Simulated walkers have the attributes {name_list(ATTRIBUTES)}, not {name_list(attributes)}."
+        )
     if items < 2 or grades < 2 or new_items < 0 or (pairs is not None and pairs < 1):
         raise InputError("A simulation needs at least 2 items, 2 grades and 1 pair.")
     if answers is not None and not 1 <= answers <= len(people):

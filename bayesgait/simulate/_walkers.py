@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from bayesgait._errors import InputError
+from bayesgait.core._errors import InputError
 
 ATTRIBUTES = ("arm_swing", "step_length", "cadence", "posture")
 FRAME_RATE = 25

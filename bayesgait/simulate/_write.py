@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesgait._errors import InputError
-from bayesgait.data._write import write_table
+from bayesgait.core._errors import InputError
 from bayesgait.simulate._simulation import Simulation
+from bayesgait.tables._write import write_table
 
 _MARKER = "SIMULATED.txt"
 _TABLES = ("labels", "test", "truth", "annotators", "features")

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import bayesgait as bg
-from bayesgait.data._labels import make_labels
+from bayesgait.core._labels import make_labels
 from bayesgait.simulate import simulate_classes, simulate_comparisons, simulate_ratings
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit has not converged")

@@ -20,7 +20,7 @@ from bayesgait import InputError, read_labels
 from bayesgait.annotate._gallery import silhouette_gallery
 from bayesgait.annotate._server import make_app
 from bayesgait.annotate._study import roster
-from bayesgait.data._store import Store
+from bayesgait.tables._store import Store
 
 FIXTURE = Path(__file__).with_name("store_v1.sqlite")
 

@@ -10,7 +10,7 @@ import pytest
 import xarray
 from scipy.stats import norm
 
-from bayesgait.results._arviz_adapter import _arviz, loo, native, untied
+from bayesgait.runs._arviz_adapter import _arviz, loo, native, untied
 
 TREES = os.environ.get("BAYESGAIT_ARVIZ_TREES")
 
@@ -73,7 +73,7 @@ def test_summary_and_loo_take_the_native_object(normal):
 
 
 def test_the_adapter_imports_no_torch():
-    code = "import sys, bayesgait.results._arviz_adapter; sys.exit('torch' in sys.modules)"
+    code = "import sys, bayesgait.runs._arviz_adapter; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2]).returncode == 0
 
 

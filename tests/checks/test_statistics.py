@@ -11,7 +11,7 @@ import bayesgait as bg
 from bayesgait.checks import _pair_checks
 from bayesgait.checks._others import Others
 from bayesgait.checks._questions import Questions
-from bayesgait.data._labels import make_labels
+from bayesgait.core._labels import make_labels
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm, poisson
 
-from bayesgait.checks._tails import LEVEL, Family, Skipped, judge
+from bayesgait.checks._alarms import LEVEL, Family, Skipped, judge
 
 
 def family(observed, replicated, step, **options):

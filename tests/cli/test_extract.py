@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesgait.data._silhouettes import read_silhouettes
+from bayesgait.inputs.silhouettes._read import read_silhouettes
 from bayesgait.simulate._footage import crossing, film, write_video
 from bayesgait.simulate._walkers import draw_walkers
 

@@ -5,8 +5,8 @@ import torch
 from safetensors.torch import save_file
 from torch.nn import functional
 
-from bayesgait._errors import InputError
-from bayesgait._settings._encoder import EncoderSettings
+from bayesgait.core._errors import InputError
+from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.encoders import GaitSet
 from bayesgait.encoders._build import build_encoder, encoder_state, restore_encoder
 

@@ -1,4 +1,4 @@
-"""What a release made public is still there: names, arguments and their positions, commands, flags and settings.
+"""What a release made public is still there: names, arguments, commands, flags and settings.
 
 To pin a new release, run this file as a script with the release's number. Never remake an existing list.
 """
@@ -40,7 +40,7 @@ def members(name, kind):
 
 
 def python_names():
-    from bayesgait.checks._check import Checks
+    from bayesgait.report._check import Checks
 
     for module in map(import_module, MODULES):
         for short in module.__all__:
@@ -75,7 +75,7 @@ def settings(section, prefix="setting "):
 
 
 def surface():
-    from bayesgait._settings import Settings
+    from bayesgait.core._settings import Settings
 
     return {*python_names(), *commands(), *settings(Settings())}
 

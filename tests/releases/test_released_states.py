@@ -1,4 +1,4 @@
-"""A `suggest --state` file written by a release still holds its questions and its Q-table. The data is simulated.
+"""A `suggest --state` file written by a release keeps its questions and Q-table. The data is simulated.
 
 To add the files of a new format version, run this file as a script. Never remake an existing one.
 """

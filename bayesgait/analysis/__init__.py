@@ -1,0 +1,1 @@
+"""Questions put to fitted runs: held-out measures, comparisons, contrasts and agreement. Private."""

@@ -1,0 +1,126 @@
+"""``bayesgait.compare``."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from bayesgait.api._open import FitOrRun, opened
+from bayesgait.core._errors import InputError, warn
+from bayesgait.core._ids import Index
+from bayesgait.core._labels import Labels
+from bayesgait.core._progress import Progress, silent
+from bayesgait.runs._arviz import POINTWISE_NUMBERS
+from bayesgait.runs._arviz_adapter import loo
+from bayesgait.runs._fit import Fit
+from bayesgait.runs._predictive import log_likelihoods
+
+_BLOCK = 5_000
+_FEWEST_DRAWS = 50
+
+
+def compare(
+    fits: Sequence[FitOrRun] | Mapping[str, FitOrRun], *, progress: Progress = silent
+) -> pd.DataFrame:
+    """Rank fits of the same labels by how well each would predict a label left out (PSIS-LOO).
+
+    Parameters
+    ----------
+    fits
+        Fits or run folders; a mapping gives them names.
+
+    Returns
+    -------
+    DataFrame
+        Best first. ``elpd`` is the expected log predictive density, with its ``se``; ``difference`` is its
+        distance below the best, with ``difference_se``; ``log_loss`` is minus ``elpd`` per label;
+        ``parameters`` is the effective number. ``high_k`` counts the labels whose Pareto k is too high, and
+        ``reliable`` is false if there are any, which also draws a warning.
+    """
+    if isinstance(fits, str | os.PathLike | Fit):
+        fits = [fits]
+    if isinstance(fits, Mapping):
+        names, given = list(map(str, fits)), list(fits.values())
+    else:
+        given = list(fits)
+        names = [
+            os.fspath(fit) if isinstance(fit, str | os.PathLike) else f"fit {at + 1}"
+            for at, fit in enumerate(given)
+        ]
+    if not given:
+        raise InputError("Give at least one fit to compare.")
+    runs = [opened(fit) for fit in given]
+    orders = _matching_rows(names, runs)
+    rows, pointwise = [], []
+    for name, fit, order in zip(names, runs, orders, strict=True):
+        elpd, in_sample, high = _leave_one_out(fit, f"Leaving out each label of {name}", progress)
+        pointwise.append(elpd[order])
+        rows.append(
+            {"run": name, "parameters": in_sample - elpd.sum(), "high_k": high, "reliable": high == 0}
+        )
+        if high:
+            warn(
+                f"PSIS-LOO is unreliable for {name}: {high:,} of {len(elpd):,} labels have a high Pareto k, "
+                "so its elpd may be too good. If the ranking is close, evaluate on held-out labels."
+            )
+    values, root = np.stack(pointwise), np.sqrt(len(pointwise[0]))
+    gaps = values - values[values.sum(1).argmax()]
+    numbers = {
+        "elpd": values.sum(1),
+        "se": root * values.std(1),
+        "difference": gaps.sum(1),
+        "difference_se": root * gaps.std(1),
+        "log_loss": -values.mean(1),
+    }
+    table = (
+        pd.DataFrame(rows)
+        .assign(**numbers)
+        .sort_values("elpd", ascending=False, kind="stable", ignore_index=True)
+    )
+    return table.assign(rank=table.index + 1)[["rank", "run", *numbers, "parameters", "high_k", "reliable"]]
+
+
+def _matching_rows(names: list[str], fits: list[Fit]) -> list[Index]:
+    """For each fit, the order of its rows that lines them up with the others'."""
+    orders, keys = zip(*(_canonical(fit.labels) for fit in fits), strict=True)
+    for name, fit, key in zip(names, fits, keys, strict=True):
+        if fit._draw_count < _FEWEST_DRAWS:
+            has = "is a point estimate" if fit._draw_count == 1 else f"has only {fit._draw_count} draws"
+            raise InputError(
+                f"{name} {has}, and PSIS-LOO needs a posterior. Use evaluate on held-out labels."
+            )
+        if fit.labels.kind != fits[0].labels.kind or not np.array_equal(key, keys[0]):
+            raise InputError(
+                f"{name} and {names[0]} were fitted to different labels ({len(fit.labels):,} and "
+                f"{len(fits[0].labels):,} rows), so they cannot be compared."
+            )
+    return list(orders)
+
+
+def _canonical(labels: Labels) -> tuple[Index, np.ndarray]:
+    """An order of the rows that depends only on what they say, and a hash of each in that order."""
+    table = labels.to_frame().drop(columns="time", errors="ignore").astype(str)
+    keys = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    order = np.argsort(keys, kind="stable")
+    return order, keys[order]
+
+
+def _leave_one_out(fit: Fit, stage: str, progress: Progress) -> tuple[np.ndarray, float, int]:
+    """Each label's elpd, the sum of their in-sample log densities, and how many have a high k."""
+    size = len(fit.labels)
+    progress(stage, 0, size)
+    thin = -(-fit._draw_count * size // POINTWISE_NUMBERS)
+    values = log_likelihoods(
+        fit, np.arange(0, fit._draw_count, max(1, min(thin, fit._draw_count // _FEWEST_DRAWS)))
+    )
+    elpd, in_sample, high = np.empty(size), 0.0, 0
+    for start in range(0, size, _BLOCK):
+        block = values[:, start : start + _BLOCK]
+        found = loo(block)
+        elpd[start : start + _BLOCK] = found.elpd
+        in_sample += float(logsumexp(block.astype(float), axis=0, b=1 / len(block)).sum())
+        high += int((~(found.pareto_k <= found.good_k)).sum())
+        progress(stage, min(size, start + _BLOCK), size)
+    return elpd, in_sample, high

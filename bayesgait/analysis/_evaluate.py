@@ -1,0 +1,246 @@
+"""A fit against held-out labels, and against the truth."""
+
+import os
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import spearmanr
+
+from bayesgait.api._load import load
+from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._ids import positions
+from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels
+from bayesgait.core._progress import Progress, silent
+from bayesgait.core._runtime import Runtime, isolated, resolve_device
+from bayesgait.inputs._input_map import Inputs, input_kind, read_inputs
+from bayesgait.runs._fit import Fit
+from bayesgait.scores._result import ScoreFit
+from bayesgait.shehata._metrics import fitted_transitions, paper_metrics, significance
+from bayesgait.shehata._pairs import Pairs
+from bayesgait.tables._read_labels import declared_scale, read_labels
+from bayesgait.tables._spelling import fold_class
+from bayesgait.tables._truth import read_truth
+
+_FLOOR = 1e-12
+
+
+def evaluate(
+    fit: Fit | str | os.PathLike[str],
+    labels: Any = None,
+    *,
+    truth: Any = None,
+    against: Fit | str | os.PathLike[str] | None = None,
+    silhouettes: Any = None,
+    features: Any = None,
+    kernel: Any = None,
+    views: Sequence[str] | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Measure a fit, or a run folder.
+
+    Parameters
+    ----------
+    labels
+        Held-out labels. They give ``log_loss`` (nats per label) and ``accuracy``, beside
+        ``frequency_log_loss``, which the training labels' frequencies alone would reach. Comparisons also
+        give Shehata et al.'s criteria under ``paper``: the accuracy against each annotator and against the
+        majority, the base-2 Jensen-Shannon divergence, and the transition matrices' error.
+    against
+        Another fit of comparisons. Under ``against`` come its log-loss, and Shehata et al.'s one-sided
+        paired t-test of whether this fit's expected grades are the nearer to the annotators' means.
+    truth
+        True scores or classes. Under ``truth``, items are measured apart as ``seen`` (with training labels)
+        and ``unseen``: by Spearman's correlation per attribute, or by accuracy and log-loss.
+    silhouettes, features, kernel
+        Inputs of the items that were not in training.
+    """
+    fit = fit if isinstance(fit, Fit) else load(fit)
+    if labels is None and truth is None:
+        raise InputError("There is nothing to measure against: give held-out labels, the truth, or both.")
+    labels = None if labels is None else read_like(fit, labels)
+    truth = None if truth is None else read_truth(truth)
+    other = None if against is None else _rival(fit, against, labels)
+    new = _unknown(fit, [*(labels.items if labels else ()), *(() if truth is None else truth["item"])])
+    sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel, "views": views}
+    inputs = _inputs_of(fit, new, sources, progress)
+    found: dict[str, Any] = {}
+    if labels is not None:
+        runtime = Runtime(resolve_device(device), progress)
+        labels = replace(
+            labels, scale=fit.labels.scale, answer=positions(fit.labels.scale, labels.scale)[labels.answer]
+        )
+        fit._warn_of_strangers(_unknown(fit, labels.items), labels.annotators)
+        found |= _against_labels(fit, other, labels, sources, inputs, runtime)
+    if truth is not None:
+        known = next(iter(fit._tables().values()))
+        if inputs is not None:
+            present = [item for item, at in zip(new, positions(inputs.items, new), strict=True) if at >= 0]
+            if present:
+                given: dict[str, Any] = {input_kind(inputs): inputs.select(present)}
+                known = pd.concat([known, fit.predict(**given, device=device, progress=progress)])
+        found["truth"] = _against_truth(fit, known, truth)
+    return found
+
+
+def read_like(fit: Fit, source: Any, **reading: Any) -> Labels:
+    """Read labels of the fit's kind and on its scale, in the words in which that was declared."""
+    if not isinstance(source, Labels):
+        like: dict[str, Any] = {
+            "kind": fit.labels.kind,
+            "scale": declared_scale(fit.labels, source) or fit.labels.scale,
+        }
+        source = read_labels(source, **like | reading)
+    if source.kind != fit.labels.kind:
+        raise InputError(f"The run is of {fit.labels.kind}, and these labels are {source.kind}.")
+    if source.attributes == (DEFAULT_ATTRIBUTE,) and DEFAULT_ATTRIBUTE not in fit.labels.attributes:
+        raise InputError(
+            "The held-out labels need an attribute column: the run has "
+            f"{name_list(fit.labels.attributes, 12)}."
+        )
+    used = [source.scale[at] for at in np.unique(source.answer)]
+    strays = [answer for answer, at in zip(used, positions(fit.labels.scale, used), strict=True) if at < 0]
+    if strays:
+        raise InputError(
+            f"The answers {name_list(strays)} are not on the run's scale, {name_list(fit.labels.scale, 12)}."
+        )
+    return source
+
+
+def answer_table(fit: Fit, questions: pd.DataFrame, **options: Any) -> np.ndarray:
+    """(N, K) predicted probabilities of the answers."""
+    return fit.predict(questions, **options).iloc[:, -len(fit.labels.scale) :].to_numpy()
+
+
+def _rival(fit: Fit, against: Fit | str | os.PathLike[str], labels: Labels | None) -> Fit:
+    other = against if isinstance(against, Fit) else load(against)
+    if labels is None or {fit.labels.kind, other.labels.kind} != {"comparisons"}:
+        raise InputError("The t-test against another run needs two runs of comparisons, and held-out labels.")
+    if other.labels.scale != fit.labels.scale:
+        raise InputError(f"The other run's scale is {name_list(other.labels.scale, 12)}, and not this run's.")
+    return other
+
+
+def _unknown(fit: Fit, items: Sequence[Hashable]) -> list[Hashable]:
+    known = positions(fit._items, items) >= 0
+    return list({str(item): item for item, seen in zip(items, known, strict=True) if not seen}.values())
+
+
+def _inputs_of(fit: Fit, new: list[Hashable], sources: dict[str, Any], progress: Progress) -> Inputs | None:
+    if sources["silhouettes"] is not None:
+        sources = sources | {"views": sources["views"] or fit._record.views}
+    return read_inputs(**sources, items=new, progress=progress) if new else None
+
+
+def _answers(
+    fit: Fit, labels: Labels, pairs: Pairs | None, inputs: Inputs | None, runtime: Runtime
+) -> list[np.ndarray]:
+    """(N, K) for the labels and, with pairs, (P, K) their consensus. New walks are encoded once for both."""
+    new = _unknown(fit, labels.items)
+    tables = [labels.to_frame(), *([pairs.questions()] if pairs else [])]
+    with isolated(fit._record.settings.seed, runtime.device):
+        if new and inputs is not None:
+            located = fit._locate(inputs.select(new), runtime)
+        else:
+            located = fit._without_inputs(new)
+        return [fit._predict_rows(table, located) for table in tables]
+
+
+def _against_labels(
+    fit: Fit,
+    other: Fit | None,
+    labels: Labels,
+    sources: dict[str, Any],
+    inputs: Inputs | None,
+    runtime: Runtime,
+) -> dict[str, Any]:
+    """``labels`` are on the fit's scale."""
+    pairs = Pairs(labels) if labels.kind == "comparisons" else None
+    answers, *consensus = _answers(fit, labels, pairs, inputs, runtime)
+    frequencies = np.bincount(fit.labels.answer, minlength=len(fit.labels.scale)) + 0.5
+    found: dict[str, Any] = {
+        "labels": len(labels),
+        **_scored(answers, labels.answer),
+        "frequency_log_loss": float(-np.log(frequencies / frequencies.sum())[labels.answer].mean()),
+    }
+    if pairs is None:
+        return found
+    assert isinstance(fit, ScoreFit)
+    found["paper"] = paper_metrics(pairs, consensus[0], answers, fitted_transitions(fit, labels))
+    if other is not None:
+        new = _unknown(other, labels.items) if other._record.inputs else []
+        theirs = _answers(other, labels, pairs, _inputs_of(other, new, sources, runtime.progress), runtime)
+        found["against"] = {"log_loss": _scored(theirs[0], labels.answer)["log_loss"]}
+        found["against"] |= significance(pairs, consensus[0], theirs[1])
+    return found
+
+
+def _scored(probabilities: np.ndarray, answer: np.ndarray) -> dict[str, float]:
+    given = np.where(answer >= 0, probabilities[np.arange(len(answer)), answer], 0)
+    return {
+        "log_loss": float(-np.log(given.clip(min=_FLOOR)).mean()),
+        "accuracy": float((probabilities.argmax(1) == answer).mean()),
+    }
+
+
+def _against_truth(fit: Fit, known: pd.DataFrame, truth: pd.DataFrame) -> dict[str, Any]:
+    classes = fit.labels.kind == "classes"
+    column = "label" if classes else "score"
+    if column not in truth:
+        raise InputError(f"The truth for {fit.labels.kind} needs a `{column}` column.")
+    keys = ["item"] if classes else ["item", "attribute"]
+    if (
+        not classes
+        and len(fit.labels.attributes) == 1
+        and ("attribute" not in truth or truth["attribute"].nunique() == 1)
+    ):
+        keys = ["item"]
+    elif not classes and "attribute" not in truth:
+        raise InputError(
+            f"The truth needs an attribute column: the run has {name_list(fit.labels.attributes)}."
+        )
+    truth = truth[keys].astype(str).assign(truth=truth[column].to_numpy())
+    known = known.astype(dict.fromkeys(keys, str))
+    if fit._record.inputs is None:
+        known = known[known["labels"] > 0]
+    joined = known.merge(truth, on=keys)
+    if joined.empty:
+        raise InputError("No row of the truth matches an item (and attribute) of the run or of its inputs.")
+    if left_out := truth["item"].nunique() - joined["item"].nunique():
+        warn(f"{left_out:,} items of the truth have neither labels nor inputs, and are left out.")
+    if classes:
+        joined["truth"] = _class_positions(fit.labels.scale, joined["truth"])
+    found = {}
+    for name, rows in (("seen", joined[joined["labels"] > 0]), ("unseen", joined[joined["labels"] == 0])):
+        if len(rows):
+            measures = _class_measures(fit, rows) if classes else _score_measures(rows)
+            found[name] = {"items": rows["item"].nunique(), **measures}
+    return found
+
+
+def _class_positions(classes: Sequence[Hashable], truth: pd.Series) -> np.ndarray:
+    """Each true class's place among the run's, or -1. As in tables of labels, case does not count."""
+    exact = positions(classes, truth)
+    found = np.where(exact >= 0, exact, positions(list(map(fold_class, classes)), map(fold_class, truth)))
+    if (found < 0).any():
+        warn(
+            f"The true classes {name_list(truth[found < 0].unique())} are not among the run's, "
+            f"{name_list(classes)}, "
+            "so their items count as wrong."
+        )
+    return found
+
+
+def _class_measures(fit: Fit, rows: pd.DataFrame) -> dict[str, Any]:
+    return _scored(rows[[f"p_{name}" for name in fit.labels.scale]].to_numpy(), rows["truth"].to_numpy())
+
+
+def _score_measures(rows: pd.DataFrame) -> dict[str, Any]:
+    def correlation(group: pd.DataFrame) -> float | None:
+        varies = min(group["mean"].nunique(), group["truth"].nunique()) > 1
+        return float(spearmanr(group["mean"], group["truth"]).statistic) if varies else None
+
+    return {"spearman": {str(name): correlation(group) for name, group in rows.groupby("attribute")}}

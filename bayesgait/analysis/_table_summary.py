@@ -1,0 +1,112 @@
+"""What a table of labels holds, in words."""
+
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bayesgait.checks._alpha import krippendorff_alpha
+from bayesgait.core._errors import name_list
+from bayesgait.core._ids import Ids, Index, positions
+from bayesgait.core._labels import Labels, components, label_counts
+from bayesgait.inputs.silhouettes._layout import group_items
+from bayesgait.tables._read_labels import reasons
+
+_MOST_ANSWERS = 15
+
+
+def summarise(labels: Labels) -> dict[str, str]:
+    """Lines by their titles: counts, the use of the scale, connectivity and agreement."""
+    counts = label_counts(labels).sum(0)
+    lines = {
+        "Kind": labels.kind,
+        "Scale": _scale(labels),
+        "Labels": f"{len(labels):,}",
+        "Answers": _answers(labels),
+        "Skipped": reasons(labels.skipped) or "none",
+        "Items": _spread(labels.items, counts),
+        "Annotators": _spread(labels.annotators, np.bincount(labels.annotator)),
+    }
+    if labels.kind != "classes":
+        lines["Attributes"] = _spread(labels.attributes, np.bincount(labels.attribute))
+    if labels.second is not None:
+        if itself := int((labels.item == labels.second).sum()):
+            lines["Self-pairs"] = f"{itself:,}; they inform only the annotators' habits"
+        lines["Connectivity"] = _by_attribute(labels, [_connectivity(parts) for parts in components(labels)])
+    level = "nominal" if labels.kind == "classes" else "ordinal"
+    lines["Agreement"] = _by_attribute(
+        labels,
+        [
+            "unknown: it needs questions with two annotators, and more than one answer in use"
+            if np.isnan(alpha)
+            else f"Krippendorff's alpha {alpha:.3f} ({level})"
+            for alpha in krippendorff_alpha(labels)
+        ],
+    )
+    return lines
+
+
+def coverage(labels: Labels, available: Ids) -> str:
+    """Which labelled items have no inputs, and how many inputs have no labels."""
+    lacking = [
+        item for item, at in zip(labels.items, positions(available, labels.items), strict=True) if at < 0
+    ]
+    spare = len(available) - (len(labels.items) - len(lacking))
+    text = f"all {len(labels.items):,} items have them"
+    if lacking:
+        text = f"missing for {len(lacking):,} of {len(labels.items):,} items: {name_list(lacking, 20)}"
+    return text + (f"; {spare:,} more items have no labels" if spare else "")
+
+
+def silhouette_ids(labels: Labels, folder: Path, views: Sequence[str] | None) -> Ids:
+    """The items in a folder of silhouettes, at the depths of the labels' ids. No frame is read."""
+    spelt = {
+        tuple(unicodedata.normalize("NFC", str(item)).replace("\\", "/").rstrip("/").split("/")): item
+        for item in labels.items
+    }
+    depths = set(map(len, spelt))
+    names = [source.name for sources in group_items(folder, 1).values() for source in sources]
+    found = {name[:depth] for name in names if not views or set(views) & set(name) for depth in depths}
+    return tuple(spelt.get(name, "/".join(name)) for name in found)
+
+
+def _scale(labels: Labels) -> str:
+    if labels.kind == "classes":
+        return f"{len(labels.scale):,} classes"
+    scale = labels.scale
+    text = f"{len(scale)} grades, {scale[0]} to {scale[-1]}"
+    if labels.kind == "ratings":
+        return text
+    return f"{text}{'' if 0 in scale else ', with no tie'}; positive means that the first item has more"
+
+
+def _answers(labels: Labels) -> str:
+    counts = np.bincount(labels.answer, minlength=len(labels.scale))
+    shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_ANSWERS])
+    rest = f", and {len(counts) - len(shown):,} rarer" if len(counts) > len(shown) else ""
+    return ", ".join(f"{labels.scale[at]!r}: {counts[at]:,}" for at in shown) + rest
+
+
+def _spread(ids: Ids, counts: Index) -> str:
+    low, high = counts.min(), counts.max()
+    each = f"{low:,}" if low == high else f"{low:,} to {high:,} (median {np.median(counts):,.0f})"
+    return f"{len(ids):,} ({name_list(ids, 4)}); labels each: {each}"
+
+
+def _connectivity(parts: Index) -> str:
+    never, *sizes = np.bincount(parts).tolist()
+    if not sizes:
+        return "no two items are compared"
+    text = "connected"
+    if len(sizes) > 1:
+        text = (
+            f"{len(sizes):,} separate parts, the largest of {sizes[0]:,} items; no label links their scores"
+        )
+    return text + (f"; never compared: {never:,}" if never else "")
+
+
+def _by_attribute(labels: Labels, texts: Sequence[str]) -> str:
+    if len(set(texts)) == 1:
+        return texts[0]
+    return "\n".join(f"{name}: {text}" for name, text in zip(labels.attributes, texts, strict=True))

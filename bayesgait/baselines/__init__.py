@@ -1,1 +1,0 @@
-"""The papers' comparison methods. Private."""

@@ -1,0 +1,1 @@
+"""Classes from crowd labels: the model, its inference and its result. Private."""

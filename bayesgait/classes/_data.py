@@ -1,0 +1,47 @@
+"""The argument of the class model."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from bayesgait.classes._votes import Votes
+
+
+@dataclass(frozen=True, eq=False)
+class ClassData:
+    """What :class:`ClassModel` and its guide are called with. Its ``prepare`` makes one.
+
+    Attributes
+    ----------
+    votes
+        The labels: ``item``, ``annotator`` and ``answer`` (N,), the counts ``items``, ``annotators`` and
+        ``classes``, and ``gold`` (I,) or None.
+    basis : (B, M) or None
+        The GP's basis functions at the batch's items. None means that there are no inputs.
+    residual : (B,) or None
+        The variance of a score given the basis functions' weights, white noise included.
+    batch : (B,) long or None
+        The items of this mini-batch. None means all I.
+    log_weights : (I, C) or None
+        The log-likelihood of each item's labels under each class. Given this, the model leaves out the
+        annotators' sites: GEM estimates them between runs of SVI.
+    """
+
+    votes: Votes
+    basis: Tensor | None = None
+    residual: Tensor | None = None
+    batch: Tensor | None = None
+    log_weights: Tensor | None = None
+
+    def zero(self) -> Tensor:
+        """A zero with the model's dtype and device."""
+        if self.basis is None:
+            return self.votes.item.new_zeros((), dtype=torch.float64)
+        return self.basis.new_zeros(())
+
+    def _batched(self, batch: Tensor) -> Self:
+        if self.basis is None or self.residual is None:
+            return replace(self, batch=batch)
+        return replace(self, batch=batch, basis=self.basis[batch], residual=self.residual[batch])

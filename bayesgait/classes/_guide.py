@@ -1,0 +1,104 @@
+"""The class model's guide."""
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+from torch import Tensor, nn
+from torch.distributions import biject_to
+
+from bayesgait.classes._consensus import Consensus
+from bayesgait.classes._data import ClassData
+from bayesgait.classes._model import off_diagonal
+
+_PRECISION = 4.0
+"""About what one item's labels tell of each of its scores, as EP's sites go."""
+
+
+class ClassGuide(nn.Module):
+    """Independent normals on the unconstrained values of whatever sites a model has.
+
+    The sites of :class:`ClassModel` start at what the ``first`` consensus implies. ``local`` names the
+    sites that have a value for each item.
+    """
+
+    def __init__(self, model: nn.Module, data: ClassData, first: Consensus | None = None) -> None:
+        super().__init__()
+        with torch.no_grad():
+            trace = poutine.trace(model).get_trace(data)
+        sites = {
+            name: site
+            for name, site in trace.iter_stochastic_nodes()
+            if not poutine.util.site_is_subsample(site)
+        }
+        self.local = [
+            name
+            for name, site in sites.items()
+            if any(frame.name == "items" for frame in site["cond_indep_stack"])
+        ]
+        self._transforms = {name: biject_to(site["fn"].support) for name, site in sites.items()}
+        self._index = {name: index for index, name in enumerate(sites)}
+        self._units: list[Tensor] = []
+        self.means, self.log_sds = nn.ParameterList(), nn.ParameterList()
+        starts = {} if first is None else _starting_values(data, first)
+        for name, site in sites.items():
+            value = site["value"]
+            mean = torch.zeros_like(self._transforms[name].inv(value))
+            start = starts.get(name)
+            if (
+                start is not None
+                and start.shape == value.shape
+                and site["fn"].support.check(start.to(value)).all()
+            ):
+                mean = self._transforms[name].inv(start.to(value))
+            sd, unit = torch.full_like(mean, 0.2), torch.ones_like(mean)
+            if name == "weights" and data.basis is not None and first is not None:
+                mean, sd = _regress(data.basis, first.probabilities)
+                # Adam moves every parameter alike, so well-determined weights get a smaller unit.
+                unit = sd.clone()
+            self._units.append(unit)
+            self.means.append(nn.Parameter(mean / unit))
+            self.log_sds.append(nn.Parameter(sd.log()))
+
+    def _normal(self, name: str) -> dist.Normal:
+        index = self._index[name]
+        return dist.Normal(self.means[index] * self._units[index], self.log_sds[index].exp())
+
+    def forward(self, data: ClassData) -> None:
+        for name, transform in self._transforms.items():
+            normal = self._normal(name)
+            free = normal.rsample()
+            value = transform(free)
+            density = normal.log_prob(free).sum() - transform.log_abs_det_jacobian(free, value).sum()
+            pyro.sample(name, dist.Delta(value, log_density=density, event_dim=value.ndim))
+
+    def moments(self, name: str) -> tuple[Tensor, Tensor]:
+        """The mean and sd of a site's unconstrained value."""
+        normal = self._normal(name)
+        return normal.loc.detach(), normal.scale.detach()
+
+    def draws(self, name: str, count: int) -> Tensor:
+        return self._transforms[name](self._normal(name).sample((count,)))
+
+
+def _starting_values(data: ClassData, first: Consensus) -> dict[str, Tensor]:
+    crowd, classes = first.crowd, data.votes.classes
+    counts = first.probabilities.sum(0) + 1
+    return {
+        "accuracy": crowd.accuracy.clamp(0.01, 0.99),
+        "concentration": crowd.concentration,
+        "ease": crowd.ease,
+        "preference": crowd.preference,
+        "mistakes": off_diagonal(crowd.mistakes),
+        "confusion": 0.99 * crowd.confusion + 0.01 / classes,
+        "frequencies": counts / counts.sum(),
+        "outlier_rate": counts.new_tensor(0.02),
+    }
+
+
+def _regress(basis: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights' posterior if the class probabilities were noisy scores. The basis is orthogonal."""
+    targets = (probabilities - 1 / probabilities.shape[1]).to(basis)
+    variance = 1 / (1 + _PRECISION * torch.linalg.vector_norm(basis, dim=0).square()[:, None])
+    mean = _PRECISION * variance * (basis.T @ targets)
+    return mean, variance.sqrt().expand_as(mean)

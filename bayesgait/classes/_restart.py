@@ -1,0 +1,69 @@
+"""What an earlier fit of classes can hand on to a later one. Items are matched by their ids."""
+
+from dataclasses import fields, replace
+
+import torch
+from torch import Tensor
+
+from bayesgait.classes._classifier import DenseClassifier
+from bayesgait.classes._kernel import ClassKernel
+from bayesgait.classes._result import ClassFit
+from bayesgait.classes._votes import Votes
+from bayesgait.classes.ep._gem import Sites
+from bayesgait.core._ids import Ids, positions
+from bayesgait.inputs._input_map import Blocks
+from bayesgait.runs._job import Job
+
+_GROWTH = 1.5
+"""The kernel is learned again once the labelled items have grown by this factor."""
+
+
+def _earlier(job: Job) -> ClassFit | None:
+    """The earlier fit, if it has the same classes."""
+    if isinstance(job.start, ClassFit) and list(map(str, job.start.labels.scale)) == list(
+        map(str, job.labels.scale)
+    ):
+        return job.start
+    return None
+
+
+def earlier_probabilities(job: Job, items: Ids, votes: Votes) -> Tensor | None:
+    """(I, C) the earlier q(y), and the shares of the votes for new items."""
+    if (earlier := _earlier(job)) is None:
+        return None
+    at = torch.from_numpy(positions(earlier._items[: earlier._known], items))
+    old = earlier._probabilities[at].to(job.runtime.device)
+    return torch.where((at >= 0).to(old.device)[:, None], old, votes.shares())
+
+
+def earlier_kernel(job: Job, blocks: Blocks, items: int) -> tuple[ClassKernel, int] | None:
+    """The earlier kernel and the number of items that it was learned from, while it still suits."""
+    earlier = _earlier(job)
+    if (
+        earlier is None
+        or earlier._classifier is None
+        or (job.encoder is not None and job.settings.encoder.train)
+    ):
+        return None
+    classifier, before = earlier._classifier, earlier._record
+    same = all(
+        getattr(before.settings.classes, name) == getattr(job.settings.classes, name)
+        for name in ("kernel", "length", "noise", "standardise")
+    )
+    # SVI learns more white noise than EP, so its kernel is not handed on.
+    suits = same and before.engine == "ep" and set(classifier.kernel.lengths) <= set(blocks)
+    if suits and 1 / _GROWTH < items / classifier.learned_from < _GROWTH:
+        return classifier.kernel, classifier.learned_from
+    return None
+
+
+def earlier_sites(job: Job, items: Ids, kernel: ClassKernel) -> Sites | None:
+    """EP's earlier sites at the items' new positions, or at -1 for items that have gone."""
+    earlier = _earlier(job)
+    if earlier is None or not isinstance(earlier._classifier, DenseClassifier):
+        return None
+    if earlier._classifier.kernel.lengths.keys() != kernel.lengths.keys():
+        return None
+    sites = earlier._classifier.sites
+    sites = replace(sites, items=torch.from_numpy(positions(items, earlier._items))[sites.items])
+    return Sites(**{part.name: getattr(sites, part.name).to(job.runtime.device) for part in fields(sites)})

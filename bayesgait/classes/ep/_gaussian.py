@@ -1,0 +1,157 @@
+"""The Gaussian part of Q: one GP per class, times a Gaussian site for each item."""
+
+import copy
+
+import torch
+from torch import Tensor
+
+from bayesgait.core._errors import FitError
+
+FLOOR = 1e-6
+"""The least site precision. The likelihood is not log-concave, and negative ones break the factorisation."""
+LEAF = 128
+
+
+class Gaussian:
+    """Working memory of one EP run, changed in place.
+
+    Attributes
+    ----------
+    prior : (I, I)
+        K, white noise included.
+    precision, shift : (I, C)
+        The sites' natural parameters.
+    covariance : (C, I, I)
+        (K^-1 + diag(precision))^-1.
+    log_determinant : (C,)
+        Of B = 1 + precision^1/2 K precision^1/2.
+    """
+
+    def __init__(
+        self, prior: Tensor, precision: Tensor, shift: Tensor, earlier: "Gaussian | None" = None
+    ) -> None:
+        """``earlier`` saves the factorisation if it holds the first items, and the rest have no sites yet."""
+        self.prior, self.precision, self.shift = prior, precision.clone(), shift.clone()
+        self.covariance = prior.new_empty(precision.shape[1], *prior.shape)
+        self.log_determinant = prior.new_zeros(precision.shape[1])
+        if earlier is not None and self._continues(earlier):
+            self._extend(earlier)
+        elif bool((precision > FLOOR).any()):
+            self.factorise()
+        else:
+            self.covariance.copy_(prior)
+
+    def _continues(self, earlier: "Gaussian") -> bool:
+        old = len(earlier.prior)
+        return (
+            torch.equal(self.precision[:old], earlier.precision)
+            and bool((self.precision[old:] <= FLOOR).all())
+            and torch.equal(self.prior[:old, :old], earlier.prior)
+        )
+
+    def _extend(self, earlier: "Gaussian") -> None:
+        old = len(earlier.prior)
+        cross = self.prior[old:, :old]
+        scaled = cross * earlier.precision.T.unsqueeze(1)
+        side = cross - scaled @ earlier.covariance
+        self.covariance[:, :old, :old] = earlier.covariance
+        self.covariance[:, old:, :old] = side
+        self.covariance[:, :old, old:] = side.mT
+        self.covariance[:, old:, old:] = self.prior[old:, old:] - scaled @ side.mT
+        self.log_determinant.copy_(earlier.log_determinant)
+
+    def factorise(self) -> None:
+        """Compute the covariances afresh. K itself is never inverted, so it may be singular."""
+        for index, root in enumerate(self.precision.sqrt().T):
+            outer = root[:, None] * root
+            matrix = torch.mul(self.prior, outer, out=self.covariance[index])
+            matrix.diagonal().add_(1)
+            self.log_determinant[index] = invert(matrix)
+            matrix.diagonal().sub_(1)
+            matrix.div_(outer.neg_())
+        if not bool(self.log_determinant.isfinite().all()):
+            raise FitError("EP could not factorise the kernel matrix: it is not positive semi-definite.")
+
+    def revise(self, items: Tensor, precision: Tensor) -> None:
+        """Give J sites of each class new precisions, by a rank-J update. Both arguments are (J, C)."""
+        change = (precision - self.precision.gather(0, items)).T.unsqueeze(-1)
+        rows = self.covariance.gather(1, items.T.unsqueeze(-1).expand(-1, -1, len(self.prior)))
+        core = change * rows.gather(2, items.T.unsqueeze(1).expand(-1, len(items), -1))
+        core.diagonal(dim1=1, dim2=2).add_(1)
+        for index, matrix in enumerate(core):
+            # One class at a time: batched LU can hang in multi-threaded CPU builds of torch.
+            factor, pivots, _ = torch.linalg.lu_factor_ex(matrix)
+            solved = torch.linalg.lu_solve(factor, pivots, change[index] * rows[index])
+            self.covariance[index].addmm_(rows[index].T, solved, alpha=-1)
+            self.log_determinant[index] += factor.diagonal().abs().log().sum()
+        self.precision.scatter_(0, items, precision)
+
+    def marginals(self, items: slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """(I, C) means and variances."""
+        classes = zip(self.covariance, self.shift.T.contiguous(), strict=True)
+        mean = torch.stack([torch.mv(covariance[items], shift) for covariance, shift in classes], dim=1)
+        return mean, self.covariance.diagonal(dim1=1, dim2=2).T[items].contiguous()
+
+    def predict(self, cross: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        """(J, C) means and variances of new scores, from (J, I) covariances and (J,) prior variances."""
+        explained = []
+        for covariance, precision in zip(self.covariance, self.precision.T, strict=True):
+            scaled = cross * precision
+            explained.append((scaled * (cross - scaled @ covariance)).sum(1))
+        left = variance[:, None] - torch.stack(explained, dim=1)
+        return cross @ self.weights(), left.maximum(1e-9 * variance[:, None])
+
+    def draw(self, count: int) -> Tensor:
+        """(S, I, C) scores."""
+        mean = self.marginals()[0]
+        draws = torch.randn(count, *mean.shape, dtype=mean.dtype, device=mean.device)
+        for index, covariance in enumerate(self.covariance):
+            # Rounding can leave the covariance of near-identical items just short of positive definite.
+            factor, failed = torch.linalg.cholesky_ex(covariance)
+            if failed:
+                values, vectors = torch.linalg.eigh(covariance)
+                factor = vectors * values.clamp(min=0).sqrt()
+            draws[..., index] = draws[..., index].contiguous() @ factor.T
+        return draws + mean
+
+    def cpu(self) -> "Gaussian":
+        moved = copy.copy(self)
+        vars(moved).update({name: value.cpu() for name, value in vars(self).items()})
+        return moved
+
+    def weights(self) -> Tensor:
+        """(I, C) K^-1 times the posterior mean."""
+        return self.shift - self.precision * self.marginals()[0]
+
+    def prior_gradient(self) -> Tensor:
+        """(I, I) the gradient of the log evidence in K, exact where EP has converged."""
+        weights = self.weights()
+        total = weights @ weights.T
+        total.diagonal().sub_(self.precision.sum(1))
+        for covariance, precision in zip(self.covariance, self.precision.T, strict=True):
+            total.addcmul_(covariance, precision[:, None] * precision)
+        return total / 2
+
+
+def invert(matrix: Tensor) -> Tensor:
+    """Invert a well-conditioned positive definite matrix in place; return its log determinant, or NaN.
+
+    Halving by Schur complements leaves nearly all the work to matrix products, which run at twice the
+    speed of torch's Cholesky inverse.
+    """
+    if len(matrix) <= LEAF:
+        factor, failed = torch.linalg.cholesky_ex(matrix)
+        identity = torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
+        root = torch.linalg.solve_triangular(factor, identity, upper=False)
+        matrix.copy_(root.T @ root)
+        return torch.where(failed > 0, torch.nan, 2 * factor.diagonal().log().sum())
+    half = len(matrix) // 2
+    first, corner, second = matrix[:half, :half], matrix[:half, half:], matrix[half:, half:]
+    log_determinant = invert(first)
+    solved = first @ corner
+    second.addmm_(corner.T, solved, alpha=-1)
+    log_determinant = log_determinant + invert(second)
+    corner.addmm_(solved, second, beta=0, alpha=-1)
+    first.addmm_(corner, solved.T, alpha=-1)
+    matrix[half:, :half] = corner.T
+    return log_determinant

@@ -1,0 +1,1 @@
+"""Errors, settings, the runtime, ids and labels: what every other part uses. Private."""

@@ -1,0 +1,173 @@
+"""The validated table of judgements that every model reads."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._ids import Ids, Index, encode, positions, take
+
+Kind = Literal["comparisons", "ratings", "classes"]
+DEFAULT_ATTRIBUTE = "score"
+DEFAULT_ANNOTATOR = "annotator"
+ITEM_COLUMNS: Mapping[str, tuple[str, ...]] = {
+    "comparisons": ("first", "second"),
+    "ratings": ("item",),
+    "classes": ("item",),
+}
+ANSWER_COLUMN: Mapping[str, str] = {"comparisons": "label", "ratings": "rating", "classes": "label"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Labels:
+    """N judgements, made by :func:`bayesgait.read_labels`.
+
+    Attributes
+    ----------
+    kind
+        ``comparisons``, ``ratings`` or ``classes``.
+    items, annotators, attributes
+        The distinct ids, sorted by their text. A classes table has the one attribute ``score``.
+    scale
+        The K possible answers: integer grades in rising order (without 0 for a forced choice), or classes.
+    item, second, annotator, attribute, answer : (N,) int
+        Each row's position in the tuples above. In a comparison ``item`` is the first of the pair;
+        ``second`` is None for the other kinds.
+    time : (N,) float or None
+        Rises with the moment of the answer.
+    skipped
+        Rows left out on reading, counted by reason.
+    declared
+        The scale as it was declared, in the table's own words and lowest first; None if it was inferred.
+    """
+
+    kind: Kind
+    items: Ids
+    annotators: Ids
+    attributes: Ids
+    scale: Ids
+    item: Index
+    second: Index | None
+    annotator: Index
+    attribute: Index
+    answer: Index
+    time: NDArray[np.float64] | None = None
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    declared: Ids | None = None
+
+    def __post_init__(self) -> None:
+        for column in (self.item, self.second, self.annotator, self.attribute, self.answer, self.time):
+            if column is not None:
+                column.setflags(write=False)
+
+    def __len__(self) -> int:
+        return len(self.answer)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Labels: {len(self):,} {self.kind}, {len(self.items):,} items, "
+            f"{len(self.annotators):,} annotators, {len(self.scale)} possible answers>"
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """The table, under bayesgait's own column names."""
+        sides = (self.item,) if self.second is None else (self.item, self.second)
+        columns = {
+            name: take(self.items, side) for name, side in zip(ITEM_COLUMNS[self.kind], sides, strict=True)
+        }
+        columns["annotator"] = take(self.annotators, self.annotator)
+        if self.kind != "classes":
+            columns["attribute"] = take(self.attributes, self.attribute)
+        columns[ANSWER_COLUMN[self.kind]] = take(self.scale, self.answer)
+        if self.time is not None:
+            columns["time"] = pd.Series(self.time)
+        return pd.DataFrame(columns)
+
+    def _rows(self, rows: Index | NDArray[np.bool_]) -> Self:
+        """Some of the rows, with every id kept in its place."""
+        return replace(
+            self,
+            item=self.item[rows],
+            second=None if self.second is None else self.second[rows],
+            annotator=self.annotator[rows],
+            attribute=self.attribute[rows],
+            answer=self.answer[rows],
+            time=None if self.time is None else self.time[rows],
+        )
+
+
+def make_labels(
+    kind: Kind,
+    table: pd.DataFrame,
+    *,
+    scale: Sequence[Hashable] | None = None,
+    skipped: Mapping[str, int] | None = None,
+) -> Labels:
+    """Index a clean table that has bayesgait's own column names, integer grades and no blanks."""
+    count = len(table)
+    items, sides = encode(pd.concat([table[name].astype(object) for name in ITEM_COLUMNS[kind]]))
+    annotators, annotator = encode(table.get("annotator", [DEFAULT_ANNOTATOR] * count))
+    attributes, attribute = encode(table.get("attribute", [DEFAULT_ATTRIBUTE] * count))
+    given, answer = encode(table[ANSWER_COLUMN[kind]])
+    scale = _infer_scale(kind, given) if scale is None else tuple(scale)
+    place = positions(scale, given)
+    if (place < 0).any():
+        strays = [value for value, at in zip(given, place, strict=True) if at < 0]
+        raise InputError(f"The answers {name_list(strays)} are not on the scale {name_list(scale, 12)}.")
+    return Labels(
+        kind=kind,
+        items=items,
+        annotators=annotators,
+        attributes=attributes,
+        scale=scale,
+        item=sides[:count],
+        second=sides[count:] if kind == "comparisons" else None,
+        annotator=annotator,
+        attribute=attribute,
+        answer=place[answer],
+        time=table["time"].to_numpy(np.float64, copy=True) if "time" in table else None,
+        skipped=dict(skipped or {}),
+    )
+
+
+def _infer_scale(kind: Kind, given: Ids) -> Ids:
+    if kind == "classes":
+        return given
+    grades = [int(str(grade)) for grade in given]
+    if kind == "ratings":
+        return tuple(range(min(grades), max(grades) + 1))
+    top = max(1, *map(abs, grades))
+    return tuple(grade for grade in range(-top, top + 1) if grade or 0 in grades)
+
+
+def label_counts(labels: Labels) -> Index:
+    """(R, I) labels that inform each item. A walk compared with itself informs only the annotator."""
+    counts = np.zeros((len(labels.attributes), len(labels.items)), dtype=np.int64)
+    if labels.second is None:
+        np.add.at(counts, (labels.attribute, labels.item), 1)
+    else:
+        for side in (labels.item, labels.second):
+            np.add.at(counts, (labels.attribute, side), labels.item != labels.second)
+    return counts
+
+
+def components(labels: Labels) -> Index:
+    """(R, I) connected parts of each attribute's comparison graph: 1 is the largest, 0 has no labels."""
+    counted = label_counts(labels) > 0
+    parts = counted.astype(np.int64)
+    if labels.second is None:
+        return parts
+    size = len(labels.items)
+    for attribute, measured in enumerate(counted):
+        rows = labels.attribute == attribute
+        graph = coo_array((np.ones(rows.sum()), (labels.item[rows], labels.second[rows])), shape=(size, size))
+        found = connected_components(graph, directed=False)[1]
+        order = np.argsort(-np.bincount(found, weights=measured), kind="stable")
+        parts[attribute] = np.where(measured, np.argsort(order)[found] + 1, 0)
+    return parts

@@ -1,0 +1,78 @@
+"""What every engine needs around it: a device, private randomness, progress, and a convergence report."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyro
+import torch
+
+from bayesgait.core._checkpoint import Checkpoint
+from bayesgait.core._errors import InputError
+from bayesgait.core._progress import Progress, silent
+
+CPU = torch.device("cpu")
+_DRAWN_NUMBERS = 8_000_000
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device = CPU
+    progress: Progress = silent
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How one stage of a fit ended. It is stored in ``run.json``, so ``details`` holds plain values.
+
+    ``converged`` is None for a stage that runs a set number of steps by design. ``trace`` follows the
+    quantity named by ``objective``, at evenly spaced points up to ``steps``.
+    """
+
+    stage: str
+    converged: bool | None
+    steps: int
+    objective: str
+    trace: list[float]
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def resolve_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise InputError(f"Unknown device {name!r}: choose auto, cpu or cuda.")
+    if device.type == "cpu":
+        return CPU
+    if (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"Device {name} was asked for, but torch finds no such GPU. Use --device cpu.")
+    usual = int(
+        os.environ.get("LOCAL_RANK", torch.cuda.current_device())
+    )  # torchrun gives each process a GPU.
+    return torch.device("cuda", usual if device.index is None else device.index)
+
+
+@contextmanager
+def isolated(seed: int, device: torch.device = CPU) -> Iterator[None]:
+    """Seed torch, which Pyro draws from, and give the caller's random state back afterwards.
+
+    Validation is off inside: it costs a fifth of a step and waits on the GPU. Engines check their own loss.
+    """
+    gpus = [device.index] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus), pyro.validation_enabled(False):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
+        yield
+
+
+def draw_count(asked: int | None, size: int) -> int:
+    """How many posterior draws of ``size`` numbers each to keep."""
+    return asked or max(100, min(1000, _DRAWN_NUMBERS // size // 100 * 100))

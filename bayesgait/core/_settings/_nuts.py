@@ -1,0 +1,15 @@
+from pydantic import Field, PositiveInt
+
+from bayesgait.core._settings._section import Section
+
+
+class NUTSSettings(Section):
+    """The ``[nuts]`` table."""
+
+    chains: PositiveInt = 2
+    warmup: int = Field(default=100, ge=10)
+    """Short, because each chain starts from SVI's draws and scales."""
+    draws: int = Field(default=400, ge=10)
+    """Per chain."""
+    max_tree_depth: PositiveInt = 7
+    target_accept: float = Field(default=0.8, gt=0, lt=1)

@@ -1,0 +1,22 @@
+from pydantic import Field, PositiveFloat
+
+from bayesgait.core._settings._section import Section
+
+
+class ScoreSettings(Section):
+    """The ``[scores]`` table: the model for comparisons and ratings."""
+
+    per_attribute: bool = False
+    """Give each annotator separate habits for each attribute."""
+    acuity: bool = True
+    width: bool = True
+    offset: bool = True
+    ambiguity: bool = True
+    transitions: bool = True
+    """Each of these five, when false, leaves its term out of the model."""
+    score_scale: PositiveFloat = 1.5
+    """Prior median of the scores' sd."""
+    concentration: PositiveFloat = 20.0
+    """Prior median of kappa, the weight on a transition matrix's diagonal."""
+    careless: float = Field(default=0.1, ge=0, lt=0.5)
+    """Prior share of annotators who reverse the scale or answer erratically, half each."""

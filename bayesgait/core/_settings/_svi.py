@@ -1,0 +1,16 @@
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from bayesgait.core._settings._section import Section
+
+
+class SVISettings(Section):
+    """The ``[svi]`` table."""
+
+    max_steps: PositiveInt = 5000
+    """A stage that has not converged by then stops and says so."""
+    learning_rate: PositiveFloat = 0.1
+    """Adam's first step size, halved whenever the ELBO levels off."""
+    batch_size: PositiveInt = 100_000
+    """Labels in one step. Smaller tables are used whole."""
+    refine_up_to: NonNegativeInt = 10_000
+    """With this many comparisons or ratings or fewer, short Markov chains correct the guide's draws."""

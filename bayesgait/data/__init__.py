@@ -1,1 +1,0 @@
-"""Readers and validated, immutable data sets. Private."""

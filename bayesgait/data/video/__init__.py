@@ -1,6 +1,0 @@
-"""From fixed-camera video to silhouette sequences. Private; needs the ``video`` extra."""
-
-from bayesgait._errors import import_extra
-
-import_extra("av", "video")
-import_extra("cv2", "video")

@@ -1,0 +1,63 @@
+"""The evidence lower bound of a Pyro model and guide."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pyro.distributions as dist
+import torch
+from pyro.distributions.util import scale_and_mask
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor
+
+from bayesgait.core._errors import InputError
+
+
+def negative_elbo(model: Callable[..., Any], guide: Callable[..., Any], *args: Any) -> Tensor:
+    """One draw's estimate, for a reparameterised guide.
+
+    It equals ``pyro.infer.Trace_ELBO``'s, which would build two traces and copy every site's term from the
+    device at every step.
+    """
+    with _Tally() as proposed:
+        guide(*args)
+    return proposed.total() - log_joint(model, proposed.values, *args)
+
+
+def log_joint(model: Callable[..., Any], values: Mapping[str, Tensor], *args: Any) -> Tensor:
+    """The model's log density, with every latent site at its given value."""
+    with _Tally(values) as scored:
+        model(*args)
+    return scored.total()
+
+
+class _Tally(Messenger):
+    """Adds up the sites' log densities, at the ``given`` values if there are any."""
+
+    def __init__(self, given: Mapping[str, Tensor] | None = None) -> None:
+        super().__init__()
+        self._given = given
+        self._terms: list[Tensor] = []
+        self.values: dict[str, Tensor] = {}
+
+    def total(self) -> Tensor:
+        return torch.stack(self._terms).sum()
+
+    def _pyro_sample(self, site: dict[str, Any]) -> None:
+        if self._given is None or site["is_observed"]:
+            return
+        if site["name"] in self._given:
+            site["value"], site["done"] = self._given[site["name"]], True
+        elif not site_is_subsample(site):
+            raise InputError(f"The guide does not sample the model's site {site['name']!r}.")
+
+    def _pyro_post_sample(self, site: dict[str, Any]) -> None:
+        self.values[site["name"]] = value = site["value"]
+        if site_is_subsample(site):
+            return
+        known = site["fn"]
+        density = (
+            known.log_density if isinstance(known, dist.Delta) and known.v is value else known.log_prob(value)
+        )
+        density = scale_and_mask(density, site["scale"], site["mask"])
+        self._terms.append(density.sum() if density.dim() else density)

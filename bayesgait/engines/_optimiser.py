@@ -1,0 +1,156 @@
+"""The stochastic optimiser behind every variational fit."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bayesgait.core._errors import FitError
+from bayesgait.core._runtime import Convergence, Runtime
+from bayesgait.core._settings._svi import SVISettings
+
+ROUND = 20
+"""Steps between looks at the loss. In between, nothing is copied from the device."""
+_HALVINGS = 3
+
+
+@dataclass
+class _State:
+    steps: int = 0
+    halvings: int = 0
+    level_rounds: int = 0
+    trace: list[float] = field(default_factory=list)
+
+
+def optimise(
+    loss: Callable[[], Tensor],
+    module: nn.Module,
+    *,
+    stage: str,
+    settings: SVISettings,
+    runtime: Runtime,
+    tolerance: float = 0.0,
+    patience: int = 1,
+    steps: int | None = None,
+    groups: Iterable[dict[str, Any]] | None = None,
+    prepare: Callable[[], None] | None = None,
+    objective: str = "ELBO",
+) -> Convergence:
+    """Minimise a noisy loss over ``module``'s parameters with Adam.
+
+    Whenever ``patience`` rounds in a row gain less than their noise plus ``tolerance``, the step size is
+    halved. The stage has converged when the loss is level again after the third halving; the parameters are
+    then those of the last round, averaged.
+
+    Parameters
+    ----------
+    loss
+        One estimate of minus the objective. For a resumed fit to be exact, it must draw from torch's
+        generator and keep no state across rounds outside ``module.state_dict()``.
+    stage
+        Names the progress bar and the snapshot, so it is unique within a fit.
+    steps
+        Run this many steps under a cosine decay instead, and judge no convergence.
+    groups
+        Adam's parameter groups, where some need their own ``lr``.
+    prepare
+        Called before each round.
+    """
+    trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    optimiser = torch.optim.Adam(groups or trained, lr=settings.learning_rate, betas=(0.9, 0.99), fused=True)
+    rates = [group["lr"] for group in optimiser.param_groups]
+    limit = steps or settings.max_steps
+    state = restore_training(stage, module, optimiser, runtime)
+    while state.steps < limit and state.halvings <= _HALVINGS:
+        if prepare:
+            prepare()
+        last = steps is None and state.halvings == _HALVINGS
+        totals = [torch.zeros_like(parameter) for parameter in trained] if last else []
+        losses = []
+        for _ in range(min(ROUND, limit - state.steps)):
+            decay = 0.5**state.halvings if steps is None else _cosine(state.steps, steps)
+            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                group["lr"] = rate * decay
+            optimiser.zero_grad()
+            value = loss()
+            value.backward()
+            optimiser.step()
+            losses.append(value.detach())
+            if last:
+                torch._foreach_add_(totals, [parameter.detach() for parameter in trained])
+            state.steps += 1
+            rounds_left = (_HALVINGS + 2 - state.halvings) * patience
+            runtime.progress(stage, state.steps, steps or min(limit, state.steps + rounds_left * ROUND))
+        level = _record(state, torch.stack(losses), tolerance, stage)
+        state.level_rounds = state.level_rounds + 1 if level and steps is None else 0
+        if state.level_rounds == patience:
+            state.halvings, state.level_rounds = state.halvings + 1, 0
+        if state.halvings > _HALVINGS:
+            for parameter, total in zip(trained, totals, strict=True):
+                parameter.data.copy_(total / len(losses))
+        if runtime.checkpoint.due():
+            snapshot_training(stage, module, optimiser, state, runtime)
+    if not all(parameter.isfinite().all() for parameter in trained):
+        raise _diverged(stage, state.steps)
+    runtime.progress(stage, state.steps, state.steps)
+    converged = None if steps else state.halvings > _HALVINGS
+    return Convergence(stage, converged, state.steps, objective, state.trace)
+
+
+def _cosine(step: int, steps: int) -> float:
+    warm_up = min(1.0, (step + 1) / (0.1 * steps))
+    return warm_up * 0.5 * (1 + math.cos(math.pi * step / steps))
+
+
+def _record(state: _State, losses: Tensor, tolerance: float, stage: str) -> bool:
+    """Add a round to the trace, and say whether it gained nothing on the round before."""
+    losses = losses.cpu().double()
+    if not losses.isfinite().all():
+        raise _diverged(stage, state.steps)
+    state.trace.append(-losses.mean().item())
+    if len(state.trace) < 2 or len(losses) < ROUND:
+        return False
+    # Successive differences measure the noise without counting the trend.
+    noise = losses.diff().std().item() / math.sqrt(2 * ROUND)
+    return state.trace[-1] - state.trace[-2] < noise + tolerance
+
+
+def _diverged(stage: str, steps: int) -> FitError:
+    return FitError(
+        f"The loss stopped being finite by step {steps} of '{stage}'. Try a smaller learning_rate."
+    )
+
+
+def snapshot_training(
+    stage: str, module: nn.Module, optimiser: torch.optim.Optimizer, state: _State, runtime: Runtime
+) -> None:
+    tensors = {f"module/{name}": value for name, value in module.state_dict().items()}
+    for index, moments in optimiser.state_dict()["state"].items():
+        tensors |= {f"adam/{index}/{name}": value for name, value in moments.items()}
+    tensors["random/cpu"] = torch.get_rng_state()
+    if runtime.device.type == "cuda":
+        tensors["random/cuda"] = torch.cuda.get_rng_state(runtime.device)
+    runtime.checkpoint.save(stage, tensors, asdict(state))
+
+
+def restore_training(
+    stage: str, module: nn.Module, optimiser: torch.optim.Optimizer, runtime: Runtime
+) -> _State:
+    found = runtime.checkpoint.load(stage)
+    if found is None:
+        return _State()
+    tensors, facts = found
+    module.load_state_dict({name: tensors[f"module/{name}"] for name in module.state_dict()})
+    moments: dict[int, dict[str, Tensor]] = {}
+    for key, value in tensors.items():
+        if key.startswith("adam/"):
+            _, index, name = key.split("/")
+            moments.setdefault(int(index), {})[name] = value
+    optimiser.load_state_dict({"state": moments, "param_groups": optimiser.state_dict()["param_groups"]})
+    torch.set_rng_state(tensors["random/cpu"])
+    if runtime.device.type == "cuda" and "random/cuda" in tensors:
+        torch.cuda.set_rng_state(tensors["random/cuda"], runtime.device)
+    return _State(**facts)

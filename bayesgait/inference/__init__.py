@@ -1,1 +1,0 @@
-"""Engines: SVI, NUTS, EP and the paper's point objective. Private."""

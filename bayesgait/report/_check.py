@@ -1,0 +1,150 @@
+"""``bayesgait.check``."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+import pandas as pd
+
+from bayesgait.analysis._agreement import agreement_table
+from bayesgait.api._open import FitOrRun, opened
+from bayesgait.checks._evidence import gather
+from bayesgait.checks._questions import Questions
+from bayesgait.core._errors import FitError, InputError, warn
+from bayesgait.core._progress import Progress, silent
+from bayesgait.inputs._input_map import input_kind, read_inputs
+from bayesgait.inputs.silhouettes._read import Silhouettes
+from bayesgait.report._findings import TOPICS, find
+from bayesgait.runs._fit import Fit
+from bayesgait.runs._hashes import input_hashes
+from bayesgait.tables._write import check_writable, write_table
+
+FILES = ("checks.csv", "agreement.csv", "report.html")
+
+
+class Checks:
+    """How a fit's labels compare with labels replicated from it. Made by :func:`bayesgait.check`."""
+
+    def __init__(self, fit: Fit, silhouettes: Silhouettes | None, seed: int, progress: Progress) -> None:
+        self._fit, self._silhouettes, self._seed = fit, silhouettes, seed
+        self._questions = Questions(fit.labels)
+        self._evidence = gather(fit, self._questions, seed, progress)
+        self._findings = find(fit, self._evidence)
+
+    def __repr__(self) -> str:
+        table = self._evidence.table
+        return f"<Checks: {table['tail'].notna().sum():,} made, {table['alarm'].sum():,} with an alarm>"
+
+    def table(self) -> pd.DataFrame:
+        """One row per check, alarms first, as in ``checks.csv``."""
+        return self._evidence.table.copy()
+
+    def agreement(self) -> pd.DataFrame:
+        """Krippendorff's alpha and, for ratings, ICC(2,1) and ICC(2,k), as in ``agreement.csv``."""
+        return self._agreement.copy()
+
+    def summary(self) -> str:
+        """The findings in plain words, as at the top of the report."""
+        sections = (
+            (title, [f"  - {finding.text}" for finding in self._findings if finding.topic == topic])
+            for topic, title in TOPICS.items()
+        )
+        return "\n\n".join("\n".join([title, *lines]) for title, lines in sections if lines)
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write ``checks.csv``, ``agreement.csv`` and ``report.html``, each whole or not at all."""
+        from bayesgait.report._html import render
+
+        folder = Path(folder)
+        check_folder(folder, overwrite)
+        page = render(self, folder.resolve().name)
+        drafts = [folder / f".{token_hex(8)}.partial" for _ in FILES]
+        try:
+            write_table(self._evidence.table, drafts[0])
+            write_table(self._agreement, drafts[1])
+            with drafts[2].open("x", encoding="utf-8", errors="replace") as file:
+                file.write(page)
+                file.flush()
+                os.fsync(file.fileno())
+            for draft, name in zip(drafts, FILES, strict=True):
+                draft.replace(folder / name)
+        except OSError as error:
+            raise FitError(f"Could not write the checks in {folder}: {error.strerror or error}.") from None
+        finally:
+            for draft in drafts:
+                draft.unlink(missing_ok=True)
+
+    @cached_property
+    def _agreement(self) -> pd.DataFrame:
+        return agreement_table(self._questions, self._seed)
+
+
+def check_folder(folder: Path, overwrite: bool) -> None:
+    for name in FILES:
+        check_writable(folder / name, overwrite)
+
+
+def check(
+    fit: FitOrRun,
+    *,
+    silhouettes: Any = None,
+    features: Any = None,
+    kernel: Any = None,
+    views: Sequence[str] | None = None,
+    seed: int | None = None,
+    progress: Progress = silent,
+) -> Checks:
+    """Replicate a fit's labels from its posterior, and compare them with the real ones.
+
+    Parameters
+    ----------
+    fit
+        A fit, or a run folder. A folder gets ``checks.csv``, ``agreement.csv`` and ``report.html``, in place
+        of any earlier ones. A fit writes nothing until you call ``save`` on the result.
+    silhouettes, features, kernel, views
+        The checks need none. Silhouettes are shown in the report; any of them draws a warning if it is not
+        what the run was fitted with.
+    seed
+        For the replicates; the fit's own by default.
+
+    Returns
+    -------
+    Checks
+        With ``summary()``, ``table()``, ``agreement()`` and ``save(folder)``.
+    """
+    folder, fit = (None if isinstance(fit, Fit) else fit), opened(fit)
+    if seed is not None and seed < 0:
+        raise InputError(f"The seed is a whole number from 0 up, not {seed}.")
+    if folder is not None:
+        check_folder(Path(folder), overwrite=True)
+    inputs = read_inputs(
+        silhouettes=silhouettes,
+        features=features,
+        kernel=kernel,
+        items=fit.labels.items,
+        views=views or (fit._record.views if silhouettes is not None else None),
+        progress=progress,
+    )
+    if inputs is not None:
+        _compare_inputs(fit, inputs)
+    walks = inputs if isinstance(inputs, Silhouettes) else None
+    checks = Checks(fit, walks, fit._record.settings.seed if seed is None else seed, progress)
+    if folder is not None:
+        progress("Writing the report", 0, 1)
+        checks.save(folder, overwrite=True)
+        progress("Writing the report", 1, 1)
+    return checks
+
+
+def _compare_inputs(fit: Fit, inputs: Any) -> None:
+    kind = input_kind(inputs)
+    trained = fit._record.hashes.get(kind)
+    if trained is None and kind != "silhouettes":
+        warn(f"This run was fitted without --{kind}, so the checks make no use of that file.")
+    # A fit may also have read the silhouettes of unlabelled items, which its hash then covers.
+    comparable = kind != "silhouettes" or len(fit._items) == len(fit.labels.items)
+    if trained and comparable and trained != input_hashes(fit.labels, inputs, None, None, None)[kind]:
+        warn(f"The --{kind} given here are not those that the run was fitted with.")

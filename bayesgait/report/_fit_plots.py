@@ -1,0 +1,218 @@
+"""Plots of a fit and of its labels."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from bayesgait.checks._questions import Questions
+from bayesgait.core._errors import InputError
+from bayesgait.core._ids import positions
+from bayesgait.core._labels import Labels
+from bayesgait.report._style import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    MOST_TICKS,
+    ORANGE,
+    PINK,
+    SKY,
+    VERMILION,
+    axes,
+    name_ticks,
+    place_of,
+    plain,
+)
+from bayesgait.runs._fit import Fit
+from bayesgait.scores._result import ScoreFit
+
+_VERDICTS = {
+    "ok": (BLUE, "o"),
+    "biased": (ORANGE, "s"),
+    "narrow": (GREEN, "D"),
+    "reversed": (PINK, "v"),
+    "random": (VERMILION, "X"),
+    "unsure": (GREY, "."),
+}
+_MOST_POINTS = 400
+
+
+def _attribute(fit: Fit, attribute: Hashable | None) -> int:
+    if not isinstance(fit, ScoreFit):
+        raise InputError("This plot shows scores, so it needs a fit of comparisons or ratings.")
+    return fit._attribute_position(attribute)
+
+
+def scores(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
+    """The labelled items' scores, best first, with 90% intervals. Up to 40 items are named."""
+    at = _attribute(fit, attribute)
+    table = fit._scores
+    table = table[(positions(fit.labels.attributes, table["attribute"]) == at) & (table["labels"] > 0)]
+    ax = axes(ax)
+    if 0 < len(table) <= MOST_TICKS:
+        ax.hlines(range(len(table)), table["lower"], table["upper"], color=SKY, linewidth=2.5)
+        ax.plot(table["mean"], range(len(table)), "o", color=BLUE, markersize=4)
+        name_ticks(ax.yaxis, table["item"])
+        ax.set_ylim(len(table) - 0.3, -0.7)
+    else:
+        rank = np.unique(np.linspace(0, len(table) - 1, min(len(table), _MOST_POINTS)).astype(int))
+        shown = table.iloc[rank]
+        ax.fill_betweenx(
+            rank + 1, shown["lower"], shown["upper"], color=SKY, alpha=0.6, linewidth=0, step="mid"
+        )
+        ax.plot(shown["mean"], rank + 1, color=BLUE)
+        ax.set(ylabel="rank", ylim=(1.02 * len(table) + 1, -0.02 * len(table)))
+    ax.axvline(0, color=GREY, linewidth=0.6, zorder=0)
+    ax.set_xlabel(plain(fit.labels.attributes[at]))
+    return ax
+
+
+def annotators(fit: Fit, *, ax: Axes | None = None) -> Axes:
+    """Each annotator's reliability and verdict: by name with 90% intervals, or a crowd's by workload."""
+    table, ax = fit.annotators().sort_values("reliability", ascending=False, ignore_index=True), axes(ax)
+    few = len(table) <= MOST_TICKS
+    for verdict, (colour, marker) in _VERDICTS.items():
+        rows = table[table["verdict"] == verdict]
+        if rows.empty:
+            continue
+        style: dict[str, Any] = {
+            "color": colour,
+            "marker": marker,
+            "linestyle": "",
+            "label": f"{verdict} ({len(rows):,})",
+        }
+        if few:
+            ax.hlines(rows.index, rows["reliability_lower"], rows["reliability_upper"], color=colour)
+            ax.plot(rows["reliability"], rows.index, **style)
+        else:
+            style |= {"markersize": 3.5, "alpha": 0.7, "zorder": {"unsure": 1, "ok": 2}.get(verdict, 3)}
+            ax.plot(rows["reliability"], rows["labels"], rasterized=len(table) > 1000, **style)
+    if few:
+        names = table["annotator"].astype(str)
+        name_ticks(
+            ax.yaxis, names + " on " + table["attribute"].astype(str) if names.duplicated().any() else names
+        )
+        ax.set_ylim(len(table) - 0.3, -0.7)
+    else:
+        ax.set(yscale="log", ylabel="labels given")
+        ax.yaxis.set_major_formatter("{x:,.0f}")
+    ax.set(xlabel="reliability", xlim=(-0.02, 1.02))
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    return ax
+
+
+def response_curves(
+    fit: ScoreFit, annotator: Hashable, *, attribute: Hashable | None = None, ax: Axes | None = None
+) -> Axes:
+    """One annotator's chance of each answer, stacked, as the difference of scores (or the score) rises."""
+    from matplotlib import colormaps
+
+    at, labels = _attribute(fit, attribute), fit.labels
+    name = labels.annotators[place_of(labels.annotators, annotator, "annotator")]
+    low, high = np.quantile(_signals(fit, at), (0.005, 0.995))
+    signals = np.linspace(low, high, 25)
+    table = fit.response_curves(signals.tolist(), attribute=labels.attributes[at])
+    chances = table.loc[table["annotator"] == name, "probability"].to_numpy().reshape(len(signals), -1)
+    colours = colormaps["cividis"](np.linspace(0, 1, len(labels.scale)))
+    ax = axes(ax)
+    ax.stackplot(signals, chances.T, labels=list(map(str, labels.scale)), colors=colours, edgecolor="white")
+    ax.set(xlabel=_signal_name(fit), ylabel="chance of each answer", ylim=(0, 1), title=plain(name))
+    ax.margins(x=0)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small", reverse=True)
+    return ax
+
+
+def _signal_name(fit: ScoreFit) -> str:
+    return "difference of scores" if fit._paired else "score"
+
+
+def _signals(fit: ScoreFit, attribute: int) -> np.ndarray:
+    """The labelled rows' differences of scores, or centred scores, under some posterior draws."""
+    labels = fit.labels
+    rows = np.flatnonzero(labels.attribute == attribute)[:200_000]
+    draws = np.unique(np.linspace(0, fit._draw_count - 1, 20).astype(int))
+    score = (fit._terms["score"][draws] - fit._centre[draws])[..., attribute].numpy()
+    signals = score[:, labels.item[rows]]
+    return (signals if labels.second is None else signals - score[:, labels.second[rows]]).ravel()
+
+
+def boundaries(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
+    """A typical annotator's boundaries between grades, over the density of what they were asked to grade."""
+    at = _attribute(fit, attribute)
+    signals, edges = _signals(fit, at), fit._terms["boundaries"][:, at].numpy()
+    if not fit._paired:
+        edges = edges - fit._centre[:, :, at].numpy()
+    lower, middle, upper = np.quantile(edges, (0.05, 0.5, 0.95), axis=0)
+    low, high = np.quantile(signals, (0.002, 0.998))
+    room = max(0.5, 0.1 * np.ptp(middle))
+    limits = min(low, middle[0] - room), max(high, middle[-1] + room)
+    ax = axes(ax)
+    ax.stairs(*np.histogram(signals, 50, limits, density=True), fill=True, color=SKY, alpha=0.7)
+    for left, centre, right in zip(lower, middle, upper, strict=True):
+        ax.axvspan(left, right, color=ORANGE, alpha=0.3, linewidth=0)
+        ax.axvline(centre, color=VERMILION, linewidth=1)
+    ends = np.concatenate([limits[:1], middle, limits[1:]])
+    for grade, place in zip(fit.labels.scale, (ends[1:] + ends[:-1]) / 2, strict=True):
+        ax.text(
+            place, 1.01, str(grade), transform=ax.get_xaxis_transform(), ha="center", va="bottom", color=INK
+        )
+    ax.set(xlabel=_signal_name(fit), ylabel="density", xlim=limits)
+    return ax
+
+
+def _question_moments(labels: Labels, attribute: Hashable | None) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and sd of each question's grades, for the questions with two labels or more."""
+    if labels.kind == "classes":
+        raise InputError("Classes have no order, and so no mean or standard deviation.")
+    questions = Questions(labels)
+    grades, question = questions.grades[questions.aligned(questions.labels.answer)], questions.question
+    # Each pair is shown in the order in which it was first asked, so that the ids' order adds no pattern.
+    first = np.unique(question, return_index=True)[1]
+    count = np.bincount(question)
+    mean = np.bincount(question, grades) / count
+    sd = np.sqrt(np.bincount(question, np.square(grades - mean[question])) / (count - 1).clip(min=1))
+    kept = count > 1
+    if attribute is not None:
+        kept &= labels.attribute[first] == place_of(labels.attributes, attribute, "attribute")
+    return np.where(questions.swapped[first], -mean, mean)[kept], sd[kept]
+
+
+def label_means(labels: Labels, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
+    """Histogram of each question's mean grade (Fig. 4a of Shehata et al.); all attributes by default."""
+    means, grades = _question_moments(labels, attribute)[0], np.array(labels.scale)
+    # Bins are centred on the grades, so that a mean and its mirror image are binned alike.
+    width = 1 / (5 if np.ptp(grades) <= 3 else 3 if np.ptp(grades) <= 10 else 1)
+    ax = axes(ax)
+    ax.hist(
+        means, np.arange(grades[0] - width / 2, grades[-1] + width, width).tolist(), color=BLUE, rwidth=0.9
+    )
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="mean of a question's grades", ylabel="questions")
+    return ax
+
+
+def label_sds(labels: Labels, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
+    """Histogram of each question's sd of grades (Fig. 4b of Shehata et al.); all attributes by default."""
+    sds, ax = _question_moments(labels, attribute)[1], axes(ax)
+    ax.hist(sds, 15, range=(0, max(1.0, sds.max(initial=0))), color=BLUE, rwidth=0.9)
+    ax.set(xlabel="sd of a question's grades", ylabel="questions")
+    return ax
+
+
+def trace(fit: Fit, *, stage: int = -1, ax: Axes | None = None) -> Axes:
+    """The objective during one stage of the fit, the last by default: the ELBO, or EP's evidence."""
+    stages = fit._record.stages
+    if not -len(stages) <= stage < len(stages):
+        raise InputError(
+            f"The fit's stages are numbered 0 to {len(stages) - 1}, so there is no stage {stage}."
+        )
+    found, ax = stages[stage], axes(ax)
+    steps = np.arange(1, len(found.trace) + 1) * found.steps / max(1, len(found.trace))
+    ax.plot(steps, found.trace, color=BLUE, marker="o" if len(steps) < 30 else "", markersize=3)
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    ax.ticklabel_format(axis="y", useOffset=False)
+    ax.set(xlabel="step", ylabel=found.objective, title=found.stage)
+    return ax

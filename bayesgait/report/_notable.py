@@ -1,0 +1,42 @@
+"""The items that a reader should look at: the most ambiguous, and the likeliest outliers."""
+
+import numpy as np
+import pandas as pd
+
+from bayesgait.checks._questions import Questions, named
+from bayesgait.classes._result import ClassFit
+from bayesgait.runs._fit import Fit
+from bayesgait.scores._result import ScoreFit
+
+SHOWN = 8
+
+
+def notable_items(fit: Fit, questions: Questions, surprise: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Two short tables, each starting with ``item``. ``surprise`` is (N,), by label."""
+    outliers = _surprising(questions, surprise)
+    if isinstance(fit, ScoreFit):
+        table = fit._training_table
+        table = table[table["labels"] > 0].rename(columns={"mean": "score"})
+        table = table[: len(table) * (table["ambiguity"].nunique() > 1)]
+        return table.nlargest(SHOWN, "ambiguity")[
+            ["item", "attribute", "ambiguity", "score", "labels"]
+        ], outliers
+    assert isinstance(fit, ClassFit)
+    table = fit.classes()[: len(fit.labels.items)].rename(columns={"label": "class"})
+    chances = fit._probabilities[: len(table)].numpy()
+    table["chance"] = chances.max(1)
+    table["runner-up"] = named(fit.labels.scale, np.argsort(-chances, axis=1)[:, 1])
+    if table["outlier"].any():
+        outliers = table.nlargest(SHOWN, "outlier")[["item", "outlier", "class", "labels"]]
+    return table.nsmallest(SHOWN, "chance")[["item", "class", "chance", "runner-up", "labels"]], outliers
+
+
+def _surprising(questions: Questions, surprise: np.ndarray) -> pd.DataFrame:
+    """Items by their labels' total surprise, in standard deviations."""
+    labels, (rows, cell) = questions.labels, questions.sides
+    counts = np.bincount(cell)
+    score = np.bincount(cell, surprise[rows]) / (np.sqrt(counts.clip(min=1)) * max(surprise.std(), 1e-6))
+    top = np.argsort(-score, kind="stable")[: min(SHOWN, np.count_nonzero(score > 0))]
+    item, attribute = np.divmod(top, len(labels.attributes))
+    ids = {"item": named(labels.items, item), "attribute": named(labels.attributes, attribute)}
+    return pd.DataFrame(ids | {"surprise": score[top], "labels": counts[top]})

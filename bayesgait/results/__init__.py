@@ -1,1 +1,0 @@
-"""Fitted objects, prediction and the run folder. Private."""

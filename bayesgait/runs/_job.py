@@ -1,0 +1,65 @@
+"""One request to fit, read and checked."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+from torch import nn
+
+from bayesgait.core._ids import positions
+from bayesgait.core._labels import Labels
+from bayesgait.core._runtime import Convergence, Runtime
+from bayesgait.core._settings import Settings
+from bayesgait.inputs._input_map import InputMap, Inputs
+from bayesgait.runs._fit import Fit, Located, Record
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Torch is already seeded when a job runs.
+
+    Attributes
+    ----------
+    inputs
+        Hold every labelled item, and perhaps others; ``inputs.select(labels.items)`` puts them in order.
+    model, guide, encoder
+        Private copies on the runtime's device. The model and guide are None unless the user gave their own;
+        the encoder is there whenever the inputs are silhouettes, and ``settings.encoder.train`` is decided.
+    gold
+        ``item, label``: known classes.
+    start
+        An earlier fit of the same kind to start from. Its ids may differ.
+    """
+
+    labels: Labels
+    settings: Settings
+    runtime: Runtime = field(default_factory=Runtime)
+    inputs: Inputs | None = None
+    model: nn.Module | None = None
+    guide: nn.Module | None = None
+    encoder: nn.Module | None = None
+    gold: pd.DataFrame | None = None
+    start: Fit | None = None
+    hashes: dict[str, str] = field(default_factory=dict)
+    views: tuple[str, ...] | None = None
+
+    def record(
+        self, engine: str, stages: list[Convergence], inputs: InputMap | None, labels: Labels | None = None
+    ) -> Record:
+        custom = tuple(name for name in ("model", "guide") if getattr(self, name) is not None)
+        return Record(
+            labels or self.labels,
+            self.settings,
+            engine,
+            tuple(stages),
+            inputs,
+            self.hashes,
+            custom,
+            self.views,
+        )
+
+    def locate_unlabelled(self, inputs: InputMap) -> Located | None:
+        """The items that have inputs and no labels, in the fit's input space."""
+        assert self.inputs is not None
+        places = positions(self.labels.items, self.inputs.items)
+        items = tuple(item for item, at in zip(self.inputs.items, places, strict=True) if at < 0)
+        return Located(items, *inputs.apply(self.inputs.select(items), self.runtime)) if items else None

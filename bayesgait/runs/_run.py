@@ -1,0 +1,231 @@
+"""The run folder: writing it, and reading it back."""
+
+import copy
+import hashlib
+import json
+import os
+import shutil
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from bayesgait._version import __version__
+from bayesgait.core._errors import FitError, InputError
+from bayesgait.core._labels import Labels
+from bayesgait.core._runtime import Convergence
+from bayesgait.core._settings import read_settings
+from bayesgait.inputs._input_map import InputMap, prefixed, section
+from bayesgait.runs._fit import Fit, Record
+from bayesgait.runs._folder import recover, replacing
+from bayesgait.tables._write import write_table
+
+FORMAT = "bayesgait run"
+FORMAT_VERSION = 1
+_MANIFEST, _WEIGHTS, _POSTERIOR = "run.json", "weights.safetensors", "posterior.nc"
+_OWN_FILES = {_MANIFEST, _WEIGHTS, _POSTERIOR, "scores.csv", "classes.csv", "annotators.csv"}
+_CHECK_FILES = {"report.html", "checks.csv", "agreement.csv"}
+_IDS = ("items", "annotators", "attributes", "scale")
+_ROWS = ("item", "second", "annotator", "attribute", "answer", "time")
+
+
+def check_target(path: Path, *, overwrite: bool) -> None:
+    """Refuse, before any long work, a place where a run may not be written."""
+    recover(path)
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        if not _is_run(path):
+            raise InputError(
+                f"{path} exists and is not a bayesgait run, so it is never replaced. "
+                "Choose another name, or remove it yourself."
+            )
+        if not overwrite:
+            raise InputError(f"{path} already holds a run. Pass --overwrite to replace it.")
+    parent = next(folder for folder in path.resolve().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: {parent} is not a folder that you may write to.")
+
+
+def snapshot_folder(path: Path) -> Path:
+    """Where a fit that will be saved at ``path`` keeps its snapshots meanwhile."""
+    return Path(f"{path.resolve()}.checkpoint")
+
+
+def _is_run(path: Path) -> bool:
+    try:
+        return f'"format": "{FORMAT}"'.encode() in (path / _MANIFEST).read_bytes()
+    except OSError:
+        return False
+
+
+def write_run(fit: Fit, path: Path, *, overwrite: bool) -> None:
+    from bayesgait.runs._netcdf import posterior_bytes
+
+    check_target(path, overwrite=overwrite)
+    try:
+        with replacing(path) as draft:
+            (draft / _WEIGHTS).write_bytes(_weights(fit))
+            (draft / _POSTERIOR).write_bytes(posterior_bytes(fit))
+            for name, table in fit._tables().items():
+                write_table(table, draft / name)
+            manifest = _manifest(fit, draft)
+            (draft / _MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+            _keep_users_files(path, draft)
+    except OSError as error:
+        raise FitError(
+            f"Could not write {path}: {error.strerror or error}. Nothing there was changed."
+        ) from None
+
+
+def _keep_users_files(old: Path, draft: Path) -> None:
+    for entry in old.iterdir() if old.is_dir() else ():
+        if entry.name in _OWN_FILES | _CHECK_FILES:
+            continue
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.copytree(entry, draft / entry.name, symlinks=True, copy_function=_link_or_copy)
+        elif entry.is_symlink():
+            (draft / entry.name).symlink_to(entry.readlink())
+        else:
+            _link_or_copy(str(entry), str(draft / entry.name))
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    # A link keeps a file that is open elsewhere, such as a live annotation store, the same file.
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def _weights(fit: Fit) -> bytes:
+    record, labels = fit._record, fit.labels
+    own, facts = fit._state()
+    tensors = prefixed(own, "fit.")
+    for name in _ROWS:
+        if (column := getattr(labels, name)) is not None:
+            tensors[f"labels.{name}"] = torch.from_numpy(column.astype(float if name == "time" else np.int32))
+    ids = {name: getattr(labels, name) for name in _IDS}
+    header = {"fit": facts, "labels": ids, "inputs": None, "declared": labels.declared}
+    if record.inputs is not None:
+        mapped, header["inputs"] = record.inputs.state()
+        tensors |= mapped
+    tensors = {
+        name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
+        for name, value in tensors.items()
+    }
+    return save(tensors, {"bayesgait": json.dumps(header, default=str)})
+
+
+def _manifest(fit: Fit, folder: Path) -> dict[str, Any]:
+    record, labels = fit._record, fit.labels
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "kind": labels.kind,
+        "engine": record.engine,
+        "point_estimate": fit._draw_count == 1,
+        "seed": record.settings.seed,
+        "converged": fit.converged,
+        "scale": labels.scale,
+        "skipped": dict(labels.skipped),
+        "views": record.views,
+        "custom": record.custom,
+        "settings": record.settings.model_dump(mode="json"),
+        "versions": {"bayesgait": __version__}
+        | {name: version(name) for name in ("torch", "pyro-ppl", "numpy")},
+        "input_hashes": record.hashes,
+        "convergence": [asdict(stage) for stage in record.stages],
+        "files": {name: _file_hash(folder / name) for name in (_WEIGHTS, _POSTERIOR)},
+    }
+    manifest = json.loads(json.dumps(manifest, default=str))
+    return manifest | {"checksum": _checksum(manifest)}
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _checksum(manifest: dict[str, Any]) -> str:
+    content = {key: value for key, value in manifest.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def read_run(path: Path, *, model: nn.Module | None, encoder: nn.Module | None) -> Fit:
+    manifest = _read_manifest(path)
+    with safe_open(path / _WEIGHTS, "pt") as file:
+        header = json.loads(file.metadata()["bayesgait"])
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    settings = read_settings(manifest["settings"])
+    model, encoder = copy.deepcopy((model, encoder))
+    record = Record(
+        labels=_labels(manifest, header, section(tensors, "labels.")),
+        settings=settings,
+        engine=manifest["engine"],
+        stages=tuple(Convergence(**stage) for stage in manifest["convergence"]),
+        inputs=header["inputs"] and InputMap.restore(tensors, header["inputs"], settings.encoder, encoder),
+        hashes=manifest["input_hashes"],
+        custom=tuple(manifest["custom"]),
+        views=manifest["views"] and tuple(manifest["views"]),
+    )
+    return _fit_class(record)._restore(record, section(tensors, "fit."), header["fit"], model)
+
+
+def _fit_class(record: Record) -> type[Fit]:
+    if record.labels.kind == "classes":
+        from bayesgait.classes._result import ClassFit
+
+        return ClassFit
+    if record.engine == "paper":
+        from bayesgait.shehata._result import PaperFit
+
+        return PaperFit
+    from bayesgait.scores._result import ScoreFit
+
+    return ScoreFit
+
+
+def _labels(manifest: dict[str, Any], header: dict[str, Any], rows: dict[str, Tensor]) -> Labels:
+    fields: dict[str, Any] = {name: tuple(header["labels"][name]) for name in _IDS}
+    fields["declared"] = header["declared"] and tuple(header["declared"])
+    for name in _ROWS:
+        fields[name] = (
+            rows[name].numpy().astype(float if name == "time" else np.int64) if name in rows else None
+        )
+    return Labels(kind=manifest["kind"], skipped=manifest["skipped"], **fields)
+
+
+def _read_manifest(path: Path) -> dict[str, Any]:
+    recover(path)
+    if not (path / _MANIFEST).is_file():
+        cause = f"it has no {_MANIFEST}" if path.is_dir() else "there is no such folder"
+        raise InputError(f"{path} is not a bayesgait run: {cause}.")
+    try:
+        manifest = json.loads((path / _MANIFEST).read_bytes())
+    except ValueError:
+        raise _damaged(path, _MANIFEST) from None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise InputError(f"{path} is not a bayesgait run: its {_MANIFEST} is some other program's.")
+    found = manifest.get("format_version")
+    if isinstance(found, int) and found > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {found}, newer than this bayesgait reads ({FORMAT_VERSION}). "
+            "Upgrade bayesgait."
+        )
+    if manifest.get("checksum") != _checksum(manifest):
+        raise _damaged(path, _MANIFEST)
+    for name, expected in manifest["files"].items():
+        if not (path / name).is_file() or _file_hash(path / name) != expected:
+            raise _damaged(path, name)
+    return manifest
+
+
+def _damaged(path: Path, name: str) -> InputError:
+    return InputError(
+        f"The run {path} is damaged: {name} is missing, cut short or edited. Restore it, or fit again."
+    )

@@ -1,0 +1,62 @@
+"""The few lines that close a fit."""
+
+from bayesgait.core._errors import name_list
+from bayesgait.runs._fit import Fit
+
+_ENGINES = {"svi": "SVI", "ep": "EP/GEM", "nuts": "NUTS", "paper": "the paper's objective (a point estimate)"}
+_VERDICTS = {
+    "random": "answer at random",
+    "reversed": "use the scale the wrong way round",
+    "biased": "lean towards some answers",
+    "narrow": "keep to the middle of the scale",
+    "unsure": "gave too few labels to tell",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def summarise(fit: Fit) -> str:
+    record, labels = fit._record, fit.labels
+    source = "labels alone" if record.inputs is None else record.inputs.kind
+    lines = [
+        f"Fitted {counted(len(labels), 'label')} ({labels.kind}) of {counted(len(labels.items), 'item')} "
+        f"by {counted(len(labels.annotators), 'annotator')}, from {source}, with {_ENGINES[record.engine]}."
+    ]
+    if labels.skipped:
+        lines.append(
+            "Skipped rows: " + ", ".join(f"{count:,} {why}" for why, count in labels.skipped.items()) + "."
+        )
+    lines += [
+        f"NOT CONVERGED: '{stage.stage}' had not converged after {counted(stage.steps, 'step')}."
+        for stage in record.stages
+        if stage.converged is False
+    ]
+    if fit.converged:
+        last = record.stages[-1]
+        lines.append(f"{'Converged after' if last.converged else 'Ran its'} {counted(last.steps, 'step')}.")
+    if record.engine == "nuts":
+        found = record.stages[-1].details
+        lines.append(
+            f"{counted(found['chains'], 'chain')}: largest R-hat {found['rhat']:.3f}, smallest ESS "
+            f"{found['ess']:.0f}, {counted(found['divergences'], 'divergence')}."
+        )
+    return "\n".join([*lines, "", *fit._findings(), "", *_annotator_lines(fit)])
+
+
+def _annotator_lines(fit: Fit) -> list[str]:
+    table = fit.annotators()
+    names = table["annotator"].astype(str)
+    if table["annotator"].duplicated().any():
+        names = names + " on " + table["attribute"].astype(str)
+    lines = [
+        f"Annotators: {(table['verdict'] == 'ok').sum():,} of {len(table):,} ok; reliability runs from "
+        f"{table['reliability'].min():.2f} to {table['reliability'].max():.2f}."
+    ]
+    busiest_first = table["labels"].sort_values(ascending=False, kind="stable").index
+    for verdict, meaning in _VERDICTS.items():
+        chosen = names[busiest_first][table["verdict"][busiest_first] == verdict]
+        if len(chosen):
+            lines.append(f"  {verdict} ({meaning}): {name_list(chosen)}")
+    return lines

@@ -1,0 +1,1 @@
+"""Scores from comparisons and ratings: the model, its inference and its result. Private."""

@@ -1,0 +1,130 @@
+"""Fitting comparisons and ratings: the labels alone, then the encoder, then a GP over the inputs."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from bayesgait.core._errors import InputError
+from bayesgait.core._runtime import CPU, Convergence, draw_count
+from bayesgait.inputs._input_map import Blocks, InputMap
+from bayesgait.inputs.silhouettes._clips import encode_sample
+from bayesgait.inputs.silhouettes._read import Silhouettes
+from bayesgait.runs._job import Job
+from bayesgait.scores._amortised import AmortisedGuide, train_encoder
+from bayesgait.scores._data import ScoreData
+from bayesgait.scores._graph import Graph
+from bayesgait.scores._guide import ScoreGuide
+from bayesgait.scores._item_covariance import ItemCovariance
+from bayesgait.scores._kernel import ScoreBasis
+from bayesgait.scores._kernel_learning import learn_basis
+from bayesgait.scores._model import ScoreModel, in_common_unit, shared_sites
+from bayesgait.scores._nuts import check_size, sample_nuts
+from bayesgait.scores._refine import DRAWS, can_refine, refine
+from bayesgait.scores._regression import ScoreRegression
+from bayesgait.scores._restart import restart_values
+from bayesgait.scores._result import ScoreFit
+from bayesgait.scores._settle import settled_scores
+from bayesgait.scores._start import rough_start
+from bayesgait.scores._svi import train, train_own_guide
+
+
+def fit_scores(job: Job) -> ScoreFit:
+    job, model = _choose_model(job)
+    settings, runtime = job.settings, job.runtime
+    engine = "nuts" if settings.engine == "nuts" else "svi"
+    if engine == "nuts" and (job.encoder is not None or job.guide is not None):
+        raise InputError(
+            "NUTS trains no encoder and uses no guide. Use --engine svi, or fit on labels or features."
+        )
+    data = model.prepare(job.labels, device=runtime.device)
+    if engine == "nuts":
+        check_size(data)
+    stages: list[Convergence] = []
+    inputs = basis = blocks = None
+    if job.guide is None or job.inputs is not None:
+        guide = fit_labels_alone(job, model, data, stages)
+    if job.inputs is not None:
+        training = job.inputs.select(job.labels.items)
+        if isinstance(training, Silhouettes) and settings.encoder.train:
+            fit_encoder(job, model, guide, training, stages)
+        inputs, blocks = InputMap.learn(
+            training, encoder=job.encoder, settings=settings.encoder, runtime=runtime
+        )
+        guide, basis = _fit_process(job, model, guide, blocks, stages)
+        data = guide.data
+
+    size = data.items * data.attributes * 2 + data.habits * (data.grades**2 + 3)
+    count = draw_count(settings.draws, size)
+    if job.guide is not None:
+        report, sites = train_own_guide(model, job.guide, data, count, settings=settings.svi, runtime=runtime)
+        stages.append(report)
+    elif engine == "nuts":
+        report, sites = sample_nuts(model, data, guide, settings=settings, runtime=runtime)
+        stages = [report]
+    elif stages[-1].converged and can_refine(model, data, guide, settings.svi.refine_up_to):
+        sites, accepted = refine(model, data, guide, settings.draws or min(count, DRAWS), runtime)
+        stages[-1] = replace(stages[-1], details={"correction_acceptance": accepted})
+    else:
+        sites = guide.draw(count)
+
+    with torch.no_grad():
+        sites = in_common_unit(sites, data)
+        terms, shared = model.cpu().derive(sites, data), shared_sites(sites)
+    if engine == "svi" and job.guide is None and job.model is None and stages[-1].converged:
+        terms["score"] = settled_scores(terms, shared, data, guide.graph)
+    regression = unlabelled = None
+    if inputs is not None and basis is not None and blocks is not None:
+        regression = ScoreRegression.given(basis.to(CPU), blocks, terms["score"], shared["score_scale"])
+        unlabelled = job.locate_unlabelled(inputs)
+    record = job.record(engine, stages, inputs)
+    return ScoreFit(record, terms, shared, model=model, regression=regression, unlabelled=unlabelled)
+
+
+def _choose_model(job: Job) -> tuple[Job, ScoreModel]:
+    if job.model is None:
+        return job, ScoreModel(**job.settings.scores.model_dump())
+    if not isinstance(job.model, ScoreModel):
+        raise InputError(
+            "A model for comparisons or ratings is a bayesgait.models.ScoreModel, or a subclass."
+        )
+    settings = job.settings.model_copy(update={"scores": job.model._settings})
+    return replace(
+        job, settings=settings, model=None if type(job.model) is ScoreModel else job.model
+    ), job.model
+
+
+def fit_labels_alone(job: Job, model: ScoreModel, data: ScoreData, stages: list[Convergence]) -> ScoreGuide:
+    graph = Graph(data)
+    start = rough_start(data, graph)
+    if isinstance(job.start, ScoreFit):
+        start = restart_values(job.start, job.labels, start)
+    guide = ScoreGuide(model, data, graph, start)
+    stage = "Fitting scores" if job.inputs is None else "Fitting the labels alone"
+    stages.append(train(model, guide, data, stage=stage, settings=job.settings.svi, runtime=job.runtime))
+    return guide
+
+
+def fit_encoder(
+    job: Job, model: ScoreModel, guide: ScoreGuide, walks: Silhouettes, stages: list[Convergence]
+) -> AmortisedGuide:
+    def encode(encoder: nn.Module, items: list[int]) -> Tensor:
+        return encode_sample(encoder, walks, items, job.settings.encoder, job.runtime.device)
+
+    assert job.encoder is not None
+    amortised = AmortisedGuide(job.encoder, encode, guide)
+    stages.append(train_encoder(model, amortised, guide.data, settings=job.settings, runtime=job.runtime))
+    return amortised
+
+
+def _fit_process(
+    job: Job, model: ScoreModel, alone: ScoreGuide, blocks: Blocks, stages: list[Convergence]
+) -> tuple[ScoreGuide, ScoreBasis]:
+    """Refit under a GP prior, from where the labels alone left off."""
+    runtime = job.runtime
+    blocks = {name: block.to(runtime.device) for name, block in blocks.items()}
+    basis = learn_basis(alone, blocks, runtime.progress)
+    guide = alone.under(ItemCovariance.of(*basis(blocks)))
+    stage = "Fitting scores from inputs"
+    stages.append(train(model, guide, guide.data, stage=stage, settings=job.settings.svi, runtime=runtime))
+    return guide, basis

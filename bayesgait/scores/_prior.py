@@ -1,0 +1,33 @@
+"""The labels that the model expects before it has seen any."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import torch
+
+from bayesgait.core._errors import InputError
+from bayesgait.core._labels import ANSWER_COLUMN
+from bayesgait.core._runtime import isolated
+from bayesgait.scores._likelihood import probabilities
+from bayesgait.scores._variables import prior_draws
+
+if TYPE_CHECKING:
+    from bayesgait.scores._result import ScoreFit
+
+
+def prior_predictive(fit: "ScoreFit", draws: int, seed: int | None) -> pd.DataFrame:
+    if fit._draw_count == 1:
+        raise InputError("This run is a point estimate, so it has no prior.")
+    if draws < 1:
+        raise InputError(f"Ask for one draw or more, not {draws}.")
+    labels = fit.labels
+    with isolated(fit._record.settings.seed if seed is None else seed):
+        answers = [
+            torch.multinomial(probabilities(prior_draws(fit, 1)[0], fit._data)[0].clamp_min(0), 1)[:, 0]
+            for _ in range(draws)
+        ]
+    table = pd.concat([labels.to_frame()] * draws, ignore_index=True)
+    table[ANSWER_COLUMN[labels.kind]] = np.array(labels.scale)[torch.cat(answers).numpy()]
+    table.insert(0, "draw", np.repeat(np.arange(draws), len(labels)))
+    return table

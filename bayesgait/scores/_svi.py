@@ -1,0 +1,73 @@
+"""SVI for the score model."""
+
+import math
+from typing import Any
+
+import pyro
+import torch
+from torch import Tensor, nn
+
+from bayesgait.core._errors import InputError
+from bayesgait.core._runtime import Convergence, Runtime
+from bayesgait.core._settings._svi import SVISettings
+from bayesgait.engines._elbo import negative_elbo
+from bayesgait.engines._optimiser import optimise
+from bayesgait.scores._data import ScoreData
+from bayesgait.scores._guide import ScoreGuide, latent_sites
+from bayesgait.scores._model import ScoreModel
+
+_GAIN_PER_LABEL = 1e-3
+
+
+def label_batch(data: ScoreData, size: int) -> ScoreData:
+    """All the labels, or a random ``size`` of them weighted to stand for all."""
+    if len(data) <= size:
+        return data
+    return data._rows(torch.randint(len(data), (size,), device=data.first.device), len(data) / size)
+
+
+def train(
+    model: ScoreModel,
+    guide: nn.Module,
+    data: ScoreData,
+    *,
+    stage: str,
+    settings: SVISettings,
+    runtime: Runtime,
+) -> Convergence:
+    options: dict[str, Any] = {"patience": 5}  # A user's guide has no head start, and noisier gradients.
+    if isinstance(guide, ScoreGuide):
+        groups = guide.groups(settings.learning_rate)
+        groups[0]["params"] += list(model.parameters())
+        patience = math.ceil(math.sqrt(len(data) / settings.batch_size))  # Mini-batches hide slow gains.
+        options = {"groups": groups, "prepare": guide.refresh, "patience": patience}
+    return optimise(
+        lambda: negative_elbo(model, guide, label_batch(data, settings.batch_size)),
+        nn.ModuleList([model, guide]),
+        stage=stage,
+        settings=settings,
+        runtime=runtime,
+        tolerance=_GAIN_PER_LABEL * len(data),
+        **options,
+    )
+
+
+def train_own_guide(
+    model: ScoreModel,
+    guide: nn.Module,
+    data: ScoreData,
+    count: int,
+    *,
+    settings: SVISettings,
+    runtime: Runtime,
+) -> tuple[Convergence, dict[str, Tensor]]:
+    """Train a user's guide and draw from it. Pyro's autoguides get a parameter store of their own."""
+    with pyro.get_param_store().scope():
+        guide(data)
+        if not list(guide.parameters()):
+            raise InputError("The guide has no parameters. Make it a torch module that holds them.")
+        report = train(model, guide, data, stage="Fitting scores", settings=settings, runtime=runtime)
+        names = latent_sites(model, data)
+        with torch.no_grad():
+            traces = [pyro.poutine.trace(guide).get_trace(data).nodes for _ in range(count)]
+    return report, {name: torch.stack([trace[name]["value"] for trace in traces]).cpu() for name in names}

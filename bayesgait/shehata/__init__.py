@@ -1,0 +1,1 @@
+"""Shehata et al.'s objective, heads, metrics and baselines. Private."""

@@ -1,0 +1,1 @@
+"""Reading and writing tables, other tools' layouts, and the annotation store. Private."""

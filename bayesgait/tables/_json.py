@@ -1,0 +1,82 @@
+"""JSON exports as rows: Label Studio, peerannot, and lists of flat records."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from bayesgait.core._errors import InputError
+from bayesgait.tables._delimited import Rows
+
+Record = dict[str, Any]
+
+
+def json_rows(text: str, name: str) -> Rows:
+    """The header as row 0, then one row for each answer, numbered by its record in the file."""
+    try:
+        records = list(_records(_parse(text, name)))
+    except (AttributeError, KeyError, TypeError):
+        raise InputError(
+            f"{name} is JSON, but not a Label Studio export, peerannot's answers or a list of records."
+        ) from None
+    header = list(dict.fromkeys(field for _, record in records for field in record))
+    yield 0, header
+    for number, record in records:
+        yield number, [cell_text(record.get(field)) for field in header]
+
+
+def cell_text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _parse(text: str, name: str) -> Any:
+    def unique(pairs: list[tuple[str, Any]]) -> Record:
+        record = dict(pairs)
+        if len(record) < len(pairs):
+            twice = next(field for field, value in pairs if record.pop(field, pairs) is pairs)
+            raise InputError(f"{name}: the key {twice!r} appears twice in one JSON object.")
+        return record
+
+    decode = json.JSONDecoder(object_pairs_hook=unique, parse_constant=lambda _: None).decode
+    try:
+        return decode(text)
+    except RecursionError:
+        raise InputError(f"{name} is JSON that is nested too deeply to be a table.") from None
+    except json.JSONDecodeError as error:
+        try:
+            return [decode(line) for line in text.split("\n") if line.strip()]
+        except json.JSONDecodeError:
+            raise InputError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+
+
+def _records(content: Any) -> Iterator[tuple[int, Record]]:
+    if isinstance(content, dict) and all(isinstance(answers, dict) for answers in content.values()):
+        for number, (item, answers) in enumerate(content.items(), 1):
+            for annotator, label in (answers or {"": None}).items():
+                if isinstance(label, dict | list):
+                    raise TypeError
+                yield number, {"item": item, "annotator": annotator, "label": label}
+        return
+    for number, record in enumerate(content if isinstance(content, list) else [content], 1):
+        if isinstance(record.get("data"), dict):
+            yield from ((number, row) for row in _label_studio(record))
+        else:
+            yield number, record
+
+
+def _label_studio(task: Record) -> Iterator[Record]:
+    """One record for each annotation, with data and controls named as MTurk names them."""
+    shown = {"id": task.get("id")} | {f"Input.{field}": value for field, value in task["data"].items()}
+    for annotation in task.get("annotations") or task.get("completions") or [{}]:
+        who = annotation.get("completed_by")
+        record = shown | {
+            "annotator": who.get("email") or who.get("id") if isinstance(who, dict) else who,
+            "created_at": annotation.get("created_at"),
+            "was_cancelled": annotation.get("was_cancelled") or annotation.get("skipped"),
+        }
+        values: dict[str, list[Any]] = {}
+        for result in annotation.get("result") or []:
+            if result.get("type") in ("choices", "pairwise", "rating", "number"):
+                values.setdefault(f"Answer.{result['from_name']}", []).append(result["value"])
+        yield record | values

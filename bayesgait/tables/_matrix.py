@@ -1,0 +1,158 @@
+"""Reading one row of numbers for each item, without ever holding the whole table as text."""
+
+import zipfile
+import zlib
+from array import array
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._ids import Ids
+from bayesgait.tables._headers import key
+from bayesgait.tables._limits import MAX_CELLS
+from bayesgait.tables._numbers import Numbers
+from bayesgait.tables._source import Source, clean, open_file, open_source
+from bayesgait.tables._table import Table, each, whole, with_index
+
+Matrix = tuple[Ids, Ids, NDArray[np.floating]]
+"""The items, the columns' names, and the (I, D) values."""
+
+
+def read_matrix(source: Any, arrays: Sequence[str]) -> Matrix:
+    """Read a path or a DataFrame. ``arrays`` are the names that the values may have in an .npz file."""
+    if isinstance(source, pd.DataFrame):
+        table, names, values = _from_frame(with_index(source))
+    elif str(source).lower().endswith((".npz", ".npy")):
+        table, names, values = _from_npz(source, arrays)
+    else:
+        with open_source(source) as opened:
+            table, names, values = _from_rows(opened)
+    if not len(table):
+        table.fail("it has a header but no rows.")
+    if not names:
+        table.fail("it has no columns of numbers beside 'item'.")
+    items = table.ids(table.columns[0], "item")
+    table.refuse(pd.Series(each(items, str)).duplicated().to_numpy(), "the item {} is listed twice.", items)
+    texts = pd.Index([str(name) for name in names])
+    if texts.has_duplicates:
+        table.fail(f"several columns are named {texts[texts.duplicated()][0]!r}.")
+    broken = ~np.isfinite(values).all(1)
+    if broken.any():
+        column = names[int(np.isfinite(values[broken.argmax()]).argmin())]
+        table.refuse(broken, f"the item {{}} has no finite number in the column {str(column)!r}.", items)
+    return tuple(items), tuple(names), values
+
+
+def _objects(values: Iterable[Any]) -> NDArray[np.object_]:
+    return np.fromiter(values, object)
+
+
+def _layout(table: Table) -> tuple[int, list[int]]:
+    """The column of ids, and those of numbers. A nameless first column beside the ids is a row index."""
+    item = table.item_column()
+    return item, [at for at, name in enumerate(table.header) if at != item and key(name)]
+
+
+def _from_rows(source: Source) -> tuple[Table, list[Hashable], NDArray[np.floating]]:
+    header = source.header
+    table = Table(source.name, list(header), [], np.empty(0), source.form, source.separator, source.unit)
+    # Empty columns may stand to the left, so ids with no name are in the last of the nameless ones.
+    margin = max(next((at for at, name in enumerate(header) if key(name)), 0) - 1, 0)
+    item, used = _layout(replace(table, header=table.header[margin:]))
+    item, used = item + margin, [at + margin for at in used]
+    nameless = [at for at, name in enumerate(header) if not key(name) and at > margin]
+    span = slice(used[0], used[-1] + 1) if used and used[-1] - used[0] + 1 == len(used) else None
+    numbers, values, items, rows = Numbers(source.name, source.separator), array("d"), [], []
+    for number, row in source.rows:
+        id_, where = clean(row[item]), f"{source.unit} {number}"
+        if id_ == header[item] and [clean(cell) for cell in row] == header:
+            continue
+        for at in nameless:
+            if row[at].strip():
+                raise InputError(
+                    f"{source.name}, {where}: column {at + 1} holds {row[at]!r} but has no name."
+                )
+        cells = row[span] if span else [row[at] for at in used]
+        parsed = numbers.parse(cells, where)
+        if not np.isfinite(parsed).all():
+            at = int(np.isfinite(parsed).argmin())
+            found = (
+                f"holds {cells[at][:80]!r}, which is not a finite number" if cells[at].strip() else "is blank"
+            )
+            raise InputError(
+                f"{source.name}, {where}: the column {header[used[at]]!r} of item {id_!r} {found}. "
+                "Every column but the ids must hold plain numbers, with no thousands separator."
+            )
+        values.frombytes(parsed.tobytes())
+        items.append(id_)
+        rows.append(number)
+    numbers.finish()
+    table = replace(table, columns=[_objects(items)], numbers=np.array(rows))
+    return table, [header[at] for at in used], np.frombuffer(values).reshape(len(items), len(used))
+
+
+def _from_frame(frame: pd.DataFrame) -> tuple[Table, list[Hashable], NDArray[np.floating]]:
+    table = Table("the DataFrame", list(frame.columns), [], frame.index.to_numpy(), "DataFrame", unit="index")
+    item, used = _layout(table)
+    values = np.empty((len(frame), len(used)))
+    for place, at in enumerate(used):
+        column = frame.iloc[:, at]
+        if column.dtype.kind in "mMc":
+            table.fail(f"the column {str(column.name)!r} does not hold real numbers.")
+        values[:, place] = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    ids = _objects(
+        "" if pd.isna(id_) is True else id_.strip() if isinstance(id_, str) else id_
+        for id_ in frame.iloc[:, item].tolist()
+    )
+    return replace(table, columns=[ids]), [table.header[at] for at in used], values
+
+
+def _from_npz(path: Any, arrays: Sequence[str]) -> tuple[Table, list[Hashable], NDArray[np.floating]]:
+    expected = f"Save it with numpy.savez(path, item=ids, {arrays[0]}=values), with ids as text or integers."
+    with open_file(path) as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if sum(member.file_size for member in archive.infolist()) > 8 * MAX_CELLS:
+                    raise InputError(f"{path} holds more than {MAX_CELLS:,} numbers, which is the limit.")
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as content:
+                name = next((name for name in arrays if name in content), None)
+                if name is None or "item" not in content:
+                    raise InputError(f"{path} holds the arrays {name_list(content.files)}. {expected}")
+                ids, values = content["item"], content[name]
+                names = content.get("columns")
+        except InputError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+            raise InputError(f"{path} cannot be read ({error}). {expected}") from None
+    if values.ndim != 2 or ids.shape != values.shape[:1] or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{path}: {name!r} must have a row of numbers for each item, but it is {values.dtype} "
+            f"of shape {values.shape}, and 'item' has shape {ids.shape}."
+        )
+    if names is not None and names.shape != values.shape[1:]:
+        raise InputError(
+            f"{path}: 'columns' has shape {names.shape}, but {name!r} has {values.shape[1]} columns."
+        )
+    table = Table(str(path), ["item"], [_objects(_texts(ids))], np.arange(len(ids)), "npz", unit="index")
+    if names is None:
+        names = ids if name != "features" and len(ids) == values.shape[1] else np.arange(values.shape[1])
+        if name != "features" and names is not ids:
+            table.fail(f"{name!r} is not square, so it needs an array 'columns' with the ids of its columns.")
+    return (
+        table,
+        _texts(names),
+        values if values.dtype == np.float32 else values.astype(np.float64, copy=False),
+    )
+
+
+def _texts(ids: NDArray[Any]) -> list[Hashable]:
+    return [
+        id_.decode(errors="replace") if isinstance(id_, bytes) else str(whole(id_)).strip()
+        for id_ in ids.tolist()
+    ]

@@ -1,0 +1,66 @@
+"""Reading a table of questions: the rows of a labels table, with or without their answers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from bayesgait.core._labels import ITEM_COLUMNS, Kind
+from bayesgait.tables._platforms import recognise
+from bayesgait.tables._reading import Reading
+from bayesgait.tables._roles import find_roles, item_ids
+from bayesgait.tables._spelling import merge_twins
+from bayesgait.tables._table import each, read_table, whole, with_index
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """Questions, in the user's order.
+
+    Attributes
+    ----------
+    table
+        The user's rows and columns, for writing back.
+    columns
+        The same rows under our names: ``first`` and ``second``, or ``item``; ``annotator`` and
+        ``attribute`` if the table fills them in. An annotator left blank in some rows is ``""``.
+    """
+
+    kind: Kind
+    table: pd.DataFrame
+    columns: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+
+def read_queries(source: Any, kind: str | None = None, **options: Any) -> Queries:
+    """Read questions from a path or a DataFrame. ``options`` are those of `read_labels`."""
+    if isinstance(source, Queries):
+        return source
+    reading = Reading(kind=kind, **options)
+    frame = with_index(source).reset_index(drop=True) if isinstance(source, pd.DataFrame) else None
+    given = read_table(
+        source if frame is None else frame,
+        named=reading.named_columns,
+        sheet=reading.sheet,
+        encoding=reading.encoding,
+    )
+    given = given.keep(~given.repeated_header())
+    table, export = recognise(given)
+    roles = find_roles(table, export, reading, answered=False)
+    if not len(table):
+        table.fail("it has a header but no rows.")
+    cells = {role: table.columns[at] for role, at in roles.at.items()}
+    columns = {
+        role: item_ids(table, cells[role], role, reading.id_pattern) for role in ITEM_COLUMNS[roles.kind]
+    }
+    if "annotator" in cells and (cells["annotator"] != "").any():
+        columns["annotator"] = each(cells["annotator"], whole)
+    if "attribute" in cells and (cells["attribute"] != "").any():
+        columns["attribute"] = table.ids(cells["attribute"], "attribute")
+    if not reading.keep_case:
+        for role in {"annotator", "attribute"} & set(columns):
+            columns[role] = merge_twins(columns[role], table.name, role)
+    own = given.to_frame() if frame is None else frame.loc[given.numbers].reset_index(drop=True)
+    return Queries(roles.kind, own, pd.DataFrame(columns, dtype=object).infer_objects())

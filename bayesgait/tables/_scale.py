@@ -1,0 +1,78 @@
+"""A declared scale: the possible answers in order, and the grades that stand for them."""
+
+import math
+import re
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._ids import Ids, Index
+from bayesgait.tables._limits import MAX_CLASSES, MAX_GRADES
+from bayesgait.tables._numbers import number
+from bayesgait.tables._spelling import fold_class
+from bayesgait.tables._table import Cells, each
+
+_RANGE = re.compile(r"([+-]?\d{1,9})\s*(?:\.\.\.?|:|to|-)\s*([+-]?\d{1,9})")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """``names`` are the answers as a table spells them, and ``grades`` what ``Labels.scale`` holds."""
+
+    names: Ids
+    grades: Ids
+    ordered: bool
+
+    def places(self, cells: Cells) -> Index:
+        """Each cell's position on the scale, or -1."""
+        exact = {str(name): at for at, name in enumerate(self.names)}
+        forms = [self._form(name) for name in self.names]
+        loose = {form: at for at, form in enumerate(forms) if forms.count(form) == 1}
+        return each(cells, lambda cell: exact.get(str(cell), loose.get(self._form(cell), -1)), np.int64)
+
+    def _form(self, name: Hashable) -> Hashable:
+        return number(name) if self.ordered and not math.isnan(number(name)) else fold_class(name)
+
+
+def parse_scale(kind: str, declared: str | Iterable[Hashable]) -> Scale:
+    """Read ``"1..7"``, ``"worse,same,better"`` or a sequence, lowest first."""
+    limit = MAX_CLASSES if kind == "classes" else MAX_GRADES
+    given = _split(declared) if isinstance(declared, str) else declared
+    if not isinstance(given, Iterable):
+        raise InputError(f"--scale must list the possible answers, as in 1..7 or -3..3, not {declared!r}.")
+    names = tuple(name.item() if isinstance(name, np.generic) else name for name in islice(given, limit + 1))
+    if len(names) > limit:
+        raise InputError(f"--scale has more than {limit:,} answers, which is the limit for {kind}.")
+    if len(names) < 2 or "" in names or len(set(map(str, names))) < len(names):
+        raise InputError(
+            "--scale must list two or more different answers, lowest first, "
+            f"as in -3..3, 1..7 or worse,same,better. It has {name_list(names, 12) or 'none'}."
+        )
+    if kind == "classes":
+        return Scale(names, names, ordered=False)
+    values = [number(name) for name in names]
+    grades = sorted({int(value) for value in values if value.is_integer()})
+    numeric = len(grades) == len(names)
+    if kind == "ratings":
+        return Scale(names, tuple(grades if numeric else range(1, len(names) + 1)), ordered=True)
+    if numeric and grades == [-grade for grade in reversed(grades)]:
+        return Scale(names, tuple(grades), ordered=True)
+    if numeric and grades[0] < 0 < grades[-1]:
+        raise InputError(
+            f"--scale {name_list(names, 12)} is lopsided: each grade of a comparison needs its opposite."
+        )
+    top = len(names) // 2
+    return Scale(
+        names, tuple(grade for grade in range(-top, top + 1) if grade or len(names) % 2), ordered=True
+    )
+
+
+def _split(text: str) -> Iterable[Hashable]:
+    if match := _RANGE.fullmatch(text.strip().replace("\u2212", "-")):
+        start, end = int(match[1]), int(match[2])
+        step = 1 if end >= start else -1
+        return range(start, end + step, step)
+    return [name.strip() for name in text.split(";" if ";" in text else ",")]

@@ -1,0 +1,218 @@
+"""Runs are written whole or not at all, and damage is named."""
+
+import errno
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import xarray
+
+import bayesgait as bg
+from bayesgait.core import _checkpoint
+from bayesgait.runs import _folder, _run
+from bayesgait.simulate import simulate_comparisons
+
+pytestmark = pytest.mark.filterwarnings("ignore:The fit has not converged")
+SHORT = {"svi": {"max_steps": 50}, "draws": 20, "encoder": {"batch_size": 4, "frames": 2, "epochs": 2}}
+STUDY = simulate_comparisons(items=8, new_items=2, annotators=["careful"] * 2, inputs="silhouettes")
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return bg.fit(STUDY.labels, config=SHORT)
+
+
+@pytest.fixture
+def run(fit, tmp_path):
+    fit.save(tmp_path / "run")
+    return tmp_path / "run"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_the_folder_holds_what_is_promised(fit, run):
+    assert set(contents(run)) == {
+        "run.json",
+        "weights.safetensors",
+        "posterior.nc",
+        "scores.csv",
+        "annotators.csv",
+    }
+    columns = ["item", "attribute", "mean", "sd", "lower", "upper", "ambiguity", "labels", "component"]
+    assert pd.read_csv(run / "scores.csv").columns.tolist()[:9] == columns
+    tree = xarray.load_datatree(run / "posterior.nc", engine="h5netcdf")
+    best = fit.scores().iloc[0]
+    assert tree["posterior"]["score"].sel(item=best["item"]).mean().item() == pytest.approx(
+        best["mean"], abs=1e-5
+    )
+    assert tree["observed_data"]["label"].values.tolist() == STUDY.labels["label"].tolist()
+    assert json.loads((run / "run.json").read_text())["converged"] is False
+
+
+def test_only_a_run_is_ever_replaced_and_the_users_files_stay(fit, run, tmp_path):
+    with pytest.raises(bg.InputError, match="--overwrite"):
+        fit.save(run)
+    (run / "notes.txt").write_text("mine")
+    (run / "report.html").write_text("of the old fit")
+    fit.save(run, overwrite=True)
+    assert (run / "notes.txt").read_text() == "mine"
+    assert not (run / "report.html").exists()
+    with pytest.raises(bg.InputError, match="not a bayesgait run"):
+        fit.save(tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+def test_a_full_disk_leaves_the_earlier_run(fit, run, monkeypatch):
+    def full(*args, **kwargs):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = contents(run)
+    monkeypatch.setattr(_run, "write_table", full)
+    with pytest.raises(bg.FitError, match="No space left"):
+        fit.save(run, overwrite=True)
+    assert contents(run) == before
+    assert [path.name for path in run.parent.iterdir()] == ["run"]
+
+
+@pytest.mark.parametrize("swaps", [True, False])
+def test_a_kill_at_any_line_of_the_replacement_leaves_a_whole_folder(tmp_path, swaps):
+    code = f"""
+import importlib.util, os, sys
+from pathlib import Path
+spec = importlib.util.spec_from_file_location("folder", {_folder.__file__!r})
+folder = importlib.util.module_from_spec(spec); spec.loader.exec_module(folder)
+if not {swaps}: folder._exchange = lambda one, other: False
+left = int(sys.argv[2])
+def count(frame, event, arg):
+    global left
+    if frame.f_code.co_name != "replacing": return None
+    left -= event == "line"
+    if left < 0: os._exit(9)
+    return count
+sys.settrace(count)
+with folder.replacing(Path(sys.argv[1])) as draft:
+    for name in "ab": (draft / name).write_text("new")
+"""
+    found = set()
+    for lines in range(100):
+        target = tmp_path / str(lines) / "run"
+        target.mkdir(parents=True)
+        for name in "ab":
+            (target / name).write_text("old")
+        finished = (
+            subprocess.run([sys.executable, "-S", "-c", code, target, str(lines)], check=False).returncode
+            == 0
+        )
+        _folder.recover(target)
+        found.add((target / "a").read_text() + (target / "b").read_text())
+        if finished:
+            break
+    assert found == {"oldold", "newnew"}
+
+
+@pytest.mark.parametrize("name", ["run.json", "weights.safetensors", "posterior.nc"])
+def test_a_truncated_file_is_named(run, name):
+    (run / name).write_bytes((run / name).read_bytes()[:-50])
+    with pytest.raises(bg.InputError, match=f"damaged: {name}"):
+        bg.load(run)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"seed": 5}, "edited"), ({"format_version": 99}, "Upgrade")]
+)
+def test_an_edited_or_newer_run_is_refused(run, change, message):
+    (run / "run.json").write_text(json.dumps(json.loads((run / "run.json").read_text()) | change))
+    with pytest.raises(bg.InputError, match=message):
+        bg.load(run)
+
+
+@pytest.mark.parametrize(
+    "stage", ["Fitting the labels alone", "Training the encoder", "Fitting scores from inputs"]
+)
+def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, monkeypatch, stage, whole):
+    monkeypatch.setattr(_checkpoint, "_INTERVAL", 0.0)
+    given = {"silhouettes": STUDY.silhouettes, "config": SHORT, "out": tmp_path / "run"}
+
+    def interrupt(name, done, total):
+        if (name, done) == (stage, 25):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bg.fit(STUDY.labels, progress=interrupt, **given)
+    assert not (tmp_path / "run").exists()
+    with pytest.raises(bg.InputError, match="other data or settings"):
+        bg.fit(STUDY.labels, resume=True, seed=1, **given)
+    steps = []
+    fit = bg.fit(
+        STUDY.labels, resume=True, progress=lambda name, done, _: steps.append((name, done)), **given
+    )
+    assert min(done for name, done in steps if name == stage) == 21
+    assert torch.equal(fit._terms["score"], whole._terms["score"])
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+def test_nuts_resumes_after_its_last_whole_chain(tmp_path, monkeypatch):
+    monkeypatch.setattr(_checkpoint, "_INTERVAL", 0.0)
+    config = {"svi": {"max_steps": 20}, "nuts": {"warmup": 10, "draws": 10, "max_tree_depth": 2}}
+    given, steps = {"engine": "nuts", "config": config}, []
+
+    def interrupt(name, done, total):
+        if "NUTS" in name and done == 25:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bg.fit(STUDY.labels, progress=interrupt, out=tmp_path / "run", **given)
+    with pytest.warns(bg.BayesgaitWarning, match="raise nuts.draws"):
+        fit = bg.fit(
+            STUDY.labels,
+            resume=True,
+            progress=lambda *step: steps.append(step),
+            out=tmp_path / "run",
+            **given,
+        )
+    assert min(done for name, done, _ in steps if "NUTS" in name) == 21
+    whole = bg.fit(STUDY.labels, **given)
+    assert all(torch.equal(value, whole._terms[name]) for name, value in fit._terms.items())
+    assert fit._terms["transition"].std(0).min() > 0
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return bg.fit(STUDY.labels, silhouettes=STUDY.silhouettes, config=SHORT)
+
+
+def test_a_walk_and_its_mirror_image_score_the_same(whole):
+    walk = STUDY.silhouettes["walk010"]
+    walks = {
+        "walk": walk,
+        "mirror": [frames[..., ::-1] for frames in walk],
+        "other": STUDY.silhouettes["walk009"],
+    }
+    found = whole.predict(silhouettes=walks).set_index("item")["mean"]
+    assert found["walk"] == pytest.approx(found["mirror"], abs=0.01)
+    assert found["walk"] != pytest.approx(found["other"], abs=0.01)
+
+
+def test_a_run_predicts_the_same_in_a_new_process(whole, tmp_path):
+    whole.save(tmp_path / "made")
+    shutil.move(tmp_path / "made", tmp_path / "moved")
+    (tmp_path / "new").mkdir()
+    np.save(tmp_path / "new" / "007.npy", STUDY.silhouettes["walk010"][0])
+    command = ["predict", "moved", "--silhouettes", "new", "--out", "new.csv", "--device", "cpu"]
+    subprocess.run(
+        [sys.executable, "-m", "bayesgait", *command], check=True, cwd=tmp_path, capture_output=True
+    )
+    found, expected = (
+        pd.read_csv(tmp_path / "new.csv", dtype={"item": str}),
+        whole.predict(silhouettes=Path(tmp_path / "new")),
+    )
+    assert found["item"].tolist() == ["007"]
+    np.testing.assert_allclose(found[["mean", "sd"]], expected[["mean", "sd"]], atol=1e-4)

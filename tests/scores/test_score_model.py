@@ -1,0 +1,117 @@
+import numpy as np
+import pyro
+import pytest
+import torch
+from scipy import special, stats
+
+import bayesgait as bg
+from bayesgait.core._runtime import isolated
+from bayesgait.engines._gaussians import Gaussians
+from bayesgait.scores._item_covariance import ItemCovariance, ScoreProcess
+from bayesgait.scores._likelihood import probabilities
+from bayesgait.scores._transitions import BASE, TransitionPrior
+from bayesgait.simulate import simulate_comparisons, simulate_ratings
+
+SMALL = {
+    "items": 5,
+    "new_items": 0,
+    "annotators": ["careful"] * 3,
+    "attributes": ["posture", "cadence"],
+    "grades": 5,
+}
+
+
+def traced(model, data):
+    with isolated(1):
+        return pyro.poutine.trace(model).get_trace(data)
+
+
+@pytest.mark.parametrize("simulate", [simulate_comparisons, simulate_ratings])
+def test_likelihood_is_the_generative_story(simulate):
+    labels = bg.read_labels(simulate(**SMALL).labels)
+    model = bg.models.ScoreModel()
+    data = model.prepare(labels)
+    nodes = traced(model, data).nodes
+    site = {name: node["value"].numpy() for name, node in nodes.items() if node["type"] == "sample"}
+    sigma = np.exp(site["log_ambiguity"] - site["log_ambiguity"].mean(0))
+    expected = []
+    for row in range(len(labels)):
+        item, who, attribute = labels.item[row], labels.annotator[row], labels.attribute[row]
+        signal, variance = site["score"][item, attribute], sigma[item, attribute] ** 2
+        steps = np.cumsum(site["gap"][attribute])
+        if labels.second is None:
+            cuts = np.r_[0, steps] - np.r_[0, steps].mean() + site["location"][attribute]
+        else:
+            signal -= site["score"][labels.second[row], attribute]
+            variance += sigma[labels.second[row], attribute] ** 2
+            cuts = np.r_[-steps[::-1], steps]
+        seen = stats.norm(np.exp(site["log_acuity"][who]) * signal + site["offset"][who], np.sqrt(variance))
+        bins = np.diff(np.r_[0, seen.cdf(np.exp(site["log_width"][who]) * cuts), 1])
+        expected.append(bins @ site["transition"][who])
+    expected = np.array(expected)
+    found = nodes["label"]["fn"].log_prob(data.answer).exp()
+    np.testing.assert_allclose(found, expected[range(len(labels)), labels.answer], atol=1e-5)
+    np.testing.assert_allclose(probabilities(nodes["label"]["fn"].terms, data), expected, atol=1e-5)
+
+
+def test_transition_prior_is_a_mixture_of_dirichlets():
+    matrix = np.random.default_rng(0).dirichlet(np.ones(3), 3)
+    peaks = [np.eye(3), np.eye(3)[::-1], np.zeros((3, 3))]
+    parts = [
+        sum(stats.dirichlet(2 * row + BASE).logpdf(x) for row, x in zip(p, matrix, strict=True))
+        for p in peaks
+    ]
+    kappa = torch.tensor(2.0, dtype=torch.float64)
+    assert TransitionPrior(kappa, 3, 0.0).log_prob(torch.tensor(matrix)).item() == pytest.approx(parts[0])
+    mixed = special.logsumexp(parts, b=[0.8, 0.1, 0.1])
+    assert TransitionPrior(kappa, 3, 0.2).log_prob(torch.tensor(matrix)).item() == pytest.approx(mixed)
+    with isolated(0):
+        draws = TransitionPrior(torch.tensor(20.0), 3, 0.2).sample((20_000,))
+    means = [(20 * peak + BASE) / (20 * peak + BASE).sum(1, keepdims=True) for peak in peaks]
+    np.testing.assert_allclose(draws.mean(0), np.average(means, 0, [0.8, 0.1, 0.1]), atol=0.01)
+
+
+def test_light_gaussians_match_scipy():
+    values = torch.tensor([[0.3, 1.2], [2.0, 0.1]])
+    normal = Gaussians(0, torch.tensor([0.5, 2.0]), values.device).to_event(1).expand((2,))
+    np.testing.assert_allclose(
+        normal.log_prob(values), stats.norm(0, [0.5, 2]).logpdf(values).sum(1), rtol=1e-5
+    )
+    positive = Gaussians(0.4, 0.7, values.device, positive=True)
+    expected = stats.lognorm(0.7, scale=np.exp(0.4))
+    np.testing.assert_allclose(positive.log_prob(values), expected.logpdf(values), rtol=1e-5)
+    with isolated(0):
+        assert stats.kstest(positive.sample((2000,)), expected.cdf).pvalue > 0.01
+
+
+def test_factorised_process_is_the_dense_gaussian():
+    rng = np.random.default_rng(0)
+    basis, residual, scale = rng.normal(size=(2, 6, 3)), rng.uniform(0.1, 1, (2, 6)), np.array([0.5, 2.0])
+    process = ScoreProcess(
+        ItemCovariance.of(torch.tensor(basis), torch.tensor(residual)), torch.tensor(scale)
+    )
+    dense = [scale[r] ** 2 * (basis[r] @ basis[r].T + np.diag(residual[r])) for r in range(2)]
+    value = rng.normal(size=(6, 2))
+    expected = sum(stats.multivariate_normal(cov=dense[r]).logpdf(value[:, r]) for r in range(2))
+    assert process.log_prob(torch.tensor(value)).item() == pytest.approx(expected)
+    with isolated(0):
+        np.testing.assert_allclose(np.cov(process.sample((40_000,))[..., 0].T), dense[0], atol=0.05)
+
+
+def test_model_works_with_pyros_own_tools():
+    model = bg.models.ScoreModel(transitions=False)
+    data = model.prepare(bg.read_labels(simulate_comparisons(**SMALL).labels))
+    ladder = 1000.0 * torch.arange(5.0)[:, None].expand(5, 2)
+    with isolated(0):
+        draws = pyro.infer.Predictive(pyro.condition(model, {"score": ladder}), num_samples=5)(
+            data.unobserved()
+        )
+        chain = pyro.infer.MCMC(
+            pyro.infer.NUTS(bg.models.ScoreModel(), max_tree_depth=2), 3, 2, disable_progbar=True
+        )
+        chain.run(data)
+    assert (draws["label"] == 4 * (data.first > data.second)).all()
+    np.testing.assert_allclose(chain.get_samples()["transition"].sum(-1), np.ones((3, 3, 5)), atol=1e-5)
+    diagram = pyro.render_model(bg.models.ScoreModel(), model_args=(data,)).source
+    assert "score -> label" in diagram
+    assert "concentration -> transition" in diagram

@@ -1,0 +1,196 @@
+"""Extraction, on simulated footage with known masks."""
+
+import numpy as np
+import pytest
+
+pytest.importorskip("av")
+cv2 = pytest.importorskip("cv2")
+
+from bayesgait.core._errors import BayesgaitWarning, InputError  # noqa: E402
+from bayesgait.core._progress import silent  # noqa: E402
+from bayesgait.simulate._footage import crossing, film, write_video  # noqa: E402
+from bayesgait.simulate._walkers import draw_walkers, render_walker  # noqa: E402
+from bayesgait.video import _background  # noqa: E402
+from bayesgait.video._decode import Frames  # noqa: E402
+from bayesgait.video._extract import extract  # noqa: E402
+from bayesgait.video._passes import Passes  # noqa: E402
+
+SHAPE = (112, 160)
+WALKER, OTHER = (row for _, row in draw_walkers(20, seed=5).head(2).iterrows())
+ACROSS = crossing(WALKER, SHAPE)
+WHOLE = np.flatnonzero(ACROSS.any((1, 2)) & ~ACROSS[..., [0, -1]].any((1, 2)))
+GREY = {"ground": (140, 140, 140), "top": (50, 50, 50), "trousers": (105, 105, 105)}
+
+
+@pytest.fixture
+def video(tmp_path):
+    def write(pictures, **options):
+        write_video(tmp_path / "walk.mp4", pictures, **options)
+        return tmp_path / "walk.mp4"
+
+    return write
+
+
+def passes(path):
+    return list(Passes(path, 25, 0, silent))
+
+
+def overlap(walks, truth):
+    pairs = [(mask > 0, truth[tick]) for walk in walks for tick, mask in walk.masks()]
+    return np.mean([(found & true).sum() / (found | true).sum() for found, true in pairs])
+
+
+def through(pictures, warp):
+    for number, picture in enumerate(pictures):
+        yield cv2.warpAffine(
+            picture, np.array(warp(number), float), SHAPE[::-1], borderMode=cv2.BORDER_REFLECT
+        )
+
+
+@pytest.mark.parametrize("scene", [{}, GREY, {"texture": 0}, {"exposure": 0.35, "noise": 8}])
+def test_the_walker_is_found_without_the_shadow_or_the_cut_frames(video, scene):
+    (walk,) = passes(video(film(ACROSS, seed=0, **scene)))
+    ticks = {sighting.tick for sighting in walk.sightings}
+    assert walk.direction == "right"
+    assert ticks <= set(WHOLE)
+    assert len(ticks) > 0.75 * len(WHOLE)
+    assert overlap([walk], ACROSS) >= 0.85
+
+
+def test_a_pause_and_a_turn_in_view_split_the_passes(video):
+    there = ACROSS[: WHOLE[-3]]
+    truth = np.concatenate([there, there[[-1] * 40], there[::-1]])
+    walks = passes(video(film(truth, seed=0)))
+    assert [walk.direction for walk in walks] == ["right", "left"]
+    assert walks[1].sightings[0].tick - walks[0].sightings[-1].tick > 15
+
+
+def test_someone_who_stands_for_most_of_the_video_leaves_no_ghost(video):
+    onwards = ACROSS[WHOLE[4] :]
+    truth = np.concatenate([onwards[[0] * 70], onwards])
+    (walk,) = passes(video(film(truth, seed=0)))
+    assert len(walk.sightings) > 0.8 * len(WHOLE)
+    assert overlap([walk], truth) >= 0.85
+
+
+def test_a_walk_towards_the_camera(video):
+    truth = np.zeros((90, *SHAPE), bool)
+    for number, body in enumerate(render_walker(WALKER, "front", 70)):
+        size = round(108 / (2 - number / 70))
+        truth[20 + number, (112 - size) // 3 :, 80 - size // 2 :][:size, :size] = (
+            cv2.resize(body, (size, size)) > 127
+        )
+    (walk,) = passes(video(film(truth, seed=0)))
+    assert walk.direction == "towards"
+    assert overlap([walk], truth) > 0.8
+
+
+def test_an_unsteady_camera_is_steadied(video):
+    def shake(number):
+        return [[1, 0, round(3 * np.sin(number / 5))], [0, 1, round(2 * np.sin(number / 3))]]
+
+    walks = passes(video(through(film(ACROSS, seed=0), shake)))
+    assert len(walks) == 1
+    assert overlap(walks, np.array(list(through(ACROSS.astype(np.uint8), shake))) > 0) >= 0.85
+
+
+def test_a_cut_to_another_view_starts_another_background(video):
+    walks = passes(video([*film(ACROSS, seed=0), *film(ACROSS, seed=1)]))
+    assert len(walks) == 2
+    assert overlap(walks, np.concatenate([ACROSS] * 2)) >= 0.85
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_phones_rotation_is_honoured(video, turns):
+    picture = np.zeros((48, 32, 3), np.uint8)
+    picture[:16, :16] = 255
+    # Stored turned clockwise, with a note to turn it back.
+    ((_, shown),) = Frames(video([np.rot90(picture, -turns)], rotation=90 * turns), 25)
+    np.testing.assert_array_equal(shown > 127, picture > 127)
+
+
+@pytest.mark.parametrize("rate", [15, 25, 30, 60])
+def test_every_rate_is_brought_to_one_clock(video, rate):
+    clock = (np.full((16, 16, 3), round(20 + 200 * number / rate), np.uint8) for number in range(rate))
+    ticks, pictures = zip(*Frames(video(clock, rate=rate), 25), strict=True)
+    assert ticks == tuple(range(25))
+    seconds = (np.mean(pictures, axis=(1, 2, 3)) - 20) / 200
+    assert np.abs(seconds - np.arange(25) / 25).max() <= 0.5 / rate + 0.015
+
+
+def test_a_long_video_is_streamed(monkeypatch):
+    monkeypatch.setattr(_background, "_WINDOW_SECONDS", 2)
+    read = []
+
+    def pictures():
+        for picture in film(np.zeros((160, 32, 48), bool), seed=0):
+            read.append(1)
+            yield picture
+
+    ahead = [len(read) - done for done, scene in enumerate(_background.scenes(pictures(), 25)) if scene]
+    assert len(ahead) == 160
+    assert max(ahead) <= 50
+
+
+def two_people():
+    other = crossing(OTHER, SHAPE, leftwards=True)
+    count = min(len(ACROSS), len(other))
+    return ACROSS[:count] | other[:count]
+
+
+def standing():
+    masks = np.zeros((60, *SHAPE), bool)
+    masks[:, 10:106, 30:126] = render_walker(WALKER, "side", 60, size=96)
+    return masks
+
+
+FAULTS = {
+    "pan": (lambda: through(film(ACROSS, seed=0), lambda n: [[1, 0, -1.5 * n], [0, 1, 0]]), "camera moves"),
+    "slow pan": (
+        lambda: through(film(ACROSS, seed=0), lambda n: [[1, 0, -0.4 * n], [0, 1, 0]]),
+        "camera moves",
+    ),
+    "zoom": (
+        lambda: through(film(ACROSS, seed=0), lambda n: cv2.getRotationMatrix2D((80, 56), 0, 1.008**n)),
+        "camera moves",
+    ),
+    "two people": (lambda: film(two_people(), seed=0), "several people"),
+    "overlapping people": (lambda: film(ACROSS | np.roll(ACROSS, 7, 0), seed=0), "several people"),
+    "empty": (lambda: film(np.zeros((50, *SHAPE), bool), seed=0), "nobody walks"),
+    "on the spot": (lambda: film(standing(), seed=0), "(nobody walks|on the spot)"),
+    "no feet": (lambda: film(ACROSS[:, :80], seed=0), "cut by the picture's edge"),
+    "a moment": (lambda: film(ACROSS[30:40], seed=0), "too short"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_unusable_footage_is_reported(tmp_path, video, fault):
+    pictures, cause = FAULTS[fault]
+    with pytest.raises(InputError, match=f"walk.mp4: .*{cause}"):
+        extract([video(pictures())], tmp_path / "out", rate=25)
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_good_part_of_a_video_is_kept(tmp_path, video):
+    path = video(film(np.concatenate([two_people(), ACROSS]), seed=0))
+    with pytest.warns(BayesgaitWarning, match="several people"):
+        index = extract([path], tmp_path / "out", rate=25)
+    assert len(index) == 1
+    assert index["first_frame"][0] > len(two_people())
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize("person", [3, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 4))])
+def test_a_kth_video_gives_its_four_passes(data, person):
+    walks = passes(data / f"gait/kth/videos/person0{person}_walking_d1_uncomp.avi")
+    assert [walk.direction for walk in walks] == ["left", "right", "left", "right"]
+    assert min(len(walk.sightings) for walk in walks) >= 25
+
+
+def test_a_file_that_breaks_off_gives_what_it_has(tmp_path):
+    path = tmp_path / "walk.avi"
+    write_video(path, film(np.concatenate([ACROSS, ACROSS[:40]]), seed=0))
+    data = path.read_bytes()
+    path.write_bytes(data[: data.rindex(b"00dc", 0, int(0.85 * len(data))) + 20])
+    with pytest.warns(BayesgaitWarning, match="damaged"):
+        assert extract([path], tmp_path / "out", rate=25)["frames"][0] > 0.8 * len(WHOLE)
