@@ -69,7 +69,7 @@ def pair_curve(panel, method, seed, items, budget, rounds, steps):
     for share in rounds:
         if count := round(share * budget) - len(table):
             pool = _pool(panel, items, table)
-            beliefs = score_beliefs(fit, pool, fit._without_inputs([]), random)
+            beliefs = score_beliefs(fit, pool, fit.posterior.without_inputs([]), random)
             asked = pool.table(choose_scores(beliefs, pool, count, random, OURS[method]))
             table = pd.concat([table, _answered(panel, asked, truth, random)], ignore_index=True)
             fit = _fit(table, seed, steps, fit)

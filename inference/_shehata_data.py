@@ -59,11 +59,11 @@ class Split:
 
     @property
     def train(self) -> Labels:
-        return self.labels._rows(self.train_rows)
+        return self.labels.select(self.train_rows)
 
     @property
     def test(self) -> Labels:
-        return self.labels._rows(self.test_rows)
+        return self.labels.select(self.test_rows)
 
     def tenth(self) -> "Split":
         """With a tenth of the training pairs, each with all its labels. Tuning needs at least two."""

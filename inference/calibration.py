@@ -66,7 +66,7 @@ def score_cell(design: str, seed: int) -> list[dict]:
     fit = bg.fit(bg.read_labels(table, scale=scale.tolist()), seed=seed)
     before, after = (
         quantities(model.derive(in_common_unit(sites, data), data), paired),
-        quantities(fit._terms, paired),
+        quantities(fit.posterior.terms, paired),
     )
     rows = []
     for name, draws in after.items():
@@ -138,13 +138,13 @@ def class_table(rows: pd.DataFrame) -> pd.DataFrame:
 def nuts_cell(path: Path, draws: int) -> dict:
     svi = bg.fit(path)
     nuts = bg.fit(path, engine="nuts", config={"nuts": {"draws": draws, "warmup": min(100, draws)}})
-    approximate, exact = (fit._score_draws[..., 0].numpy() for fit in (svi, nuts))
+    approximate, exact = (fit.posterior.score_draws[..., 0].numpy() for fit in (svi, nuts))
     first, second = np.triu_indices(exact.shape[1], 1)
     ratios = (approximate[:, first] - approximate[:, second]).std(0) / (
         exact[:, first] - exact[:, second]
     ).std(0)
-    component = svi._training_table["component"].to_numpy(int)
-    found = nuts._record.stages[-1].details
+    component = svi.posterior.training_table["component"].to_numpy(int)
+    found = nuts.posterior.record.stages[-1].details
     return {
         "data": path.parent.name,
         "correlation of means": np.corrcoef(approximate.mean(0), exact.mean(0))[0, 1],

@@ -146,7 +146,7 @@ def covered(trials, seed):
     rows = []
     for at, attribute in enumerate(fit.labels.attributes):
         name = attribute.split()[0]
-        draws = fit._score_draws[:, np.argsort(fit.labels.items), at].numpy()
+        draws = fit.posterior.score_draws[:, np.argsort(fit.labels.items), at].numpy()
         plain = (draws[:, SUBJECTS:] - draws[:, :SUBJECTS]).mean(1)
         rows.append(
             (name, "plain difference of scores", EFFECTS[name], *np.quantile(plain, (0.5, 0.05, 0.95)))

@@ -9,9 +9,10 @@ import torch
 from bayesgait.core._labels import make_labels
 from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings import read_settings
-from bayesgait.runs._fit import Record
 from bayesgait.runs._predictive import sample_answers
+from bayesgait.runs._record import Record
 from bayesgait.scores._model import ScoreModel
+from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._result import ScoreFit
 
 
@@ -43,13 +44,19 @@ def exact_fit(labels, *, score=None, draws=2, seed=0, sample=True):
     }
     stage = Convergence("Fitting scores", True, 3, "ELBO", [-3.0, -2.0, -1.9])
     record = Record(labels, read_settings({}), "svi", (stage,))
-    fit = ScoreFit(record, terms, {"score_scale": torch.full((count, shape[1]), 1.5)}, model=ScoreModel())
+    fit = ScoreFit(
+        ScorePosterior(record, terms, {"score_scale": torch.full((count, shape[1]), 1.5)}, model=ScoreModel())
+    )
     if sample:
-        return answered(fit, sample_answers(fit._label_probabilities(labels, slice(0, 1))[0].numpy(), rng))
+        return answered(
+            fit, sample_answers(fit.posterior.label_probabilities(labels, slice(0, 1))[0].numpy(), rng)
+        )
     return fit
 
 
 def answered(fit, answer, **changes):
     """The same posterior with other labels."""
-    record = replace(fit._record, labels=replace(fit.labels, answer=answer, **changes))
-    return ScoreFit(record, fit._terms, fit._shared, model=fit._model)
+    record = replace(fit.posterior.record, labels=replace(fit.labels, answer=answer, **changes))
+    return ScoreFit(
+        ScorePosterior(record, fit.posterior.terms, fit.posterior.shared, model=fit.posterior.model)
+    )

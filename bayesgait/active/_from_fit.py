@@ -9,7 +9,7 @@ from bayesgait.active._scores import ScoreBeliefs
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import positions
-from bayesgait.runs._fit import Located
+from bayesgait.runs._record import Located
 from bayesgait.scores._likelihood import HABIT_TERMS
 from bayesgait.scores._result import ScoreFit
 
@@ -20,42 +20,45 @@ _LEAST_CROWDING = 0.1
 
 def class_beliefs(fit: ClassFit, pool: Pool, new: Located) -> tuple[Floats, Floats | None]:
     """(I, C) probabilities, and (I, D) points if the fit had inputs. ``new`` are the items it lacks."""
-    at = positions((*fit._items, *new.items), pool.items)
-    probabilities, points = fit._probabilities, fit._points()
+    at = positions((*fit.posterior.items, *new.items), pool.items)
+    probabilities, points = fit.posterior.probabilities, fit.posterior.points()
     if new.items:
-        probabilities = torch.cat([probabilities, fit._classify(new)])
-        if points is not None and (more := fit._points(new)) is not None:
+        probabilities = torch.cat([probabilities, fit.posterior.classify(new)])
+        if points is not None and (more := fit.posterior.points(new)) is not None:
             points = torch.cat([points, more])
     return probabilities.double().numpy()[at], None if points is None else points.double().numpy()[at]
 
 
 def score_beliefs(fit: ScoreFit, pool: Pool, new: Located, random: np.random.Generator) -> ScoreBeliefs:
     """``new`` holds the pool's items that the fit does not know."""
-    if fit._draw_count == 1:
+    if fit.posterior.draw_count == 1:
         raise InputError(
             "This run is a point estimate, and suggestions need uncertainty. Refit with --engine svi."
         )
     labels = fit.labels
-    groups = [group for group in (fit._unlabelled, new) if group is not None and group.items]
-    known = {"score": fit._terms["score"], "residual": torch.zeros_like(fit._terms["score"][:1])}
-    parts = [known, *map(fit._new_terms, groups)]
+    groups = [group for group in (fit.posterior.unlabelled, new) if group is not None and group.items]
+    known = {
+        "score": fit.posterior.terms["score"],
+        "residual": torch.zeros_like(fit.posterior.terms["score"][:1]),
+    }
+    parts = [known, *map(fit.posterior.new_terms, groups)]
     item = positions((*labels.items, *(item for group in groups for item in group.items)), pool.items)
     attribute = positions(labels.attributes, pool.attributes)
     score = torch.cat([part["score"] for part in parts], 1)[:, item][:, :, attribute]
     residual = torch.cat([part["residual"].mean(0) for part in parts])[item][:, attribute]
-    centred = (score - fit._centre[:, :, attribute]).flatten(1)
-    spread = fit._shared["score_scale"].mean(0)[attribute]
+    centred = (score - fit.posterior.centre[:, :, attribute]).flatten(1)
+    spread = fit.posterior.shared["score_scale"].mean(0)[attribute]
     crowding = (
         (-0.5 * (centred.mean(0).view(len(item), -1) / spread).square()).exp().clamp_min(_LEAST_CROWDING)
     )
 
     place = positions(labels.annotators, pool.annotators)
-    count = min(max(_CURVES // len(place), _FEWEST_HABIT_DRAWS), _HABIT_DRAWS, fit._draw_count)
+    count = min(max(_CURVES // len(place), _FEWEST_HABIT_DRAWS), _HABIT_DRAWS, fit.posterior.draw_count)
     # In each draw, a newcomer has the habits of another known annotator.
     lender = np.where(place >= 0, place, random.integers(len(labels.annotators), size=(count, len(place))))
     draw, habits = np.arange(count)[:, None], []
     for at in attribute.tolist():
-        terms = fit._habits_for(at, slice(count))
+        terms = fit.posterior.habits_for(at, fit.posterior.thinned(count))
         own = {name: terms[name][draw, lender] for name in HABIT_TERMS if name in terms}
         habits.append((at, own | {"boundaries": terms["boundaries"]}))
     return ScoreBeliefs(

@@ -17,7 +17,8 @@ from bayesgait.core._runtime import Runtime, isolated, resolve_device
 from bayesgait.inputs._features import Features, Similarity
 from bayesgait.inputs._input_map import read_inputs
 from bayesgait.inputs.silhouettes._read import list_items
-from bayesgait.runs._fit import Fit, Located
+from bayesgait.runs._fit import Fit
+from bayesgait.runs._record import Located
 from bayesgait.tables._spelling import fold
 from bayesgait.tables._truth import read_items
 
@@ -60,12 +61,14 @@ def read_request(
     people = _names(annotators, "annotators", fit.labels.annotators if fit else (DEFAULT_ANNOTATOR,))
     topics = _names(attributes, "attributes", fit.labels.attributes if fit else (DEFAULT_ATTRIBUTE,))
     if fit is not None and sources["silhouettes"] is not None:
-        depth = sources["item_depth"] or fit._item_depth()
-        sources = sources | {"views": sources["views"] or fit._record.views, "item_depth": depth}
+        depth = sources["item_depth"] or fit.posterior.item_depth()
+        sources = sources | {"views": sources["views"] or fit.posterior.record.views, "item_depth": depth}
     listed, groups = _listed_items(items, within)
     offered, sources = _offered_items(sources, listing=listed is None, progress=progress)
     if listed is None:
-        listed = tuple({str(item): item for item in (*offered, *(fit._items if fit else ()))}.values())
+        listed = tuple(
+            {str(item): item for item in (*offered, *(fit.posterior.items if fit else ()))}.values()
+        )
         listed = tuple(sorted(listed, key=str))
     elif offered and fit is None and (missing := _absent(listed, offered)):
         raise InputError(f"The items {name_list(missing)} are missing from the inputs.")
@@ -74,7 +77,7 @@ def read_request(
     if kind == "comparisons" and len(listed) < 2:
         raise InputError(f"Comparisons need at least two items, and there is only {name_list(listed)}.")
     groups = np.zeros(len(listed), dtype=np.int64) if groups is None else groups
-    new = None if fit is None else _locate_new(fit, _absent(listed, fit._items), sources, runtime)
+    new = None if fit is None else _locate_new(fit, _absent(listed, fit.posterior.items), sources, runtime)
     return Request(kind, method, listed, groups, people, topics, new)
 
 
@@ -168,9 +171,9 @@ def _offered_items(
 def _locate_new(fit: Fit, new: Ids, sources: dict[str, Any], runtime: Runtime) -> Located:
     """To a run that was fitted on labels alone, inputs only say which items there are."""
     inputs = None
-    if new and fit._record.inputs is not None:
+    if new and fit.posterior.record.inputs is not None:
         inputs = read_inputs(**sources, items=new, progress=runtime.progress)
     if inputs is None:
-        return fit._without_inputs(new)
-    with isolated(fit._record.settings.seed, runtime.device):
-        return fit._locate(inputs.select(new), runtime)
+        return fit.posterior.without_inputs(new)
+    with isolated(fit.posterior.record.settings.seed, runtime.device):
+        return fit.posterior.locate(inputs.select(new), runtime)

@@ -95,7 +95,7 @@ def _class_questions(
 ) -> tuple[list[Question], Agent]:
     assert request.new is not None
     probabilities, points = class_beliefs(fit, pool, request.new)
-    panel = Panel.of(fit._crowd, positions(fit.labels.annotators, pool.annotators))
+    panel = Panel.of(fit.posterior.crowd, positions(fit.labels.annotators, pool.annotators))
     given = (probabilities, panel, pool.allowed(), count)
     if request.method == "paper":
         # The mean, because the pool may grow between rounds. Rewards are rescaled, so the unit is immaterial.
@@ -107,7 +107,7 @@ def _class_questions(
             graph=None if points is None else DensityGraph.build(points),
             taken=np.array([item for item, _, _ in pool.asked], dtype=np.int64),
             room=pool.room,
-            printed=fit._record.settings.classes.annotators == "paper",
+            printed=fit.posterior.record.settings.classes.annotators == "paper",
             random=random,
         )
     else:

@@ -13,7 +13,7 @@ from bayesgait.checks._alpha import krippendorff_alpha
 from bayesgait.checks._questions import Questions
 from bayesgait.checks._table_checks import shared_rows
 from bayesgait.core._ids import Index
-from bayesgait.runs._fit import INTERVAL
+from bayesgait.runs._record import INTERVAL
 
 Estimate = tuple[float, float, float]
 """A value, and the ends of its interval."""
@@ -59,7 +59,7 @@ def _alpha(questions: Questions, rows: Index, attribute: int, rng: np.random.Gen
     """The interval is a jackknife of log(1 - alpha), leaving out groups of questions."""
 
     def alpha(kept: Index) -> float:
-        return float(krippendorff_alpha(questions.labels._rows(kept))[attribute]) if len(kept) else np.nan
+        return float(krippendorff_alpha(questions.labels.select(kept))[attribute]) if len(kept) else np.nan
 
     value = alpha(rows)
     found, question = np.unique(questions.question[rows], return_inverse=True)

@@ -86,8 +86,12 @@ def _matching_rows(names: list[str], fits: list[Fit]) -> list[Index]:
     """For each fit, the order of its rows that lines them up with the others'."""
     orders, keys = zip(*(_canonical(fit.labels) for fit in fits), strict=True)
     for name, fit, key in zip(names, fits, keys, strict=True):
-        if fit._draw_count < _FEWEST_DRAWS:
-            has = "is a point estimate" if fit._draw_count == 1 else f"has only {fit._draw_count} draws"
+        if fit.posterior.draw_count < _FEWEST_DRAWS:
+            has = (
+                "is a point estimate"
+                if fit.posterior.draw_count == 1
+                else f"has only {fit.posterior.draw_count} draws"
+            )
             raise InputError(
                 f"{name} {has}, and PSIS-LOO needs a posterior. Use evaluate on held-out labels."
             )
@@ -111,9 +115,10 @@ def _leave_one_out(fit: Fit, stage: str, progress: Progress) -> tuple[np.ndarray
     """Each label's elpd, the sum of their in-sample log densities, and how many have a high k."""
     size = len(fit.labels)
     progress(stage, 0, size)
-    thin = -(-fit._draw_count * size // POINTWISE_NUMBERS)
+    thin = -(-fit.posterior.draw_count * size // POINTWISE_NUMBERS)
     values = log_likelihoods(
-        fit, np.arange(0, fit._draw_count, max(1, min(thin, fit._draw_count // _FEWEST_DRAWS)))
+        fit.posterior,
+        np.arange(0, fit.posterior.draw_count, max(1, min(thin, fit.posterior.draw_count // _FEWEST_DRAWS))),
     )
     elpd, in_sample, high = np.empty(size), 0.0, 0
     for start in range(0, size, _BLOCK):

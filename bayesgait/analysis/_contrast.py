@@ -14,7 +14,7 @@ from bayesgait.analysis._label_likelihood import Likelihood, score_likelihoods
 from bayesgait.api._open import FitOrRun, opened
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import positions
-from bayesgait.runs._fit import INTERVAL
+from bayesgait.runs._record import INTERVAL
 from bayesgait.scores._result import ScoreFit
 from bayesgait.tables._truth import read_items
 
@@ -100,10 +100,10 @@ def contrast(
         )
     levels = list(table["group"].unique())
     base = _baseline(levels, baseline, source, by)
-    table, rng = table[~unknown], np.random.default_rng(fit._record.settings.seed)
+    table, rng = table[~unknown], np.random.default_rng(fit.posterior.record.settings.seed)
     differences, subjects = [], []
     for at, likelihood in enumerate(score_likelihoods(fit)):
-        measured = table[fit._counts[table["at"], at] > 0]
+        measured = table[fit.posterior.counts[table["at"], at] > 0]
         for level in (level for level in levels if level != base):
             names = {"attribute": fit.labels.attributes[at], "group": level, "baseline": base}
             rows = measured[measured["group"].isin([level, base])]
@@ -205,7 +205,10 @@ def _estimate(
     if not design.enough:
         return nothing, []
     sds = (
-        fit._terms["score"].numpy()[:, fit._counts[:, attribute] > 0, attribute].std(1, float).clip(min=1e-3)
+        fit.posterior.terms["score"]
+        .numpy()[:, fit.posterior.counts[:, attribute] > 0, attribute]
+        .std(1, float)
+        .clip(min=1e-3)
     )
     unit = float(sds.mean())
     # Twice the scores' variance, so that the scores outside the contrast are hardly shrunk either.

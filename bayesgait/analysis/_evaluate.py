@@ -73,10 +73,10 @@ def evaluate(
         labels = replace(
             labels, scale=fit.labels.scale, answer=positions(fit.labels.scale, labels.scale)[labels.answer]
         )
-        fit._warn_of_strangers(_unknown(fit, labels.items), labels.annotators)
+        fit.posterior.warn_of_strangers(_unknown(fit, labels.items), labels.annotators)
         found |= _against_labels(fit, other, labels, sources, inputs, runtime)
     if truth is not None:
-        known = next(iter(fit._tables().values()))
+        known = next(iter(fit.posterior.tables().values()))
         if inputs is not None:
             present = [item for item, at in zip(new, positions(inputs.items, new), strict=True) if at >= 0]
             if present:
@@ -125,13 +125,13 @@ def _rival(fit: Fit, against: Fit | str | os.PathLike[str], labels: Labels | Non
 
 
 def _unknown(fit: Fit, items: Sequence[Hashable]) -> list[Hashable]:
-    known = positions(fit._items, items) >= 0
+    known = positions(fit.posterior.items, items) >= 0
     return list({str(item): item for item, seen in zip(items, known, strict=True) if not seen}.values())
 
 
 def _inputs_of(fit: Fit, new: list[Hashable], sources: dict[str, Any], progress: Progress) -> Inputs | None:
     if sources["silhouettes"] is not None:
-        sources = sources | {"views": sources["views"] or fit._record.views}
+        sources = sources | {"views": sources["views"] or fit.posterior.record.views}
     return read_inputs(**sources, items=new, progress=progress) if new else None
 
 
@@ -141,12 +141,12 @@ def _answers(
     """(N, K) for the labels and, with pairs, (P, K) their consensus. New walks are encoded once for both."""
     new = _unknown(fit, labels.items)
     tables = [labels.to_frame(), *([pairs.questions()] if pairs else [])]
-    with isolated(fit._record.settings.seed, runtime.device):
+    with isolated(fit.posterior.record.settings.seed, runtime.device):
         if new and inputs is not None:
-            located = fit._locate(inputs.select(new), runtime)
+            located = fit.posterior.locate(inputs.select(new), runtime)
         else:
-            located = fit._without_inputs(new)
-        return [fit._predict_rows(table, located) for table in tables]
+            located = fit.posterior.without_inputs(new)
+        return [fit.posterior.predict_rows(table, located) for table in tables]
 
 
 def _against_labels(
@@ -171,7 +171,7 @@ def _against_labels(
     assert isinstance(fit, ScoreFit)
     found["paper"] = paper_metrics(pairs, consensus[0], answers, fitted_transitions(fit, labels))
     if other is not None:
-        new = _unknown(other, labels.items) if other._record.inputs else []
+        new = _unknown(other, labels.items) if other.posterior.record.inputs else []
         theirs = _answers(other, labels, pairs, _inputs_of(other, new, sources, runtime.progress), runtime)
         found["against"] = {"log_loss": _scored(theirs[0], labels.answer)["log_loss"]}
         found["against"] |= significance(pairs, consensus[0], theirs[1])
@@ -204,7 +204,7 @@ def _against_truth(fit: Fit, known: pd.DataFrame, truth: pd.DataFrame) -> dict[s
         )
     truth = truth[keys].astype(str).assign(truth=truth[column].to_numpy())
     known = known.astype(dict.fromkeys(keys, str))
-    if fit._record.inputs is None:
+    if fit.posterior.record.inputs is None:
         known = known[known["labels"] > 0]
     joined = known.merge(truth, on=keys)
     if joined.empty:

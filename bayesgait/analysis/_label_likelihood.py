@@ -55,10 +55,12 @@ def _solve(matrix: csr_array, vector: np.ndarray) -> np.ndarray:
 
 def score_likelihoods(fit: ScoreFit) -> list[Likelihood]:
     """One for each attribute: a step of Fisher scoring from the posterior, with its other terms averaged."""
-    labels, data = fit.labels, fit._data
+    labels, data = fit.labels, fit.posterior.data
     slope, information = _derivatives(fit)
-    means = {name: fit._terms[name].mean(0).double().numpy() for name in ("score", "offset", "acuity")}
-    spread = fit._shared.get("offset_spread")
+    means = {
+        name: fit.posterior.terms[name].mean(0).double().numpy() for name in ("score", "offset", "acuity")
+    }
+    spread = fit.posterior.shared.get("offset_spread")
     items, found = len(labels.items), []
     for attribute in range(len(labels.attributes)):
         rows = np.flatnonzero(labels.attribute == attribute)
@@ -83,12 +85,12 @@ def score_likelihoods(fit: ScoreFit) -> list[Likelihood]:
 
 def _derivatives(fit: ScoreFit) -> tuple[np.ndarray, np.ndarray]:
     """(N,) posterior means of each label's log-likelihood slope and Fisher information, along its signal."""
-    data = fit._data
+    data = fit.posterior.data
     assert data.answer is not None
-    count = min(fit._draw_count, max(20, 5_000_000 // len(data) // 2 * 2))
+    count = min(fit.posterior.draw_count, max(20, 5_000_000 // len(data) // 2 * 2))
     slope, information = torch.zeros((2, len(data)), dtype=torch.float64, device="cpu")
-    for draws in fit._draw_slices(len(data) * data.grades, count):
-        terms = {name: value[draws] for name, value in fit._terms.items()}
+    for draws in fit.posterior.draw_blocks(len(data) * data.grades, count):
+        terms = {name: value[draws] for name, value in fit.posterior.terms.items()}
         high, low = (log_likelihood(terms, data, data.answer, shift) for shift in (STEP, -STEP))
         slope += (high - low).sum(0) / (2 * STEP)
         information += fisher_information(terms, data).sum(0)

@@ -105,8 +105,12 @@ def fit(
     labels = read_labels(labels, scale=None if start is None else declared_scale(start.labels, labels))
     gold = None if gold is None else read_truth(gold)
     _check_request(labels, settings, gold, start)
-    if start is not None and start._record.inputs and all(x is None for x in (silhouettes, features, kernel)):
-        warn(f"The earlier fit used {start._record.inputs.kind}. This one uses labels alone.")
+    if (
+        start is not None
+        and start.posterior.record.inputs
+        and all(x is None for x in (silhouettes, features, kernel))
+    ):
+        warn(f"The earlier fit used {start.posterior.record.inputs.kind}. This one uses labels alone.")
     if silhouettes is None and (encoder is not None or encoder_weights is not None):
         raise InputError("An encoder or its weights need silhouettes.")
     with process_group(chosen), isolated(settings.seed, chosen):
@@ -137,7 +141,7 @@ def fit(
         own = _copies({"model": model, "guide": guide, "encoder": encoder}, chosen)
         result = _run(replace(job, **own, hashes=hashes, views=tuple(views) if views else None))
     if not result.converged:
-        limit = _LIMITS[result._record.engine]
+        limit = _LIMITS[result.posterior.record.engine]
         warn(f"The fit has not converged, so its results may be wrong. Allow it more steps: raise {limit}.")
     if out is not None and first:
         result.save(out, overwrite=overwrite)
@@ -205,8 +209,13 @@ def _choose_encoder(
 ) -> tuple[nn.Module, Settings]:
     if encoder is not None and weights is not None:
         raise InputError("Give an encoder or encoder weights, not both.")
-    if encoder is None and weights is None and start is not None and start._record.inputs is not None:
-        encoder = start._record.inputs.encoder
+    if (
+        encoder is None
+        and weights is None
+        and start is not None
+        and start.posterior.record.inputs is not None
+    ):
+        encoder = start.posterior.record.inputs.encoder
     if encoder is None:
         encoder = build_encoder(settings.encoder, None if weights is None else Path(weights))
     train = weights is None if settings.encoder.train is None else settings.encoder.train

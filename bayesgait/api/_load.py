@@ -1,13 +1,19 @@
 """``bayesgait.load``."""
 
+import copy
 import os
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from bayesgait.classes._posterior import ClassPosterior
+from bayesgait.classes._result import ClassFit
 from bayesgait.core._runtime import isolated
 from bayesgait.runs._run import read_run
+from bayesgait.scores._posterior import ScorePosterior
+from bayesgait.scores._result import ScoreFit
+from bayesgait.shehata._posterior import PaperPosterior
 
 
 def load(
@@ -32,4 +38,9 @@ def load(
     ScoreFit or ClassFit
     """
     with isolated(0):
-        return read_run(Path(path), model=model, encoder=encoder)
+        record, tensors, facts = read_run(Path(path), encoder)
+        model = copy.deepcopy(model)
+        if record.labels.kind == "classes":
+            return ClassFit(ClassPosterior.restore(record, tensors, facts, model))
+        kind = PaperPosterior if record.engine == "paper" else ScorePosterior
+        return ScoreFit(kind.restore(record, tensors, facts, model))

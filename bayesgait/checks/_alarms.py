@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from bayesgait.runs._fit import INTERVAL
+from bayesgait.runs._record import INTERVAL
 
 LEVEL = 0.1
 """The most that the chance of any alarm may be, in a run whose labels follow the model."""

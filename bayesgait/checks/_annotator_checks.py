@@ -9,7 +9,7 @@ from bayesgait.checks._others import Others
 from bayesgait.checks._questions import Questions, named
 from bayesgait.checks._replication import Draw
 from bayesgait.core._ids import Index
-from bayesgait.runs._fit import INTERVAL
+from bayesgait.runs._record import INTERVAL
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,8 +63,8 @@ def replicate(
     observed: list[list[np.ndarray]] = [[] for _ in discrepancies]
     replicated: list[list[np.ndarray]] = [[] for _ in discrepancies]
     surprise, stride = np.zeros(len(real)), count // _OBSERVED_DRAWS
-    for done, number in enumerate(np.arange(count) * fit._draw_count // count):
-        probabilities = fit._label_probabilities(fit.labels, slice(number, number + 1))[0].numpy()
+    for done, number in enumerate(np.arange(count) * fit.posterior.draw_count // count):
+        probabilities = fit.posterior.label_probabilities(fit.labels, slice(number, number + 1))[0].numpy()
         probabilities = probabilities.astype(np.float32, order="C").clip(min=0)
         if questions.turned.any():
             probabilities[questions.turned] = probabilities[questions.turned, ::-1]

@@ -29,7 +29,7 @@ def check_alpha(questions: Questions, tables: np.ndarray) -> list[Outcome]:
     counts = np.bincount(labels.attribute[rows], minlength=len(labels.attributes))
     alpha = np.full((len(tables), len(counts)), np.nan)
     if len(rows):
-        alpha = krippendorff_alpha(labels._rows(rows), tables[:, rows])
+        alpha = krippendorff_alpha(labels.select(rows), tables[:, rows])
     # Alpha is undefined where all the answers are the same, which for a replicate is perfect agreement.
     alpha[1:] = np.nan_to_num(alpha[1:], nan=1.0)
     return _by_attribute(
@@ -97,7 +97,9 @@ class Calibration:
         chances = draw.probabilities
         if isinstance(self._fit, ClassFit):
             one = slice(draw.number, draw.number + 1)
-            chances = self._fit._held_out_probabilities(one, torch.tensor(answers, device="cpu"))[0].numpy()
+            chances = self._fit.posterior.held_out_probabilities(one, torch.tensor(answers, device="cpu"))[
+                0
+            ].numpy()
         bins = (chances * (BINS * (1 - 1e-6))).astype(np.intp).clip(max=BINS - 1)
         given = np.bincount(bins[np.arange(len(answers)), answers], minlength=BINS)
         possible = np.bincount(bins.ravel(), minlength=BINS)

@@ -9,11 +9,11 @@ from bayesgait.classes._svi import default_model
 from bayesgait.classes._votes import Votes
 from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings import Settings
+from bayesgait.engines._amortised import Encode, encoder_steps, normalised
 from bayesgait.engines._elbo import negative_elbo
 from bayesgait.engines._kernels import covariance
 from bayesgait.engines._optimiser import optimise
 from bayesgait.engines._parallel import replicated
-from bayesgait.scores._amortised import Encode, encoder_steps, normalised
 
 _INDUCING = 32
 _WIDTH = 16

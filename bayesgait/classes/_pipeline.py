@@ -12,6 +12,7 @@ from bayesgait.classes._data import ClassData
 from bayesgait.classes._encoder import train_class_encoder
 from bayesgait.classes._kernel import Basis, ClassKernel
 from bayesgait.classes._model import ClassModel
+from bayesgait.classes._posterior import ClassPosterior
 from bayesgait.classes._request import choose_engine, read_votes
 from bayesgait.classes._restart import earlier_kernel, earlier_probabilities, earlier_sites
 from bayesgait.classes._result import ClassFit
@@ -198,7 +199,7 @@ def _assemble(
         "classifier": classifier and classifier.facts(),
     }
     present = {name: value for name, value in tensors.items() if value is not None}
-    fit = ClassFit(job.record(engine, outcome.stages, inputs), present, facts, job.model)
+    posterior = ClassPosterior(job.record(engine, outcome.stages, inputs), present, facts, job.model)
     # This one has EP's covariances at hand, where a restored one computes them when first asked.
-    fit._classifier = classifier
-    return fit
+    posterior.classifier = classifier
+    return ClassFit(posterior)

@@ -31,8 +31,8 @@ def earlier_probabilities(job: Job, items: Ids, votes: Votes) -> Tensor | None:
     """(I, C) the earlier q(y), and the shares of the votes for new items."""
     if (earlier := _earlier(job)) is None:
         return None
-    at = torch.from_numpy(positions(earlier._items[: earlier._known], items))
-    old = earlier._probabilities[at].to(job.runtime.device)
+    at = torch.from_numpy(positions(earlier.posterior.items[: earlier.posterior.known], items))
+    old = earlier.posterior.probabilities[at].to(job.runtime.device)
     return torch.where((at >= 0).to(old.device)[:, None], old, votes.shares())
 
 
@@ -41,11 +41,11 @@ def earlier_kernel(job: Job, blocks: Blocks, items: int) -> tuple[ClassKernel, i
     earlier = _earlier(job)
     if (
         earlier is None
-        or earlier._classifier is None
+        or earlier.posterior.classifier is None
         or (job.encoder is not None and job.settings.encoder.train)
     ):
         return None
-    classifier, before = earlier._classifier, earlier._record
+    classifier, before = earlier.posterior.classifier, earlier.posterior.record
     same = all(
         getattr(before.settings.classes, name) == getattr(job.settings.classes, name)
         for name in ("kernel", "length", "noise", "standardise")
@@ -60,10 +60,10 @@ def earlier_kernel(job: Job, blocks: Blocks, items: int) -> tuple[ClassKernel, i
 def earlier_sites(job: Job, items: Ids, kernel: ClassKernel) -> Sites | None:
     """EP's earlier sites at the items' new positions, or at -1 for items that have gone."""
     earlier = _earlier(job)
-    if earlier is None or not isinstance(earlier._classifier, DenseClassifier):
+    if earlier is None or not isinstance(earlier.posterior.classifier, DenseClassifier):
         return None
-    if earlier._classifier.kernel.lengths.keys() != kernel.lengths.keys():
+    if earlier.posterior.classifier.kernel.lengths.keys() != kernel.lengths.keys():
         return None
-    sites = earlier._classifier.sites
-    sites = replace(sites, items=torch.from_numpy(positions(items, earlier._items))[sites.items])
+    sites = earlier.posterior.classifier.sites
+    sites = replace(sites, items=torch.from_numpy(positions(items, earlier.posterior.items))[sites.items])
     return Sites(**{part.name: getattr(sites, part.name).to(job.runtime.device) for part in fields(sites)})

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bayesgait.classes._consensus import Consensus
 from bayesgait.classes._votes import Votes
-from bayesgait.runs._fit import INTERVAL
+from bayesgait.runs._record import INTERVAL
 
 _DRAWS = 200
 _FEWEST_LABELS = 10

@@ -89,7 +89,7 @@ class Labels:
             columns["time"] = pd.Series(self.time)
         return pd.DataFrame(columns)
 
-    def _rows(self, rows: Index | NDArray[np.bool_]) -> Self:
+    def select(self, rows: Index | NDArray[np.bool_]) -> Self:
         """Some of the rows, with every id kept in its place."""
         return replace(
             self,

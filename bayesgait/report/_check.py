@@ -125,13 +125,13 @@ def check(
         features=features,
         kernel=kernel,
         items=fit.labels.items,
-        views=views or (fit._record.views if silhouettes is not None else None),
+        views=views or (fit.posterior.record.views if silhouettes is not None else None),
         progress=progress,
     )
     if inputs is not None:
         _compare_inputs(fit, inputs)
     walks = inputs if isinstance(inputs, Silhouettes) else None
-    checks = Checks(fit, walks, fit._record.settings.seed if seed is None else seed, progress)
+    checks = Checks(fit, walks, fit.posterior.record.settings.seed if seed is None else seed, progress)
     if folder is not None:
         progress("Writing the report", 0, 1)
         checks.save(folder, overwrite=True)
@@ -141,10 +141,10 @@ def check(
 
 def _compare_inputs(fit: Fit, inputs: Any) -> None:
     kind = input_kind(inputs)
-    trained = fit._record.hashes.get(kind)
+    trained = fit.posterior.record.hashes.get(kind)
     if trained is None and kind != "silhouettes":
         warn(f"This run was fitted without --{kind}, so the checks make no use of that file.")
     # A fit may also have read the silhouettes of unlabelled items, which its hash then covers.
-    comparable = kind != "silhouettes" or len(fit._items) == len(fit.labels.items)
+    comparable = kind != "silhouettes" or len(fit.posterior.items) == len(fit.labels.items)
     if trained and comparable and trained != input_hashes(fit.labels, inputs, None, None, None)[kind]:
         warn(f"The --{kind} given here are not those that the run was fitted with.")

@@ -190,7 +190,7 @@ def _whole_table(alarms: pd.DataFrame) -> Iterator[Finding]:
 
 
 def _convergence(fit: Fit) -> Iterator[Finding]:
-    stages = fit._record.stages
+    stages = fit.posterior.record.stages
     for stage in stages:
         if stage.converged is False:
             text = f"No: '{stage.stage}' had not converged after {counted(stage.steps, 'step')}."
@@ -207,7 +207,7 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
             f"{found['ess']:,.0f}, with {counted(found['divergences'], 'divergence')}."
         )
         yield Finding("fit", "note", text)
-    if fit._draw_count == 1:
+    if fit.posterior.draw_count == 1:
         text = (
             "This run is a point estimate. It has no intervals, and its replicates leave out the doubt about "
             "the estimate, so alarms come more readily."
@@ -216,7 +216,7 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
 
 
 def _unchecked(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
-    if fit._record.inputs is None and (parts := components(fit.labels).max()) > 1:
+    if fit.posterior.record.inputs is None and (parts := components(fit.labels).max()) > 1:
         text = f"How items compare across the {parts:,} groups of items that no comparison links."
         yield Finding("unchecked", "note", text)
     skipped = table[table["tail"].isna()]

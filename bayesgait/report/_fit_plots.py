@@ -43,13 +43,13 @@ _MOST_POINTS = 400
 def _attribute(fit: Fit, attribute: Hashable | None) -> int:
     if not isinstance(fit, ScoreFit):
         raise InputError("This plot shows scores, so it needs a fit of comparisons or ratings.")
-    return fit._attribute_position(attribute)
+    return fit.posterior.attribute_position(attribute)
 
 
 def scores(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
     """The labelled items' scores, best first, with 90% intervals. Up to 40 items are named."""
     at = _attribute(fit, attribute)
-    table = fit._scores
+    table = fit.posterior.scores
     table = table[(positions(fit.labels.attributes, table["attribute"]) == at) & (table["labels"] > 0)]
     ax = axes(ax)
     if 0 < len(table) <= MOST_TICKS:
@@ -126,15 +126,15 @@ def response_curves(
 
 
 def _signal_name(fit: ScoreFit) -> str:
-    return "difference of scores" if fit._paired else "score"
+    return "difference of scores" if fit.posterior.paired else "score"
 
 
 def _signals(fit: ScoreFit, attribute: int) -> np.ndarray:
     """The labelled rows' differences of scores, or centred scores, under some posterior draws."""
     labels = fit.labels
     rows = np.flatnonzero(labels.attribute == attribute)[:200_000]
-    draws = np.unique(np.linspace(0, fit._draw_count - 1, 20).astype(int))
-    score = (fit._terms["score"][draws] - fit._centre[draws])[..., attribute].numpy()
+    draws = np.unique(np.linspace(0, fit.posterior.draw_count - 1, 20).astype(int))
+    score = (fit.posterior.terms["score"][draws] - fit.posterior.centre[draws])[..., attribute].numpy()
     signals = score[:, labels.item[rows]]
     return (signals if labels.second is None else signals - score[:, labels.second[rows]]).ravel()
 
@@ -142,9 +142,9 @@ def _signals(fit: ScoreFit, attribute: int) -> np.ndarray:
 def boundaries(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
     """A typical annotator's boundaries between grades, over the density of what they were asked to grade."""
     at = _attribute(fit, attribute)
-    signals, edges = _signals(fit, at), fit._terms["boundaries"][:, at].numpy()
-    if not fit._paired:
-        edges = edges - fit._centre[:, :, at].numpy()
+    signals, edges = _signals(fit, at), fit.posterior.terms["boundaries"][:, at].numpy()
+    if not fit.posterior.paired:
+        edges = edges - fit.posterior.centre[:, :, at].numpy()
     lower, middle, upper = np.quantile(edges, (0.05, 0.5, 0.95), axis=0)
     low, high = np.quantile(signals, (0.002, 0.998))
     room = max(0.5, 0.1 * np.ptp(middle))
@@ -204,7 +204,7 @@ def label_sds(labels: Labels, *, attribute: Hashable | None = None, ax: Axes | N
 
 def trace(fit: Fit, *, stage: int = -1, ax: Axes | None = None) -> Axes:
     """The objective during one stage of the fit, the last by default: the ELBO, or EP's evidence."""
-    stages = fit._record.stages
+    stages = fit.posterior.record.stages
     if not -len(stages) <= stage < len(stages):
         raise InputError(
             f"The fit's stages are numbered 0 to {len(stages) - 1}, so there is no stage {stage}."

@@ -49,7 +49,7 @@ def render(checks: "Checks", name: str) -> str:
         "version": __version__,
         "overview": fit.summary().split("\n")[0],
         "kind": labels.kind,
-        "point": fit._draw_count == 1,
+        "point": fit.posterior.draw_count == 1,
         "level": LEVEL,
         "fewest": FEWEST,
         "replicates": evidence.replicates,
@@ -108,7 +108,7 @@ def _interval(lower: pd.Series, upper: pd.Series, digits: int = 2) -> list[str |
 def _results(checks: "Checks") -> dict[str, Any]:
     fit = checks._fit
     if not isinstance(fit, ScoreFit):
-        table = fit._tables()["classes.csv"][: len(fit.labels.items)]
+        table = fit.posterior.tables()["classes.csv"][: len(fit.labels.items)]
         table["chance"] = table.iloc[:, -len(fit.labels.scale) :].max(axis=1)
         sizes = table.groupby("label")["chance"].agg(
             ["size", "mean", lambda chance: int((chance < 0.8).sum())]
@@ -118,11 +118,11 @@ def _results(checks: "Checks") -> dict[str, Any]:
         return {"classes": _table(checks, sizes), "attributes": []}
     sections = []
     for at, attribute in enumerate(fit.labels.attributes[:_ATTRIBUTES]):
-        table = fit._training_table[at :: len(fit.labels.attributes)]
+        table = fit.posterior.training_table[at :: len(fit.labels.attributes)]
         table = table[table["labels"] > 0].sort_values("rank")
         ends = table if len(table) <= 2 * _ENDS else pd.concat([table[:_ENDS], table[-_ENDS:]])
         ends = ends.assign(score=ends["mean"], **{"90% interval": _interval(ends["lower"], ends["upper"])})
-        parts = table["component"].nunique() if fit._record.inputs is None else 1
+        parts = table["component"].nunique() if fit.posterior.record.inputs is None else 1
         columns = ["rank", "item", "score", "90% interval", "labels"] + ["component"] * (parts > 1)
         height = max(2.2, 0.8 + 0.15 * len(table)) if len(table) <= MOST_TICKS else 3.0
         sections.append(
@@ -200,7 +200,7 @@ def _figures(checks: "Checks") -> dict[str, Any]:
     if checks._evidence.tastes is not None:
         height = 3.4 if len(checks._evidence.tastes.annotators) <= 15 else 5.2
         shared = picture(partial(_check_plots.shared_errors, checks), width=height + 1.3, height=height)
-    stages = [at for at, stage in enumerate(fit._record.stages) if stage.trace][-3:]
+    stages = [at for at, stage in enumerate(fit.posterior.record.stages) if stage.trace][-3:]
     traces = [partial(_fit_plots.trace, fit, stage=at) for at in stages]
     return {
         "histograms": histograms,
@@ -250,5 +250,8 @@ def _stages(checks: "Checks") -> pd.DataFrame:
         return ", ".join(shown) or None
 
     state = {True: "yes", False: "NO", None: "ran its set steps"}
-    rows = [(s.stage, s.steps, state[s.converged], details(s.details)) for s in checks._fit._record.stages]
+    rows = [
+        (s.stage, s.steps, state[s.converged], details(s.details))
+        for s in checks._fit.posterior.record.stages
+    ]
     return pd.DataFrame(rows, columns=["stage", "steps", "converged", "details"])

@@ -15,7 +15,7 @@ def notable_items(fit: Fit, questions: Questions, surprise: np.ndarray) -> tuple
     """Two short tables, each starting with ``item``. ``surprise`` is (N,), by label."""
     outliers = _surprising(questions, surprise)
     if isinstance(fit, ScoreFit):
-        table = fit._training_table
+        table = fit.posterior.training_table
         table = table[table["labels"] > 0].rename(columns={"mean": "score"})
         table = table[: len(table) * (table["ambiguity"].nunique() > 1)]
         return table.nlargest(SHOWN, "ambiguity")[
@@ -23,7 +23,7 @@ def notable_items(fit: Fit, questions: Questions, surprise: np.ndarray) -> tuple
         ], outliers
     assert isinstance(fit, ClassFit)
     table = fit.classes()[: len(fit.labels.items)].rename(columns={"label": "class"})
-    chances = fit._probabilities[: len(table)].numpy()
+    chances = fit.posterior.probabilities[: len(table)].numpy()
     table["chance"] = chances.max(1)
     table["runner-up"] = named(fit.labels.scale, np.argsort(-chances, axis=1)[:, 1])
     if table["outlier"].any():

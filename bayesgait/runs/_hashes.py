@@ -41,5 +41,5 @@ def input_hashes(
     if encoder is not None:
         hashes["encoder"] = digest(*(value.cpu().double().numpy() for value in encoder.state_dict().values()))
     if start is not None:
-        hashes["start"] = digest(*start._record.hashes.values())
+        hashes["start"] = digest(*start.posterior.record.hashes.values())
     return hashes

@@ -10,7 +10,8 @@ from bayesgait.core._labels import Labels
 from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings import Settings
 from bayesgait.inputs._input_map import InputMap, Inputs
-from bayesgait.runs._fit import Fit, Located, Record
+from bayesgait.runs._fit import Fit
+from bayesgait.runs._record import Located, Record
 
 
 @dataclass(frozen=True, eq=False)

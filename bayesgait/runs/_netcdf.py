@@ -4,40 +4,41 @@ import numpy as np
 import xarray
 
 from bayesgait.core._labels import ANSWER_COLUMN, ITEM_COLUMNS
-from bayesgait.runs._fit import Fit, Variables
+from bayesgait.runs._posterior import Posterior
+from bayesgait.runs._record import Variables
 
 _STORED_NUMBERS = 10_000_000
 
 
-def dataset(fit: Fit, variables: Variables, *, chains: int = 1, thin: int = 1) -> xarray.Dataset:
+def dataset(posterior: Posterior, variables: Variables, *, chains: int = 1, thin: int = 1) -> xarray.Dataset:
     """Draws, stored chain after chain, under the dimensions (chain, draw, ...)."""
     arrays = {
         name: (("chain", "draw", *dims), values.unflatten(0, (chains, -1))[:, ::thin].numpy())
         for name, (dims, values) in variables.items()
     }
     data = xarray.Dataset(arrays)
-    ticks = {name: _ticks(values) for name, values in fit._coordinates().items() if name in data.dims}
+    ticks = {name: _ticks(values) for name, values in posterior.coordinates().items() if name in data.dims}
     return data.assign_coords(ticks | {name: np.arange(data.sizes[name]) for name in ("chain", "draw")})
 
 
-def posterior_tree(fit: Fit) -> xarray.DataTree:
+def posterior_tree(posterior: Posterior) -> xarray.DataTree:
     """The posterior, thinned to a bounded size, and the labels."""
-    variables = fit._variables()
+    variables = posterior.variables()
     size = sum(values.numel() for _, values in variables.values())
-    chains = fit._record.stages[-1].details.get("chains", 1)
-    posterior = dataset(fit, variables, chains=chains, thin=-(-size // _STORED_NUMBERS))
-    posterior.attrs = {"inference_library": "bayesgait", "engine": fit.engine}
-    return xarray.DataTree.from_dict({"posterior": posterior, **label_groups(fit)})
+    chains = posterior.chains
+    group = dataset(posterior, variables, chains=chains, thin=-(-size // _STORED_NUMBERS))
+    group.attrs = {"inference_library": "bayesgait", "engine": posterior.record.engine}
+    return xarray.DataTree.from_dict({"posterior": group, **label_groups(posterior)})
 
 
-def posterior_bytes(fit: Fit) -> bytes:
+def posterior_bytes(posterior: Posterior) -> bytes:
     # Built in memory: HDF5 does not fail cleanly when the disk fills under it.
-    return bytes(posterior_tree(fit).to_netcdf(engine="h5netcdf"))
+    return bytes(posterior_tree(posterior).to_netcdf(engine="h5netcdf"))
 
 
-def label_groups(fit: Fit) -> dict[str, xarray.Dataset]:
+def label_groups(posterior: Posterior) -> dict[str, xarray.Dataset]:
     """``observed_data`` holds the answers; ``constant_data`` the position of each row's ids on the ticks."""
-    labels = fit.labels
+    labels = posterior.labels
     rows = {"observation": np.arange(len(labels), dtype=np.int32)}
     answers = labels.answer if labels.kind == "classes" else np.array(labels.scale)[labels.answer]
     observed = xarray.Dataset({"label": ("observation", answers.astype(np.int16))}, rows)

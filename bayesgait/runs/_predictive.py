@@ -3,9 +3,8 @@
 import numpy as np
 import torch
 
-from bayesgait.classes._result import ClassFit
 from bayesgait.core._ids import Index
-from bayesgait.runs._fit import Fit
+from bayesgait.runs._posterior import Posterior
 
 
 def sample_answers(probabilities: np.ndarray, rng: np.random.Generator) -> Index:
@@ -18,17 +17,13 @@ def sample_answers(probabilities: np.ndarray, rng: np.random.Generator) -> Index
     return answers
 
 
-def log_likelihoods(fit: Fit, draws: Index) -> np.ndarray:
+def log_likelihoods(posterior: Posterior, draws: Index) -> np.ndarray:
     """(S, N) float32, in the form that leave-one-out needs: an item's latent class is summed out."""
-    labels = fit.labels
+    labels = posterior.labels
     found = np.empty((len(draws), len(labels)), dtype=np.float32)
     answers = torch.tensor(labels.answer, device="cpu")[:, None]
     for row, number in zip(found, draws, strict=True):
         one = slice(number, number + 1)
-        chances = (
-            fit._held_out_probabilities(one)
-            if isinstance(fit, ClassFit)
-            else fit._label_probabilities(labels, one)
-        )
+        chances = posterior.held_out_probabilities(one)
         row[:] = chances[0].gather(1, answers)[:, 0].clamp(1e-12, 1).log().numpy()
     return found

@@ -22,8 +22,9 @@ from bayesgait.core._labels import Labels
 from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings import read_settings
 from bayesgait.inputs._input_map import InputMap, prefixed, section
-from bayesgait.runs._fit import Fit, Record
 from bayesgait.runs._folder import recover, replacing
+from bayesgait.runs._posterior import Posterior
+from bayesgait.runs._record import Record
 from bayesgait.tables._write import write_table
 
 FORMAT = "bayesgait run"
@@ -63,17 +64,17 @@ def _is_run(path: Path) -> bool:
         return False
 
 
-def write_run(fit: Fit, path: Path, *, overwrite: bool) -> None:
+def write_run(posterior: Posterior, path: Path, *, overwrite: bool) -> None:
     from bayesgait.runs._netcdf import posterior_bytes
 
     check_target(path, overwrite=overwrite)
     try:
         with replacing(path) as draft:
-            (draft / _WEIGHTS).write_bytes(_weights(fit))
-            (draft / _POSTERIOR).write_bytes(posterior_bytes(fit))
-            for name, table in fit._tables().items():
+            (draft / _WEIGHTS).write_bytes(_weights(posterior))
+            (draft / _POSTERIOR).write_bytes(posterior_bytes(posterior))
+            for name, table in posterior.tables().items():
                 write_table(table, draft / name)
-            manifest = _manifest(fit, draft)
+            manifest = _manifest(posterior, draft)
             (draft / _MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
             _keep_users_files(path, draft)
     except OSError as error:
@@ -102,9 +103,9 @@ def _link_or_copy(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def _weights(fit: Fit) -> bytes:
-    record, labels = fit._record, fit.labels
-    own, facts = fit._state()
+def _weights(posterior: Posterior) -> bytes:
+    record, labels = posterior.record, posterior.labels
+    own, facts = posterior.state()
     tensors = prefixed(own, "fit.")
     for name in _ROWS:
         if (column := getattr(labels, name)) is not None:
@@ -121,16 +122,16 @@ def _weights(fit: Fit) -> bytes:
     return save(tensors, {"bayesgait": json.dumps(header, default=str)})
 
 
-def _manifest(fit: Fit, folder: Path) -> dict[str, Any]:
-    record, labels = fit._record, fit.labels
+def _manifest(posterior: Posterior, folder: Path) -> dict[str, Any]:
+    record, labels = posterior.record, posterior.labels
     manifest = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "kind": labels.kind,
         "engine": record.engine,
-        "point_estimate": fit._draw_count == 1,
+        "point_estimate": posterior.draw_count == 1,
         "seed": record.settings.seed,
-        "converged": fit.converged,
+        "converged": posterior.converged,
         "scale": labels.scale,
         "skipped": dict(labels.skipped),
         "views": record.views,
@@ -156,13 +157,14 @@ def _checksum(manifest: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def read_run(path: Path, *, model: nn.Module | None, encoder: nn.Module | None) -> Fit:
+def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, Tensor], dict[str, Any]]:
+    """The record, and the tensors and facts of :meth:`Posterior.state`."""
     manifest = _read_manifest(path)
     with safe_open(path / _WEIGHTS, "pt") as file:
         header = json.loads(file.metadata()["bayesgait"])
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     settings = read_settings(manifest["settings"])
-    model, encoder = copy.deepcopy((model, encoder))
+    encoder = copy.deepcopy(encoder)
     record = Record(
         labels=_labels(manifest, header, section(tensors, "labels.")),
         settings=settings,
@@ -173,21 +175,7 @@ def read_run(path: Path, *, model: nn.Module | None, encoder: nn.Module | None) 
         custom=tuple(manifest["custom"]),
         views=manifest["views"] and tuple(manifest["views"]),
     )
-    return _fit_class(record)._restore(record, section(tensors, "fit."), header["fit"], model)
-
-
-def _fit_class(record: Record) -> type[Fit]:
-    if record.labels.kind == "classes":
-        from bayesgait.classes._result import ClassFit
-
-        return ClassFit
-    if record.engine == "paper":
-        from bayesgait.shehata._result import PaperFit
-
-        return PaperFit
-    from bayesgait.scores._result import ScoreFit
-
-    return ScoreFit
+    return record, section(tensors, "fit."), header["fit"]
 
 
 def _labels(manifest: dict[str, Any], header: dict[str, Any], rows: dict[str, Tensor]) -> Labels:

@@ -1,7 +1,7 @@
 """The few lines that close a fit."""
 
 from bayesgait.core._errors import name_list
-from bayesgait.runs._fit import Fit
+from bayesgait.runs._posterior import Posterior
 
 _ENGINES = {"svi": "SVI", "ep": "EP/GEM", "nuts": "NUTS", "paper": "the paper's objective (a point estimate)"}
 _VERDICTS = {
@@ -17,8 +17,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def summarise(fit: Fit) -> str:
-    record, labels = fit._record, fit.labels
+def summarise(posterior: Posterior) -> str:
+    record, labels = posterior.record, posterior.labels
     source = "labels alone" if record.inputs is None else record.inputs.kind
     lines = [
         f"Fitted {counted(len(labels), 'label')} ({labels.kind}) of {counted(len(labels.items), 'item')} "
@@ -33,7 +33,7 @@ def summarise(fit: Fit) -> str:
         for stage in record.stages
         if stage.converged is False
     ]
-    if fit.converged:
+    if posterior.converged:
         last = record.stages[-1]
         lines.append(f"{'Converged after' if last.converged else 'Ran its'} {counted(last.steps, 'step')}.")
     if record.engine == "nuts":
@@ -42,11 +42,11 @@ def summarise(fit: Fit) -> str:
             f"{counted(found['chains'], 'chain')}: largest R-hat {found['rhat']:.3f}, smallest ESS "
             f"{found['ess']:.0f}, {counted(found['divergences'], 'divergence')}."
         )
-    return "\n".join([*lines, "", *fit._findings(), "", *_annotator_lines(fit)])
+    return "\n".join([*lines, "", *posterior.findings(), "", *_annotator_lines(posterior)])
 
 
-def _annotator_lines(fit: Fit) -> list[str]:
-    table = fit.annotators()
+def _annotator_lines(posterior: Posterior) -> list[str]:
+    table = posterior.annotators
     names = table["annotator"].astype(str)
     if table["annotator"].duplicated().any():
         names = names + " on " + table["attribute"].astype(str)

@@ -1,7 +1,6 @@
 """An encoder as the amortised guide: q(score | walk), trained through the ELBO on batches of pairs."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import pyro
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings import Settings
-from bayesgait.core._settings._encoder import EncoderSettings
+from bayesgait.engines._amortised import Encode, encoder_steps, normalised
 from bayesgait.engines._elbo import negative_elbo
 from bayesgait.engines._optimiser import optimise
 from bayesgait.engines._parallel import replicated
@@ -19,19 +18,7 @@ from bayesgait.scores._data import ScoreData
 from bayesgait.scores._guide import ScoreGuide
 from bayesgait.scores._model import ScoreModel
 
-Encode = Callable[[nn.Module, list[int]], Tensor]
-"""Embeds the items at some positions with the encoder: (B, E)."""
-_FEWEST_STEPS = 30
 _PROBED = 48
-
-
-def encoder_steps(options: EncoderSettings, items: int) -> int:
-    """A set number of epochs: run to convergence, an encoder would learn its walks by heart."""
-    return min(options.max_steps, max(_FEWEST_STEPS, math.ceil(options.epochs * items / options.batch_size)))
-
-
-def normalised(embedding: Tensor) -> Tensor:
-    return nn.functional.layer_norm(embedding.float(), embedding.shape[-1:], eps=1e-12)
 
 
 class PairBatches:
@@ -61,7 +48,7 @@ class PairBatches:
         items, times = self._ends[pairs].unique(return_counts=True)
         rows = torch.cat([self._rows[pair] for pair in pairs.tolist()]).to(device, non_blocking=True)
         weights = (share * times / self._degree[items]).to(device, non_blocking=True)
-        batch = self._data._rows(rows, share)
+        batch = self._data.rows(rows, share)
         return replace(
             batch, subset=items.to(device, non_blocking=True), subset_weight=weights
         ), items.tolist()

@@ -62,7 +62,7 @@ class ScoreData:
         """The same questions without their answers, for Pyro's ``Predictive``."""
         return replace(self, answer=None)
 
-    def _rows(self, rows: Tensor | slice, weight: float = 1.0) -> Self:
+    def rows(self, rows: Tensor | slice, weight: float = 1.0) -> Self:
         return replace(
             self,
             first=self.first[rows],

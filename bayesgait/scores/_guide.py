@@ -35,7 +35,7 @@ _BLOCK = 5_000_000
 
 
 def latent_sites(model: nn.Module, data: ScoreData) -> dict[str, dict]:
-    trace = pyro.poutine.trace(model).get_trace(data._rows(slice(0, 1)))
+    trace = pyro.poutine.trace(model).get_trace(data.rows(slice(0, 1)))
     sites = pyro.poutine.util.prune_subsample_sites(trace).nodes
     return {
         name: site for name, site in sites.items() if site["type"] == "sample" and not site["is_observed"]
@@ -201,6 +201,6 @@ class ScoreGuide(nn.Module):
     def _observe(self, terms: Terms, memory: float) -> None:
         """Blend in the labels' Fisher information, averaged over some draws."""
         size = max(1, _ROWS // len(terms["score"]))
-        parts = (self.data._rows(slice(start, start + size)) for start in range(0, len(self.data), size))
+        parts = (self.data.rows(slice(start, start + size)) for start in range(0, len(self.data), size))
         information = torch.cat([fisher_information(terms, rows).mean(0) for rows in parts])
         self.weights.lerp_(self.graph.total(information), 1 - memory)

@@ -20,6 +20,7 @@ from bayesgait.scores._kernel import ScoreBasis
 from bayesgait.scores._kernel_learning import learn_basis
 from bayesgait.scores._model import ScoreModel, in_common_unit, shared_sites
 from bayesgait.scores._nuts import check_size, sample_nuts
+from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._refine import DRAWS, can_refine, refine
 from bayesgait.scores._regression import ScoreRegression
 from bayesgait.scores._restart import restart_values
@@ -78,7 +79,9 @@ def fit_scores(job: Job) -> ScoreFit:
         regression = ScoreRegression.given(basis.to(CPU), blocks, terms["score"], shared["score_scale"])
         unlabelled = job.locate_unlabelled(inputs)
     record = job.record(engine, stages, inputs)
-    return ScoreFit(record, terms, shared, model=model, regression=regression, unlabelled=unlabelled)
+    return ScoreFit(
+        ScorePosterior(record, terms, shared, model=model, regression=regression, unlabelled=unlabelled)
+    )
 
 
 def _choose_model(job: Job) -> tuple[Job, ScoreModel]:

@@ -13,18 +13,20 @@ from bayesgait.scores._likelihood import probabilities
 from bayesgait.scores._variables import prior_draws
 
 if TYPE_CHECKING:
-    from bayesgait.scores._result import ScoreFit
+    from bayesgait.scores._posterior import ScorePosterior
 
 
-def prior_predictive(fit: "ScoreFit", draws: int, seed: int | None) -> pd.DataFrame:
-    if fit._draw_count == 1:
+def prior_predictive(posterior: "ScorePosterior", draws: int, seed: int | None) -> pd.DataFrame:
+    if posterior.draw_count == 1:
         raise InputError("This run is a point estimate, so it has no prior.")
     if draws < 1:
         raise InputError(f"Ask for one draw or more, not {draws}.")
-    labels = fit.labels
-    with isolated(fit._record.settings.seed if seed is None else seed):
+    labels = posterior.labels
+    with isolated(posterior.record.settings.seed if seed is None else seed):
         answers = [
-            torch.multinomial(probabilities(prior_draws(fit, 1)[0], fit._data)[0].clamp_min(0), 1)[:, 0]
+            torch.multinomial(probabilities(prior_draws(posterior, 1)[0], posterior.data)[0].clamp_min(0), 1)[
+                :, 0
+            ]
             for _ in range(draws)
         ]
     table = pd.concat([labels.to_frame()] * draws, ignore_index=True)

@@ -9,27 +9,27 @@ import torch
 from torch import Tensor
 
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.core._ids import positions
+from bayesgait.core._ids import Index, positions
 from bayesgait.core._labels import ITEM_COLUMNS
-from bayesgait.runs._fit import Located
+from bayesgait.runs._record import Located
 from bayesgait.scores._likelihood import HABIT_TERMS, Terms, probabilities
 from bayesgait.scores._verdicts import consensus
 
 if TYPE_CHECKING:
-    from bayesgait.scores._result import ScoreFit
+    from bayesgait.scores._posterior import ScorePosterior
 
 _DRAWS = 400
 _ROWS = 50_000
 
 
-def answer_questions(fit: "ScoreFit", questions: pd.DataFrame, new: Located) -> np.ndarray:
+def answer_questions(posterior: "ScorePosterior", questions: pd.DataFrame, new: Located) -> np.ndarray:
     """(N, K), averaged over draws."""
-    labels, attributes = fit.labels, len(fit.labels.attributes)
-    attribute = question_attributes(fit, questions)
-    groups = [group for group in (fit._unlabelled, new) if group is not None and group.items]
+    labels, attributes = posterior.labels, len(posterior.labels.attributes)
+    attribute = question_attributes(posterior, questions)
+    groups = [group for group in (posterior.unlabelled, new) if group is not None and group.items]
     items = labels.items + tuple(item for group in groups for item in group.items)
     sides = [positions(items, questions[name]) * attributes + attribute for name in ITEM_COLUMNS[labels.kind]]
-    extra = [fit._new_terms(group) for group in groups]
+    extra = [posterior.new_terms(group) for group in groups]
 
     annotator = np.zeros(len(questions), dtype=np.int64)
     if "annotator" in questions:
@@ -37,10 +37,12 @@ def answer_questions(fit: "ScoreFit", questions: pd.DataFrame, new: Located) -> 
     strangers = bool((annotator < 0).any())
     annotator[annotator < 0] = len(labels.annotators)
     habit = (
-        annotator * attributes + attribute if fit._per_attribute and "annotator" in questions else annotator
+        annotator * attributes + attribute
+        if posterior.per_attribute and "annotator" in questions
+        else annotator
     )
     data = replace(
-        fit._data,
+        posterior.data,
         first=torch.from_numpy(sides[0]),
         second=torch.from_numpy(sides[1]) if len(sides) == 2 else None,
         attribute=torch.from_numpy(attribute),
@@ -49,25 +51,25 @@ def answer_questions(fit: "ScoreFit", questions: pd.DataFrame, new: Located) -> 
     )
 
     total = np.zeros((len(questions), data.grades))
-    count = min(_DRAWS, fit._draw_count)
+    count = min(_DRAWS, posterior.draw_count)
     size = (
         data.grades * max(min(len(questions), _ROWS), data.habits * data.grades) + 3 * len(items) * attributes
     )
-    for draws in fit._draw_slices(size, count):
-        terms = _with_items({name: value[draws] for name, value in fit._terms.items()}, extra, draws)
+    for draws in posterior.draw_blocks(size, count):
+        terms = _with_items({name: value[draws] for name, value in posterior.terms.items()}, extra, draws)
         if "annotator" not in questions:
             terms = consensus(terms)
         elif strangers:
-            terms = _with_stranger(fit, terms, draws)
+            terms = _with_stranger(posterior, terms, draws)
         for start in range(0, len(questions), _ROWS):
             rows = slice(start, start + _ROWS)
-            total[rows] += probabilities(terms, data._rows(rows)).sum(0).numpy()
+            total[rows] += probabilities(terms, data.rows(rows)).sum(0).numpy()
     total = total.clip(min=1e-12)
     return total / total.sum(1, keepdims=True)
 
 
-def question_attributes(fit: "ScoreFit", questions: pd.DataFrame) -> np.ndarray:
-    known = fit.labels.attributes
+def question_attributes(posterior: "ScorePosterior", questions: pd.DataFrame) -> np.ndarray:
+    known = posterior.labels.attributes
     if "attribute" not in questions:
         if len(known) > 1:
             raise InputError(f"The questions need an attribute column: the run has {name_list(known, 12)}.")
@@ -79,7 +81,7 @@ def question_attributes(fit: "ScoreFit", questions: pd.DataFrame) -> np.ndarray:
     return found
 
 
-def _with_items(terms: Terms, extra: list[Terms], draws: slice) -> Terms:
+def _with_items(terms: Terms, extra: list[Terms], draws: Index) -> Terms:
     if not extra:
         return terms
     terms = terms | {"residual": torch.zeros_like(terms["score"])}
@@ -88,22 +90,26 @@ def _with_items(terms: Terms, extra: list[Terms], draws: slice) -> Terms:
     }
 
 
-def _with_stranger(fit: "ScoreFit", terms: Terms, draws: slice) -> Terms:
+def _with_stranger(posterior: "ScorePosterior", terms: Terms, draws: Index) -> Terms:
     """Add a typical new annotator, who in each draw has the habits of another earnest annotator."""
-    annotators = len(fit.labels.annotators)
-    verdicts = fit._annotators["verdict"].to_numpy().reshape(annotators, -1)
+    annotators = len(posterior.labels.annotators)
+    verdicts = posterior.annotators["verdict"].to_numpy().reshape(annotators, -1)
     earnest = np.flatnonzero(~np.isin(verdicts, ("random", "reversed")).any(1))
     pool = torch.from_numpy(earnest if len(earnest) else np.arange(annotators))
-    if fit._draw_count == 1:
+    if posterior.draw_count == 1:
         # A point estimate has no draws to spread over, so take the annotator of middling reliability.
         order = (
-            fit._annotators["reliability"].to_numpy().reshape(annotators, -1).mean(1)[pool.numpy()].argsort()
+            posterior.annotators["reliability"]
+            .to_numpy()
+            .reshape(annotators, -1)
+            .mean(1)[pool.numpy()]
+            .argsort()
         )
         pool = pool[order[len(order) // 2]][None]
-    draw = torch.arange(draws.start, draws.stop, device=pool.device)
-    lender = pool[draw * len(pool) // min(_DRAWS, fit._draw_count)]
+    used = posterior.thinned(_DRAWS)
+    lender = pool[np.searchsorted(used, draws) * len(pool) // len(used)]
 
     def extended(values: Tensor) -> Tensor:
-        return torch.cat([values, values.unflatten(1, (annotators, -1))[draw - draws.start, lender]], 1)
+        return torch.cat([values, values.unflatten(1, (annotators, -1))[np.arange(len(draws)), lender]], 1)
 
     return terms | {name: extended(terms[name]) for name in HABIT_TERMS if name in terms}

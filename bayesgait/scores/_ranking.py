@@ -9,35 +9,38 @@ from scipy.special import ndtr
 
 from bayesgait.core._errors import InputError, warn
 from bayesgait.core._ids import positions, take
-from bayesgait.runs._fit import INTERVAL
+from bayesgait.runs._record import INTERVAL
 
 if TYPE_CHECKING:
-    from bayesgait.scores._result import ScoreFit
+    from bayesgait.scores._posterior import ScorePosterior
 
 
-def _need_draws(fit: "ScoreFit") -> None:
-    if fit._draw_count == 1:
+def _need_draws(posterior: "ScorePosterior") -> None:
+    if posterior.draw_count == 1:
         raise InputError("This run is a point estimate, so it has no probabilities. Refit with --engine svi.")
 
 
-def probability_above(fit: "ScoreFit", first: Hashable, second: Hashable, attribute: int) -> float:
-    _need_draws(fit)
-    at = positions(fit._items, [first, second])
+def probability_above(
+    posterior: "ScorePosterior", first: Hashable, second: Hashable, attribute: int
+) -> float:
+    _need_draws(posterior)
+    at = positions(posterior.items, [first, second])
     if (at < 0).any():
         raise InputError(f"The run has no item {str((first, second)[at.argmin()])!r}.")
     if at[0] == at[1]:
         return 0.0
-    score, residual = fit._terms["score"][..., attribute].numpy(), np.zeros(1)
-    if at.max() >= len(fit.labels.items):
+    score, residual = posterior.terms["score"][..., attribute].numpy(), np.zeros(1)
+    if at.max() >= len(posterior.labels.items):
         # An item with inputs but no labels has a Gaussian remainder beside its draws.
-        assert fit._unlabelled is not None
+        assert posterior.unlabelled is not None
         terms = {
-            name: value[..., attribute].numpy() for name, value in fit._new_terms(fit._unlabelled).items()
+            name: value[..., attribute].numpy()
+            for name, value in posterior.new_terms(posterior.unlabelled).items()
         }
         new = at[at >= score.shape[1]] - score.shape[1]
         score, residual = np.hstack([score, terms["score"]]), terms["residual"][:, new].sum(1)
-    elif fit._record.inputs is None:
-        parts = fit._training_table["component"].iloc[at * len(fit.labels.attributes) + attribute]
+    elif posterior.record.inputs is None:
+        parts = posterior.training_table["component"].iloc[at * len(posterior.labels.attributes) + attribute]
         if parts.isna().any() or parts.nunique() > 1:
             warn(
                 f"No chain of labels links {str(first)!r} with {str(second)!r}: only the prior compares them."
@@ -45,18 +48,18 @@ def probability_above(fit: "ScoreFit", first: Hashable, second: Hashable, attrib
     return float(ndtr((score[:, at[0]] - score[:, at[1]]) / np.sqrt(residual + 1e-20)).mean())
 
 
-def rank_table(fit: "ScoreFit") -> pd.DataFrame:
-    _need_draws(fit)
-    labels, tables = fit.labels, []
+def rank_table(posterior: "ScorePosterior") -> pd.DataFrame:
+    _need_draws(posterior)
+    labels, tables = posterior.labels, []
     for at, attribute in enumerate(labels.attributes):
-        items = np.flatnonzero(fit._counts[:, at])
-        order = np.argsort(-fit._terms["score"][:, items, at].numpy(), axis=1)
+        items = np.flatnonzero(posterior.counts[:, at])
+        order = np.argsort(-posterior.terms["score"][:, items, at].numpy(), axis=1)
         ranks = np.empty(order.shape, dtype=np.int32)
         np.put_along_axis(ranks, order, np.arange(1, len(items) + 1), axis=1)
         table = {
             "item": take(labels.items, items),
             "attribute": attribute,
-            "rank": fit._training_table["rank"].array[items * len(labels.attributes) + at].astype(int),
+            "rank": posterior.training_table["rank"].array[items * len(labels.attributes) + at].astype(int),
             "lower": np.quantile(ranks, INTERVAL[0], axis=0, method="lower"),
             "upper": np.quantile(ranks, INTERVAL[1], axis=0, method="higher"),
             "p_first": (ranks == 1).mean(0),

@@ -16,10 +16,10 @@ def restart_values(earlier: ScoreFit, labels: Labels, rough: dict[str, Tensor]) 
     same_shape = before.scale == labels.scale and list(map(str, before.attributes)) == list(
         map(str, labels.attributes)
     )
-    if not same_shape or earlier._draw_count == 1 or len(before) < _ENOUGH * len(labels):
+    if not same_shape or earlier.posterior.draw_count == 1 or len(before) < _ENOUGH * len(labels):
         return rough  # The new labels say more than that fit can.
     device = rough["score"].device
-    terms = {name: value.mean(0).to(device) for name, value in earlier._terms.items()}
+    terms = {name: value.mean(0).to(device) for name, value in earlier.posterior.terms.items()}
 
     def carried(old: Tensor, new: Tensor, known: Ids, wanted: Ids) -> Tensor:
         at = torch.from_numpy(positions(known, wanted)).to(device)
@@ -28,7 +28,7 @@ def restart_values(earlier: ScoreFit, labels: Labels, rough: dict[str, Tensor]) 
             merged[at >= 0] = old[at[at >= 0]]
         return merged.flatten(0, 1)
 
-    start = rough | {name: value.median(0)[0].to(device) for name, value in earlier._shared.items()}
+    start = rough | {name: value.median(0)[0].to(device) for name, value in earlier.posterior.shared.items()}
     # A new item's rough score must be in the earlier fit's unit.
     unit = start["score_scale"] / rough["score_scale"]
     start["score"] = carried(terms["score"], unit * rough["score"], before.items, labels.items)

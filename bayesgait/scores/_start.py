@@ -10,10 +10,11 @@ from itertools import product
 import torch
 from torch import Tensor
 
+from bayesgait.engines._dirichlet import log_beta
 from bayesgait.scores._bins import bin_probabilities, pick
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._graph import Graph, GraphGaussian
-from bayesgait.scores._transitions import BASE, log_beta
+from bayesgait.scores._transitions import BASE
 
 _ROUNDS = 4
 _PRIOR_LABELS = 4.0

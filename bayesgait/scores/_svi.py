@@ -23,7 +23,7 @@ def label_batch(data: ScoreData, size: int) -> ScoreData:
     """All the labels, or a random ``size`` of them weighted to stand for all."""
     if len(data) <= size:
         return data
-    return data._rows(torch.randint(len(data), (size,), device=data.first.device), len(data) / size)
+    return data.rows(torch.randint(len(data), (size,), device=data.first.device), len(data) / size)
 
 
 def train(

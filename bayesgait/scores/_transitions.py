@@ -12,11 +12,6 @@ BASE = 0.5
 """c, the Dirichlet weight on every entry."""
 
 
-def log_beta(weights: Tensor) -> Tensor:
-    """The log normaliser of a Dirichlet, or of a Beta, whose weights are the last dimension."""
-    return weights.lgamma().sum(-1) - weights.sum(-1).lgamma()
-
-
 class TransitionPrior(dist.TorchDistribution):
     """(K, K) matrices whose row y is Dirichlet(kappa e_y + c), unless the annotator is careless.
 

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from bayesgait.runs._fit import INTERVAL
+from bayesgait.runs._record import INTERVAL
 from bayesgait.scores._bins import bin_probabilities
 from bayesgait.scores._likelihood import Terms, standardise
 

@@ -140,7 +140,7 @@ def _trained(
 
 
 def _tuned(name: str, inputs: Tensor, train: Labels, recipe: Recipe, search: Search, seed: int) -> _Model:
-    kept, held = (Pairs(train._rows(rows)) for rows in pair_split(train, seed=seed, share=search.held_out))
+    kept, held = (Pairs(train.select(rows)) for rows in pair_split(train, seed=seed, share=search.held_out))
     best = _Best(held.whole(CPU))
     recipe = replace(
         recipe,

@@ -32,7 +32,7 @@ def empirical_transitions(pairs: Pairs) -> np.ndarray:
 def fitted_transitions(fit: ScoreFit, labels: Labels) -> np.ndarray:
     """(R, A, K, K) the fit's mean matrices for these labels' attributes and annotators; NaN for strangers."""
     known, grades = fit.labels, len(fit.labels.scale)
-    found = fit._terms.get("transition")
+    found = fit.posterior.terms.get("transition")
     mean = (
         np.eye(grades) if found is None else found.mean(0).unflatten(0, (len(known.annotators), -1)).numpy()
     )

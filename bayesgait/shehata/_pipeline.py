@@ -16,17 +16,18 @@ from bayesgait.inputs.silhouettes._clips import encode_sample
 from bayesgait.inputs.silhouettes._describe import describe
 from bayesgait.inputs.silhouettes._read import Silhouettes
 from bayesgait.runs._job import Job
+from bayesgait.scores._result import ScoreFit
 from bayesgait.shehata._heads import Heads, standardised
 from bayesgait.shehata._objective import PaperObjective, gaussian_scores
 from bayesgait.shehata._pairs import Pairs
-from bayesgait.shehata._result import PaperFit
+from bayesgait.shehata._posterior import PaperPosterior
 from bayesgait.shehata._scorer import Scorer, side_by_side
 from bayesgait.shehata._training import EncodedNetwork, FrozenNetwork, ItemScores, train_pairs
 
 _MANY_ENCODINGS = 50_000
 
 
-def fit_paper(job: Job) -> PaperFit:
+def fit_paper(job: Job) -> ScoreFit:
     if job.model is not None or job.guide is not None or job.start is not None:
         raise InputError("The paper engine has no model, guide or earlier fit to use. Use --engine svi.")
     recipe = job.settings.paper.for_grades(len(job.labels.scale))
@@ -130,7 +131,7 @@ class _Trainer:
         return network
 
     @torch.no_grad()
-    def result(self, outputs: Tensor, inputs: InputMap | None, scorer: Scorer | None) -> PaperFit:
+    def result(self, outputs: Tensor, inputs: InputMap | None, scorer: Scorer | None) -> ScoreFit:
         """Put the point estimate in the Bayesian model's terms, whose unit is a typical item's sigma."""
         job, objectives = self.job, self.objectives
         mean, sd = (part.T[None] for part in gaussian_scores(outputs))
@@ -156,9 +157,9 @@ class _Trainer:
         # Silhouettes are read for labelled items only, so these never need an attribute's own encoder.
         unlabelled = None if inputs is None else job.locate_unlabelled(inputs)
         record = job.record("paper", self.stages, inputs)
-        return PaperFit(record, terms, shared, scorer=scorer, unlabelled=unlabelled)
+        return ScoreFit(PaperPosterior(record, terms, shared, scorer=scorer, unlabelled=unlabelled))
 
 
 def _one_attribute(labels: Labels, at: int) -> Labels:
-    own = labels._rows(labels.attribute == at)
+    own = labels.select(labels.attribute == at)
     return replace(own, attributes=(labels.attributes[at],), attribute=np.zeros_like(own.attribute))

@@ -11,6 +11,7 @@ import torch
 
 import bayesgait as bg
 from bayesgait.core._labels import make_labels
+from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.simulate import simulate_classes, simulate_comparisons, simulate_ratings
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit has not converged")
@@ -93,7 +94,13 @@ def test_a_fit_with_features_needs_them_for_new_items(walks):
 
 def test_a_point_estimate_and_another_kind_are_refused(walks):
     fit = walks[1]
-    point = bg.ScoreFit(fit._record, {name: value[:1] for name, value in fit._terms.items()}, fit._shared)
+    point = bg.ScoreFit(
+        ScorePosterior(
+            fit.posterior.record,
+            {name: value[:1] for name, value in fit.posterior.terms.items()},
+            fit.posterior.shared,
+        )
+    )
     with pytest.raises(bg.InputError, match="point estimate"):
         bg.suggest(point, count=5)
     with pytest.raises(bg.InputError, match="cannot suggest ratings"):
@@ -105,8 +112,10 @@ def test_ten_thousand_items_need_no_table_of_all_pairs(walks):
     chain = pd.DataFrame({"first": range(size - 1), "second": range(1, size), "label": [-3, 3, 0] * 3333})
     labels = make_labels("comparisons", chain.assign(annotator=["a01", "a02", "a03"] * 3333))
     noise = torch.randn(201, size, 1, generator=torch.Generator().manual_seed(0))
-    terms = small._terms | {"score": noise[0] + noise[1:] / 2}
-    fit = bg.ScoreFit(replace(small._record, labels=labels), terms, small._shared)
+    terms = small.posterior.terms | {"score": noise[0] + noise[1:] / 2}
+    fit = bg.ScoreFit(
+        ScorePosterior(replace(small.posterior.record, labels=labels), terms, small.posterior.shared)
+    )
     tracemalloc.start()
     try:
         table = bg.suggest(fit, count=100)

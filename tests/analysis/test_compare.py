@@ -21,7 +21,9 @@ def test_the_better_fit_ranks_first_with_importance_samplings_elpd(fits):
     assert list(table["run"]) == ["good", "poor"]
     pointwise = []
     for fit in fits:
-        chances = fit._label_probabilities(fit.labels, slice(None)).numpy()[:, range(120), fit.labels.answer]
+        chances = fit.posterior.label_probabilities(fit.labels, slice(None)).numpy()[
+            :, range(120), fit.labels.answer
+        ]
         pointwise.append(-np.log((1 / chances).mean(0)))
     np.testing.assert_allclose(table["elpd"], np.sum(pointwise, 1), atol=0.05)
     assert table["difference_se"][1] == pytest.approx(
@@ -32,8 +34,8 @@ def test_the_better_fit_ranks_first_with_importance_samplings_elpd(fits):
 
 def test_rows_in_another_order_are_lined_up(fits):
     good = fits[0]
-    shuffled = good.labels._rows(np.random.default_rng(0).permutation(120))
-    table = bg.compare([good, exact_fit(shuffled, score=good._terms["score"].numpy(), sample=False)])
+    shuffled = good.labels.select(np.random.default_rng(0).permutation(120))
+    table = bg.compare([good, exact_fit(shuffled, score=good.posterior.terms["score"].numpy(), sample=False)])
     assert table["difference_se"].max() < 1e-4
 
 

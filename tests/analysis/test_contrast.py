@@ -57,7 +57,7 @@ def fit(truth):
 def test_the_shrinkage_of_the_scores_is_undone(fit, items):
     found = bg.contrast(fit, items[items["item"].isin(fit.labels.items)], by="visit").differences.iloc[0]
     scores = fit.scores().merge(items).groupby("visit")["mean"].mean()
-    unit = float(fit._terms["boundaries"].diff().mean())
+    unit = float(fit.posterior.terms["boundaries"].diff().mean())
     assert (found["group"], found["baseline"]) == ("after", "before")
     assert found["lower"] < EFFECT * unit < found["upper"]
     assert found["difference"] > 1.1 * (scores["after"] - scores["before"])
@@ -109,7 +109,7 @@ def test_an_annotators_lean_cannot_pose_as_a_difference():
     fit = exact_fit(labels, score=np.array(labels.items)[:, None] // 10 - 0.5)
     assert bg.contrast(fit, groups, by="group").differences["lower"][0] > 0.7
     fit = answered(fit, fit.labels.answer)
-    fit._shared = fit._shared | {"offset_spread": fit._terms["acuity"][:, 0]}
+    fit.posterior.shared = fit.posterior.shared | {"offset_spread": fit.posterior.terms["acuity"][:, 0]}
     assert bg.contrast(fit, groups, by="group").differences["lower"][0] < 0
 
 

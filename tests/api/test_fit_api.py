@@ -23,12 +23,12 @@ STUDY = simulate_comparisons(items=10, new_items=3, annotators=["careful"] * 3, 
 def test_fits_are_repeatable_and_leave_no_trace():
     before = torch.get_rng_state(), np.random.get_state()[1].copy(), random.getstate()  # noqa: NPY002
     first = bg.fit(STUDY.labels, config=SHORT, seed=1)
-    draws = first._terms["score"].clone()
+    draws = first.posterior.terms["score"].clone()
     upside_down = bg.fit(STUDY.labels.assign(label=-STUDY.labels["label"]), config=SHORT, seed=1)
-    assert torch.equal(draws, first._terms["score"])
+    assert torch.equal(draws, first.posterior.terms["score"])
     assert torch.equal(draws, bg.fit(STUDY.labels, config=SHORT, seed=1)._terms["score"])
     assert not torch.equal(draws, bg.fit(STUDY.labels, config=SHORT, seed=2)._terms["score"])
-    assert np.corrcoef(draws.mean(0)[:, 0], upside_down._terms["score"].mean(0)[:, 0])[0, 1] < -0.9
+    assert np.corrcoef(draws.mean(0)[:, 0], upside_down.posterior.terms["score"].mean(0)[:, 0])[0, 1] < -0.9
     first.predict(STUDY.test)
     assert torch.equal(before[0], torch.get_rng_state())
     assert (before[1] == np.random.get_state()[1]).all()  # noqa: NPY002
@@ -98,9 +98,9 @@ def test_an_own_model_follows_the_device_and_keeps_its_weights(tmp_path):
     model, blank = Learned(), Learned()
     with torch.device("meta"):
         fit = bg.fit(STUDY.labels, model=model, device="cpu", config={"draws": 50})
-    assert fit._record.stages[-1].details["correction_acceptance"] > 0.4
+    assert fit.posterior.record.stages[-1].details["correction_acceptance"] > 0.4
     fit.save(tmp_path / "run")
-    assert bg.load(tmp_path / "run", model=blank)._model.centre == fit._model.centre != 0
+    assert bg.load(tmp_path / "run", model=blank)._model.centre == fit.posterior.model.centre != 0
     assert blank.centre == 0
 
 
@@ -131,7 +131,7 @@ def test_an_own_encoder_is_copied_trained_and_saved(tmp_path):
         study.labels, silhouettes=study.silhouettes, encoder=encoder, config=SHORT, out=tmp_path / "run"
     )
     assert torch.equal(before, encoder.layer.weight)
-    assert not torch.equal(before, fit._record.inputs.encoder.layer.weight)
+    assert not torch.equal(before, fit.posterior.record.inputs.encoder.layer.weight)
     again = bg.load(tmp_path / "run", encoder=Rows())
     pd.testing.assert_frame_equal(
         again.predict(silhouettes=study.silhouettes), fit.predict(silhouettes=study.silhouettes)

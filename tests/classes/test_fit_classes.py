@@ -96,24 +96,24 @@ def test_answers_are_predicted_through_each_annotators_matrix(fits):
 
 def test_ep_draws_have_the_posteriors_moments(fits):
     fit = fits["ep"]
-    draws, table = fit._draws, fit.classes()[:120]
-    mean, variance = fit._classifier.gaussian.marginals()
+    draws, table = fit.posterior.draws, fit.classes()[:120]
+    mean, variance = fit.posterior.classifier.gaussian.marginals()
     np.testing.assert_allclose(np.eye(3)[draws["class"]].mean(0), chances(table), atol=0.06)
     np.testing.assert_allclose(draws["outlier"].float().mean(0), table["outlier"], atol=0.06)
     np.testing.assert_allclose(draws["score"].mean(0), mean, atol=0.06)
     np.testing.assert_allclose(draws["score"].var(0), variance, rtol=0.25)
-    np.testing.assert_allclose(draws["confusion"].mean(0), fit._crowd.confusion, atol=0.03)
+    np.testing.assert_allclose(draws["confusion"].mean(0), fit.posterior.crowd.confusion, atol=0.03)
 
 
 def test_label_probabilities_follow_each_draw(fits):
     fit = fits["alone"]
-    labels, matrices = fit.labels, fit._draws["confusion"][2].numpy()
-    expected = matrices[labels.annotator, fit._draws["class"][2].numpy()[labels.item]]
-    np.testing.assert_allclose(fit._label_probabilities(labels, slice(2, 3))[0], expected)
+    labels, matrices = fit.labels, fit.posterior.draws["confusion"][2].numpy()
+    expected = matrices[labels.annotator, fit.posterior.draws["class"][2].numpy()[labels.item]]
+    np.testing.assert_allclose(fit.posterior.label_probabilities(labels, slice(2, 3))[0], expected)
     others = [matrices[labels.annotator[row], :, labels.answer[row]] for row in (1, 2)]
-    belief = fit._consensus.expected[0].numpy() * others[0] * others[1]
+    belief = fit.posterior.consensus.expected[0].numpy() * others[0] * others[1]
     expected = belief / belief.sum() @ matrices[labels.annotator[0]]
-    np.testing.assert_allclose(fit._held_out_probabilities(slice(2, 3))[0, 0], expected, rtol=1e-4)
+    np.testing.assert_allclose(fit.posterior.held_out_probabilities(slice(2, 3))[0, 0], expected, rtol=1e-4)
 
 
 def test_verdicts_name_the_planted_habits():
@@ -190,10 +190,10 @@ def test_the_papers_recipe_fits_and_warns_at_its_bound(request):
     made = simulate_classes(items=30, new_items=0, annotators=[0.95, 0.95, 0.9, 0.1], answers=4)
     with pytest.warns(bg.BayesgaitWarning, match="'a04'.*bound"):
         fit = bg.fit(made.labels, features=made.features, config=recipe)
-    alpha, beta = fit._record.stages[-1].details["outlier_prior"]
+    alpha, beta = fit.posterior.record.stages[-1].details["outlier_prior"]
     assert accuracy(fit.classes(), made, "train") > 0.9
     assert beta > 9
-    assert fit._classifier.rate == pytest.approx(alpha / (alpha + beta))
+    assert fit.posterior.classifier.rate == pytest.approx(alpha / (alpha + beta))
 
 
 def test_continuing_from_an_earlier_fit_takes_fewer_sweeps_to_the_same_result(fits):
@@ -203,9 +203,11 @@ def test_continuing_from_an_earlier_fit_takes_fewer_sweeps_to_the_same_result(fi
     cold, warm = (
         bg.fit(MADE.labels, features=MADE.features, config=config, start=start) for start in (None, earlier)
     )
-    assert warm._record.stages[-1].steps < 0.7 * cold._record.stages[-1].steps
+    assert warm.posterior.record.stages[-1].steps < 0.7 * cold.posterior.record.stages[-1].steps
     np.testing.assert_allclose(chances(warm.classes()), chances(cold.classes()), atol=0.02)
-    np.testing.assert_allclose(warm._draws["score"].mean(0), cold._draws["score"].mean(0), atol=0.15)
+    np.testing.assert_allclose(
+        warm.posterior.draws["score"].mean(0), cold.posterior.draws["score"].mean(0), atol=0.15
+    )
     assert (
         bg.fit(fewer, features=MADE.features, start=fits["ep"])._classifier.kernel
         == fits["ep"]._classifier.kernel
@@ -288,9 +290,9 @@ def test_silhouettes_train_the_encoder_and_unseen_walks_are_classified():
     encoder, config = MeanFrame(), {"encoder": {"describe": ["embedding"], "frames": 4, "epochs": 80}}
     with torch.device("meta"):
         fit = bg.fit(made.labels, silhouettes=walks, encoder=encoder, config=config, device="cpu")
-    training = fit._record.stages[0]
+    training = fit.posterior.record.stages[0]
     assert training.trace[-1] > training.trace[0]
-    assert not torch.equal(fit._record.inputs.encoder.layer.weight, encoder.layer.weight)
+    assert not torch.equal(fit.posterior.record.inputs.encoder.layer.weight, encoder.layer.weight)
     assert accuracy(fit.predict(silhouettes=walks), made, "test") == 1
 
 

@@ -49,7 +49,7 @@ with _parallel.process_group(torch.device("cpu")):
     torch.distributions.Normal.rsample = sampler
     short = {"svi": {"max_steps": 4}, "draws": 10, "encoder": {"batch_size": 4, "frames": 2, "epochs": 1}}
     fit = bg.fit(study.labels, silhouettes=study.silhouettes, config=short, device="cpu", out=f"run{rank}")
-torch.save(found | {"scores": fit._terms["score"]}, f"{rank}.pt")
+torch.save(found | {"scores": fit.posterior.terms["score"]}, f"{rank}.pt")
 """
 
 

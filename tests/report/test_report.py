@@ -101,7 +101,9 @@ def test_a_point_estimate_of_ratings_that_did_not_converge(tmp_path, no_figures)
     item, who, attribute = np.indices((10, 3, 2)).reshape(3, -1)
     table = pd.DataFrame({"item": item, "annotator": who, "attribute": attribute, "rating": 1})
     fit = exact_fit(make_labels("ratings", table, scale=range(1, 6)), draws=1)
-    fit._record = replace(fit._record, stages=(replace(fit._record.stages[0], converged=False),))
+    fit.posterior.record = replace(
+        fit.posterior.record, stages=(replace(fit.posterior.record.stages[0], converged=False),)
+    )
     bg.check(fit).save(tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     for words in ("point estimate", "had not converged", "ICC(2,k)", "no time column"):

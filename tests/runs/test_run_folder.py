@@ -155,7 +155,7 @@ def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, monkeypatch, st
         STUDY.labels, resume=True, progress=lambda name, done, _: steps.append((name, done)), **given
     )
     assert min(done for name, done in steps if name == stage) == 21
-    assert torch.equal(fit._terms["score"], whole._terms["score"])
+    assert torch.equal(fit.posterior.terms["score"], whole.posterior.terms["score"])
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
@@ -180,8 +180,8 @@ def test_nuts_resumes_after_its_last_whole_chain(tmp_path, monkeypatch):
         )
     assert min(done for name, done, _ in steps if "NUTS" in name) == 21
     whole = bg.fit(STUDY.labels, **given)
-    assert all(torch.equal(value, whole._terms[name]) for name, value in fit._terms.items())
-    assert fit._terms["transition"].std(0).min() > 0
+    assert all(torch.equal(value, whole.posterior.terms[name]) for name, value in fit.posterior.terms.items())
+    assert fit.posterior.terms["transition"].std(0).min() > 0
 
 
 @pytest.fixture(scope="module")

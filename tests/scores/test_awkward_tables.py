@@ -65,7 +65,7 @@ def test_an_item_never_compared_has_no_rank():
 def test_unconnected_groups_are_named_and_not_compared_confidently():
     rows = [(a, b, who, label) for a, b in ("ab", "cd") for who in "xyz" for label in (1, 1, 1, 0, -1) * 8]
     fit = bg.fit(table(rows))
-    draws = fit._score_draws[..., 0]
+    draws = fit.posterior.score_draws[..., 0]
     assert (draws[:, 0] - draws[:, 2]).std() > 2.5 * (draws[:, 0] - draws[:, 1]).std()
     assert "2 unconnected groups" in fit.summary()
 

@@ -53,8 +53,8 @@ def test_boundaries_and_matrices_are_recovered():
     label = (matrices[who, seen].cumsum(1) < rng.random((count, 1))).sum(1) - 2
     table = pd.DataFrame({"first": first, "second": second, "annotator": who, "label": label})
     fit = bg.fit(table, config={"draws": 100, "svi": {"batch_size": 6000}})
-    np.testing.assert_allclose(fit._terms["boundaries"].mean(0)[0], [-3, -1, 1, 3], rtol=0.12)
-    np.testing.assert_allclose(fit._terms["transition"].mean(0), matrices, atol=0.15)
+    np.testing.assert_allclose(fit.posterior.terms["boundaries"].mean(0)[0], [-3, -1, 1, 3], rtol=0.12)
+    np.testing.assert_allclose(fit.posterior.terms["transition"].mean(0), matrices, atol=0.15)
     np.testing.assert_allclose(fit.scores().sort_values("item")["mean"], score - score.mean(), atol=0.45)
     curve = fit.response_curves([20.0]).query("annotator == 5 and answer == -2").iloc[0]
     assert curve["probability"] == pytest.approx(0.4, abs=0.08)
@@ -111,7 +111,7 @@ def test_nuts_agrees_with_quadrature():
     sd = np.sqrt(np.average((grid - mean) ** 2, weights=density))
     for engine in ("svi", "nuts"):
         fit = bg.fit(table, engine=engine, config=config)
-        difference = -fit._score_draws[..., 0].diff()
+        difference = -fit.posterior.score_draws[..., 0].diff()
         assert difference.mean().item() == pytest.approx(mean, abs=0.12)
         assert difference.std().item() == pytest.approx(sd, rel=0.2)
     assert "R-hat" in fit.summary()

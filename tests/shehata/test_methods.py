@@ -27,7 +27,7 @@ def task():
     labels = make_labels(
         "comparisons", pd.DataFrame(rows, columns=["first", "second", "annotator", "attribute", "label"])
     )
-    train, test = (labels._rows(rows) for rows in pair_split(labels, seed=0, share=0.3))
+    train, test = (labels.select(rows) for rows in pair_split(labels, seed=0, share=0.3))
     return train, test, torch.tensor(inputs[list(labels.items)], dtype=torch.float32)
 
 

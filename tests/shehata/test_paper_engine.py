@@ -106,10 +106,10 @@ def test_the_fit_predicts_with_the_likelihood_that_was_trained(made, training_fe
     fit = paper(labels, still | {"transition": transition, "diagonal": 0.99}, features=training_features)
     surprise = -np.log(answer_table(fit, labels)[np.arange(len(labels)), fit.labels.answer])
     assert 4 * surprise.mean() == pytest.approx(
-        np.mean([own.trace[0] for own in fit._record.stages]), rel=1e-4
+        np.mean([own.trace[0] for own in fit.posterior.record.stages]), rel=1e-4
     )
     np.testing.assert_allclose(
-        fit._label_probabilities(fit.labels, slice(1))[0], answer_table(fit, labels), atol=1e-6
+        fit.posterior.label_probabilities(fit.labels, slice(1))[0], answer_table(fit, labels), atol=1e-6
     )
 
 
@@ -156,7 +156,7 @@ def test_labels_alone_on_any_scale(grades):
         ]
         > 0.85
     )
-    assert grades != 3 or fit._record.stages[0].details["margins"] == [1]
+    assert grades != 3 or fit.posterior.record.stages[0].details["margins"] == [1]
 
 
 def test_each_attribute_trains_its_own_encoder(walks, tmp_path):
@@ -166,7 +166,7 @@ def test_each_attribute_trains_its_own_encoder(walks, tmp_path):
     fit = paper(
         made.labels, {"epochs": 15}, {"frames": 4, "mirror": False}, silhouettes=frames, encoder=start
     )
-    weights = [own.mix.weight for own in (start, *fit._scorer.encoders)]
+    weights = [own.mix.weight for own in (start, *fit.posterior.scorer.encoders)]
     assert len({own.sum().item() for own in weights}) == 3
     assert evaluate(fit, truth=made.truth, silhouettes=frames)["truth"]["unseen"]["spearman"]["posture"] > 0.7
     fit.save(tmp_path / "run")

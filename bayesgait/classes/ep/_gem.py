@@ -18,7 +18,7 @@ from bayesgait.classes.ep._sweeps import Approximation
 from bayesgait.core._errors import FitError
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._settings._classes import ClassSettings
-from bayesgait.scores._transitions import log_beta
+from bayesgait.engines._dirichlet import log_beta
 
 FEW = 8
 """So many new items get their sites one by one, undamped, before the first sweep."""

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from bayesgait.classes.ep._gaussian import FLOOR, Gaussian
 from bayesgait.classes.ep._moments import Tilted, tilt, tilt_rate
-from bayesgait.scores._transitions import log_beta
+from bayesgait.engines._dirichlet import log_beta
 
 NEGLIGIBLE = 0.01
 """In a parallel sweep a site may keep its precision if its variance would move by a smaller share."""

@@ -1,0 +1,21 @@
+"""What training an encoder as a guide needs, whatever the model."""
+
+import math
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+from bayesgait.core._settings._encoder import EncoderSettings
+
+Encode = Callable[[nn.Module, list[int]], Tensor]
+"""Embeds the items at some positions with the encoder: (B, E)."""
+_FEWEST_STEPS = 30
+
+
+def encoder_steps(options: EncoderSettings, items: int) -> int:
+    """A set number of epochs: run to convergence, an encoder would learn its walks by heart."""
+    return min(options.max_steps, max(_FEWEST_STEPS, math.ceil(options.epochs * items / options.batch_size)))
+
+
+def normalised(embedding: Tensor) -> Tensor:
+    return nn.functional.layer_norm(embedding.float(), embedding.shape[-1:], eps=1e-12)

@@ -1,0 +1,54 @@
+"""How a fit came about, and the small types that every kind of posterior shares."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from bayesgait.core._errors import InputError
+from bayesgait.core._ids import Ids
+from bayesgait.core._labels import Labels
+from bayesgait.core._runtime import Convergence
+from bayesgait.core._settings import Settings
+from bayesgait.inputs._input_map import Blocks, InputMap, section
+
+if TYPE_CHECKING:
+    pass
+
+Variables = dict[str, tuple[tuple[str, ...], Tensor]]
+"""Draws by name, each with the names of its dimensions after the first."""
+_Model = TypeVar("_Model", bound=nn.Module)
+INTERVAL = (0.05, 0.95)
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """How a fit came about. ``hashes`` are the inputs' SHA-256, and ``custom`` names the user's own parts."""
+
+    labels: Labels
+    settings: Settings
+    engine: str
+    stages: tuple[Convergence, ...]
+    inputs: InputMap | None = None
+    hashes: dict[str, str] = field(default_factory=dict)
+    custom: tuple[str, ...] = ()
+    views: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    """Items in the fit's input space. Without inputs, ``blocks`` is None and all are training items."""
+
+    items: Ids
+    blocks: Blocks | None
+    unfamiliar: np.ndarray
+
+
+def with_saved_weights(model: _Model, tensors: dict[str, Tensor]) -> _Model:
+    """Give the user's model the weights that it had at the end of the fit."""
+    try:
+        model.load_state_dict(section(tensors, "model."))
+    except RuntimeError as error:
+        raise InputError(f"This model is not the one that the run was fitted with: {error}") from None
+    return model
