@@ -20,14 +20,14 @@ def run(
     """Show how a table of labels is understood, without fitting."""
     from bayesgait.analysis._table_summary import coverage, silhouette_ids, summarise
     from bayesgait.inputs._features import read_features, read_similarity
-    from bayesgait.tables._read_labels import understand
+    from bayesgait.tables._read_labels import read_and_describe
     from bayesgait.tables._reading import Reading
 
     if sum(given is not None for given in (silhouettes, features, kernel)) > 1:
         raise InputError("Give only one of --silhouettes, --features and --kernel.")
     if views and not silhouettes:
         raise InputError("--views needs --silhouettes.")
-    table, lines = understand(labels, Reading(**reading))
+    table, lines = read_and_describe(labels, Reading(**reading))
     lines |= summarise(table)
     if features:
         found = read_features(features)

@@ -14,7 +14,7 @@ from bayesgait.tables._numbers import NO_NUMBER, number
 from bayesgait.tables._reading import Reading
 from bayesgait.tables._scale import Scale
 from bayesgait.tables._spelling import fold, fold_class, merge_twins, plain_classes
-from bayesgait.tables._table import Cells, Mask, Table, each, whole
+from bayesgait.tables._table import Cells, Mask, Table, int_if_whole, map_cells
 
 _TIES = ("tie", "tied", "draw", "equal", "same", "tiebothbad")
 _SIDE_WORDS = {"left": 1, "first": 1, "right": -1, "second": -1}
@@ -27,9 +27,9 @@ _NAME_THE_ANSWERS = "If this is a column of ids, name the answers with --answers
 def blank_answers(cells: Cells, kind: str, scale: Scale | None, reading: Reading, sides: list[Cells]) -> Mask:
     """Rows with no answer. ``NA`` is no grade, but it may well be a class or the winner's id."""
     declared = {fold_class(value) for value in reading.missing_values}
-    blank = each(cells, lambda cell: cell == "" or fold_class(cell) in declared, bool)
+    blank = map_cells(cells, lambda cell: cell == "" or fold_class(cell) in declared, bool)
     if kind != "classes":
-        marked = each(cells, lambda cell: fold(cell) in NO_NUMBER, bool)
+        marked = map_cells(cells, lambda cell: fold(cell) in NO_NUMBER, bool)
         if scale:
             marked &= scale.places(cells) < 0
         if kind == "comparisons" and marked.any():
@@ -45,7 +45,7 @@ def on_scale(table: Table, cells: Cells, scale: Scale) -> Cells:
 
 
 def read_classes(table: Table, cells: Cells, items: Cells, scale: Scale | None, reading: Reading) -> Cells:
-    cells = each(cells, whole)
+    cells = map_cells(cells, int_if_whole)
     if scale:
         return on_scale(table, cells, scale)
     _refuse_ids(table, cells, items, share=0.5)
@@ -57,9 +57,9 @@ def read_classes(table: Table, cells: Cells, items: Cells, scale: Scale | None, 
     if "-1" in found and all(re.fullmatch(r"\d+", name) for name in found - {"-1"}):
         usual = {"-1", "1"} if reading.wide else {"-1", "0", "1"}
         if found - usual:
-            _ask_about(table, cells, each(cells, fold_class) == "-1", "list the classes with --scale")
+            _ask_about(table, cells, map_cells(cells, fold_class) == "-1", "list the classes with --scale")
     if reading.wide:
-        gaps = each(cells, lambda cell: fold(cell) in ("na", "nan", "n/a", "#n/a"), bool)
+        gaps = map_cells(cells, lambda cell: fold(cell) in ("na", "nan", "n/a", "#n/a"), bool)
         _ask_about(table, cells, gaps, "list the classes with --scale")
     return cells
 
@@ -121,12 +121,12 @@ def _choices(
     words = _SIDE_WORDS | {first: 1, second: -1} | dict.fromkeys(_TIES, 0)
     if first[:-1] == second[:-1] and (first[-1:], second[-1:]) == ("a", "b"):
         words |= {"a": 1, "b": -1}
-    numeric = each(cells, lambda cell: not np.isnan(number(cell)), bool)
-    by_side = np.where(numeric, np.nan, each(cells, lambda cell: words.get(key(cell), np.nan), float))
-    text = each(cells, lambda cell: str(whole(cell)))
+    numeric = map_cells(cells, lambda cell: not np.isnan(number(cell)), bool)
+    by_side = np.where(numeric, np.nan, map_cells(cells, lambda cell: words.get(key(cell), np.nan), float))
+    text = map_cells(cells, lambda cell: str(int_if_whole(cell)))
     if numeric.all() and not reading.winner_ids and text[0] not in (str(side[0]) for side in sides):
         return None
-    is_first, is_second = (text == each(side, str) for side in sides)
+    is_first, is_second = (text == map_cells(side, str) for side in sides)
     by_id = np.where(is_first | is_second, is_first * 1.0 - is_second, np.where(by_side == 0, 0, np.nan))
     id_fits, side_fits = ~np.isnan(by_id), ~np.isnan(by_side)
     if reading.winner_ids:
@@ -158,7 +158,7 @@ def _choices(
 
 
 def _integers(table: Table, cells: Cells, example: str) -> Index:
-    values: NDArray[np.float64] = each(cells, number, float)
+    values: NDArray[np.float64] = map_cells(cells, number, float)
     table.refuse(
         ~(values == np.round(values)),
         f"the answer {{}} is not a whole number. Name the grades in order ({example}), "

@@ -1,12 +1,13 @@
 """Rows of a CSV or TSV file, whatever its encoding, separator and line ends."""
 
-import codecs
 import csv
 import io
 import re
 from collections.abc import Collection, Hashable, Iterator
 from itertools import chain, islice
 from typing import BinaryIO
+
+import chardet
 
 from bayesgait.core._errors import InputError, warn
 from bayesgait.tables._headers import find_header, known_names, width
@@ -17,59 +18,44 @@ Rows = Iterator[tuple[int, list[str]]]
 
 SAMPLE_ROWS = 60
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_SAMPLE_BYTES = 2**28
 _BLOCK = 2**22
 _DECLARED = re.compile(r'"?sep=([,;\t|])"?[,;\t|]*\s*', re.IGNORECASE)
 _ACCENT_IN_UTF8 = re.compile(rb"\xc3[\x80-\xbf]")
 
 
-def decode(file: BinaryIO, name: str, encoding: str | None) -> io.TextIOWrapper:
+def decode(file: BinaryIO, name: str, size: int, encoding: str | None) -> io.TextIOWrapper:
     """The file as text, after one quick pass that checks its encoding and its length."""
-    head = file.read(4096)
-    declared = encoding or next((codec for mark, codec in _MARKS if head.startswith(mark)), None)
-    if not declared and head.count(0) > len(head) / 4:
-        declared = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    for codec in [declared] if declared else ["utf-8", "cp1252"]:
-        try:
-            _scan(file, name, codec, guessed=codec == "cp1252" and not declared)
-        except LookupError:
-            raise InputError(f"--encoding: {codec!r} is not a known encoding.") from None
-        except UnicodeError:
-            continue
-        if codec == "cp1252" and not declared:
-            warn(
-                f"{name} is not UTF-8, so it was read as Windows-1252. If names look wrong, pass --encoding."
-            )
-        file.seek(0)
-        return io.TextIOWrapper(file, encoding=codec, newline="")
-    raise InputError(
-        f"{name} is not text in {declared or 'UTF-8 or Windows-1252'}. Save it as UTF-8, or pass --encoding."
-    )
-
-
-def _scan(file: BinaryIO, name: str, codec: str, *, guessed: bool) -> None:
+    encoding = encoding or _detect(file.read(min(size, _SAMPLE_BYTES)), name)
     file.seek(0)
-    "".encode(codec)  # Raises LookupError for codecs that are not for text, too.
-    decoder = codecs.getincrementaldecoder(codec)()
-    lines = 0
-    while block := file.read(_BLOCK):
-        text = decoder.decode(block)
-        if "\0" in text:
-            raise InputError(f"{name} is not a table of text. Save it as CSV or .xlsx.")
-        if guessed and _ACCENT_IN_UTF8.search(block):
+    try:
+        text, lines = io.TextIOWrapper(file, encoding=encoding, newline=""), 0
+        while block := text.read(_BLOCK):
+            if "\0" in block:
+                raise InputError(f"{name} is not a table of text. Save it as CSV or .xlsx.")
+            lines += block.count("\n") or block.count("\r")
+            if lines > MAX_ROWS + SAMPLE_ROWS:
+                raise InputError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit.")
+    except LookupError:
+        raise InputError(f"--encoding: {encoding!r} is not a known encoding.") from None
+    except UnicodeError:
+        raise InputError(f"{name} is not text in {encoding}. Save it as UTF-8, or pass --encoding.") from None
+    text.seek(0)
+    return text
+
+
+def _detect(sample: bytes, name: str) -> str:
+    found = chardet.detect(
+        sample.rstrip(b"\x1a"), include_encodings=_ENCODINGS, max_bytes=_SAMPLE_BYTES, compat_names=False
+    )["encoding"]
+    if found == "cp1252":
+        if _ACCENT_IN_UTF8.search(sample):
             raise InputError(
                 f"{name} mixes UTF-8 with another encoding. Save all of it as UTF-8, or pass --encoding."
             )
-        lines += text.count("\n") or text.count("\r")
-        if lines > MAX_ROWS + SAMPLE_ROWS:
-            raise InputError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit.")
-    decoder.decode(b"", final=True)
+        warn(f"{name} is not UTF-8, so it was read as Windows-1252. If names look wrong, pass --encoding.")
+    return found if found and found != "ascii" else "utf-8"
 
 
 def delimited_rows(text: io.TextIOWrapper, name: str, named: Collection[Hashable]) -> tuple[Rows, str]:

@@ -17,7 +17,7 @@ from bayesgait.tables._headers import key
 from bayesgait.tables._limits import MAX_CELLS
 from bayesgait.tables._numbers import Numbers
 from bayesgait.tables._source import Source, clean, open_file, open_source
-from bayesgait.tables._table import Table, each, whole, with_index
+from bayesgait.tables._table import Table, int_if_whole, map_cells, with_index
 
 Matrix = tuple[Ids, Ids, NDArray[np.floating]]
 """The items, the columns' names, and the (I, D) values."""
@@ -37,7 +37,9 @@ def read_matrix(source: Any, arrays: Sequence[str]) -> Matrix:
     if not names:
         table.fail("it has no columns of numbers beside 'item'.")
     items = table.ids(table.columns[0], "item")
-    table.refuse(pd.Series(each(items, str)).duplicated().to_numpy(), "the item {} is listed twice.", items)
+    table.refuse(
+        pd.Series(map_cells(items, str)).duplicated().to_numpy(), "the item {} is listed twice.", items
+    )
     texts = pd.Index([str(name) for name in names])
     if texts.has_duplicates:
         table.fail(f"several columns are named {texts[texts.duplicated()][0]!r}.")
@@ -153,6 +155,6 @@ def _from_npz(path: Any, arrays: Sequence[str]) -> tuple[Table, list[Hashable], 
 
 def _texts(ids: NDArray[Any]) -> list[Hashable]:
     return [
-        id_.decode(errors="replace") if isinstance(id_, bytes) else str(whole(id_)).strip()
+        id_.decode(errors="replace") if isinstance(id_, bytes) else str(int_if_whole(id_)).strip()
         for id_ in ids.tolist()
     ]

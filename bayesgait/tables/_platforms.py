@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesgait.tables._headers import ALIASES, key
 from bayesgait.tables._json import cell_text
-from bayesgait.tables._table import Cells, Mask, Table, each
+from bayesgait.tables._table import Cells, Mask, Table, map_cells
 
 _INPUT = re.compile(r"(input\s*[.:]|_data_)\s*", re.IGNORECASE)
 _OUTPUT = re.compile(r"(answer\s*\.|output\s*:)\s*", re.IGNORECASE)
@@ -68,7 +68,7 @@ def _label_studio(table: Table, keys: list[str]) -> Export:
 
 
 def _spread(table: Table, at: int) -> Table:
-    packed = each(table.columns[at], _task_answers)
+    packed = map_cells(table.columns[at], _task_answers)
     table.refuse(pd.isna(packed), "Answer.taskAnswers is not a JSON list that holds the answers.")
     fields = list(dict.fromkeys(field for answers in packed for field in answers))
     spread = [np.array([answers.get(field, "") for answers in packed], dtype=object) for field in fields]
@@ -99,10 +99,10 @@ def unusable(table: Table, export: Export | None) -> Iterator[tuple[str, Mask]]:
     """Rows that the platform or the requester ruled out, by reason."""
     for name, cells in zip(map(key, table.header), table.columns, strict=True):
         if name == "assignmentstatus":
-            status = each(cells, key)
+            status = map_cells(cells, key)
             yield from (("unfinished" if word == "active" else word, status == word) for word in _UNUSABLE)
         elif name == "wascancelled":
-            yield "cancelled", each(cells, lambda cell: key(cell) in ("true", "1"), bool)
+            yield "cancelled", map_cells(cells, lambda cell: key(cell) in ("true", "1"), bool)
         elif name == "reject" and export:
             yield "rejected", cells != ""
 
@@ -138,6 +138,6 @@ def unwrap(table: Table, cells: Cells) -> Cells:
             return cell
         return None if len(values) > 1 else cell_text(values[0][1]).strip() if values else ""
 
-    answers = each(cells, plain)
+    answers = map_cells(cells, plain)
     table.refuse(pd.isna(answers), "{} holds several answers, and a row can have only one.", cells)
     return answers

@@ -10,7 +10,7 @@ from bayesgait.tables._platforms import recognise
 from bayesgait.tables._reading import Reading
 from bayesgait.tables._roles import find_roles, item_ids
 from bayesgait.tables._spelling import merge_twins
-from bayesgait.tables._table import each, read_table, whole, with_index
+from bayesgait.tables._table import int_if_whole, map_cells, read_table, with_index
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ def read_queries(source: Any, kind: str | None = None, **options: Any) -> Querie
         role: item_ids(table, cells[role], role, reading.id_pattern) for role in ITEM_COLUMNS[roles.kind]
     }
     if "annotator" in cells and (cells["annotator"] != "").any():
-        columns["annotator"] = each(cells["annotator"], whole)
+        columns["annotator"] = map_cells(cells["annotator"], int_if_whole)
     if "attribute" in cells and (cells["attribute"] != "").any():
         columns["attribute"] = table.ids(cells["attribute"], "attribute")
     if not reading.keep_case:

@@ -18,7 +18,7 @@ from bayesgait.tables._roles import Roles, find_roles, item_ids
 from bayesgait.tables._scale import Scale, parse_scale
 from bayesgait.tables._spelling import fold_class, merge_twins, twins
 from bayesgait.tables._store import Store, is_store
-from bayesgait.tables._table import Cells, Mask, Table, each, read_table
+from bayesgait.tables._table import Cells, Mask, Table, map_cells, read_table
 from bayesgait.tables._times import read_times
 
 
@@ -87,7 +87,7 @@ def read_labels(
         sheet=sheet,
         encoding=encoding,
     )
-    labels, _ = understand(source, reading)
+    labels, _ = read_and_describe(source, reading)
     if labels.skipped:
         name = "the DataFrame" if isinstance(source, pd.DataFrame) else source
         warn(f"{name}: skipped {reasons(labels.skipped)}.")
@@ -103,7 +103,7 @@ def reasons(skipped: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in skipped.items())
 
 
-def understand(source: object, reading: Reading) -> tuple[Labels, dict[str, str]]:
+def read_and_describe(source: object, reading: Reading) -> tuple[Labels, dict[str, str]]:
     """The labels, and a few lines on how the table was read."""
     if is_store(source):
         return _from_store(str(source), reading), {"Format": "annotation store"}
@@ -241,7 +241,7 @@ def _interpret(
 
 def _alternate_sides(clean: dict[str, Cells]) -> np.ndarray:
     """Put every other winner second. Were it always first, everyone would seem just to favour that side."""
-    order = np.lexsort([each(cells, str).astype(str) for cells in clean.values()])
+    order = np.lexsort([map_cells(cells, str).astype(str) for cells in clean.values()])
     swap = np.argsort(order) % 2 == 1
     first, second = clean["first"], clean["second"]
     clean["first"], clean["second"] = np.where(swap, second, first), np.where(swap, first, second)

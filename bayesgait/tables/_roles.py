@@ -12,7 +12,7 @@ from bayesgait.tables._headers import ALIASES, key
 from bayesgait.tables._numbers import NO_NUMBER, number
 from bayesgait.tables._platforms import Export, bare, control
 from bayesgait.tables._reading import Reading
-from bayesgait.tables._table import Cells, Table, each
+from bayesgait.tables._table import Cells, Table, map_cells
 
 _ROLES = ("first", "second", "item", "annotator", "attribute", "label", "rating", "time")
 _SIDES = (("first", "second"), ("left", "right"))
@@ -81,7 +81,7 @@ def item_ids(table: Table, cells: Cells, role: str, pattern: str | None) -> Cell
         match = search(str(cell))
         return (match[min(1, match.re.groups)] or "") if match else ""
 
-    ids = each(cells, cut)
+    ids = map_cells(cells, cut)
     table.refuse(ids == "", "--id-pattern finds no id in {}.", cells)
     sources = pd.Series(cells).groupby(ids).unique()
     for id_, merged in sources[sources.map(len) > 1].head(1).items():

@@ -13,7 +13,7 @@ from bayesgait.core._ids import Ids, Index
 from bayesgait.tables._limits import MAX_CLASSES, MAX_GRADES
 from bayesgait.tables._numbers import number
 from bayesgait.tables._spelling import fold_class
-from bayesgait.tables._table import Cells, each
+from bayesgait.tables._table import Cells, map_cells
 
 _RANGE = re.compile(r"([+-]?\d{1,9})\s*(?:\.\.\.?|:|to|-)\s*([+-]?\d{1,9})")
 
@@ -31,7 +31,7 @@ class Scale:
         exact = {str(name): at for at, name in enumerate(self.names)}
         forms = [self._form(name) for name in self.names]
         loose = {form: at for at, form in enumerate(forms) if forms.count(form) == 1}
-        return each(cells, lambda cell: exact.get(str(cell), loose.get(self._form(cell), -1)), np.int64)
+        return map_cells(cells, lambda cell: exact.get(str(cell), loose.get(self._form(cell), -1)), np.int64)
 
     def _form(self, name: Hashable) -> Hashable:
         return number(name) if self.ordered and not math.isnan(number(name)) else fold_class(name)

@@ -67,7 +67,7 @@ def open_source(
             raise InputError(f"--sheet is for .xlsx workbooks, and {name} is not one.")
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
-        with decode(file, name, encoding) as text:
+        with decode(file, name, size, encoding) as text:
             start = text.read(4096).lstrip("\ufeff")
             text.seek(0)
             if _JSON.match(start) or (start.strip() and name.lower().endswith(".json")):

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 
 from bayesgait.core._errors import name_list, warn
-from bayesgait.tables._table import Cells, each, whole
+from bayesgait.tables._table import Cells, int_if_whole, map_cells
 
 _WHOLE = re.compile(r"\+?(-?\d+)([.,]0+)?")
 
@@ -24,11 +24,11 @@ def fold_class(name: Hashable) -> str:
 
 def plain_classes(cells: Cells) -> Cells:
     """Where every class is a whole number, undo a spreadsheet's ``2.0`` and its typographic minus."""
-    cells = each(cells, whole)
+    cells = map_cells(cells, int_if_whole)
     texts = {name: name.replace("\u2212", "-") for name in set(cells) if isinstance(name, str)}
     if not all(map(_WHOLE.fullmatch, texts.values())):
         return cells
-    return each(cells, lambda name: re.split("[.,]", texts[name])[0] if name in texts else name)
+    return map_cells(cells, lambda name: re.split("[.,]", texts[name])[0] if name in texts else name)
 
 
 def twins(cells: Cells, same: Callable[[Hashable], str] = fold) -> list[list[Hashable]]:
@@ -51,4 +51,4 @@ def merge_twins(cells: Cells, source: str, what: str, same: Callable[[Hashable],
     more = f", and likewise for {len(groups) - 1:,} more" if len(groups) > 1 else ""
     warn(f"{source}: {name_list(groups[0])} were read as one {what}{more}. Pass --keep-case if they differ.")
     usual = {name: group[0] for group in groups for name in group}
-    return each(cells, lambda name: usual.get(name, name))
+    return map_cells(cells, lambda name: usual.get(name, name))

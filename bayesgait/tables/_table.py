@@ -30,7 +30,7 @@ class _Memo(dict[Any, Any]):
         return result
 
 
-def each(cells: Cells, function: Callable[[Any], Any], dtype: type = object) -> NDArray[Any]:
+def map_cells(cells: Cells, function: Callable[[Any], Any], dtype: type = object) -> NDArray[Any]:
     """Apply a function to a column, calling it once for each distinct value."""
     return np.fromiter(map(_Memo(function).__getitem__, cells), dtype, len(cells))
 
@@ -105,11 +105,11 @@ class Table:
         if "" in distinct:
             self.refuse(cells == "", f"the {what} is blank.")
         if distinct & _SPREADSHEET_ERRORS:
-            broken = each(cells, _SPREADSHEET_ERRORS.__contains__, bool)
+            broken = map_cells(cells, _SPREADSHEET_ERRORS.__contains__, bool)
             self.refuse(broken, f"the {what} is {{}}: a spreadsheet replaced it with an error.", cells)
         if what == "item" and len(cells) and key(cells[-1]) in _SUMMARIES and (cells == cells[-1]).sum() == 1:
             warn(f"{self.name}: the last row, {cells[-1]!r}, is read as an item. Is it a summary?")
-        return each(cells, whole) if any(isinstance(id_, float) for id_ in distinct) else cells
+        return map_cells(cells, int_if_whole) if any(isinstance(id_, float) for id_ in distinct) else cells
 
     def repeated_header(self) -> Mask:
         """Rows that repeat the header, as they do where files were joined."""
@@ -123,7 +123,7 @@ class Table:
         return frame.set_axis(self.header, axis=1)
 
 
-def whole(value: Any) -> Any:
+def int_if_whole(value: Any) -> Any:
     """Undo pandas' turning integers into floats in a column with gaps."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
@@ -175,7 +175,7 @@ def _from_frame(frame: pd.DataFrame) -> Table:
         cells = frame.iloc[:, at].to_numpy(object, copy=True)
         cells[pd.isna(cells)] = ""
         try:
-            columns.append(each(cells, _plain))
+            columns.append(map_cells(cells, _plain))
         except TypeError:  # Lists and arrays cannot be hashed.
             columns.append(np.fromiter(map(str, cells), object, len(cells)))
     table = Table(

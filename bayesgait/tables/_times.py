@@ -9,21 +9,9 @@ from numpy.typing import NDArray
 from bayesgait.tables._numbers import number
 from bayesgait.tables._table import Cells
 
-# MTurk writes "Tue Mar 05 10:00:00 PST 2024".
-_ZONES = {"PST": "-0800", "PDT": "-0700", "GMT": "+0000", "UTC": "+0000"}
-_MTURK = "%a %b %d %H:%M:%S %z %Y"
-_CLOCKS = (" %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", "")
-_DAYS = (
-    "%d.%m.%Y",
-    "%Y/%m/%d",
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d %b %Y",
-    "%d-%b-%Y",
-    "%d %B %Y",
-    "%b %d, %Y",
-    "%B %d, %Y",
-)
+# MTurk writes "Tue Mar 05 10:00:00 PST 2024", and pandas knows neither zone.
+_PACIFIC = {" PST ": " -0800 ", " PDT ": " -0700 "}
+_DAY_AND_MONTH = r"^(\d\d?)[/.-](\d\d?)[/.-]"
 
 
 def read_times(cells: Cells) -> NDArray[np.float64] | None:
@@ -33,19 +21,27 @@ def read_times(cells: Cells) -> NDArray[np.float64] | None:
     if not np.isnan(number(texts[0])):
         values = np.fromiter(map(number, texts), np.float64)
         return None if np.isnan(values).any() else values[codes]
-    if re.search(" [A-Z]{3} ", texts[0]):
-        texts = texts.map(lambda text: " ".join(_ZONES.get(word, word) for word in text.split()))
-    readings = []
-    for form in ("ISO8601", _MTURK, *(day + clock for day in _DAYS for clock in _CLOCKS)):
-        try:
-            moments = pd.to_datetime(texts, format=form, utc=True)
-        except ValueError:
-            continue
-        if not moments.isna().any():
-            readings.append((moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy())
-            if form == "ISO8601":
-                break
+    # pandas would take a duration such as 01:30 for a moment of today.
+    if not texts.str.contains(r"(?<![.\d])\d{4}|\.\d\d?\.\d{4}").all():
+        return None
+    texts = texts.replace(_PACIFIC, regex=True)
+    try:
+        moments = [
+            pd.to_datetime(texts, format="mixed", dayfirst=dayfirst, utc=True) for dayfirst in _orders(texts)
+        ]
+    except (ValueError, OverflowError):
+        return None
+    readings = [(found - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy() for found in moments]
     # Whether 01/02 is in January matters only if it changes the order.
     if not readings or any((np.argsort(other) != np.argsort(readings[0])).any() for other in readings[1:]):
         return None
     return readings[0][codes]
+
+
+def _orders(texts: pd.Series) -> list[bool]:
+    """The values of ``dayfirst`` that suit the whole column. pandas alone would choose cell by cell."""
+    first, second = texts.str.extract(_DAY_AND_MONTH).astype(float).max()
+    if np.isnan(first):
+        return [False]
+    dotted = re.match(r"\d+\.", texts[0])
+    return [True] * int(second <= 12) + [False] * int(first <= 12 and not dotted)

@@ -10,7 +10,7 @@ from bayesgait.core._labels import DEFAULT_ATTRIBUTE
 from bayesgait.tables._headers import ALIASES, key
 from bayesgait.tables._numbers import NO_NUMBER, Numbers
 from bayesgait.tables._spelling import fold, fold_class, merge_twins, plain_classes
-from bayesgait.tables._table import Table, each, read_table
+from bayesgait.tables._table import Table, map_cells, read_table
 
 _LABEL = (("label",), ("truelabel", "truth", "gold", "class"))
 _SCORE = (("score",), ("truescore",))
@@ -20,7 +20,9 @@ def read_items(source: Any) -> pd.DataFrame:
     """A table with one row for each item: ``item``, and any other columns, as text if from a file."""
     table = _with_items(source)
     items = table.columns[table.header.index("item")]
-    table.refuse(pd.Series(each(items, str)).duplicated().to_numpy(), "the item {} is listed twice.", items)
+    table.refuse(
+        pd.Series(map_cells(items, str)).duplicated().to_numpy(), "the item {} is listed twice.", items
+    )
     return table.to_frame()
 
 
@@ -37,7 +39,7 @@ def read_truth(source: Any) -> pd.DataFrame:
             header[at] = name
     if found["score"] is not None:
         truth = found["score"]
-        known = ~each(columns[truth], lambda cell: fold(cell) in NO_NUMBER, bool)
+        known = ~map_cells(columns[truth], lambda cell: fold(cell) in NO_NUMBER, bool)
     elif found["label"] is not None:
         truth = found["label"]
         known = columns[truth] != ""

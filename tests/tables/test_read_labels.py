@@ -208,6 +208,8 @@ def test_a_walk_compared_with_itself_is_kept_but_measures_nothing():
         ["2024-03-05T10:00:00+01:00", "2024-03-05 10:00:00Z"],
         ["Sun Mar 10 01:30:00 PST 2024", "Sun Mar 10 03:30:00 PDT 2024"],
         ["31/03/2024 23:30", "01/04/2024 00:30"],
+        ["3/31/2024 11:30 PM", "4/1/2024 12:30 AM"],
+        ["01.02.2024 23:30", "02.02.2024 00:30"],
         ["31 Mar 2024 23:30:00", "1 Apr 2024 00:30:00"],
         pd.to_datetime(["2024-03-05 10:00", "2024-03-05 11:00"]),
     ],
@@ -216,7 +218,16 @@ def test_times_an_hour_apart(times):
     assert np.diff(read_labels(pairs(1, -1).assign(time=times)).time) == [3600]
 
 
-@pytest.mark.parametrize("times", [["01/02/2024", "02/01/2024"], ["2024-03-05", ""], ["morning", "noon"]])
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["01/02/2024", "02/01/2024"],
+        ["13/01/2024", "01/13/2024"],
+        ["2024-03-05", ""],
+        ["morning", "noon"],
+        ["01:30", "02:10"],
+    ],
+)
 def test_doubtful_times_are_ignored_aloud(times):
     with pytest.warns(BayesgaitWarning, match="time column is ignored"):
         assert read_labels(pairs(1, -1).assign(time=times)).time is None

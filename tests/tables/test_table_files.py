@@ -163,6 +163,13 @@ def test_a_guessed_encoding_is_announced_and_can_be_overruled(tmp_path):
     assert read_labels(tmp_path / "t.csv", encoding="cp1251").scale == ("да",)
 
 
+@pytest.mark.filterwarnings("ignore::bayesgait.BayesgaitWarning")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-32"])
+def test_a_lone_accent_far_down_decides_the_encoding(tmp_path, encoding):
+    (tmp_path / "t.csv").write_bytes(("item,label\n" + f"{'a' * 500},x\n" * 1000 + "é,y\n").encode(encoding))
+    assert read_labels(tmp_path / "t.csv").items[-1] == "é"
+
+
 def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
     path = tmp_path / "t.xlsx"
     path.write_bytes(workbook(*((name, [["item", "label"], [name, "x"]]) for name in ("May", "June"))))
