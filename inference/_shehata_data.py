@@ -110,9 +110,7 @@ def from_files(
             "comparisons", pd.concat([labels.to_frame(), test.to_frame()]), scale=labels.scale
         )
     found = read_silhouettes(folder, items=labels.items, views=args.views)
-    (walks,) = run_cells(
-        _describe, [{"walks": Keyed(found, found._digest()), **_encoder_options(args)}], args
-    )
+    (walks,) = run_cells(_describe, [{"walks": Keyed(found, found.digest()), **_encoder_options(args)}], args)
     protocol = args.protocol or ("folds" if len(labels.scale) <= 3 else "pairs")
     splits = []
     for seed in range(args.seeds):
@@ -147,7 +145,7 @@ def _describe_simulated(count: int, **options) -> dict:
         read_silhouettes({row["item"]: render_walker(row) for row in walkers[start : start + 100]})
         for start in range(0, count, 100)
     ]
-    walks = Silhouettes((row["item"] for row in walkers), (clips for part in parts for clips in part._clips))
+    walks = Silhouettes((row["item"] for row in walkers), (clips for part in parts for clips in part.clips))
     return _describe(Keyed(walks, ""), **options)
 
 

@@ -2,52 +2,101 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._ids import Ids, positions
+from bayesgait.inputs._base import Blocks, Inputs, Learned, digest, places_of
 from bayesgait.tables._matrix import read_matrix
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class _Table(Inputs):
     """(I, D) finite ``values``, with a row for each of ``items`` and a name for each column."""
 
+    is_table = True
     items: Ids
     values: NDArray[np.floating]
-    columns: tuple[str, ...]
-
-    def select(self, ids: Iterable[Hashable]) -> Self:
-        """The rows of these items, in this order."""
-        ids = tuple(ids)
-        return replace(self, items=ids, values=_rows(self.items, self.values, ids, "features"))
-
-
-@dataclass(frozen=True, eq=False)
-class Similarity:
-    """(I, J) similarities of ``items`` to the items in ``columns``."""
-
-    items: Ids
     columns: Ids
-    values: NDArray[np.floating]
 
     def select(self, ids: Iterable[Hashable]) -> Self:
-        """The rows of these items, in this order, with every column."""
         ids = tuple(ids)
-        return replace(self, items=ids, values=_rows(self.items, self.values, ids, "similarities"))
+        rows = places_of(self.items, ids, "features" if self.kind == "features" else "similarities")
+        whole = np.array_equal(rows, np.arange(len(self.items)))
+        return replace(self, items=ids, values=self.values if whole else self.values[rows])
+
+    def digest(self) -> str:
+        return digest(self.items, self.columns, self.values)
+
+    def _in_columns(self, columns: tuple[str, ...]) -> "Tensor":
+        import torch
+
+        where = positions(self.columns, columns)
+        if missing := [name for name, at in zip(columns, where, strict=True) if at < 0]:
+            raise InputError(f"The {self.kind} table lacks the training columns {name_list(missing)}.")
+        return torch.from_numpy(self.values[:, where])
 
 
-def _rows(items: Ids, values: NDArray[np.floating], wanted: Ids, what: str) -> NDArray[np.floating]:
-    rows = positions(items, wanted)
-    if lacking := [id_ for id_, row in zip(wanted, rows, strict=True) if row < 0]:
-        raise InputError(
-            f"There are no {what} for {len(lacking):,} of the {len(wanted):,} items: {name_list(lacking)}. "
-            f"The table of {what} has {name_list(items, 3)}."
-        )
-    return values if np.array_equal(rows, np.arange(len(items))) else values[rows]
+class Features(_Table):
+    """Their blocks are ``raw`` and ``standard``: the columns as given, and standardised."""
+
+    kind = "features"
+
+    def learn(self) -> tuple[tuple[str, ...], dict[str, "Tensor"]]:
+        import torch
+
+        spread = np.where(np.ptp(self.values, axis=0) == 0, 1.0, self.values.std(axis=0, dtype=np.float64))
+        centre = self.values.mean(axis=0, dtype=np.float64)
+        constants = {"centre": torch.from_numpy(centre), "spread": torch.from_numpy(spread)}
+        return tuple(map(str, self.columns)), constants
+
+    def blocks(self, learned: Learned, runtime: object) -> Blocks:
+        import torch
+
+        # Centring comes before the cast, or a column such as a timestamp would lose its detail.
+        parts = self._in_columns(learned.columns).split(4096)
+        centred = torch.cat([(part - learned.constants["centre"]).float() for part in parts])
+        return {"raw": centred, "standard": centred / learned.constants["spread"].float()}
+
+
+class Similarity(_Table):
+    """Similarities to the items in ``columns``. The dot products of the block ``similarity`` are these."""
+
+    kind = "kernel"
+
+    def learn(self) -> tuple[tuple[str, ...], dict[str, "Tensor"]]:
+        """The matrix's Nyström map, scaled to a mean diagonal of 1; negative eigenvalues go."""
+        import torch
+
+        columns = tuple(map(str, self.items))
+        matrix = self._in_columns(columns).double()
+        if not matrix.allclose(matrix.T, rtol=1e-3, atol=1e-4 * matrix.abs().max().item()):
+            raise InputError("The similarity matrix is not symmetric.")
+        values, vectors = torch.linalg.eigh(matrix)
+        if values[-1] <= 0 or -values[0] > 0.5 * values[-1] or matrix.diagonal().mean() <= 0:
+            raise InputError(
+                "The similarity matrix is far from positive definite. Is it a matrix of distances? "
+                "Give similarities, such as exp(-distance**2)."
+            )
+        kept = values > 1e-8 * values[-1]
+        scale = values[kept].sum() / len(values)
+        projection = vectors[:, kept] / (values[kept] * scale).sqrt()
+        return columns, {"projection": projection, "diagonal": matrix.new_ones(())}
+
+    def blocks(self, learned: Learned, runtime: object) -> Blocks:
+        import torch
+
+        # What the training items cannot express of a new item goes in a last column, where they have zero.
+        inside = self._in_columns(learned.columns).double() @ learned.constants["projection"]
+        outside = (learned.constants["diagonal"] - inside.square().sum(1, keepdim=True)).clamp_min(0).sqrt()
+        outside[torch.from_numpy(positions(learned.columns, self.items) >= 0)] = 0
+        return {"similarity": torch.cat([inside, outside], 1).float()}
 
 
 def read_features(source: Any) -> Features:
@@ -68,5 +117,5 @@ def read_similarity(source: Any) -> Similarity:
     items, columns, values = read_matrix(source, ("kernel", "similarity"))
     order = positions(columns, items)
     if len(columns) == len(items) and (order >= 0).all():
-        return Similarity(items, items, values[:, order])
-    return Similarity(items, columns, values)
+        return Similarity(items, values[:, order], items)
+    return Similarity(items, values, columns)

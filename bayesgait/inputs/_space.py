@@ -38,7 +38,7 @@ class InputSpace:
             learned = _learn_block(blocks[name], order, generator)
             tensors |= {f"{name}.{key}": tensor for key, tensor in learned.items()}
         sample = {name: block[order[:_REFERENCES]] for name, block in blocks.items()}
-        references = cls(tensors)._sketch(sample).unique(dim=0)  # a duplicate is no evidence of a neighbour
+        references = cls(tensors).sketch(sample).unique(dim=0)  # a duplicate is no evidence of a neighbour
         return cls(tensors | {"references": references, "radius": _radius(references)})
 
     @classmethod
@@ -70,7 +70,7 @@ class InputSpace:
         self._check(blocks)
         flags = []
         for parts in zip(*(block.split(1024) for block in blocks.values()), strict=True):
-            points = self._sketch(dict(zip(blocks, parts, strict=True)))
+            points = self.sketch(dict(zip(blocks, parts, strict=True)))
             references = self._tensors["references"].to(points.device)
             nearest = _distances(points, references).topk(_rank(len(references)), largest=False).values
             known = nearest[:, 0] < 1e-4
@@ -96,7 +96,7 @@ class InputSpace:
                     f"The fit has {width:,} columns of {name}, and these have {block.shape[1]:,}."
                 )
 
-    def _sketch(self, blocks: Mapping[str, Tensor]) -> Tensor:
+    def sketch(self, blocks: Mapping[str, Tensor]) -> Tensor:
         """All blocks side by side, the wide ones folded to 256 columns with random signs (a count sketch).
 
         That keeps distances in every direction. Principal axes would favour the training items that they

@@ -9,7 +9,8 @@ from bayesgait.core._ids import positions
 from bayesgait.core._labels import Labels
 from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings import Settings
-from bayesgait.inputs._input_map import InputMap, Inputs
+from bayesgait.inputs._base import Inputs
+from bayesgait.inputs._input_map import InputMap
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._record import Located, Record
 

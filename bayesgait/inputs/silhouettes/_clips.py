@@ -1,6 +1,7 @@
 """Taking frames from silhouettes to an encoder."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,14 +11,16 @@ from torch import Tensor, nn
 from bayesgait.core._errors import InputError
 from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.inputs.silhouettes._align import CROP, Pixels
-from bayesgait.inputs.silhouettes._read import Silhouettes
+
+if TYPE_CHECKING:
+    from bayesgait.inputs.silhouettes._read import Silhouettes
 
 Device = torch.device | str
 
 
 def encode_sample(
     encoder: nn.Module,
-    silhouettes: Silhouettes,
+    silhouettes: "Silhouettes",
     positions: Sequence[int] | np.ndarray | Tensor,
     settings: EncoderSettings,
     device: Device,
@@ -31,7 +34,7 @@ def encode_sample(
     draws = torch.rand(len(places), 2 + settings.frames, dtype=torch.float64, device="cpu").numpy()
     batch = []
     for place, (which, mirror, *within) in zip(places, draws, strict=True):
-        clips = silhouettes._clips[place]
+        clips = silhouettes.clips[place]
         records = clips[int(which * len(clips))].records()
         pairs = frame_pairs(records, spread(records, np.array(within)))
         batch.append(crop(pairs, mirrored=settings.mirror and mirror < 0.5))

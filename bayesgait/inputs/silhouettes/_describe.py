@@ -1,5 +1,7 @@
 """What a GP sees of a walk: its embedding, its mean silhouette and its mean frame difference."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,7 +11,9 @@ from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.encoders._gaitset import GaitSet
 from bayesgait.inputs.silhouettes._align import HEIGHT, WIDTH
 from bayesgait.inputs.silhouettes._clips import Device, crop, encode, frame_pairs, spread
-from bayesgait.inputs.silhouettes._read import Silhouettes
+
+if TYPE_CHECKING:
+    from bayesgait.inputs.silhouettes._read import Silhouettes
 
 _NARROW_FRAMES = 32
 
@@ -17,7 +21,7 @@ _NARROW_FRAMES = 32
 @torch.no_grad()
 def describe(
     encoder: nn.Module | None,
-    silhouettes: Silhouettes,
+    silhouettes: "Silhouettes",
     settings: EncoderSettings,
     device: Device,
     progress: Progress = silent,
@@ -42,7 +46,7 @@ def describe(
         if name in settings.describe:
             rows = [
                 np.mean([_fold(image(clip.records()), settings.mirror) for clip in clips], axis=0)
-                for clips in silhouettes._clips
+                for clips in silhouettes.clips
             ]
             blocks[name] = torch.from_numpy(np.array(rows, dtype=np.float32)).to(device)
     return {name: blocks[name] for name in settings.describe}
@@ -50,14 +54,14 @@ def describe(
 
 def _embeddings(
     encoder: nn.Module,
-    silhouettes: Silhouettes,
+    silhouettes: "Silhouettes",
     settings: EncoderSettings,
     device: Device,
     progress: Progress,
 ) -> Tensor:
     narrow = isinstance(encoder, GaitSet) and encoder.width == "narrow"
     table = torch.empty(0, 0, device=device)
-    for position, clips in enumerate(silhouettes._clips):
+    for position, clips in enumerate(silhouettes.clips):
         embeddings = []
         for clip in clips:
             records = clip.records()

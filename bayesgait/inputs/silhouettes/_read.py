@@ -4,23 +4,29 @@ import hashlib
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import Ids, positions
+from bayesgait.core._ids import Ids
 from bayesgait.core._progress import Progress, silent
+from bayesgait.inputs._base import Blocks, Inputs, Learned, places_of
 from bayesgait.inputs.silhouettes._align import Pixels
 from bayesgait.inputs.silhouettes._cache import CachedClip, Clip, cache_folder, prune
 from bayesgait.inputs.silhouettes._formats import read_array
 from bayesgait.inputs.silhouettes._layout import Source, find_items, group_items
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from bayesgait.core._runtime import Runtime
+
 _STAGE = "Aligning silhouettes"
 _Named = TypeVar("_Named", Source, Clip)
 
 
-class Silhouettes:
+class Silhouettes(Inputs):
     """Aligned sequences, one or more for each item. `read_silhouettes` makes them.
 
     Attributes
@@ -29,37 +35,51 @@ class Silhouettes:
         The items' ids.
     """
 
+    kind = "silhouettes"
+
     def __init__(self, items: Iterable[Hashable], clips: Iterable[Sequence[Clip]]) -> None:
         self.items: Ids = tuple(items)
-        self._clips = tuple(tuple(own) for own in clips)
+        self.clips = tuple(tuple(own) for own in clips)
 
     def __len__(self) -> int:
         return len(self.items)
 
     def __repr__(self) -> str:
-        return f"<Silhouettes: {len(self):,} items, {sum(map(len, self._clips)):,} sequences>"
+        return f"<Silhouettes: {len(self):,} items, {sum(map(len, self.clips)):,} sequences>"
 
     def sequences(self, position: int) -> list[Pixels]:
         """The sequences of the item at this position, each uint8 (F, 64, 45).
 
         GaitSet's 64 x 44 crop is ``[..., :44]``, and that of the mirrored walk is ``[..., ::-1][..., :44]``.
         """
-        return [clip.records()["pixels"].copy() for clip in self._clips[position]]
+        return [clip.records()["pixels"].copy() for clip in self.clips[position]]
 
     def select(self, ids: Iterable[Hashable]) -> "Silhouettes":
-        """These items, in this order."""
         ids = tuple(ids)
-        return Silhouettes(ids, [self._clips[place] for place in _places(self.items, ids)])
+        return Silhouettes(ids, [self.clips[place] for place in places_of(self.items, ids, self.kind)])
 
-    def _digest(self) -> str:
-        """A SHA-256 of the ids and aligned frames, whatever files they came from."""
+    def digest(self) -> str:
         digest = hashlib.sha256()
-        for item, clips in zip(self.items, self._clips, strict=True):
+        for item, clips in zip(self.items, self.clips, strict=True):
             digest.update(ascii((str(item), [clip.length for clip in clips])).encode())
             for clip in clips:
                 records = clip.records()
                 digest.update(records["pixels"].tobytes() + records["continues"].tobytes())
         return digest.hexdigest()
+
+    def learn(self) -> tuple[tuple[str, ...], dict[str, "Tensor"]]:
+        import torch
+
+        return (), {"sequences": torch.tensor(max(map(len, self.clips)), device="cpu")}
+
+    def blocks(self, learned: Learned, runtime: "Runtime") -> Blocks:
+        from bayesgait.inputs.silhouettes._describe import describe
+
+        blocks = describe(learned.encoder, self, learned.settings, runtime.device, runtime.progress)
+        return {name: block.cpu() for name, block in blocks.items()}
+
+    def picture(self, position: int) -> Pixels:
+        return self.sequences(position)[0]
 
 
 def read_silhouettes(
@@ -91,7 +111,7 @@ def read_silhouettes(
     wanted = _view_names(views)
     if isinstance(source, Silhouettes):
         chosen = source if ids is None else source.select(ids)
-        return Silhouettes(*_with_views(chosen.items, chosen._clips, wanted, skip=ids is None))
+        return Silhouettes(*_with_views(chosen.items, chosen.clips, wanted, skip=ids is None))
     if isinstance(source, Mapping):
         if wanted:
             raise InputError("Views are chosen by file or folder name, and arrays have none.")
@@ -120,14 +140,6 @@ def read_silhouettes(
 def list_items(folder: str | os.PathLike[str], depth: int | None = None) -> tuple[str, ...]:
     """The ids in a folder of silhouettes, without reading any."""
     return tuple(group_items(Path(folder), depth))
-
-
-def _places(known: Ids, ids: Ids) -> list[int]:
-    places = positions(known, ids).tolist()
-    missing = [item for item, place in zip(ids, places, strict=True) if place < 0]
-    if missing:
-        raise InputError(f"No silhouettes for {len(missing):,} of {len(ids):,} items: {name_list(missing)}.")
-    return places
 
 
 def _view_names(views: str | Iterable[str] | None) -> set[str]:
@@ -160,7 +172,7 @@ def _from_arrays(arrays: Mapping[Any, Any], ids: Ids | None, progress: Progress)
         raise InputError("The mapping of silhouettes is empty.")
     ids = known if ids is None else ids
     clips = []
-    for item, place in zip(ids, _places(known, ids), strict=True):
+    for item, place in zip(ids, places_of(known, ids, "silhouettes"), strict=True):
         value, where = arrays[known[place]], f"Silhouettes of {str(item)!r}"
         try:
             several = isinstance(value, list | tuple) and all(np.ndim(part) > 2 for part in value)

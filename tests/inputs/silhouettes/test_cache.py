@@ -12,7 +12,7 @@ from bayesgait.inputs.silhouettes._read import read_silhouettes
 
 
 def digest(source):
-    return read_silhouettes(source)._digest()
+    return read_silhouettes(source).digest()
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_a_damaged_entry_is_rebuilt(folder, cache, kept):
 def test_the_cache_may_be_emptied_while_in_use(folder, cache, walk):
     silhouettes = read_silhouettes(folder)
     shutil.rmtree(cache)
-    assert silhouettes._digest() == digest({"a": walk})
+    assert silhouettes.digest() == digest({"a": walk})
     shutil.rmtree(cache)
     (folder / "a" / "011.png").write_bytes(b"changed")
     with pytest.raises(InputError, match="changed while it was in use"):

@@ -30,7 +30,7 @@ def test_frame2_comes_before_frame10_and_strays_are_ignored(tmp_path, save, walk
     save(tmp_path / "__MACOSX" / "a", walk)
     save(tmp_path, walk[:1], "sheet.png")
     (tmp_path / "nothing").mkdir()
-    assert read_silhouettes(tmp_path)._digest() == read_silhouettes({"a": walk})._digest()
+    assert read_silhouettes(tmp_path).digest() == read_silhouettes({"a": walk}).digest()
 
 
 def test_ids_are_matched_as_text(tmp_path, save, walk):
