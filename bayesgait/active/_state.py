@@ -4,7 +4,6 @@ import json
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from secrets import token_hex
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationErr
 
 from bayesgait.active._qlearning import ACTIONS, STATES, Agent
 from bayesgait.core._errors import InputError
+from bayesgait.core._files import write_file
 from bayesgait.core._labels import ITEM_COLUMNS, Kind
 from bayesgait.tables._write import check_writable
 
@@ -79,7 +79,7 @@ def read_state(path: str | os.PathLike[str] | None) -> State | None:
     path = Path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. --state names a file, such as state.json.")
-    check_writable(path.with_name(f".{token_hex(8)}.partial"), overwrite=False)
+    check_writable(path.with_name(".partial"), overwrite=True)
     if not path.exists():
         return None
     try:
@@ -105,16 +105,6 @@ def read_state(path: str | os.PathLike[str] | None) -> State | None:
 
 def write_state(state: State, path: str | os.PathLike[str]) -> None:
     """Whole or not at all."""
-    path = Path(path)
     agent = asdict(state.agent) | {"table": state.agent.table.tolist()}
     contents = {"format": FORMAT, "version": VERSION} | vars(state) | {"agent": agent}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{token_hex(8)}.partial")
-    try:
-        with open(draft, "x", encoding="utf-8") as file:
-            json.dump(contents, file)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_file(Path(path), json.dumps(contents).encode())

@@ -13,7 +13,7 @@ from pydantic import BaseModel, StrictInt
 
 from bayesgait.annotate._choices import choices, is_worded
 from bayesgait.annotate._gallery import Gallery
-from bayesgait.annotate._session import Desk, Turn
+from bayesgait.annotate._session import Sessions, Turn
 from bayesgait.core._errors import InputError, warn
 from bayesgait.tables._store import Store
 
@@ -43,14 +43,14 @@ class _Answer(_About):
 
 def make_app(store: Store, gallery: Gallery) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    desk = Desk(store)
+    sessions = Sessions(store)
 
     @app.middleware("http")
     async def admit(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
         length = request.headers.get("content-length", "0")
         try:
             token = request.scope["path"].removeprefix("/").partition("/")[0]
-            request.state.annotator = await run_in_threadpool(desk.annotator, token)
+            request.state.annotator = await run_in_threadpool(sessions.annotator, token)
             if request.state.annotator is None:
                 response: Response = PlainTextResponse("Open the personal link that you were given.", 404)
             elif "transfer-encoding" in request.headers or int(length) > _LARGEST_REQUEST:
@@ -76,29 +76,29 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
 
     @app.get("/{token}/state")
     def state(request: Request) -> dict[str, Any]:
-        study, standing = store.study, desk.standing(request.state.annotator)
+        study, position = store.study, sessions.position(request.state.annotator)
         return {
             "annotator": request.state.annotator,
             "kind": study.kind,
             "instructions": study.instructions,
             "choices": choices(study),
             "worded": is_worded(study),
-            "last": standing.last,
+            "last": position.last,
             "turns": [
                 {
                     "turn": turn.handle,
                     "sides": views(turn),
                     "rows": [study.attributes[a] for a in turn.attributes],
                 }
-                for turn in standing.upcoming
+                for turn in position.upcoming
             ],
-            **standing.counts,
+            **position.counts,
         }
 
     @app.post("/{token}/answer")
     def answer(request: Request, given: _Answer) -> dict[str, Any]:
         try:
-            stored = desk.finish(request.state.annotator, given.turn, given.places)
+            stored = sessions.finish(request.state.annotator, given.turn, given.places)
         except InputError:
             raise
         except ValueError as error:
@@ -107,22 +107,22 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
 
     @app.post("/{token}/skip")
     def skip(request: Request, given: _About) -> dict[str, Any]:
-        desk.finish(request.state.annotator, given.turn, None)
+        sessions.finish(request.state.annotator, given.turn, None)
         return state(request)
 
     @app.post("/{token}/undo")
     def undo(request: Request, given: _About) -> dict[str, Any]:
-        desk.undo(request.state.annotator, given.turn)
+        sessions.undo(request.state.annotator, given.turn)
         return state(request)
 
     @app.post("/{token}/revisit")
     def revisit(request: Request) -> dict[str, Any]:
-        desk.revisit(request.state.annotator)
+        sessions.revisit(request.state.annotator)
         return state(request)
 
     @app.get("/{token}/view/{handle}/{side}/{at}")
     def view(request: Request, handle: str, side: int, at: int) -> Response:
-        turn = desk.turn(request.state.annotator, handle)
+        turn = sessions.turn(request.state.annotator, handle)
         if (
             turn is None
             or not 0 <= side < len(turn.items)

@@ -21,7 +21,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Position:
     """``upcoming`` are the next two turns, and ``last`` is the handle of the one that undo would reopen."""
 
     counts: dict[str, int]
@@ -29,7 +29,7 @@ class Standing:
     last: str | None
 
 
-class Desk:
+class Sessions:
     """Every change names its turn, so sending one twice does no more than sending it once."""
 
     def __init__(self, store: Store) -> None:
@@ -45,7 +45,7 @@ class Desk:
         given = token.encode(errors="replace")
         return next((name for name, own in rows if secrets.compare_digest(own.encode(), given)), None)
 
-    def standing(self, annotator: str) -> Standing:
+    def position(self, annotator: str) -> Position:
         with self.store.transaction() as database:
             counts = database.execute(
                 "SELECT state, count(*) FROM turns WHERE annotator = ? GROUP BY state", [annotator]
@@ -57,7 +57,7 @@ class Desk:
                 "SELECT handle FROM turns WHERE annotator = ? AND finished ORDER BY finished DESC LIMIT 1",
                 [annotator],
             ).fetchone()
-        return Standing(
+        return Position(
             {"open": 0, "answered": 0, "skipped": 0} | dict(counts),
             list(map(_turn, upcoming)),
             last and last[0],

@@ -1,7 +1,6 @@
 """Snapshots from which an interrupted fit continues to the result it would have reached."""
 
 import json
-import os
 import re
 import shutil
 import time
@@ -13,6 +12,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from bayesgait.core._errors import InputError
+from bayesgait.core._files import write_file
 
 _INTERVAL = 20.0
 
@@ -37,16 +37,11 @@ class Checkpoint:
         path = self._path(stage)
         if path is None or not self._writes:
             return
-        path.parent.mkdir(parents=True, exist_ok=True)
         content = save(
             {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()},
             {"fingerprint": self._fingerprint, "facts": json.dumps(facts)},
         )
-        partial = path.with_suffix(".partial")
-        with partial.open("wb") as file:
-            file.write(content)
-            os.fsync(file.fileno())
-        partial.replace(path)
+        write_file(path, content)
         self._saved = time.monotonic()
 
     def load(self, stage: str) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
@@ -70,7 +65,7 @@ class Checkpoint:
         """Remove the snapshots, and the folder if it holds nothing else."""
         if self._folder is None or not self._writes or not self._folder.is_dir():
             return
-        for path in self._folder.glob("stage-*"):
+        for path in [*self._folder.glob("stage-*"), *self._folder.glob(".*.partial*")]:
             path.unlink()
         if not any(self._folder.iterdir()):
             shutil.rmtree(self._folder)

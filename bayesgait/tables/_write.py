@@ -3,12 +3,12 @@
 import os
 import re
 from pathlib import Path
-from secrets import token_hex
 
 import numpy as np
 import pandas as pd
 
 from bayesgait.core._errors import InputError
+from bayesgait.core._files import write_file
 
 # Text that starts like a formula gains one apostrophe. So does such text behind apostrophes of its own,
 # which is what makes taking one off on reading exact.
@@ -57,17 +57,8 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], *, overwrite:
     # The csv module quotes only the line ends that it writes, so a bare \r needs \r\n.
     texts = (column.dropna().unique() for _, column in cells.select_dtypes(object).items())
     ending = "\r\n" if any("\r" in text for column in (header, *texts) for text in column) else "\n"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{token_hex(8)}.partial")
-    try:
-        with open(draft, "x", encoding="utf-8", newline="") as file:
-            separator = "\t" if path.suffix.lower() == ".tsv" else ","
-            cells.to_csv(file, index=False, header=header, sep=separator, lineterminator=ending)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    separator = "\t" if path.suffix.lower() == ".tsv" else ","
+    write_file(path, cells.to_csv(index=False, header=header, sep=separator, lineterminator=ending).encode())
 
 
 def _cells(column: pd.Series) -> pd.Series:

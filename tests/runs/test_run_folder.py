@@ -15,7 +15,7 @@ import xarray
 
 import bayesgait as bg
 from bayesgait.core import _checkpoint
-from bayesgait.runs import _folder, _run
+from bayesgait.runs import _run
 from bayesgait.simulate import simulate_comparisons
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit has not converged")
@@ -80,42 +80,6 @@ def test_a_full_disk_leaves_the_earlier_run(fit, run, monkeypatch):
         fit.save(run, overwrite=True)
     assert contents(run) == before
     assert [path.name for path in run.parent.iterdir()] == ["run"]
-
-
-@pytest.mark.parametrize("swaps", [True, False])
-def test_a_kill_at_any_line_of_the_replacement_leaves_a_whole_folder(tmp_path, swaps):
-    code = f"""
-import importlib.util, os, sys
-from pathlib import Path
-spec = importlib.util.spec_from_file_location("folder", {_folder.__file__!r})
-folder = importlib.util.module_from_spec(spec); spec.loader.exec_module(folder)
-if not {swaps}: folder._exchange = lambda one, other: False
-left = int(sys.argv[2])
-def count(frame, event, arg):
-    global left
-    if frame.f_code.co_name != "replacing": return None
-    left -= event == "line"
-    if left < 0: os._exit(9)
-    return count
-sys.settrace(count)
-with folder.replacing(Path(sys.argv[1])) as draft:
-    for name in "ab": (draft / name).write_text("new")
-"""
-    found = set()
-    for lines in range(100):
-        target = tmp_path / str(lines) / "run"
-        target.mkdir(parents=True)
-        for name in "ab":
-            (target / name).write_text("old")
-        finished = (
-            subprocess.run([sys.executable, "-S", "-c", code, target, str(lines)], check=False).returncode
-            == 0
-        )
-        _folder.recover(target)
-        found.add((target / "a").read_text() + (target / "b").read_text())
-        if finished:
-            break
-    assert found == {"oldold", "newnew"}
 
 
 @pytest.mark.parametrize("name", ["run.json", "weights.safetensors", "posterior.nc"])

@@ -1,8 +1,8 @@
 """Aligned frames on disk: one memory-mapped file per sequence, named by the state of its source."""
 
 import hashlib
+import io
 import os
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from bayesgait.core._errors import InputError
+from bayesgait.core._files import write_file
 from bayesgait.inputs.silhouettes._align import RECORD
 from bayesgait.inputs.silhouettes._formats import read_file, read_frames
 from bayesgait.inputs.silhouettes._layout import Name, Source
@@ -79,14 +80,10 @@ class CachedClip(Clip):
             return
         with suppress(OSError):
             self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            handle, draft = tempfile.mkstemp(suffix=_SUFFIX, dir=self._file.parent)
-            try:
-                with open(handle, "wb") as file:
-                    np.save(file, self._records)
-                os.replace(draft, self._file)  # others see the whole file, or none
-                self._records = None
-            finally:
-                Path(draft).unlink(missing_ok=True)
+            content = io.BytesIO()
+            np.save(content, self._records)
+            write_file(self._file, content.getvalue())
+            self._records = None
 
 
 def cache_folder(root: Path) -> Path | None:
@@ -102,7 +99,7 @@ def prune(cache: Path) -> None:
     with suppress(OSError), os.scandir(cache) as entries:
         for entry in entries:
             with suppress(OSError):
-                if entry.name.endswith(_SUFFIX) and entry.stat().st_mtime < oldest:
+                if entry.name.endswith((_SUFFIX, ".partial", ".lock")) and entry.stat().st_mtime < oldest:
                     os.unlink(entry)
 
 
