@@ -41,7 +41,7 @@ class ClassData:
             return self.votes.item.new_zeros((), dtype=torch.float64)
         return self.basis.new_zeros(())
 
-    def _batched(self, batch: Tensor) -> Self:
+    def batched(self, batch: Tensor) -> Self:
         if self.basis is None or self.residual is None:
             return replace(self, batch=batch)
         return replace(self, batch=batch, basis=self.basis[batch], residual=self.residual[batch])

@@ -70,7 +70,7 @@ class ClassModel(nn.Module):
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
-        self._settings = read_settings({"classes": options}).classes
+        self.settings = read_settings({"classes": options}).classes
 
     def prepare(
         self, labels: Labels, features: ArrayLike | None = None, *, device: torch.device | str = "cpu"
@@ -83,7 +83,7 @@ class ClassModel(nn.Module):
         """
         if labels.kind != "classes":
             raise InputError(f"The class model needs a table of classes, not {labels.kind}.")
-        votes, settings = Votes.from_labels(labels, device), self._settings
+        votes, settings = Votes.from_labels(labels, device), self.settings
         if features is None:
             return ClassData(votes)
         values = features if isinstance(features, Tensor) else np.array(features, dtype=float)
@@ -96,15 +96,16 @@ class ClassModel(nn.Module):
     def forward(self, data: ClassData, generate: bool = False) -> Tensor | None:
         """Score ``data``'s labels; or, with ``generate``, return (N,) new answers to its questions."""
         votes, like = data.votes, data.zero()
-        if generate and self._settings.annotators == "paper" and votes.classes > 2:
+        if generate and self.settings.annotators == "paper" and votes.classes > 2:
             raise InputError("Eq. 4 as printed does not sum to 1, so it cannot be sampled. Use 'flip'.")
         confusion = self.sample_confusion(data) if generate or data.log_weights is None else None
         if data.basis is None:
-            frequencies = self.sample_frequencies(data)
+            frequencies = _outside_plates(self.sample_frequencies(data), 1)
         else:
-            rate = self.sample_outlier_rate(data)
+            rate = _outside_plates(self.sample_outlier_rate(data), 0)
             shape = (data.basis.shape[1], votes.classes)
             weights = pyro.sample("weights", dist.Normal(like, like + 1).expand(shape).to_event(2))
+            weights = _outside_plates(weights.to(like), 2)
             mean = data.basis @ (weights.squeeze(-3) if weights.ndim > 2 else weights)
         with pyro.plate("items", votes.items, subsample=data.batch, dim=-1, device=like.device):
             if data.residual is None:
@@ -125,14 +126,16 @@ class ClassModel(nn.Module):
         with pyro.plate("answers", len(votes.item), dim=-1, device=like.device):
             assert confusion is not None
             cell = votes.annotator * votes.classes + true_class[..., votes.item]
-            rows = confusion.flatten(-3, -2).expand(*cell.shape[:-1], -1, -1)
-            return pyro.sample("label", dist.Categorical(rows.take_along_dim(cell[..., None], dim=-2)))
+            draws = torch.broadcast_shapes(cell.shape[:-1], confusion.shape[:-3])
+            rows = confusion.flatten(-3, -2).expand(*draws, -1, -1)
+            rows = rows.take_along_dim(cell.expand(*draws, -1)[..., None], dim=-2)
+            return pyro.sample("label", dist.Categorical(rows))
 
     def _observe(self, data: ClassData, expected: Tensor, confusion: Tensor | None) -> None:
         log_weights = data.log_weights
         if log_weights is None:
             assert confusion is not None
-            if self._settings.annotators == "paper":
+            if self.settings.annotators == "paper":
                 accuracy = confusion[..., 0, 0]
                 confusion = flip_matrix(
                     accuracy, even_mistakes(data.votes.classes, accuracy, normalised=False)
@@ -151,16 +154,16 @@ class ClassModel(nn.Module):
     def sample_outlier_rate(self, data: ClassData) -> Tensor:
         """() rho, as the site ``outlier_rate``."""
         like = data.zero()
-        if not self._settings.outliers:
+        if not self.settings.outliers:
             return pyro.deterministic("outlier_rate", like)
-        return pyro.sample("outlier_rate", dist.Beta(*like.new_tensor(self._settings.outlier_prior)))
+        return pyro.sample("outlier_rate", dist.Beta(*like.new_tensor(self.settings.outlier_prior)))
 
     def sample_confusion(self, data: ClassData) -> Tensor:
         """(A, C, C) the annotators' matrices, as the site ``confusion``. Rows sum to 1."""
         votes, like = data.votes, data.zero()
         classes = votes.classes
         mistakes = even_mistakes(classes, like)
-        matrices = self._settings.annotators == "confusion" and not votes.trusted
+        matrices = self.settings.annotators == "confusion" and not votes.trusted
         if matrices:
             concentration = pyro.sample(
                 "concentration", dist.LogNormal(like + math.log(CONCENTRATION), like + 1)
@@ -174,7 +177,7 @@ class ClassModel(nn.Module):
         with pyro.plate("annotators", votes.annotators, dim=-1, device=like.device):
             if votes.trusted:
                 accuracy = like.new_full((1,), SURE)
-            elif self._settings.annotators == "paper":
+            elif self.settings.annotators == "paper":
                 accuracy = pyro.sample("accuracy", dist.Uniform(*like.new_tensor(PAPER_BOUNDS)))
             else:
                 accuracy = pyro.sample("accuracy", dist.Beta(*like.new_tensor(accuracy_prior(classes))))
@@ -182,10 +185,14 @@ class ClassModel(nn.Module):
                 return pyro.deterministic("confusion", flip_matrix(accuracy, mistakes), event_dim=2)
             shape = like.new_full((classes,), PREFERENCE)
             preference = pyro.sample("preference", dist.Gamma(shape, shape).to_event(1))
-            usual = usual_matrix(accuracy, mistakes, ease, preference)
-            return pyro.sample(
-                "confusion", dist.Dirichlet(concentration[..., None, None] * usual).to_event(1)
-            )
+            usual = usual_matrix(accuracy, _outside_plates(mistakes, 2), _outside_plates(ease, 1), preference)
+            rows = _outside_plates(concentration, 0)[..., None, None] * usual
+            return pyro.sample("confusion", dist.Dirichlet(rows).to_event(1))
+
+
+def _outside_plates(value: Tensor, event_dim: int) -> Tensor:
+    """Keep a batch of draws off the plates' dimension, where ``Predictive`` puts those that it is given."""
+    return value.unsqueeze(1) if value.ndim == event_dim + 1 else value
 
 
 def _around_diagonal(shares: Tensor) -> Tensor:

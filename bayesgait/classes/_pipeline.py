@@ -11,9 +11,8 @@ from bayesgait.classes._consensus import Consensus, fit_consensus
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._encoder import train_class_encoder
 from bayesgait.classes._kernel import Basis, ClassKernel
-from bayesgait.classes._model import ClassModel
 from bayesgait.classes._posterior import ClassPosterior
-from bayesgait.classes._request import choose_engine, read_votes
+from bayesgait.classes._request import choose_engine, is_custom, read_model, read_votes
 from bayesgait.classes._restart import earlier_kernel, earlier_probabilities, earlier_sites
 from bayesgait.classes._result import ClassFit
 from bayesgait.classes._svi import fit_jointly, fit_sparse
@@ -49,18 +48,15 @@ def fit_classes(job: Job) -> ClassFit:
 
 
 def _fit(job: Job) -> ClassFit:
-    if isinstance(job.model, ClassModel):
-        classes = job.settings.classes.model_copy(update=job.model._settings.model_dump(exclude_unset=True))
-        job = replace(job, settings=job.settings.model_copy(update={"classes": classes}))
     labels, items, votes = read_votes(job)
-    job = replace(job, labels=labels)
+    job = read_model(replace(job, labels=labels), votes)
     engine, settings = choose_engine(job, votes), job.settings
     first, report = fit_consensus(votes, settings.classes, start=earlier_probabilities(job, items, votes))
     stages, inputs = [], None
     if job.inputs is None and engine == "ep":
         outcome = _Outcome(first, [report])
     elif job.inputs is None:
-        found = fit_jointly(ClassData(votes), 1.0, first, settings, job.runtime, job.model, job.guide)
+        found = fit_jointly(ClassData(votes), 1.0, first, settings, job.runtime, *_own_parts(job))
         outcome = _Outcome(found.consensus, found.stages, draws=found.draws)
     else:
         training = job.inputs if job.inputs.items == items else job.inputs.select(items)
@@ -85,6 +81,10 @@ def _fit(job: Job) -> ClassFit:
         outcome = replace(outcome, sketch=(points @ axes).float().cpu())
     _warn_at_bound(job, outcome.consensus)
     return _assemble(job, engine, items, votes, inputs, replace(outcome, stages=stages + outcome.stages))
+
+
+def _own_parts(job: Job) -> tuple[nn.Module | None, nn.Module | None, dict[str, Tensor]]:
+    return job.model, job.guide, getattr(job, "conditioned", {})
 
 
 def _train_encoder(job: Job, walks: Silhouettes, votes: Votes, first: Consensus) -> Convergence:
@@ -130,12 +130,12 @@ def _run_ep(
 def _run_svi(
     job: Job, votes: Votes, first: Consensus, kernel: ClassKernel, learned_from: int, points: Tensor
 ) -> _Outcome:
-    settings, custom = job.settings, job.model is not None or job.guide is not None
+    settings, custom = job.settings, is_custom(job)
     basis = Basis.learn(kernel.name, points, settings.classes.inducing)
     data = ClassData(votes, *basis.evaluate(points, torch.float64 if custom else torch.float32))
     noise = settings.classes.noise or max(kernel.noise, _SVI_NOISE)
     if custom:
-        found = fit_jointly(data, noise, first, settings, job.runtime, job.model, job.guide)
+        found = fit_jointly(data, noise, first, settings, job.runtime, *_own_parts(job))
     else:
         found = fit_sparse(data, noise, first, settings, job.runtime)
     assert found.mean is not None

@@ -49,6 +49,8 @@ class ClassPosterior(Posterior):
         self.model: ClassModel | None = default_model(record.settings.classes)
         if "model" in record.custom:
             self.model = None if model is None else model.cpu()
+            if self.model is not None:
+                self.model.settings = record.settings.classes
         crowd: dict[str, Any] = {field.name: tensors.get(f"crowd.{field.name}") for field in fields(Crowd)}
         self.crowd = Crowd(**crowd)
         self.consensus = Consensus(
@@ -104,7 +106,7 @@ class ClassPosterior(Posterior):
         return self._all_items
 
     def points(self, located: Located | None = None) -> Tensor | None:
-        """(J, at most 32) the kernel's coordinates of these items, or of ``_items``. None without inputs."""
+        """(J, at most 32) the kernel's coordinates of these items, or of ``items``. None without inputs."""
         if located is None:
             return self._tensors.get("sketch")
         if self.classifier is None or located.blocks is None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from bayesgait.classes._custom import has_builtin_density
 from bayesgait.classes._model import ClassModel
 from bayesgait.classes._votes import Votes
 from bayesgait.core._errors import InputError, name_list, warn
@@ -69,13 +70,32 @@ def _absent(wanted: Ids, known: Ids) -> Ids:
     return tuple(id_ for id_, at in zip(wanted, positions(known, wanted), strict=True) if at < 0)
 
 
+def read_model(job: Job, votes: Votes) -> Job:
+    """Merge the model's options with the recipe's, and set aside a model that adds nothing else."""
+    if job.model is None:
+        return job
+    if not isinstance(job.model, ClassModel):
+        raise InputError("A model of classes is a bayesgait.models.ClassModel, or a subclass of it.")
+    options = job.model.settings.model_dump(exclude_unset=True)
+    job.model.settings = job.settings.classes.model_copy(update=options)
+    job = replace(job, settings=job.settings.model_copy(update={"classes": job.model.settings}))
+    if job.guide is None and has_builtin_density(job.model, votes, with_inputs=job.inputs is not None):
+        return replace(job, model=None)
+    return job
+
+
+def is_custom(job: Job) -> bool:
+    return job.model is not None or job.guide is not None or bool(getattr(job, "conditioned", {}))
+
+
 def choose_engine(job: Job, votes: Votes) -> str:
     asked = job.settings.engine
-    if job.model is not None and not isinstance(job.model, ClassModel):
-        raise InputError("A model of classes is a bayesgait.models.ClassModel, or a subclass of it.")
-    if job.model is not None or job.guide is not None:
+    if is_custom(job):
         if asked == "ep":
-            raise InputError("EP is written for the built-in model. Fit your own model or guide with SVI.")
+            raise InputError(
+                "EP is written for the built-in model. Fit a changed or conditioned model, or your own "
+                "guide, with SVI."
+            )
         return "svi"
     if job.inputs is None or asked == "svi":
         return "svi" if asked == "svi" else "ep"

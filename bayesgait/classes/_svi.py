@@ -1,6 +1,7 @@
 """Stochastic variational inference for the class model, on inducing points and mini-batches of items."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from bayesgait.classes._argmax import argmax_probabilities, with_outliers
 from bayesgait.classes._consensus import Consensus, fit_consensus
+from bayesgait.classes._custom import Conditioned
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._guide import ClassGuide
 from bayesgait.classes._model import ClassModel
@@ -68,7 +70,7 @@ class _Objective(nn.Module):
         self.log_noise = nn.Parameter(data.zero() + math.log(noise), requires_grad=learned)
 
     def prepared(self, batch: Tensor | None = None) -> ClassData:
-        data = self.data if batch is None else self.data._batched(batch)
+        data = self.data if batch is None else self.data.batched(batch)
         return data if data.residual is None else replace(data, residual=data.residual + self.noise())
 
     def noise(self) -> Tensor:
@@ -133,7 +135,7 @@ def fit_sparse(
 
 
 def _class_priors(data: ClassData, mean: Tensor, sd: Tensor, rate: float) -> Tensor:
-    """(S, I, C) P(y) under antithetic draws of the weights. Many items leave the weights little doubt."""
+    """(S, I, C) P(y) under antithetic draws of the weights. Many items leave them little variance."""
     assert data.basis is not None
     assert data.residual is not None
     pairs = max(4, min(64, 2_000_000 // (len(data.basis) * mean.shape[1])))
@@ -153,10 +155,13 @@ def fit_jointly(
     runtime: Runtime,
     model: nn.Module | None = None,
     guide: nn.Module | None = None,
+    conditioned: Mapping[str, Tensor] | None = None,
 ) -> Variational:
     """SVI over every site at once, which any model and guide allow. All results come from their traces."""
     model = default_model(settings.classes) if model is None else model
     example = data if data.residual is None else replace(data, residual=data.residual + noise)
+    if conditioned:
+        model = Conditioned(model, conditioned, example)
     if guide is None:
         guide = ClassGuide(model, example, first)
     else:
@@ -192,7 +197,10 @@ def fit_jointly(
     )
     expected, probabilities = totals["expected"].double(), totals["class_probabilities"].double()
     consensus = Consensus(
-        expected, probabilities, rate * totals["surprise"].double().clamp(max=1 / max(rate, 1e-12)), crowd
+        expected,
+        probabilities,
+        rate * totals["outlier_ratio"].double().clamp(max=1 / max(rate, 1e-12)),
+        crowd,
     )
     weights = draws.get("weights")
     mean, sd = (None, None) if weights is None else (weights.mean(0), weights.std(0))
@@ -217,7 +225,7 @@ def _trace_draws(
         per_item = {name: values.pop(name) for name in _PER_ITEM if name in values}
         if len(per_item) == len(_PER_ITEM):
             # q(z = 1) / rho = mean(w) / Z, and w / Z = q(y) / P(y).
-            per_item["surprise"] = (per_item["class_probabilities"] / per_item["expected"]).mean(-1)
+            per_item["outlier_ratio"] = (per_item["class_probabilities"] / per_item["expected"]).mean(-1)
         for name, value in per_item.items():
             totals[name] = totals.get(name, 0) + value / count
         for name, value in values.items():

@@ -12,7 +12,7 @@ from bayesgait.runs._record import INTERVAL
 
 _DRAWS = 200
 _FEWEST_LABELS = 10
-_INFORMATIVE, _LEANING, _ONE_NOTE = 0.2, 0.2, 0.35
+_INFORMATIVE, _LEANING, _CONSTANT = 0.2, 0.2, 0.35
 
 
 def annotator_table(
@@ -20,8 +20,8 @@ def annotator_table(
 ) -> pd.DataFrame:
     """One row per annotator, from (S, A, C, C) draws of their matrices.
 
-    Reliability is the size of the informedness, (P(right) - P(right by luck)) / (1 - sum of shares squared),
-    where luck is the same answers given to other items. For a flip annotator it is (eps - 1/C) / (1 - 1/C).
+    Reliability is the absolute informedness, (P(right) - P(right by chance)) / (1 - sum of shares squared),
+    where chance is the same answers given to other items. For a flip annotator it is (eps - 1/C) / (1 - 1/C).
     """
     shares = (consensus.probabilities.sum(0) + 0.5).float()
     shares /= shares.sum()
@@ -48,11 +48,11 @@ def annotator_table(
 
     leaning = (usage - shares).amax(2)
     uninformative = chance(reliability < _INFORMATIVE)
-    one_note = chance(usage.amax(2) > shares.max() + _ONE_NOTE * (1 - shares.max())) > 0.9
+    constant = chance(usage.amax(2) > shares.max() + _CONSTANT * (1 - shares.max())) > 0.9
     rules = {
         "unsure": ~enough | votes.trusted,
-        "random": (uninformative > 0.75) & ~one_note,
-        "biased": one_note
+        "random": (uninformative > 0.75) & ~constant,
+        "biased": constant
         | renames
         | (chance(leaning > _LEANING) > 0.9)
         | (chance(informedness < -_INFORMATIVE) > 0.9),

@@ -4,7 +4,7 @@ import pytest
 
 import bayesgait as bg
 from bayesgait.classes import _request as _class_request
-from bayesgait.models import ClassModel, ScoreModel
+from bayesgait.models import ScoreModel
 from bayesgait.simulate import simulate_classes
 
 MADE = simulate_classes(items=24, new_items=3, classes=3, separation=6)
@@ -97,7 +97,6 @@ def test_too_little_memory_refuses_ep_and_makes_svi_the_default(monkeypatch):
     [
         ({"gold": pd.DataFrame({"item": ["item01"] * 2, "label": ["class01", "class02"]})}, "item01"),
         ({"gold": pd.DataFrame({"item": ["stray"], "label": ["class01"]}), "features": FEATURES}, "stray"),
-        ({"model": ClassModel(), "engine": "ep"}, "with SVI"),
         ({"model": ScoreModel()}, "ClassModel"),
     ],
 )

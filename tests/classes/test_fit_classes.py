@@ -209,8 +209,8 @@ def test_continuing_from_an_earlier_fit_takes_fewer_sweeps_to_the_same_result(fi
         warm.posterior.draws["score"].mean(0), cold.posterior.draws["score"].mean(0), atol=0.15
     )
     assert (
-        bg.fit(fewer, features=MADE.features, start=fits["ep"])._classifier.kernel
-        == fits["ep"]._classifier.kernel
+        bg.fit(fewer, features=MADE.features, start=fits["ep"]).posterior.classifier.kernel
+        == fits["ep"].posterior.classifier.kernel
     )
 
 
@@ -257,10 +257,10 @@ def test_a_custom_models_prior_is_used(tmp_path):
     assert fit.engine == "svi"
     assert fit.classes()["outlier"].iloc[-1] == pytest.approx(0.4, abs=0.03)
     assert fit.classes()["outlier"][:30].mean() == pytest.approx(0.33, abs=0.12)
-    prior = bg.load(tmp_path / "run", model=Suspicious())._prior_variables(20)
+    prior = bg.load(tmp_path / "run", model=Suspicious()).posterior.prior_variables(20)
     assert prior["outlier_rate"][1].mean() == pytest.approx(0.4, abs=0.03)
     with pytest.raises(bg.InputError, match="custom model"):
-        bg.load(tmp_path / "run")._prior_variables(2)
+        bg.load(tmp_path / "run").posterior.prior_variables(2)
 
 
 @pytest.mark.parametrize("own_guide", [False, True])
