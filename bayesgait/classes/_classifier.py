@@ -13,7 +13,7 @@ from bayesgait.classes._argmax import argmax_probabilities, with_outliers
 from bayesgait.classes._kernel import Basis, ClassKernel, fixed_sample
 from bayesgait.classes.ep._gaussian import Gaussian
 from bayesgait.classes.ep._gem import Sites
-from bayesgait.inputs._input_map import Blocks
+from bayesgait.inputs._base import Blocks
 
 _ROWS = 2048
 

@@ -14,7 +14,6 @@ from bayesgait.classes._votes import Votes
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Ids, encode, positions
 from bayesgait.core._labels import Labels
-from bayesgait.inputs._input_map import input_kind
 from bayesgait.runs._job import Job
 from bayesgait.tables._scale import Scale
 from bayesgait.tables._table import Cells
@@ -45,7 +44,7 @@ def read_votes(job: Job) -> tuple[Labels, Ids, Votes]:
             )
         if job.inputs is not None and (missing := _absent(named, job.inputs.items)):
             raise InputError(
-                f"The gold items {name_list(missing)} are missing from the {input_kind(job.inputs)}. "
+                f"The gold items {name_list(missing)} are missing from the {job.inputs.kind}. "
                 "Add them, or remove their gold classes."
             )
     used = np.unique(labels.answer if gold is None else np.append(labels.answer, gold[gold >= 0]))

@@ -11,7 +11,7 @@ from bayesgait.classes._result import ClassFit
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.ep._gem import Sites
 from bayesgait.core._ids import Ids, positions
-from bayesgait.inputs._input_map import Blocks
+from bayesgait.inputs._base import Blocks
 from bayesgait.runs._job import Job
 
 _GROWTH = 1.5
