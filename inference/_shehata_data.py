@@ -17,10 +17,11 @@ from bayesgait.core._labels import Labels, make_labels
 from bayesgait.core._runtime import isolated, resolve_device
 from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.encoders._build import build_encoder
+from bayesgait.inputs._base import digest
 from bayesgait.inputs._space import InputSpace
 from bayesgait.inputs.silhouettes._describe import describe
 from bayesgait.inputs.silhouettes._read import Silhouettes, read_silhouettes
-from bayesgait.runs._hashes import digest, input_hashes
+from bayesgait.runs._hashes import input_hashes
 from bayesgait.shehata._protocols import Mask, pair_split, walker_folds
 from bayesgait.shehata._scorer import side_by_side
 from bayesgait.simulate._annotators import panel

@@ -18,7 +18,7 @@ from bayesgait.core._ids import positions
 from bayesgait.core._labels import ITEM_COLUMNS, Labels, make_labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._settings import Config, read_settings
-from bayesgait.inputs._input_map import input_kind, read_inputs
+from bayesgait.inputs._sources import read_inputs
 from bayesgait.runs._fit import Fit
 from bayesgait.tables._numbers import number
 from bayesgait.tables._read_labels import read_labels
@@ -79,7 +79,6 @@ class Learner:
         self._seed = read_settings(config, {"seed": seed}).seed
         self._running: dict[str, Any] = {"device": device, "progress": progress}
         self._fitting: dict[str, Any] = {"config": config, "seed": seed, "views": views}
-        nothing = dict.fromkeys(("silhouettes", "features", "kernel", "views", "item_depth"))
         self._inputs = inputs = read_inputs(
             silhouettes=silhouettes,
             features=features,
@@ -88,10 +87,10 @@ class Learner:
             item_depth=item_depth,
             progress=progress,
         )
-        self._given: dict[str, Any] = {} if inputs is None else {input_kind(inputs): inputs}
+        self._given: dict[str, Any] = {} if inputs is None else {inputs.kind: inputs}
         wanted = {"items": items, "annotators": annotators, "attributes": attributes}
         self._wanted: dict[str, Any] = {name: _kept(value) for name, value in wanted.items()}
-        self._wanted |= {"kind": kind, "method": method, "within": within, "sources": nothing | self._given}
+        self._wanted |= {"kind": kind, "method": method, "within": within, "sources": self._given}
         self._labels: Labels | None = None
         self._fit: Fit | None = None
         if labels is not None:
@@ -134,9 +133,7 @@ class Learner:
         if self._inputs is not None:
             found = positions(self._inputs.items, new.items)
             if missing := [item for item, at in zip(new.items, found, strict=True) if at < 0]:
-                raise InputError(
-                    f"The items {name_list(missing)} are missing from the {input_kind(self._inputs)}."
-                )
+                raise InputError(f"The items {name_list(missing)} are missing from the {self._inputs.kind}.")
         tables = [new.to_frame()]
         if (old := self._labels) is not None:
             people, topics = (

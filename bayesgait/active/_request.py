@@ -14,9 +14,7 @@ from bayesgait.core._ids import Ids, Index, positions
 from bayesgait.core._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, ITEM_COLUMNS, Kind
 from bayesgait.core._progress import Progress
 from bayesgait.core._runtime import Runtime, isolated, resolve_device
-from bayesgait.inputs._features import Features, Similarity
-from bayesgait.inputs._input_map import read_inputs
-from bayesgait.inputs.silhouettes._read import list_items
+from bayesgait.inputs._sources import offered_items, read_inputs
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._record import Located
 from bayesgait.tables._spelling import fold
@@ -60,11 +58,9 @@ def read_request(
         raise InputError(f"--within keeps pairs within a group, and {kind} have no pairs.")
     people = _names(annotators, "annotators", fit.labels.annotators if fit else (DEFAULT_ANNOTATOR,))
     topics = _names(attributes, "attributes", fit.labels.attributes if fit else (DEFAULT_ATTRIBUTE,))
-    if fit is not None and sources["silhouettes"] is not None:
-        depth = sources["item_depth"] or fit.posterior.item_depth()
-        sources = sources | {"views": sources["views"] or fit.posterior.record.views, "item_depth": depth}
+    sources = sources if fit is None else fit.posterior.as_in_training(sources)
     listed, groups = _listed_items(items, within)
-    offered, sources = _offered_items(sources, listing=listed is None, progress=progress)
+    offered, sources = offered_items(sources, listing=listed is None, progress=progress)
     if listed is None:
         listed = tuple(
             {str(item): item for item in (*offered, *(fit.posterior.items if fit else ()))}.values()
@@ -149,23 +145,6 @@ def _listed_items(items: Any, within: Hashable | None) -> tuple[Ids | None, Inde
             "are left out."
         )
     return ids, groups
-
-
-def _offered_items(
-    sources: dict[str, Any], *, listing: bool, progress: Progress
-) -> tuple[Ids, dict[str, Any]]:
-    """The inputs' items, and the sources with any table read. A folder is at most listed."""
-    folder = sources["silhouettes"]
-    if isinstance(folder, str | os.PathLike) and sources["features"] is None and sources["kernel"] is None:
-        if not listing:
-            return (), sources
-        if not sources["views"]:
-            return list_items(folder, sources["item_depth"]), sources
-    inputs = read_inputs(**sources, progress=progress)
-    if inputs is None:
-        return (), sources
-    name = {Features: "features", Similarity: "kernel"}.get(type(inputs), "silhouettes")
-    return inputs.items, sources | {name: inputs}
 
 
 def _locate_new(fit: Fit, new: Ids, sources: dict[str, Any], runtime: Runtime) -> Located:

@@ -15,7 +15,8 @@ from bayesgait.core._ids import positions
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import Runtime, isolated, resolve_device
-from bayesgait.inputs._input_map import Inputs, input_kind, read_inputs
+from bayesgait.inputs._base import Inputs
+from bayesgait.inputs._sources import read_inputs
 from bayesgait.runs._fit import Fit
 from bayesgait.scores._result import ScoreFit
 from bayesgait.shehata._metrics import fitted_transitions, paper_metrics, significance
@@ -80,7 +81,7 @@ def evaluate(
         if inputs is not None:
             present = [item for item, at in zip(new, positions(inputs.items, new), strict=True) if at >= 0]
             if present:
-                given: dict[str, Any] = {input_kind(inputs): inputs.select(present)}
+                given: dict[str, Any] = {inputs.kind: inputs.select(present)}
                 known = pd.concat([known, fit.predict(**given, device=device, progress=progress)])
         found["truth"] = _against_truth(fit, known, truth)
     return found
@@ -130,9 +131,7 @@ def _unknown(fit: Fit, items: Sequence[Hashable]) -> list[Hashable]:
 
 
 def _inputs_of(fit: Fit, new: list[Hashable], sources: dict[str, Any], progress: Progress) -> Inputs | None:
-    if sources["silhouettes"] is not None:
-        sources = sources | {"views": sources["views"] or fit.posterior.record.views}
-    return read_inputs(**sources, items=new, progress=progress) if new else None
+    return read_inputs(**fit.posterior.as_in_training(sources), items=new, progress=progress) if new else None
 
 
 def _answers(

@@ -22,10 +22,10 @@ from bayesgait.core._runtime import Runtime, isolated, resolve_device
 from bayesgait.core._settings import Config, Settings, read_settings
 from bayesgait.encoders._build import build_encoder
 from bayesgait.engines._parallel import is_first, process_group, wait_for_all
-from bayesgait.inputs._input_map import Inputs, input_kind, read_inputs
-from bayesgait.inputs.silhouettes._read import Silhouettes
+from bayesgait.inputs._base import Inputs, digest
+from bayesgait.inputs._sources import given_kind, read_inputs
 from bayesgait.runs._fit import Fit
-from bayesgait.runs._hashes import digest, input_hashes
+from bayesgait.runs._hashes import input_hashes
 from bayesgait.runs._job import Job
 from bayesgait.runs._run import check_target, snapshot_folder
 from bayesgait.tables._read_labels import declared_scale, read_labels
@@ -105,11 +105,8 @@ def fit(
     labels = read_labels(labels, scale=None if start is None else declared_scale(start.labels, labels))
     gold = None if gold is None else read_truth(gold)
     _check_request(labels, settings, gold, start)
-    if (
-        start is not None
-        and start.posterior.record.inputs
-        and all(x is None for x in (silhouettes, features, kernel))
-    ):
+    sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel, "views": views}
+    if given_kind(sources) is None and start is not None and start.posterior.record.inputs:
         warn(f"The earlier fit used {start.posterior.record.inputs.kind}. This one uses labels alone.")
     if silhouettes is None and (encoder is not None or encoder_weights is not None):
         raise InputError("An encoder or its weights need silhouettes.")
@@ -120,14 +117,7 @@ def fit(
         items = list(
             {str(item): item for item in (*labels.items, *([] if gold is None else gold["item"]))}.values()
         )
-        inputs = read_inputs(
-            silhouettes=silhouettes,
-            features=features,
-            kernel=kernel,
-            items=items,
-            views=views,
-            progress=progress,
-        )
+        inputs = read_inputs(**sources, items=items, progress=progress)
         _check_coverage(labels, inputs)
         hashes = input_hashes(labels, inputs, gold, encoder, start)
         checkpoint = Checkpoint()
@@ -193,13 +183,13 @@ def _check_request(labels: Labels, settings: Settings, gold: Any, start: Fit | N
 
 
 def _check_coverage(labels: Labels, inputs: Inputs | None) -> None:
-    if inputs is None or isinstance(inputs, Silhouettes):
+    if inputs is None:
         return
     found = positions(inputs.items, labels.items)
     missing = [item for item, at in zip(labels.items, found, strict=True) if at < 0]
     if missing:
         raise InputError(
-            f"The labelled items {name_list(missing)} are missing from the {input_kind(inputs)} table. "
+            f"The labelled items {name_list(missing)} are missing from the {inputs.kind} table. "
             "Add their rows, or remove their labels."
         )
 

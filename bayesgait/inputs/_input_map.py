@@ -11,7 +11,6 @@ from bayesgait.core._runtime import Runtime
 from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.encoders._build import encoder_state, restore_encoder
 from bayesgait.inputs._base import Blocks, Inputs, Learned
-from bayesgait.inputs._sources import read_inputs as read_inputs
 from bayesgait.inputs._space import InputSpace
 from bayesgait.inputs.silhouettes._read import Silhouettes
 

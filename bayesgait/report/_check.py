@@ -15,11 +15,10 @@ from bayesgait.checks._evidence import gather
 from bayesgait.checks._questions import Questions
 from bayesgait.core._errors import FitError, InputError, warn
 from bayesgait.core._progress import Progress, silent
-from bayesgait.inputs._input_map import input_kind, read_inputs
-from bayesgait.inputs.silhouettes._read import Silhouettes
+from bayesgait.inputs._base import Inputs
+from bayesgait.inputs._sources import read_inputs
 from bayesgait.report._findings import TOPICS, find
 from bayesgait.runs._fit import Fit
-from bayesgait.runs._hashes import input_hashes
 from bayesgait.tables._write import check_writable, write_table
 
 FILES = ("checks.csv", "agreement.csv", "report.html")
@@ -28,8 +27,8 @@ FILES = ("checks.csv", "agreement.csv", "report.html")
 class Checks:
     """How a fit's labels compare with labels replicated from it. Made by :func:`bayesgait.check`."""
 
-    def __init__(self, fit: Fit, silhouettes: Silhouettes | None, seed: int, progress: Progress) -> None:
-        self._fit, self._silhouettes, self._seed = fit, silhouettes, seed
+    def __init__(self, fit: Fit, walks: Inputs | None, seed: int, progress: Progress) -> None:
+        self._fit, self._walks, self._seed = fit, walks, seed
         self._questions = Questions(fit.labels)
         self._evidence = gather(fit, self._questions, seed, progress)
         self._findings = find(fit, self._evidence)
@@ -120,17 +119,11 @@ def check(
         raise InputError(f"The seed is a whole number from 0 up, not {seed}.")
     if folder is not None:
         check_folder(Path(folder), overwrite=True)
-    inputs = read_inputs(
-        silhouettes=silhouettes,
-        features=features,
-        kernel=kernel,
-        items=fit.labels.items,
-        views=views or (fit.posterior.record.views if silhouettes is not None else None),
-        progress=progress,
-    )
+    sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel, "views": views}
+    inputs = read_inputs(**fit.posterior.as_in_training(sources), items=fit.labels.items, progress=progress)
     if inputs is not None:
         _compare_inputs(fit, inputs)
-    walks = inputs if isinstance(inputs, Silhouettes) else None
+    walks = None if inputs is None or inputs.is_table else inputs
     checks = Checks(fit, walks, fit.posterior.record.settings.seed if seed is None else seed, progress)
     if folder is not None:
         progress("Writing the report", 0, 1)
@@ -139,12 +132,12 @@ def check(
     return checks
 
 
-def _compare_inputs(fit: Fit, inputs: Any) -> None:
-    kind = input_kind(inputs)
+def _compare_inputs(fit: Fit, inputs: Inputs) -> None:
+    kind = inputs.kind
     trained = fit.posterior.record.hashes.get(kind)
-    if trained is None and kind != "silhouettes":
+    if trained is None and inputs.is_table:
         warn(f"This run was fitted without --{kind}, so the checks make no use of that file.")
-    # A fit may also have read the silhouettes of unlabelled items, which its hash then covers.
-    comparable = kind != "silhouettes" or len(fit.posterior.items) == len(fit.labels.items)
-    if trained and comparable and trained != input_hashes(fit.labels, inputs, None, None, None)[kind]:
+    # A fit may also have read the walks of unlabelled items, which its hash then covers.
+    comparable = inputs.is_table or len(fit.posterior.items) == len(fit.labels.items)
+    if trained and comparable and trained != inputs.digest():
         warn(f"The --{kind} given here are not those that the run was fitted with.")

@@ -94,9 +94,9 @@ def _table(checks: "Checks", frame: pd.DataFrame) -> Table:
         return str(value) if not number else f"{value:z.2f}" if isinstance(value, float) else f"{value:,}"
 
     rows = [list(map(text, row, numeric)) for row in frame.astype(object).itertuples(index=False)]
-    walks, known = [], checks._silhouettes
+    walks, known = [], checks._walks
     if known is not None and "item" in frame:
-        walks = [strip(known.sequences(at)[0]) for at in positions(known.items, frame["item"])]
+        walks = [strip(known.picture(at)) for at in positions(known.items, frame["item"])]
     return Table(list(frame.columns), numeric, rows, walks)
 
 
@@ -133,7 +133,7 @@ def _results(checks: "Checks") -> dict[str, Any]:
                 "ends": _table(checks, ends[columns]),
                 "scores": picture(
                     partial(_fit_plots.scores, fit, attribute=attribute),
-                    width=4.6 if checks._silhouettes is None else 3.4,
+                    width=4.6 if checks._walks is None else 3.4,
                     height=height,
                 ),
                 "boundaries": picture(

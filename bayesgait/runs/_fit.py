@@ -11,7 +11,7 @@ from bayesgait.core._errors import InputError
 from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import Runtime, isolated, resolve_device
-from bayesgait.inputs._input_map import read_inputs
+from bayesgait.inputs._sources import read_inputs
 from bayesgait.tables._queries import read_queries
 
 if TYPE_CHECKING:
@@ -77,11 +77,8 @@ class Fit:
         """
         runtime = Runtime(resolve_device(device), progress)
         sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel}
-        if silhouettes is not None:
-            sources |= {"views": views or self.posterior.record.views, "item_depth": item_depth}
+        sources = self.posterior.as_in_training(sources | {"views": views, "item_depth": item_depth})
         if queries is None:
-            if silhouettes is not None and item_depth is None:
-                sources["item_depth"] = self.posterior.item_depth()
             inputs = read_inputs(**sources, progress=progress)
             if inputs is None:
                 raise InputError("There is nothing to predict: give queries, or the inputs of some items.")

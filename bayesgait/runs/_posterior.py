@@ -12,7 +12,8 @@ from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Ids, positions
 from bayesgait.core._labels import ITEM_COLUMNS, Labels
 from bayesgait.core._runtime import Runtime, isolated
-from bayesgait.inputs._input_map import Inputs, read_inputs
+from bayesgait.inputs._base import Inputs
+from bayesgait.inputs._sources import Sources, as_in_training, read_inputs
 from bayesgait.tables._spelling import fold
 
 if TYPE_CHECKING:
@@ -93,9 +94,10 @@ class Posterior(ABC):
         blocks, unfamiliar = self.record.inputs.apply(inputs, runtime)
         return Located(inputs.items, blocks, unfamiliar & (positions(self.labels.items, inputs.items) < 0))
 
-    def item_depth(self) -> int | None:
+    def as_in_training(self, sources: Sources) -> Sources:
+        """Fill in the views and the depth of ids that the run's own inputs had."""
         depths = {str(item).count("/") + 1 for item in self.labels.items}
-        return depths.pop() if len(depths) == 1 else None
+        return as_in_training(sources, self.record.views, depths.pop() if len(depths) == 1 else None)
 
     @property
     def items(self) -> Ids:

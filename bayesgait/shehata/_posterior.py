@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from bayesgait.core._ids import positions
 from bayesgait.core._labels import Labels
 from bayesgait.core._runtime import CPU, Runtime
-from bayesgait.inputs._input_map import Inputs, prefixed, section
+from bayesgait.inputs._base import Inputs
+from bayesgait.inputs._input_map import prefixed, section
 from bayesgait.inputs.silhouettes._describe import describe
 from bayesgait.inputs.silhouettes._read import Silhouettes
 from bayesgait.runs._posterior import Draws
