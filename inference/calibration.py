@@ -16,7 +16,7 @@ from _study import parser, report, run_cells, truth_in_fit_unit
 
 import bayesgait as bg
 from bayesgait.core._runtime import isolated
-from bayesgait.scores._model import in_common_unit
+from bayesgait.scores._unit import in_common_unit
 from bayesgait.scores._verdicts import response_curves
 
 SIGNALS = torch.linspace(-3, 3, 7)
@@ -65,7 +65,7 @@ def score_cell(design: str, seed: int) -> list[dict]:
     table = questions.assign(**{"label" if paired else "rating": scale[answers]})
     fit = bg.fit(bg.read_labels(table, scale=scale.tolist()), seed=seed)
     before, after = (
-        quantities(model.derive(in_common_unit(sites, data), data), paired),
+        quantities(in_common_unit(model.derive(sites, data), {}, data)[0], paired),
         quantities(fit.posterior.terms, paired),
     )
     rows = []

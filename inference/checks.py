@@ -108,11 +108,15 @@ def planted(kind, size, factions, seed):
     checks = bg.check(bg.fit(labels, seed=seed))
     rows = []
     for misfit, guilty in culprits.items():
-        told = [set(found.annotators) for found in checks._findings if re.search(WORDS[misfit], found.text)]
+        told = [
+            set(found.annotators)
+            for found in checks.contents.findings
+            if re.search(WORDS[misfit], found.text)
+        ]
         named, wrong = guilty in told, any(names != guilty for names in told)
         if factions and told:
             # Named: a camp, or both, with three members or more and nobody from the other.
-            tastes = checks._evidence.tastes
+            tastes = checks.contents.evidence.tastes
             up = {labels.annotators[at] for at in tastes.annotators[tastes.loadings > 0]}
             camps = told[0] & up, told[0] - up
             wrong = any(camp & guilty and camp - guilty for camp in camps)

@@ -10,7 +10,7 @@ from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import positions
 from bayesgait.runs._record import Located
-from bayesgait.scores._likelihood import HABIT_TERMS
+from bayesgait.scores._likelihood import habit_terms
 from bayesgait.scores._result import ScoreFit
 
 _HABIT_DRAWS, _FEWEST_HABIT_DRAWS, _CURVES = 32, 4, 2000
@@ -59,7 +59,7 @@ def score_beliefs(fit: ScoreFit, pool: Pool, new: Located, random: np.random.Gen
     draw, habits = np.arange(count)[:, None], []
     for at in attribute.tolist():
         terms = fit.posterior.habits_for(at, fit.posterior.thinned(count))
-        own = {name: terms[name][draw, lender] for name in HABIT_TERMS if name in terms}
+        own = {name: terms[name][draw, lender] for name in habit_terms(terms, fit.posterior.data)}
         habits.append((at, own | {"boundaries": terms["boundaries"]}))
     return ScoreBeliefs(
         mean=score.mean(0).flatten().double().numpy(),

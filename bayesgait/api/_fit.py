@@ -3,14 +3,17 @@
 import copy
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from pyro.infer.autoguide import AutoGuide
-from torch import nn
+from pyro.poutine.condition_messenger import ConditionMessenger
+from torch import Tensor, nn
 
 from bayesgait.api._load import load
 from bayesgait.core._checkpoint import Checkpoint
@@ -27,7 +30,7 @@ from bayesgait.inputs._sources import given_kind, read_inputs
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._hashes import input_hashes
 from bayesgait.runs._job import Job
-from bayesgait.runs._run import check_target, snapshot_folder
+from bayesgait.runs._run import check_target, claimed, snapshot_folder, write_run
 from bayesgait.tables._read_labels import declared_scale, read_labels
 from bayesgait.tables._truth import read_truth
 
@@ -52,7 +55,7 @@ def fit(
     config: Config | None = None,
     seed: int | None = None,
     device: str = "auto",
-    model: nn.Module | None = None,
+    model: Any = None,
     guide: nn.Module | None = None,
     encoder: nn.Module | None = None,
     encoder_weights: PathLike | None = None,
@@ -80,7 +83,7 @@ def fit(
     config
         A TOML recipe, or a mapping of the same shape. ``engine`` and ``seed`` override it.
     model, guide, encoder
-        Your own modules. They are copied, never changed.
+        Your own modules. They are copied, never changed. The model may be a ``pyro.condition`` of one.
     encoder_weights
         A GaitSet checkpoint, or an earlier run.
     start
@@ -97,6 +100,7 @@ def fit(
     """
     settings = read_settings(config, {"engine": engine, "seed": seed})
     chosen = resolve_device(device)
+    model, fixed = _unconditioned(model)
     if out is not None:
         check_target(Path(out), overwrite=overwrite)
     elif resume:
@@ -110,7 +114,8 @@ def fit(
         warn(f"The earlier fit used {start.posterior.record.inputs.kind}. This one uses labels alone.")
     if silhouettes is None and (encoder is not None or encoder_weights is not None):
         raise InputError("An encoder or its weights need silhouettes.")
-    with process_group(chosen), isolated(settings.seed, chosen):
+    claim = claimed(Path(out), overwrite=overwrite) if out is not None and is_first() else nullcontext()
+    with claim, process_group(chosen), isolated(settings.seed, chosen):
         first = is_first()
         if silhouettes is not None:
             encoder, settings = _choose_encoder(encoder, encoder_weights, start, settings)
@@ -122,21 +127,44 @@ def fit(
         hashes = input_hashes(labels, inputs, gold, encoder, start)
         checkpoint = Checkpoint()
         if out is not None:
-            fingerprint = digest(settings.model_dump_json(), *hashes.values())
+            fingerprint = digest(
+                settings.model_dump_json(), *hashes.values(), *(value.tolist() for value in fixed.values())
+            )
             checkpoint = Checkpoint(snapshot_folder(Path(out)), fingerprint, writes=first)
             if not resume:
                 checkpoint.clear()
             wait_for_all()
-        job = Job(labels, settings, Runtime(chosen, progress, checkpoint), inputs, gold=gold, start=start)
+        job = Job(
+            labels,
+            settings,
+            Runtime(chosen, progress, checkpoint),
+            inputs,
+            gold=gold,
+            start=start,
+            conditioned={name: value.to(chosen) for name, value in fixed.items()},
+        )
         own = _copies({"model": model, "guide": guide, "encoder": encoder}, chosen)
         result = _run(replace(job, **own, hashes=hashes, views=tuple(views) if views else None))
+        if out is not None and first:
+            write_run(result.posterior, Path(out), overwrite=overwrite)
+            checkpoint.clear()
     if not result.converged:
         limit = _LIMITS[result.posterior.record.engine]
         warn(f"The fit has not converged, so its results may be wrong. Allow it more steps: raise {limit}.")
-    if out is not None and first:
-        result.save(out, overwrite=overwrite)
-        checkpoint.clear()
     return result
+
+
+def _unconditioned(model: Any) -> tuple[Any, dict[str, Tensor]]:
+    """The model inside any ``pyro.condition``, and the values that it fixes."""
+    fixed: dict[str, Tensor] = {}
+    while isinstance(model, partial) and isinstance(model.func, partial):
+        handler, model = model.func.args
+        if not isinstance(handler, ConditionMessenger) or not isinstance(handler.data, Mapping):
+            raise InputError(
+                "Of Pyro's handlers, a model may be wrapped only in pyro.condition, with a dict."
+            )
+        fixed = {name: torch.as_tensor(value) for name, value in handler.data.items()} | fixed
+    return model, fixed
 
 
 def _copies(parts: dict[str, nn.Module | None], device: torch.device) -> dict[str, Any]:
@@ -147,12 +175,17 @@ def _copies(parts: dict[str, nn.Module | None], device: torch.device) -> dict[st
             raise InputError(f"The {name} must be a torch.nn.Module, not a {type(part).__name__}.")
     # Copying one of Pyro's autoguides makes both the copy and the original forget their model.
     guides = [module for part in given.values() for module in part.modules() if isinstance(module, AutoGuide)]
-    links, copied = [(guide._model, guide.master) for guide in guides], {}  # type: ignore[var-annotated]
+    before = [dict(vars(guide)) for guide in guides]
+    copied: dict[int, Any] = {}
     own = copy.deepcopy(given, copied)
-    for guide, (model, master) in zip(guides, links, strict=True):
-        guide._model, guide.master = model, master
-        copied[id(guide)]._model = copy.deepcopy(model, copied)
-        copied[id(guide)].master = master and weakref.ref(copied[id(master())])
+    for guide, state in zip(guides, before, strict=True):
+        lost = {name: value for name, value in state.items() if vars(guide).get(name) is not value}
+        vars(guide).update(lost)
+        for name, value in lost.items():
+            weak = isinstance(value, weakref.ref)
+            vars(copied[id(guide)])[name] = (
+                weakref.ref(copied[id(value())]) if weak else copy.deepcopy(value, copied)
+            )
     return {name: part.to(device) for name, part in own.items()}
 
 

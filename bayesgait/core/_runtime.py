@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,7 @@ from bayesgait.core._progress import Progress, silent
 
 CPU = torch.device("cpu")
 _DRAWN_NUMBERS = 8_000_000
+_ALLOWED_THREADS = ContextVar("threads", default=0)
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,34 @@ def isolated(seed: int, device: torch.device = CPU) -> Iterator[None]:
     """Seed torch, which Pyro draws from, and give the caller's random state back afterwards.
 
     Validation is off inside: it costs a fifth of a step and waits on the GPU. Engines check their own loss.
+    Torch has one thread inside, but for :func:`all_threads`: small tensors gain nothing from more, and each
+    operation would wait for a thread whose core another program has taken.
     """
     gpus = [device.index] if device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus), pyro.validation_enabled(False):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu].manual_seed(seed)
+    allowed = _ALLOWED_THREADS.set(_ALLOWED_THREADS.get() or torch.get_num_threads())
+    try:
+        with torch.random.fork_rng(devices=gpus), pyro.validation_enabled(False), _threads(1):
+            torch.default_generator.manual_seed(seed)
+            for gpu in gpus:
+                torch.cuda.default_generators[gpu].manual_seed(seed)
+            yield
+    finally:
+        _ALLOWED_THREADS.reset(allowed)
+
+
+def all_threads(large: bool = True) -> AbstractContextManager[None]:
+    """The caller's own number of threads again, for ``large`` work: operations of a millisecond or more."""
+    return _threads((large and _ALLOWED_THREADS.get()) or torch.get_num_threads())
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
         yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def draw_count(asked: int | None, size: int) -> int:

@@ -9,8 +9,12 @@ from pyro.distributions.util import scale_and_mask
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
+from torch.distributions import biject_to
+from torch.distributions.constraints import Constraint
 
 from bayesgait.core._errors import InputError
+
+_STAND_IN_SD = 0.2
 
 
 def negative_elbo(model: Callable[..., Any], guide: Callable[..., Any], *args: Any) -> Tensor:
@@ -53,11 +57,25 @@ class _Tally(Messenger):
 
     def _pyro_post_sample(self, site: dict[str, Any]) -> None:
         self.values[site["name"]] = value = site["value"]
-        if site_is_subsample(site):
+        if site_is_subsample(site) or site["infer"].get("_deterministic"):
             return
+        if site["is_observed"] and self._given is not None and site["name"] in self._given:
+            self._terms.append(_stand_in(site["fn"].support, self._given[site["name"]], value))
         known = site["fn"]
         density = (
             known.log_density if isinstance(known, dist.Delta) and known.v is value else known.log_prob(value)
         )
         density = scale_and_mask(density, site["scale"], site["mask"])
         self._terms.append(density.sum() if density.dim() else density)
+
+
+def _stand_in(support: Constraint, drawn: Tensor, fixed: Tensor) -> Tensor:
+    """A log density for a guide's draw of a site that the user has fixed.
+
+    The model never sees that draw, so any density leaves the posterior of the rest as it is. This one keeps
+    the draw near the fixed value, and lets one guide and one sampler serve whatever is fixed.
+    """
+    transform = biject_to(support)
+    free = transform.inv(drawn)
+    distance = (free - transform.inv(fixed.expand_as(drawn))) / _STAND_IN_SD
+    return -0.5 * distance.square().sum() - transform.log_abs_det_jacobian(free, drawn).sum()

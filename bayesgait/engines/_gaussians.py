@@ -26,8 +26,8 @@ class Gaussians(dist.TorchDistribution):
 
     @property
     def support(self) -> constraints.Constraint:
-        each = constraints.positive if self.positive else constraints.real
-        return constraints.independent(each, len(self.event_shape))
+        one = constraints.positive if self.positive else constraints.real
+        return constraints.independent(one, len(self.event_shape))
 
     def expand(self, batch_shape: tuple[int, ...], _instance: None = None) -> Self:
         return self._shaped(batch_shape, self.event_shape)
@@ -38,7 +38,7 @@ class Gaussians(dist.TorchDistribution):
 
     def _shaped(self, batch_shape: tuple[int, ...], event_shape: tuple[int, ...]) -> Self:
         shaped = copy.copy(self)
-        shaped._batch_shape, shaped._event_shape = torch.Size(batch_shape), torch.Size(event_shape)
+        dist.TorchDistribution.__init__(shaped, torch.Size(batch_shape), torch.Size(event_shape), False)
         return shaped
 
     def rsample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:

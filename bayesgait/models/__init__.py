@@ -2,5 +2,6 @@
 
 from bayesgait.classes._model import ClassModel
 from bayesgait.scores._model import ScoreModel
+from bayesgait.scores._terms import Term
 
-__all__ = ["ClassModel", "ScoreModel"]
+__all__ = ["ClassModel", "ScoreModel", "Term"]

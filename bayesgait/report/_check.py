@@ -2,23 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
 import pandas as pd
 
-from bayesgait.analysis._agreement import agreement_table
 from bayesgait.api._open import FitOrRun, opened
-from bayesgait.checks._evidence import gather
-from bayesgait.checks._questions import Questions
 from bayesgait.core._errors import FitError, InputError, warn
+from bayesgait.core._files import scratch_folder, write_file
 from bayesgait.core._progress import Progress, silent
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import read_inputs
-from bayesgait.report._findings import TOPICS, find
+from bayesgait.report._contents import Contents
+from bayesgait.report._findings import TOPICS
 from bayesgait.runs._fit import Fit
+from bayesgait.runs._folder import unchanging
+from bayesgait.runs._run import run_checksum
 from bayesgait.tables._write import check_writable, write_table
 
 FILES = ("checks.csv", "agreement.csv", "report.html")
@@ -28,57 +27,51 @@ class Checks:
     """How a fit's labels compare with labels replicated from it. Made by :func:`bayesgait.check`."""
 
     def __init__(self, fit: Fit, walks: Inputs | None, seed: int, progress: Progress) -> None:
-        self._fit, self._walks, self._seed = fit, walks, seed
-        self._questions = Questions(fit.labels)
-        self._evidence = gather(fit, self._questions, seed, progress)
-        self._findings = find(fit, self._evidence)
+        self.contents = Contents(fit, walks, seed, progress)  # For the plots and the page; it may change.
 
     def __repr__(self) -> str:
-        table = self._evidence.table
+        table = self.contents.evidence.table
         return f"<Checks: {table['tail'].notna().sum():,} made, {table['alarm'].sum():,} with an alarm>"
 
     def table(self) -> pd.DataFrame:
         """One row per check, alarms first, as in ``checks.csv``."""
-        return self._evidence.table.copy()
+        return self.contents.evidence.table.copy()
 
     def agreement(self) -> pd.DataFrame:
         """Krippendorff's alpha and, for ratings, ICC(2,1) and ICC(2,k), as in ``agreement.csv``."""
-        return self._agreement.copy()
+        return self.contents.agreement.copy()
 
     def summary(self) -> str:
         """The findings in plain words, as at the top of the report."""
         sections = (
-            (title, [f"  - {finding.text}" for finding in self._findings if finding.topic == topic])
+            (title, [f"  - {finding.text}" for finding in self.contents.findings if finding.topic == topic])
             for topic, title in TOPICS.items()
         )
         return "\n\n".join("\n".join([title, *lines]) for title, lines in sections if lines)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write ``checks.csv``, ``agreement.csv`` and ``report.html``, each whole or not at all."""
-        from bayesgait.report._html import render
+        check_folder(Path(folder), overwrite)
+        _write(self, Path(folder))
 
-        folder = Path(folder)
-        check_folder(folder, overwrite)
-        page = render(self, folder.resolve().name)
-        drafts = [folder / f".{token_hex(8)}.partial" for _ in FILES]
-        try:
-            write_table(self._evidence.table, drafts[0])
-            write_table(self._agreement, drafts[1])
-            with drafts[2].open("x", encoding="utf-8", errors="replace") as file:
-                file.write(page)
-                file.flush()
-                os.fsync(file.fileno())
-            for draft, name in zip(drafts, FILES, strict=True):
-                draft.replace(folder / name)
-        except OSError as error:
-            raise FitError(f"Could not write the checks in {folder}: {error.strerror or error}.") from None
-        finally:
-            for draft in drafts:
-                draft.unlink(missing_ok=True)
 
-    @cached_property
-    def _agreement(self) -> pd.DataFrame:
-        return agreement_table(self._questions, self._seed)
+def _write(checks: Checks, folder: Path, run: str | None = None) -> None:
+    """``run`` is the checksum of the run that the folder must still hold."""
+    from bayesgait.report._html import render
+
+    page = render(checks.contents, folder.resolve().name)
+    try:
+        with unchanging(folder):
+            if run is not None and run != run_checksum(folder):
+                raise FitError(f"{folder} was fitted again while it was being checked. Check it again.")
+            with scratch_folder(folder, "checks") as draft:
+                write_table(checks.table(), draft / "checks.csv")
+                write_table(checks.agreement(), draft / "agreement.csv")
+                write_file(draft / "report.html", page.encode(errors="replace"))
+                for name in FILES:
+                    (draft / name).replace(folder / name)
+    except OSError as error:
+        raise FitError(f"Could not write the checks in {folder}: {error.strerror or error}.") from None
 
 
 def check_folder(folder: Path, overwrite: bool) -> None:
@@ -114,11 +107,15 @@ def check(
     Checks
         With ``summary()``, ``table()``, ``agreement()`` and ``save(folder)``.
     """
-    folder, fit = (None if isinstance(fit, Fit) else fit), opened(fit)
+    folder, run = Path(fit) if isinstance(fit, str | os.PathLike) else None, None
+    if folder is not None:
+        with unchanging(folder):
+            run = run_checksum(folder)
+    fit = opened(fit)
     if seed is not None and seed < 0:
         raise InputError(f"The seed is a whole number from 0 up, not {seed}.")
     if folder is not None:
-        check_folder(Path(folder), overwrite=True)
+        check_folder(folder, overwrite=True)
     sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel, "views": views}
     inputs = read_inputs(**fit.posterior.as_in_training(sources), items=fit.labels.items, progress=progress)
     if inputs is not None:
@@ -127,7 +124,7 @@ def check(
     checks = Checks(fit, walks, fit.posterior.record.settings.seed if seed is None else seed, progress)
     if folder is not None:
         progress("Writing the report", 0, 1)
-        checks.save(folder, overwrite=True)
+        _write(checks, folder, run)
         progress("Writing the report", 1, 1)
     return checks
 

@@ -1,11 +1,12 @@
 """Plots of the real labels beside their replicates."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayesgait.report._contents import Contents
 from bayesgait.report._style import (
     BLUE,
     DIVERGING,
@@ -20,15 +21,22 @@ from bayesgait.report._style import (
     plain,
 )
 
-if TYPE_CHECKING:
-    from bayesgait.report._check import Checks
+
+class Checked(Protocol):
+    """What :func:`bayesgait.check` returns."""
+
+    @property
+    def contents(self) -> Contents: ...
+
 
 _MOST_WRITTEN = 12
 _MOST_ANNOTATORS = 30
 
 
-def _who(checks: "Checks", annotator: Hashable | None) -> int | None:
-    return None if annotator is None else place_of(checks._fit.labels.annotators, annotator, "annotator")
+def _who(checks: Checked, annotator: Hashable | None) -> int | None:
+    return (
+        None if annotator is None else place_of(checks.contents.fit.labels.annotators, annotator, "annotator")
+    )
 
 
 def _nothing(ax: Axes, why: str) -> Axes:
@@ -38,19 +46,19 @@ def _nothing(ax: Axes, why: str) -> Axes:
 
 
 def confusion(
-    checks: "Checks", annotator: Hashable | None = None, *, replicated: bool = False, ax: Axes | None = None
+    checks: Checked, annotator: Hashable | None = None, *, replicated: bool = False, ax: Axes | None = None
 ) -> Axes:
     """An annotator's answers, or everyone's, against the other annotators' consensus, in percent of each row.
 
     ``replicated`` shows the model's table instead of the real one, on the same colour scale.
     """
-    who, tables = _who(checks, annotator), checks._evidence.confusion
+    who, tables = _who(checks, annotator), checks.contents.evidence.confusion
     counts = tables.replicated if replicated else tables.observed
     counts = counts.sum(0) if who is None else counts[who]
     totals = counts.sum(1, keepdims=True)
     # A row with next to no labels would be the darkest, and the least meaningful.
     shares = counts / np.where(totals > max(0.5, 0.02 * totals.mean()), totals, np.nan)
-    ax, scale = axes(ax), checks._fit.labels.scale
+    ax, scale = axes(ax), checks.contents.fit.labels.scale
     ax.imshow(shares, cmap=LIGHT_TO_DARK, vmin=0, vmax=1, interpolation="none", aspect="auto")
     if len(scale) <= _MOST_WRITTEN:
         for row, column in np.argwhere(shares >= 0.005):
@@ -73,14 +81,14 @@ def confusion(
     return ax
 
 
-def grade_use(checks: "Checks", annotator: Hashable | None = None, *, ax: Axes | None = None) -> Axes:
+def grade_use(checks: Checked, annotator: Hashable | None = None, *, ax: Axes | None = None) -> Axes:
     """Bars for an annotator's use of each answer, or everyone's, and the replicates' 90% intervals."""
-    who, usage, ax = _who(checks, annotator), checks._evidence.usage, axes(ax)
-    row, places = -1 if who is None else who, np.arange(len(checks._fit.labels.scale))
+    who, usage, ax = _who(checks, annotator), checks.contents.evidence.usage, axes(ax)
+    row, places = -1 if who is None else who, np.arange(len(checks.contents.fit.labels.scale))
     ax.bar(places, usage.observed[row], color=SKY, label="observed")
     ax.vlines(places, usage.lower[row], usage.upper[row], color=INK)
     ax.plot(places, usage.expected[row], "o", color=INK, markersize=3, label="replicated")
-    name_ticks(ax.xaxis, checks._fit.labels.scale, 14)
+    name_ticks(ax.xaxis, checks.contents.fit.labels.scale, 14)
     ax.set(xlabel="answer", ylabel="share of labels")
     ax.legend(
         loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small", borderaxespad=0
@@ -88,9 +96,9 @@ def grade_use(checks: "Checks", annotator: Hashable | None = None, *, ax: Axes |
     return ax
 
 
-def calibration(checks: "Checks", *, ax: Axes | None = None) -> Axes:
+def calibration(checks: Checked, *, ax: Axes | None = None) -> Axes:
     """How often answers were given, against the model's chance of them, with the replicates' intervals."""
-    table, ax = checks._evidence.table, axes(ax)
+    table, ax = checks.contents.evidence.table, axes(ax)
     rows = table[(table["check"] == "calibration") & table["tail"].notna()]
     if rows.empty:
         return _nothing(ax, "too few labels")
@@ -104,18 +112,18 @@ def calibration(checks: "Checks", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def shared_errors(checks: "Checks", *, ax: Axes | None = None) -> Axes:
+def shared_errors(checks: Checked, *, ax: Axes | None = None) -> Axes:
     """How alike each two annotators' errors are, as a z-score. Factions show as blocks, a copier as one cell.
 
     Of the 100 busiest annotators, it shows the 30 who take most part in the strongest pattern.
     """
-    tastes, ax = checks._evidence.tastes, axes(ax)
+    tastes, ax = checks.contents.evidence.tastes, axes(ax)
     if tastes is None:
         return _nothing(ax, "too few annotators with enough labels")
     shown = np.sort(np.argsort(-np.abs(tastes.loadings))[:_MOST_ANNOTATORS])
     likeness = tastes.likeness[np.ix_(shown, shown)]
     image = ax.imshow(likeness, cmap=DIVERGING, vmin=-5, vmax=5, interpolation="none", aspect="auto")
-    names = [checks._fit.labels.annotators[at] for at in tastes.annotators[shown]]
+    names = [checks.contents.fit.labels.annotators[at] for at in tastes.annotators[shown]]
     for axis in (ax.xaxis, ax.yaxis):
         name_ticks(axis, names, 16)
     ax.figure.colorbar(image, ax=ax, label="opposite errors  ←  z  →  same errors")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import xarray
 
 from bayesgait.runs._posterior import Posterior
-from bayesgait.runs._run import write_run
+from bayesgait.runs._run import claimed, write_run
 from bayesgait.runs._summary import summarise
 
 
@@ -104,14 +104,22 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the run folder, whole or not at all. ``overwrite`` replaces only an earlier run."""
-        write_run(self.posterior, Path(path), overwrite=overwrite)
+        with claimed(Path(path), overwrite=overwrite):
+            write_run(self.posterior, Path(path), overwrite=overwrite)
 
     def to_arviz(
-        self, *, posterior_predictive: bool = False, log_likelihood: bool = False
+        self,
+        *,
+        posterior_predictive: bool = False,
+        log_likelihood: bool = False,
+        prior_predictive: bool = False,
     ) -> "xarray.DataTree | Any":
         """The posterior, the prior and the labels, with named coordinates, for the installed ArviZ."""
         from bayesgait.runs._arviz import to_arviz
 
         return to_arviz(
-            self.posterior, posterior_predictive=posterior_predictive, log_likelihood=log_likelihood
+            self.posterior,
+            posterior_predictive=posterior_predictive,
+            log_likelihood=log_likelihood,
+            prior_predictive=prior_predictive,
         )

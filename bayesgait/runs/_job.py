@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import pandas as pd
-from torch import nn
+from torch import Tensor, nn
 
 from bayesgait.core._ids import positions
 from bayesgait.core._labels import Labels
@@ -30,6 +30,8 @@ class Job:
         ``item, label``: known classes.
     start
         An earlier fit of the same kind to start from. Its ids may differ.
+    conditioned
+        The sites that ``pyro.condition`` fixed.
     """
 
     labels: Labels
@@ -43,6 +45,7 @@ class Job:
     start: Fit | None = None
     hashes: dict[str, str] = field(default_factory=dict)
     views: tuple[str, ...] | None = None
+    conditioned: dict[str, Tensor] = field(default_factory=dict)
 
     def record(
         self, engine: str, stages: list[Convergence], inputs: InputMap | None, labels: Labels | None = None

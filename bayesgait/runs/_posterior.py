@@ -1,7 +1,7 @@
 """All that checks, analyses, active learning and the run folder may ask of a fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -24,6 +24,8 @@ from bayesgait.runs._record import Located, Record, Variables
 
 Draws = slice | Index
 """Some of the S draws."""
+Predictive = Callable[[Draws], Tensor]
+"""Gives the training labels' (S, N, K) probabilities under some draws."""
 _BLOCK = 4_000_000
 
 
@@ -125,9 +127,9 @@ class Posterior(ABC):
     def variables(self) -> Variables:
         """The posterior draws for ``posterior.nc``."""
 
-    @abstractmethod
-    def prior_variables(self, count: int) -> Variables:
-        """Draws of the same variables from the prior. The caller seeds torch."""
+    def prior(self, count: int) -> tuple[Variables, Predictive]:
+        """Draws of the same variables from the prior, and their predictive. The caller seeds torch."""
+        return self.prior_variables(count), None  # type: ignore
 
     @abstractmethod
     def coordinates(self) -> dict[str, Sequence[Hashable]]:

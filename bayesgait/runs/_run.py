@@ -5,6 +5,8 @@ import hashlib
 import json
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -18,11 +20,12 @@ from torch import Tensor, nn
 
 from bayesgait._version import __version__
 from bayesgait.core._errors import FitError, InputError
+from bayesgait.core._files import locked
 from bayesgait.core._labels import Labels
 from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings import read_settings
 from bayesgait.inputs._input_map import InputMap, prefixed, section
-from bayesgait.runs._folder import recover, replacing
+from bayesgait.runs._folder import recover, replacing, unchanging
 from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._record import Record
 from bayesgait.tables._write import write_table
@@ -52,6 +55,19 @@ def check_target(path: Path, *, overwrite: bool) -> None:
         raise InputError(f"Cannot write {path}: {parent} is not a folder that you may write to.")
 
 
+@contextmanager
+def claimed(path: Path, *, overwrite: bool) -> Iterator[None]:
+    """Be the only one to write a run at ``path``. A second writer is refused before it does any work."""
+    with locked(path.resolve(), busy=f"Another fit is writing {path}. Wait for it, or choose another name."):
+        check_target(path, overwrite=overwrite)
+        yield
+
+
+def run_checksum(path: Path) -> str:
+    """What tells the run at ``path`` from one that replaces it. Hold the folder `unchanging` meanwhile."""
+    return _read_manifest(path)["checksum"]
+
+
 def snapshot_folder(path: Path) -> Path:
     """Where a fit that will be saved at ``path`` keeps its snapshots meanwhile."""
     return Path(f"{path.resolve()}.checkpoint")
@@ -65,6 +81,7 @@ def _is_run(path: Path) -> bool:
 
 
 def write_run(posterior: Posterior, path: Path, *, overwrite: bool) -> None:
+    """Write to a path that the caller has `claimed`."""
     from bayesgait.runs._netcdf import posterior_bytes
 
     check_target(path, overwrite=overwrite)
@@ -85,7 +102,7 @@ def write_run(posterior: Posterior, path: Path, *, overwrite: bool) -> None:
 
 def _keep_users_files(old: Path, draft: Path) -> None:
     for entry in old.iterdir() if old.is_dir() else ():
-        if entry.name in _OWN_FILES | _CHECK_FILES:
+        if entry.name in _OWN_FILES | _CHECK_FILES or entry.match(".*.partial*"):
             continue
         if entry.is_dir() and not entry.is_symlink():
             shutil.copytree(entry, draft / entry.name, symlinks=True, copy_function=_link_or_copy)
@@ -159,10 +176,11 @@ def _checksum(manifest: dict[str, Any]) -> str:
 
 def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, Tensor], dict[str, Any]]:
     """The record, and the tensors and facts of :meth:`Posterior.state`."""
-    manifest = _read_manifest(path)
-    with safe_open(path / _WEIGHTS, "pt") as file:
-        header = json.loads(file.metadata()["bayesgait"])
-        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    with unchanging(path):
+        manifest = _read_manifest(path)
+        with safe_open(path / _WEIGHTS, "pt") as file:
+            header = json.loads(file.metadata()["bayesgait"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     settings = read_settings(manifest["settings"])
     encoder = copy.deepcopy(encoder)
     record = Record(
@@ -189,7 +207,6 @@ def _labels(manifest: dict[str, Any], header: dict[str, Any], rows: dict[str, Te
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:
-    recover(path)
     if not (path / _MANIFEST).is_file():
         cause = f"it has no {_MANIFEST}" if path.is_dir() else "there is no such folder"
         raise InputError(f"{path} is not a bayesgait run: {cause}.")

@@ -1,6 +1,7 @@
 """Comparisons or ratings as tensors: the argument of the score model and its guides."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 from bayesgait.core._errors import InputError
 from bayesgait.core._labels import Labels
 from bayesgait.scores._item_covariance import ItemCovariance
+from bayesgait.scores._terms import Term, covariate_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,10 @@ class ScoreData:
         In a mini-batch of items: those whose scores are sampled, and the weights of their priors.
     covariance
         The scores' prior correlations, when items have features.
+    terms, covariates
+        The user's own terms, and the (I,) covariates of those that have one.
+    fixed
+        The values of sites that the user has conditioned on.
     """
 
     items: int
@@ -54,6 +60,10 @@ class ScoreData:
     subset: Tensor | None = None
     subset_weight: Tensor | None = None
     covariance: ItemCovariance | None = None
+    per_attribute: bool = False
+    terms: tuple[Term, ...] = ()
+    covariates: Mapping[str, Tensor] = field(default_factory=dict)
+    fixed: Mapping[str, Tensor] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.first)
@@ -74,7 +84,9 @@ class ScoreData:
         )
 
 
-def score_data(labels: Labels, *, per_attribute: bool, device: torch.device | str) -> ScoreData:
+def score_data(
+    labels: Labels, *, per_attribute: bool, device: torch.device | str, terms: Sequence[Term] = ()
+) -> ScoreData:
     if labels.kind == "classes":
         raise InputError("The score model takes comparisons or ratings, and these labels are classes.")
     if len(labels.scale) < 2:
@@ -102,4 +114,13 @@ def score_data(labels: Labels, *, per_attribute: bool, device: torch.device | st
         habit=tensor(habit),
         answer=tensor(labels.answer),
         workload=tensor(np.bincount(habit, minlength=habits)).float(),
+        per_attribute=per_attribute,
+        terms=tuple(terms),
+        covariates=covariates(terms, labels.items, device),
     )
+
+
+def covariates(
+    terms: Sequence[Term], items: Sequence[Hashable], device: torch.device | str
+) -> dict[str, Tensor]:
+    return {term.name: covariate_of(term, items, device) for term in terms if term.covariate is not None}

@@ -7,28 +7,42 @@ the grades perceived, both can be drawn almost directly.
 import torch
 from torch import Tensor
 
+from bayesgait.engines._elbo import log_joint
 from bayesgait.scores import _bins
 from bayesgait.scores._coordinates import Coordinates
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._guide import ScoreGuide
 from bayesgait.scores._guide_parts import Sites
-from bayesgait.scores._likelihood import edges
-from bayesgait.scores._model import ScoreModel
+from bayesgait.scores._likelihood import Answers, edges
+from bayesgait.scores._model import ScoreModel, prior_on_device, with_fixed
 from bayesgait.scores._transitions import TransitionPrior
 
-_GIBBS = 2
+_GIBBS, _PROBED = 2, 200
 _SHARPEN = 0.25
 """About the posterior sd of log kappa, when the matrices move with it."""
 
 
 def is_conjugate(model: ScoreModel, data: ScoreData, guide: ScoreGuide) -> bool:
     """Whether the model is the one that the Gibbs step assumes."""
-    if type(model).forward is not ScoreModel.forward or type(model).derive is not ScoreModel.derive:
+    if not guide.transitions:
+        return True
+    if data.fixed.keys() & {"transition", "concentration"}:
         return False
-    medians = {name: guide.shared.median(name) for name in guide.shared.shapes}
-    return (
-        not guide.transitions or type(model._prior_on_device("transition", data, medians)) is TransitionPrior
-    )
+    # The model is asked: new matrices and kappa must change its density by as much as the step expects.
+    with torch.no_grad():
+        one = {name: value[0] for name, value in guide.centre().items()}
+        other = one | {"concentration": 2 * one["concentration"], "transition": one["transition"].roll(1, -1)}
+        rows = data.rows(slice(_PROBED))
+        terms = model.derive(with_fixed(one, data), data)
+        surplus = []
+        for sites in (one, other):
+            kappa, matrices = sites["concentration"], sites["transition"]
+            used = matrices if data.sided else (matrices + matrices.flip(-2, -1)) / 2
+            assumed = Answers(terms | {"transition": used}, rows).log_prob(rows.answer).sum()  # type: ignore[arg-type]
+            assumed += TransitionPrior(kappa, data.grades, model.settings.careless).log_prob(matrices).sum()
+            assumed += prior_on_device(model, "concentration", data, sites).log_prob(kappa)
+            surplus.append(log_joint(model, sites, rows) - assumed)
+    return bool((surplus[0] - surplus[1]).abs() < 0.01 + 1e-5 * assumed.abs())
 
 
 class HeldMatrices:
@@ -81,14 +95,14 @@ def _sharpen(held: Sites, shift: Tensor) -> tuple[Sites, Tensor]:
 
 def _redraw_transitions(model: ScoreModel, sites: Sites, data: ScoreData) -> Sites:
     """Draw the grades perceived; then kappa, with the matrices summed out; then the matrices."""
-    bins = _bins.bin_probabilities(edges(model.derive(sites, data), data)).clamp_min(1e-12)
+    bins = _bins.bin_probabilities(edges(model.derive(with_fixed(sites, data), data), data)).clamp_min(1e-12)
     kappa, transition = sites["concentration"], sites["transition"]
 
     def prior(kappa: Tensor) -> TransitionPrior:
-        return TransitionPrior(kappa[:, None], data.grades, model._settings.careless)
+        return TransitionPrior(kappa[:, None], data.grades, model.settings.careless)
 
     def log_posterior(kappa: Tensor, counts: Tensor) -> Tensor:
-        own = model._prior_on_device("concentration", data, sites).log_prob(kappa)
+        own = prior_on_device(model, "concentration", data, sites).log_prob(kappa)
         return own + kappa.log() + prior(kappa).log_evidence(counts).sum(1)
 
     for _ in range(_GIBBS):

@@ -27,7 +27,7 @@ from bayesgait.scores._graph import Graph, GraphGaussian
 from bayesgait.scores._guide_parts import Effects, Shared, Sites, Transitions
 from bayesgait.scores._item_covariance import ItemCovariance
 from bayesgait.scores._likelihood import Terms, fisher_information
-from bayesgait.scores._model import SPREADS, ScoreModel, shared_sites
+from bayesgait.scores._model import ScoreModel, pooled_terms, shared_sites, with_fixed
 
 _ROWS = 100_000
 _COLUMNS = 50
@@ -35,7 +35,7 @@ _BLOCK = 5_000_000
 
 
 def latent_sites(model: nn.Module, data: ScoreData) -> dict[str, dict]:
-    trace = pyro.poutine.trace(model).get_trace(data.rows(slice(0, 1)))
+    trace = pyro.poutine.trace(model).get_trace(replace(data.rows(slice(0, 1)), fixed={}))
     sites = pyro.poutine.util.prune_subsample_sites(trace).nodes
     return {
         name: site for name, site in sites.items() if site["type"] == "sample" and not site["is_observed"]
@@ -52,11 +52,11 @@ class ScoreGuide(nn.Module):
         sites = latent_sites(model, data)
         self._derive = model.derive
         self.data, self.graph = data, graph
-        self.shared = Shared(shared_sites(sites), start, len(data))
+        self.shared = Shared(shared_sites(model, sites), start, len(data))
         per_item = graph.degrees(graph.total(torch.ones_like(data.first).float())).view(graph.shape)
-        counts = {
-            name: per_item if name == "log_ambiguity" else data.workload for name in SPREADS if name in sites
-        }
+        pooled = [term for name, term in pooled_terms(model).items() if name in sites]
+        pooled.sort(key=lambda term: term.dims != ("item",))
+        counts = {term: per_item if term.dims == ("item",) else data.workload for term in pooled}
         self.effects = (
             Effects(counts, self.shared, start, data.grades * ("transition" in sites)) if counts else None
         )
@@ -133,12 +133,20 @@ class ScoreGuide(nn.Module):
     @torch.no_grad()
     def under(self, covariance: ItemCovariance) -> "ScoreGuide":
         """A copy for the model with this prior covariance, its means moved to suit."""
+        self._pool, self._mirror = [], []
         guide = copy.deepcopy(self, {id(shared): shared for shared in (self.data, self.graph, self._derive)})
-        guide.data, guide._pool, guide._mirror = replace(self.data, covariance=covariance), [], []
+        guide.data = replace(self.data, covariance=covariance)
         pull = self.gaussian().times(self.mean_scores().double().view(-1, 1))
         guide.score.copy_(guide.gaussian().solve(pull).view_as(self.score))
         guide.stretch.copy_(-self.shared.loc @ self.shared.zoom)
         return guide
+
+    @torch.no_grad()
+    def centre(self) -> Sites:
+        """Every site at the middle of the guide, as one draw."""
+        with torch.random.fork_rng(devices=[]):
+            noise, still = [0 * part for part in self._noise((1,))], 0 * self.score[None]
+        return self._sample(noise, (still, still), scored=False)[0]
 
     def mean_scores(self) -> Tensor:
         return self.score * (self.stretch + self.shared.loc @ self.shared.zoom).exp()
@@ -196,7 +204,8 @@ class ScoreGuide(nn.Module):
 
     @torch.no_grad()
     def _terms(self, noise: list[Tensor], deviations: Tensor) -> Terms:
-        return self._derive(self._sample(noise, (deviations, deviations), scored=False)[0], self.data)
+        sites = self._sample(noise, (deviations, deviations), scored=False)[0]
+        return self._derive(with_fixed(sites, self.data), self.data)
 
     def _observe(self, terms: Terms, memory: float) -> None:
         """Blend in the labels' Fisher information, averaged over some draws."""

@@ -13,7 +13,7 @@ from torch.distributions import biject_to, constraints
 
 from bayesgait.engines._gaussians import LOG_ROOT_TWO_PI
 from bayesgait.scores._bins import pick
-from bayesgait.scores._model import SPREADS
+from bayesgait.scores._terms import Term, spread_site
 
 Sites = dict[str, Tensor]
 
@@ -123,12 +123,15 @@ class Shared(nn.Module):
 
 
 class Effects(nn.Module):
-    """Gaussians, one per item or annotator, in units of their spread. ``counts`` are their labels."""
+    """Gaussians, one per item or annotator, in units of their spread. ``terms`` count their labels."""
 
-    def __init__(self, counts: Sites, shared: Shared, start: Mapping[str, Tensor], grades: int) -> None:
+    def __init__(
+        self, terms: Mapping[Term, Tensor], shared: Shared, start: Mapping[str, Tensor], grades: int
+    ) -> None:
         super().__init__()
+        counts = {term.name: count for term, count in terms.items()}
         self.shapes = {name: count.shape for name, count in counts.items()}
-        self._spreads = torch.cat([shared.averager(SPREADS[name], 1) for name in counts], 1)
+        self._spreads = torch.cat([shared.averager(spread_site(term) or "", 1) for term in terms], 1)
         self._sizes = shared.loc.new_tensor([count.numel() for count in counts.values()])
         self._site = torch.repeat_interleave(self._sizes.long())
         unit = (shared.loc.detach() @ self._spreads).exp()[self._site]
@@ -146,7 +149,7 @@ class Effects(nn.Module):
             self._paired[places["log_width"]] = 1
         self.slope = nn.Parameter(torch.zeros_like(given))
         # An annotator's effects, which come last, also make up for the draw of their transition matrix.
-        habits = [len(count) for name, count in counts.items() if name != "log_ambiguity"]
+        habits = [len(count) for term, count in terms.items() if term.dims == ("annotator",)]
         self.loadings = nn.Parameter(given.new_zeros((len(habits), grades**2, max(habits, default=0))))
 
     def _answer_to(self, surprise: Tensor, loadings: Tensor) -> Tensor:

@@ -68,6 +68,9 @@ class ScoreProcess(dist.TorchDistribution):
         self.covariance, self.scale = covariance, scale
         super().__init__(scale.shape[:-1], covariance.spread.T.shape, validate_args=False)
 
+    def expand(self, batch_shape: tuple[int, ...], _instance: None = None) -> "ScoreProcess":
+        return ScoreProcess(self.covariance, self.scale.expand(*batch_shape, -1))
+
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
         shape = (*sample_shape, *self.batch_shape, *self.covariance.spread.shape, 1)
         noise = torch.randn(shape, device=self.scale.device, dtype=self.covariance.spread.dtype)

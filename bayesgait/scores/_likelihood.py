@@ -10,13 +10,18 @@ from torch.distributions import constraints
 from bayesgait.scores import _bins
 from bayesgait.scores._bins import pick
 from bayesgait.scores._data import ScoreData
+from bayesgait.scores._terms import Term
 
 Terms = dict[str, Tensor]
 """As :meth:`ScoreModel.derive` gives them."""
-HABIT_TERMS = ("acuity", "width", "offset", "transition")
-"""Those that have a value for each annotator."""
 STEP = 0.05
 """Of finite differences along the signal."""
+
+
+def habit_terms(terms: Terms, data: ScoreData) -> list[str]:
+    """The names of those that have a value for each annotator."""
+    own = [term.name for term in data.terms if term.dims == ("annotator",)]
+    return [name for name in ("acuity", "width", "offset", "transition", *own) if name in terms]
 
 
 def edges(terms: Terms, data: ScoreData, shift: Tensor | float | None = None) -> Tensor:
@@ -24,16 +29,29 @@ def edges(terms: Terms, data: ScoreData, shift: Tensor | float | None = None) ->
 
     ``shift`` is added to the score, or to the difference of scores.
     """
+    sides = [data.first] if data.second is None else [data.first, data.second]
     score, variance = terms["score"].flatten(-2), terms["ambiguity"].flatten(-2).square()
-    signal, noise = pick(score, data.first), pick(variance, data.first)
+    signals, noises = ([pick(table, side) for side in sides] for table in (score, variance))
+    acuity, width, offset = (pick(terms[name], data.habit) for name in ("acuity", "width", "offset"))
+    for term in data.terms:
+        values = [_row_values(term, terms[term.name], data, side) for side in sides]
+        if term.role == "signal":
+            signals = [signal + value for signal, value in zip(signals, values, strict=True)]
+        elif term.role == "noise":
+            noises = [noise * (2 * value).exp() for noise, value in zip(noises, values, strict=True)]
+        elif term.role == "offset":
+            by_item = term.covariate is not None or term.dims == ("item",)
+            offset = offset + (_contrast(values) if by_item else values[0])
+        else:
+            factor = (sum(values[1:], values[0]) / len(values)).exp()
+            acuity, width = (acuity * factor, width) if term.role == "gain" else (acuity, width * factor)
+    signal, noise = _contrast(signals), noises[0]
     if data.second is not None:
-        signal = signal - pick(score, data.second)
         # A walk beside itself gets the common ambiguity, so that it informs only the annotator's habits.
-        noise = torch.where(data.first == data.second, 2.0, noise + pick(variance, data.second))
+        noise = torch.where(data.first == data.second, 2.0, noise + noises[1])
     boundaries = terms["boundaries"].movedim(-1, 0)
     if data.attributes > 1:
         boundaries = pick(boundaries, data.attribute)
-    acuity, width, offset = (pick(terms[name], data.habit) for name in ("acuity", "width", "offset"))
     if "residual" in terms:  # Of a new item's score, summed out in closed form.
         residual = terms["residual"].flatten(-2)
         unknown = pick(residual, data.first)
@@ -41,6 +59,21 @@ def edges(terms: Terms, data: ScoreData, shift: Tensor | float | None = None) ->
             unknown = (unknown + pick(residual, data.second)) * (data.first != data.second)
         noise = noise + acuity.square() * unknown
     return standardise(boundaries, signal if shift is None else signal + shift, noise, acuity, width, offset)
+
+
+def _contrast(sides: list[Tensor]) -> Tensor:
+    return sides[0] if len(sides) == 1 else sides[0] - sides[1]
+
+
+def _row_values(term: Term, value: Tensor, data: ScoreData, side: Tensor) -> Tensor:
+    """(..., N) a user's term, for the item on one side of each row."""
+    if term.dims == ("item",):
+        value = pick(value.flatten(-2), side)
+    elif term.dims:
+        value = pick(value, data.habit if term.dims == ("annotator",) else data.attribute)
+    else:
+        value = value[..., None]
+    return value if term.covariate is None else value * data.covariates[term.name][side // data.attributes]
 
 
 def standardise(
@@ -89,7 +122,8 @@ class Answers(dist.TorchDistribution):
 
     def __init__(self, terms: Terms, data: ScoreData) -> None:
         self.terms, self.data = terms, data
-        super().__init__(torch.Size((len(data),)), validate_args=False)
+        draws = torch.broadcast_shapes(terms["score"].shape[:-2], terms["boundaries"].shape[:-2])
+        super().__init__(torch.Size((*draws, len(data))), validate_args=False)
 
     def expand(self, batch_shape: tuple[int, ...], _instance: None = None) -> dist.TorchDistribution:
         return self if tuple(batch_shape) == self.batch_shape else super().expand(batch_shape)

@@ -1,7 +1,8 @@
 """The generative model of graded comparisons and ratings."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import pyro
@@ -9,6 +10,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
+from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._labels import Labels
 from bayesgait.core._settings import read_settings
 from bayesgait.engines._gaussians import Gaussians
@@ -16,22 +18,10 @@ from bayesgait.scores import _bins
 from bayesgait.scores._data import ScoreData, score_data
 from bayesgait.scores._item_covariance import ScoreProcess
 from bayesgait.scores._likelihood import Answers, Terms
+from bayesgait.scores._terms import ACUITY, AMBIGUITY, BUILT_IN, OFFSET, WIDTH, Term, on_device, spread_site
 from bayesgait.scores._transitions import TransitionPrior
 
-SPREADS = {
-    "log_ambiguity": "ambiguity_spread",
-    "log_acuity": "acuity_spread",
-    "log_width": "width_spread",
-    "offset": "offset_spread",
-}
-"""Each Gaussian site that has one value per item or annotator, and the site of its sd."""
-_MEDIANS = {
-    "gap": 1.0,
-    "ambiguity_spread": 0.15,
-    "acuity_spread": 0.4,
-    "width_spread": 0.3,
-    "offset_spread": 0.2,
-}
+_RESERVED = {"label", "origin", "ambiguity", "acuity", "width", "boundaries", "residual"}
 _LOG_SD = 0.7
 
 
@@ -48,6 +38,7 @@ class ScoreModel(nn.Module):
     ``log_ambiguity``     (I, R)       log of the sd with which an item is perceived
     ``gap``               (R, G)       distances between neighbouring boundaries
     ``location``          (R,)         the boundaries' mean (ratings only)
+    ``origin``            (R,)         0; added to centred scores from ArviZ (ratings only)
     ``log_acuity``        (H,)         log of an annotator's gain
     ``log_width``         (H,)         log of the stretch of an annotator's boundaries
     ``offset``            (H,)         lean towards the first item, or towards high ratings
@@ -59,95 +50,123 @@ class ScoreModel(nn.Module):
 
     Parameters
     ----------
+    terms
+        Your own :class:`Term` objects, such as a covariate's coefficient.
     **options
         The keys of a recipe's ``[scores]`` table. A term that is switched off has no site.
     """
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, *, terms: Iterable[Term] = (), **options: Any) -> None:
         super().__init__()
-        self._settings = read_settings({"scores": options}).scores
+        self.settings = read_settings({"scores": options}).scores
+        self.terms = tuple(terms)
+        taken = {*_RESERVED, "score", "score_scale", "gap", "location", "concentration", "transition"}
+        for term in (*BUILT_IN, *self.terms):
+            if not isinstance(term, Term):
+                raise InputError(f"Each of a model's terms is a bayesgait.models.Term, not {term!r}.")
+            if clash := taken & (names := {term.name, spread_site(term) or term.name}):
+                raise InputError(f"The model already has a site {name_list(clash)}: rename the term.")
+            taken |= names
+
+    def __call__(self, data: ScoreData) -> Tensor:
+        with pyro.condition(data=dict(data.fixed)) if data.fixed else nullcontext():
+            return super().__call__(data)
 
     def prepare(self, labels: Labels, *, device: torch.device | str = "cpu") -> ScoreData:
         """The model's argument, for these labels."""
-        return score_data(labels, per_attribute=self._settings.per_attribute, device=device)
+        return score_data(labels, per_attribute=self.settings.per_attribute, device=device, terms=self.terms)
 
     def prior(self, site: str, data: ScoreData, above: Mapping[str, Tensor]) -> dist.Distribution:
         """The prior of one value at ``site``, given the sites sampled so far. It is expanded as needed."""
         device = data.first.device
-        if site in SPREADS:
-            return Gaussians(0, above[SPREADS[site]], device)
+        for term in (*BUILT_IN, *self.terms):
+            if site == spread_site(term):
+                return Gaussians(math.log(term.spread), _LOG_SD, device, positive=True)
+            if site == term.name and term.prior is not None:
+                return on_device(term.prior, device)
+            if site == term.name:
+                spread = above.get(spread_site(term) or "", term.spread)
+                by_item = term.dims == ("item",) and isinstance(spread, Tensor)
+                return Gaussians(0, spread[..., None] if by_item else spread, device)  # type: ignore[index]
         if site == "score":
             if data.covariance is not None:
                 return ScoreProcess(data.covariance, above["score_scale"])
             return Gaussians(0, above["score_scale"], device)
         if site == "transition":
-            return TransitionPrior(above["concentration"], data.grades, self._settings.careless)
+            return TransitionPrior(above["concentration"], data.grades, self.settings.careless)
         if site == "location":
             return Gaussians(0, 2.0, device)
-        medians = {"score_scale": self._settings.score_scale, "concentration": self._settings.concentration}
-        return Gaussians(math.log((_MEDIANS | medians)[site]), _LOG_SD, device, positive=True)
-
-    def _prior_on_device(self, site: str, data: ScoreData, above: Mapping[str, Tensor]) -> dist.Distribution:
-        """A subclass may give its distributions plain numbers, which must land on the data's device."""
-        if type(self).prior is ScoreModel.prior:
-            return self.prior(site, data, above)
-        with data.first.device:
-            return self.prior(site, data, above)
+        medians = {"score_scale": self.settings.score_scale, "concentration": self.settings.concentration}
+        return Gaussians(math.log(medians.get(site, 1.0)), _LOG_SD, device, positive=True)
 
     def forward(self, data: ScoreData) -> Tensor:
+        shapes, device = self._shapes(data), data.first.device
+        terms = [term for term in (*BUILT_IN, *self.terms) if term.name in shapes]
+        by_item = ["score", *(term.name for term in terms if term.dims == ("item",))]
+        by_annotator = [term.name for term in terms if term.dims == ("annotator",)]
+        by_annotator += ["transition"] * ("transition" in shapes)
+        above: dict[str, Tensor] = {}
         sites: dict[str, Tensor] = {}
-        shapes = self._shapes(data)
 
-        def sample(site: str) -> None:
-            prior = self._prior_on_device(site, data, sites)
-            shape = shapes[site][: max(0, len(shapes[site]) - len(prior.event_shape))]
-            sites[site] = pyro.sample(site, prior.expand(shape).to_event(len(shape)) if shape else prior)
+        def sample(site: str, plated: bool) -> None:
+            prior = prior_on_device(self, site, data, above)
+            whole = torch.Size(shapes[site] if site != "transition" else prior.event_shape)
+            if site == "score" and prior.event_shape:
+                whole = prior.event_shape
+            elif own := whole[: len(whole) - len(prior.event_shape)]:
+                prior = prior.expand(torch.broadcast_shapes(prior.batch_shape, own)).to_event(len(own))
+            value = pyro.sample(site, prior)
+            # Pyro's vectorised draws give a site outside the plates an idle dimension where theirs would be.
+            if not plated and value.dim() > len(whole):
+                value = value.reshape(-1, *whole)
+            sites[site] = value
+            above[site] = value[:, None] if not plated and value.dim() > len(whole) else value
 
-        by_item = [site for site in ("score", "log_ambiguity") if site in shapes]
-        by_annotator = [
-            site for site in ("log_acuity", "log_width", "offset", "transition") if site in shapes
-        ]
         for site in shapes:
             if site not in by_item + by_annotator:
-                sample(site)
-        device = data.first.device
+                sample(site, False)
         if data.subset is not None:
             with (
                 pyro.plate("batch", len(data.subset), device=device),
                 pyro.poutine.scale(scale=data.subset_weight),
             ):
-                sample(by_item.pop(0))
+                sample(by_item.pop(0), True)
             everyone = sites["score"].new_zeros((data.items, data.attributes))
             sites["score"] = everyone.index_copy(0, data.subset, sites["score"])
         elif data.covariance is not None:
-            sample(by_item.pop(0))
-        with pyro.plate("items", data.items, device=device):
-            for site in by_item:
-                sample(site)
-        with pyro.plate("annotators", data.habits, device=device):
-            for site in by_annotator:
-                sample(site)
+            sample(by_item.pop(0), False)
+        for plate, size, names in (("items", data.items, by_item), ("annotators", data.habits, by_annotator)):
+            with pyro.plate(plate, size, device=device):
+                for site in names:
+                    sample(site, True)
+        if data.second is None:
+            origin = pyro.deterministic("origin", sites["score"].new_zeros(data.attributes))
+            sites["score"] = sites["score"] + (
+                origin.reshape(-1, 1, data.attributes) if origin.dim() > 1 else origin
+            )
         with pyro.plate("labels", len(data), device=device), pyro.poutine.scale(scale=data.weight):
             return pyro.sample("label", Answers(self.derive(sites, data), data), obs=data.answer)
 
     def _shapes(self, data: ScoreData) -> dict[str, tuple[int, ...]]:
         """The sites in use, with their shapes inside their plates."""
-        settings, attributes = self._settings, (data.attributes,)
+        settings, attributes = self.settings, (data.attributes,)
         gaps = data.grades - 2 if data.second is None else (data.grades - 1) // 2
         several = data.habits > 1
         wanted = {
-            "log_ambiguity": settings.ambiguity,
-            "log_acuity": settings.acuity and several,
-            "log_width": settings.width and several and gaps > 0,
-            "offset": settings.offset and data.sided and (several or data.second is not None),
-        }
+            AMBIGUITY: settings.ambiguity,
+            ACUITY: settings.acuity and several,
+            WIDTH: settings.width and several and gaps > 0,
+            OFFSET: settings.offset and data.sided and (several or data.second is not None),
+        } | dict.fromkeys(self.terms, True)
         shapes: dict[str, tuple[int, ...]] = {"score_scale": attributes, "score": attributes}
         if gaps:
             shapes["gap"] = (data.attributes, gaps)
         if data.second is None:
             shapes["location"] = attributes
-        for site in (site for site in SPREADS if wanted[site]):
-            shapes |= {SPREADS[site]: (), site: attributes if site == "log_ambiguity" else ()}
+        for term in (term for term, used in wanted.items() if used):
+            if spread := spread_site(term):
+                shapes[spread] = ()
+            shapes[term.name] = attributes if term.dims in (("item",), ("attribute",)) else ()
         if settings.transitions:
             shapes |= {"concentration": (), "transition": ()}
         return shapes
@@ -157,10 +176,10 @@ class ScoreModel(nn.Module):
 
         Returns ``score`` and ``ambiguity`` (..., I, R); ``boundaries`` (..., R, K - 1); ``acuity``, ``width``
         and ``offset`` (..., H); and ``transition`` (..., H, K, K) if there is one. Ambiguity has a
-        geometric mean of 1.
+        geometric mean of 1. Your own terms are passed on under their names.
         """
         score = sites["score"]
-        terms = {"score": score}
+        terms = {"score": score} | {term.name: sites[term.name] for term in self.terms}
         logs = sites.get("log_ambiguity")
         terms["ambiguity"] = torch.ones_like(score) if logs is None else (logs - logs.mean(-2, True)).exp()
         nothing = score.new_zeros((*score.shape[:-2], data.habits))
@@ -178,42 +197,29 @@ class ScoreModel(nn.Module):
         return terms
 
 
-def _common_factors(sites: Mapping[str, Tensor], data: ScoreData) -> tuple[Tensor, Tensor]:
-    """(..., 1) the typical gain and width: geometric means over annotators.
-
-    An annotator's gain is their acuity times the slope of their answer on the grade perceived. Lapses lower
-    that slope, and the labels determine the product better than either. Annotators count by their labels
-    and fade with their gain, so someone who answers at random has no say, whichever term explains them.
-    """
-    one = torch.ones_like(sites["score"][..., 0, :1])
-    workload = one * data.workload.to(one.device)
-    log_gain, log_width = (sites.get(name, 0 * workload) for name in ("log_acuity", "log_width"))
-    weights = workload * log_gain.sigmoid()
-    if "transition" in sites:
-        steps = torch.linspace(-1, 1, data.grades, device=one.device, dtype=one.dtype)
-        slope = (
-            sites["transition"].flatten(-2) @ steps.outer(steps).flatten() / steps.square().sum()
-        ).abs() + 1e-3
-        weights, log_gain = weights * slope.square(), log_gain + slope.log()
-    weights = weights / weights.sum(-1, True)
-    return (weights * log_gain).sum(-1, True).exp(), (weights * log_width).sum(-1, True).exp()
+def pooled_terms(model: ScoreModel) -> dict[str, Term]:
+    """The terms with a value for each item or annotator and a learned sd, by their sites."""
+    return {term.name: term for term in (*BUILT_IN, *model.terms) if spread_site(term)}
 
 
-def in_common_unit(sites: Mapping[str, Tensor], data: ScoreData) -> dict[str, Tensor]:
-    """The same point of the likelihood, with typical gain and width 1, which fixes the scores' unit.
+def shared_sites(model: ScoreModel, sites: Mapping[str, Any]) -> dict[str, Any]:
+    """The sites that the whole table informs."""
+    local = ("score", "transition", *pooled_terms(model))
+    return {name: value for name, value in sites.items() if name not in local}
 
-    Scores trade exactly against acuity, and boundaries against width, so only this form is determined.
-    """
-    gain, stretch = _common_factors(sites, data)
-    sites = {"log_acuity": 0 * gain * data.workload.to(gain.device), **sites}
-    factors = {"score": gain[..., None], "score_scale": gain, "gap": stretch[..., None], "location": stretch}
-    shifts = {"log_acuity": gain.log(), "log_width": stretch.log()}
-    return {
-        name: value * factors[name] if name in factors else value - shifts[name] if name in shifts else value
-        for name, value in sites.items()
+
+def prior_on_device(
+    model: ScoreModel, site: str, data: ScoreData, above: Mapping[str, Tensor]
+) -> dist.Distribution:
+    """A subclass may give its distributions plain numbers, which must land on the data's device."""
+    if type(model).prior is ScoreModel.prior:  # Only to save time.
+        return model.prior(site, data, above)
+    with data.first.device:
+        return model.prior(site, data, above)
+
+
+def with_fixed(sites: Mapping[str, Tensor], data: ScoreData) -> dict[str, Tensor]:
+    """Draws of the sites, with the values that the user conditioned on in their places."""
+    return dict(sites) | {
+        name: value.to(sites[name].device).expand_as(sites[name]) for name, value in data.fixed.items()
     }
-
-
-def shared_sites(sites: Mapping[str, Any]) -> dict[str, Any]:
-    """The sites that have no value per item or per annotator."""
-    return {name: value for name, value in sites.items() if name not in ("score", "transition", *SPREADS)}

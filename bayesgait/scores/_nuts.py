@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 from pyro.infer import NUTS
-from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 from torch import Tensor
 
 from bayesgait.core._errors import InputError
 from bayesgait.core._runtime import Convergence, Runtime, isolated
 from bayesgait.core._settings import Settings
 from bayesgait.engines._elbo import log_joint
+from bayesgait.runs._arviz_adapter import chain_diagnostics
 from bayesgait.scores._coordinates import Coordinates
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._gibbs import HeldMatrices, is_conjugate
@@ -123,8 +123,7 @@ def _diagnose(sites: Sites, chains: int, divergences: int, trace: list[float]) -
     score = sites["score"] - sites["score"].mean(1, keepdim=True)
     watched = torch.cat([value.flatten(1) for value in (score, sites.get("gap", score))], 1)
     watched = watched[:, watched.std(0) > 0].unflatten(0, (chains, -1)).double()
-    r_hat = split_gelman_rubin(watched).max().item() if watched.numel() else 1.0
-    ess = effective_sample_size(watched).abs().min().item() if watched.numel() else float(len(score))
+    r_hat, ess = chain_diagnostics(watched.numpy()) if watched.numel() else (1.0, float(len(score)))
     details = {"chains": chains, "rhat": r_hat, "ess": ess, "divergences": divergences}
     converged = r_hat < _R_HAT and divergences <= _DIVERGENT * len(score)
     return Convergence(STAGE, converged, len(score), "log density", trace, details)

@@ -1,12 +1,13 @@
 """Fitting comparisons and ratings: the labels alone, then the encoder, then a GP over the inputs."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
-from bayesgait.core._errors import InputError
-from bayesgait.core._runtime import CPU, Convergence, draw_count
+from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._runtime import CPU, Convergence, all_threads, draw_count
 from bayesgait.inputs._input_map import Blocks, InputMap
 from bayesgait.inputs.silhouettes._clips import encode_sample
 from bayesgait.inputs.silhouettes._read import Silhouettes
@@ -14,11 +15,11 @@ from bayesgait.runs._job import Job
 from bayesgait.scores._amortised import AmortisedGuide, train_encoder
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._graph import Graph
-from bayesgait.scores._guide import ScoreGuide
+from bayesgait.scores._guide import ScoreGuide, latent_sites
 from bayesgait.scores._item_covariance import ItemCovariance
 from bayesgait.scores._kernel import ScoreBasis
 from bayesgait.scores._kernel_learning import learn_basis
-from bayesgait.scores._model import ScoreModel, in_common_unit, shared_sites
+from bayesgait.scores._model import ScoreModel, shared_sites, with_fixed
 from bayesgait.scores._nuts import check_size, sample_nuts
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._refine import DRAWS, can_refine, refine
@@ -28,6 +29,7 @@ from bayesgait.scores._result import ScoreFit
 from bayesgait.scores._settle import settled_scores
 from bayesgait.scores._start import rough_start
 from bayesgait.scores._svi import train, train_own_guide
+from bayesgait.scores._unit import in_common_unit
 
 
 def fit_scores(job: Job) -> ScoreFit:
@@ -38,7 +40,7 @@ def fit_scores(job: Job) -> ScoreFit:
         raise InputError(
             "NUTS trains no encoder and uses no guide. Use --engine svi, or fit on labels or features."
         )
-    data = model.prepare(job.labels, device=runtime.device)
+    data = _conditioned(model, model.prepare(job.labels, device=runtime.device), job.conditioned)
     if engine == "nuts":
         check_size(data)
     stages: list[Convergence] = []
@@ -70,9 +72,9 @@ def fit_scores(job: Job) -> ScoreFit:
         sites = guide.draw(count)
 
     with torch.no_grad():
-        sites = in_common_unit(sites, data)
-        terms, shared = model.cpu().derive(sites, data), shared_sites(sites)
-    if engine == "svi" and job.guide is None and job.model is None and stages[-1].converged:
+        sites = with_fixed(sites, data)
+        terms, shared = in_common_unit(model.cpu().derive(sites, data), shared_sites(model, sites), data)
+    if engine == "svi" and job.guide is None and not data.fixed and stages[-1].converged:
         terms["score"] = settled_scores(terms, shared, data, guide.graph)
     regression = unlabelled = None
     if inputs is not None and basis is not None and blocks is not None:
@@ -80,7 +82,15 @@ def fit_scores(job: Job) -> ScoreFit:
         unlabelled = job.locate_unlabelled(inputs)
     record = job.record(engine, stages, inputs)
     return ScoreFit(
-        ScorePosterior(record, terms, shared, model=model, regression=regression, unlabelled=unlabelled)
+        ScorePosterior(
+            record,
+            terms,
+            shared,
+            model=model,
+            own_terms=model.terms,
+            regression=regression,
+            unlabelled=unlabelled,
+        )
     )
 
 
@@ -91,15 +101,31 @@ def _choose_model(job: Job) -> tuple[Job, ScoreModel]:
         raise InputError(
             "A model for comparisons or ratings is a bayesgait.models.ScoreModel, or a subclass."
         )
-    settings = job.settings.model_copy(update={"scores": job.model._settings})
-    return replace(
-        job, settings=settings, model=None if type(job.model) is ScoreModel else job.model
-    ), job.model
+    settings = job.settings.model_copy(update={"scores": job.model.settings})
+    rebuilt = type(job.model) is ScoreModel and not job.model.terms  # From the run's settings, on loading.
+    return replace(job, settings=settings, model=None if rebuilt else job.model), job.model
+
+
+def _conditioned(model: ScoreModel, data: ScoreData, values: Mapping[str, Tensor]) -> ScoreData:
+    if not values:
+        return data
+    sites, fixed = latent_sites(model, data), {}
+    for name, value in values.items():
+        if name not in sites:
+            raise InputError(f"The model has no site {name!r} to fix. It has {name_list(sites, 20)}.")
+        like = sites[name]["value"]
+        try:
+            fixed[name] = torch.as_tensor(value).to(like).expand_as(like)
+        except RuntimeError:
+            raise InputError(f"The site {name!r} has the shape {tuple(like.shape)}.") from None
+        if not sites[name]["fn"].support.check(fixed[name]).all():
+            raise InputError(f"The site {name!r} cannot take the value that it was fixed at.")
+    return replace(data, fixed=fixed)
 
 
 def fit_labels_alone(job: Job, model: ScoreModel, data: ScoreData, stages: list[Convergence]) -> ScoreGuide:
     graph = Graph(data)
-    start = rough_start(data, graph)
+    start = rough_start(data, graph) | dict(data.fixed)
     if isinstance(job.start, ScoreFit):
         start = restart_values(job.start, job.labels, start)
     guide = ScoreGuide(model, data, graph, start)
@@ -116,7 +142,8 @@ def fit_encoder(
 
     assert job.encoder is not None
     amortised = AmortisedGuide(job.encoder, encode, guide)
-    stages.append(train_encoder(model, amortised, guide.data, settings=job.settings, runtime=job.runtime))
+    with all_threads():
+        stages.append(train_encoder(model, amortised, guide.data, settings=job.settings, runtime=job.runtime))
     return amortised
 
 

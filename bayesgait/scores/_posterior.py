@@ -16,14 +16,15 @@ from bayesgait.core._ids import Ids, positions, take
 from bayesgait.core._labels import Labels, components, label_counts
 from bayesgait.core._runtime import CPU
 from bayesgait.inputs._input_map import prefixed, section
-from bayesgait.runs._posterior import Draws, Posterior
+from bayesgait.runs._posterior import Draws, Posterior, Predictive
 from bayesgait.runs._record import INTERVAL, Located, Record, Variables, with_saved_weights
 from bayesgait.scores._data import ScoreData, score_data
-from bayesgait.scores._likelihood import HABIT_TERMS, Terms, probabilities
+from bayesgait.scores._likelihood import Terms, habit_terms, probabilities
 from bayesgait.scores._model import ScoreModel
 from bayesgait.scores._questions import answer_questions
 from bayesgait.scores._regression import ScoreRegression
 from bayesgait.scores._summary import score_findings
+from bayesgait.scores._terms import Term, declaration
 from bayesgait.scores._variables import prior_draws, score_coordinates, score_variables
 from bayesgait.scores._verdicts import habit_table
 
@@ -36,19 +37,21 @@ class ScorePosterior(Posterior):
         shared: dict[str, Tensor],
         *,
         model: ScoreModel | None = None,
+        own_terms: tuple[Term, ...] = (),
         regression: ScoreRegression | None = None,
         unlabelled: Located | None = None,
     ) -> None:
         super().__init__(record)
         self.terms = terms  # Draws of ScoreModel.derive's terms.
         self.shared = shared  # Draws of the sites that have no value per item or annotator.
+        self.own_terms = own_terms
         self.model, self.regression, self.unlabelled = model, regression, unlabelled
 
     def habits_for(self, attribute: int, draws: Draws) -> Terms:
         """Some draws of the terms, with one set of habits per annotator: those for this attribute."""
         own = slice(attribute, None, len(self.labels.attributes)) if self.per_attribute else slice(None)
         return {
-            name: value[draws, own] if name in HABIT_TERMS else value[draws]
+            name: value[draws, own] if name in habit_terms(self.terms, self.data) else value[draws]
             for name, value in self.terms.items()
         }
 
@@ -69,7 +72,10 @@ class ScorePosterior(Posterior):
 
     @cached_property
     def data(self) -> ScoreData:
-        return score_data(self.labels, per_attribute=self.per_attribute, device=CPU)
+        return self._prepare(self.labels)
+
+    def _prepare(self, rows: Labels) -> ScoreData:
+        return score_data(rows, per_attribute=self.per_attribute, device=CPU, terms=self.own_terms)
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -152,7 +158,12 @@ class ScorePosterior(Posterior):
         else:
             score, share = self.regression(new.blocks)
             residual = variance * share
-        return {"score": score, "ambiguity": score.new_ones(()).expand_as(score), "residual": residual}
+        usual = {term.name: 0 * score for term in self.own_terms if term.dims == ("item",)}
+        return usual | {
+            "score": score,
+            "ambiguity": score.new_ones(()).expand_as(score),
+            "residual": residual,
+        }
 
     @cached_property
     def annotators(self) -> pd.DataFrame:
@@ -191,18 +202,19 @@ class ScorePosterior(Posterior):
         return answer_questions(self, questions, new)
 
     def label_probabilities(self, rows: Labels, draws: Draws) -> Tensor:
-        data = (
-            self.data
-            if rows is self.labels
-            else score_data(rows, per_attribute=self.per_attribute, device=CPU)
-        )
+        data = self.data if rows is self.labels else self._prepare(rows)
         return probabilities({name: value[draws] for name, value in self.terms.items()}, data)
 
     def variables(self) -> Variables:
         return score_variables(self, self.terms, self.shared)
 
-    def prior_variables(self, count: int) -> Variables:
-        return score_variables(self, *prior_draws(self, count))
+    def prior(self, count: int) -> tuple[Variables, Predictive]:
+        terms, shared = prior_draws(self, count)
+
+        def predictive(draws: Draws) -> Tensor:
+            return probabilities({name: value[draws] for name, value in terms.items()}, self.data)
+
+        return score_variables(self, terms, shared), predictive
 
     def coordinates(self) -> dict[str, Sequence[Hashable]]:
         return score_coordinates(self)
@@ -221,7 +233,10 @@ class ScorePosterior(Posterior):
             tensors |= prefixed(self.regression.state(), "regression.")
         if self.unlabelled is not None:
             tensors |= prefixed(self.unlabelled.blocks or {}, "unlabelled.")
-        return tensors, {"unlabelled": self.unlabelled and self.unlabelled.items}
+        return tensors, {
+            "unlabelled": self.unlabelled and self.unlabelled.items,
+            "terms": [*map(declaration, self.own_terms)],
+        }
 
     @classmethod
     def restore(
@@ -239,6 +254,7 @@ class ScorePosterior(Posterior):
             section(tensors, "terms."),
             section(tensors, "shared."),
             model=model,
+            own_terms=tuple(Term(**term) for term in facts.get("terms", ())),
             regression=ScoreRegression.restore(regression) if regression else None,
             unlabelled=Located(others, section(tensors, "unlabelled."), np.zeros(len(others), bool))
             if others

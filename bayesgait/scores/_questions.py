@@ -11,8 +11,10 @@ from torch import Tensor
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._ids import Index, positions
 from bayesgait.core._labels import ITEM_COLUMNS
+from bayesgait.core._runtime import CPU
 from bayesgait.runs._record import Located
-from bayesgait.scores._likelihood import HABIT_TERMS, Terms, probabilities
+from bayesgait.scores._data import covariates
+from bayesgait.scores._likelihood import Terms, habit_terms, probabilities
 from bayesgait.scores._verdicts import consensus
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ def answer_questions(posterior: "ScorePosterior", questions: pd.DataFrame, new: 
         if posterior.per_attribute and "annotator" in questions
         else annotator
     )
+    asked = set((np.concatenate(sides) // attributes).tolist())
     data = replace(
         posterior.data,
         first=torch.from_numpy(sides[0]),
@@ -48,6 +51,9 @@ def answer_questions(posterior: "ScorePosterior", questions: pd.DataFrame, new: 
         attribute=torch.from_numpy(attribute),
         habit=torch.from_numpy(habit),
         answer=None,
+        covariates=covariates(
+            posterior.own_terms, [item if at in asked else items[0] for at, item in enumerate(items)], CPU
+        ),
     )
 
     total = np.zeros((len(questions), data.grades))
@@ -58,7 +64,9 @@ def answer_questions(posterior: "ScorePosterior", questions: pd.DataFrame, new: 
     for draws in posterior.draw_blocks(size, count):
         terms = _with_items({name: value[draws] for name, value in posterior.terms.items()}, extra, draws)
         if "annotator" not in questions:
-            terms = consensus(terms)
+            terms = consensus(terms) | {
+                term.name: 0 * terms[term.name] for term in data.terms if term.dims == ("annotator",)
+            }
         elif strangers:
             terms = _with_stranger(posterior, terms, draws)
         for start in range(0, len(questions), _ROWS):
@@ -112,4 +120,4 @@ def _with_stranger(posterior: "ScorePosterior", terms: Terms, draws: Index) -> T
     def extended(values: Tensor) -> Tensor:
         return torch.cat([values, values.unflatten(1, (annotators, -1))[np.arange(len(draws)), lender]], 1)
 
-    return terms | {name: extended(terms[name]) for name in HABIT_TERMS if name in terms}
+    return terms | {name: extended(terms[name]) for name in habit_terms(terms, posterior.data)}

@@ -57,7 +57,7 @@ def refine(
     step, accepted = points.new_tensor(0.4), points.new_zeros(())
     sweeps, kept = _WARM_UP + math.ceil(count / chains), []
     for sweep in range(sweeps):
-        points, acceptance = _leap(density, points, step)
+        points, acceptance = hmc_step(density, points, step)
         sites, points = coordinates.advance(points)
         if sweep < _WARM_UP:
             step = step * ((acceptance.mean() - _ACCEPTANCE) / (1 + sweep / 5)).exp()
@@ -72,7 +72,7 @@ def refine(
     return {name: torch.cat([sites[name] for sites in kept]).cpu()[order] for name in kept[0]}, share
 
 
-def _leap(
+def hmc_step(
     density: Callable[[Tensor], tuple[Tensor, Tensor]], points: Tensor, step: Tensor
 ) -> tuple[Tensor, Tensor]:
     """One trajectory for each chain, and its chance of being accepted.

@@ -70,4 +70,6 @@ def train_own_guide(
         names = latent_sites(model, data)
         with torch.no_grad():
             traces = [pyro.poutine.trace(guide).get_trace(data).nodes for _ in range(count)]
-    return report, {name: torch.stack([trace[name]["value"] for trace in traces]).cpu() for name in names}
+    sites = {name: [trace[name]["value"] for trace in traces] for name in names if name not in data.fixed}
+    sites |= {name: [value] * count for name, value in data.fixed.items()}
+    return report, {name: torch.stack(values).cpu() for name, values in sites.items()}

@@ -10,8 +10,9 @@ from torch import Tensor
 from bayesgait.core._errors import InputError
 from bayesgait.runs._record import Variables
 from bayesgait.scores._guide import latent_sites
-from bayesgait.scores._likelihood import Terms
-from bayesgait.scores._model import in_common_unit, shared_sites
+from bayesgait.scores._likelihood import Terms, habit_terms
+from bayesgait.scores._model import shared_sites
+from bayesgait.scores._unit import in_common_unit
 
 if TYPE_CHECKING:
     from bayesgait.scores._posterior import ScorePosterior
@@ -30,30 +31,42 @@ def score_coordinates(posterior: "ScorePosterior") -> dict[str, Sequence[Hashabl
 
 
 def score_variables(posterior: "ScorePosterior", terms: Terms, shared: dict[str, Tensor]) -> Variables:
-    """Scores are centred. Terms that the model holds fixed are left out."""
-    variables: Variables = {
-        "score": (("item", "attribute"), terms["score"] - posterior.centre_of(terms["score"]))
+    """The likelihood's terms and the model's sites, so that Pyro's ``Predictive`` can take the draws back.
+
+    Scores are centred. Terms that the model holds fixed are left out.
+    """
+    centre, by_item = posterior.centre_of(terms["score"]), ("item", "attribute")
+    known: dict[str, tuple[str, ...]] = {
+        "score": by_item,
+        "ambiguity": by_item,
+        "boundaries": ("attribute", "boundary"),
     }
-    habit = ("annotator", "attribute") if posterior.per_attribute else ("annotator",)
-    dimensions = {"ambiguity": ("item", "attribute"), "boundaries": ("attribute", "boundary")}
-    dimensions_of_habits = {"acuity": (), "width": (), "offset": (), "transition": ("perceived", "answer")}
-    for name, value in terms.items():
-        if name == "score" or (len(value) > 1 and torch.equal(value[0], value[-1])):
+    known |= dict.fromkeys(("score_scale", "location", "origin"), ("attribute",))
+    known |= {term.name: by_item if term.dims == ("item",) else term.dims for term in posterior.own_terms}
+    habits = habit_terms(terms, posterior.data)
+    values = shared | terms | {"score": terms["score"] - centre}
+    if not posterior.paired:
+        values["origin"] = centre[:, 0]
+    variables: Variables = {}
+    for name, value in values.items():
+        if (
+            name in ("ambiguity", "acuity", "width", "offset")
+            and len(value) > 1
+            and value[0].equal(value[-1])
+        ):
             continue
-        if name in dimensions:
-            variables[name] = (dimensions[name], value)
-        else:
-            by_habit = (
+        dims = known.get(name, tuple(f"{name}_dim_{axis}" for axis in range(value.dim() - 1)))
+        if name in habits:
+            dims = ("annotator", "attribute") if posterior.per_attribute else ("annotator",)
+            dims += ("perceived", "answer") if name == "transition" else ()
+            value = (
                 value.unflatten(1, (len(posterior.labels.annotators), -1))
                 if posterior.per_attribute
                 else value
             )
-            variables[name] = (habit + dimensions_of_habits[name], by_habit)
-    for name, value in shared.items():
-        if name in ("gap", "location"):  # The boundaries say the same.
-            continue
-        own = tuple(f"{name}_dim_{axis}" for axis in range(value.dim() - 1))
-        variables[name] = (("attribute",) if name == "score_scale" else own, value)
+        variables[name] = (dims, value)
+        if name in ("ambiguity", "acuity", "width"):
+            variables[f"log_{name}"] = (dims, value.log())
     return variables
 
 
@@ -68,5 +81,4 @@ def prior_draws(posterior: "ScorePosterior", count: int) -> tuple[Terms, dict[st
     names = latent_sites(posterior.model, data)
     traces = [pyro.poutine.trace(posterior.model).get_trace(data).nodes for _ in range(count)]
     sites = {name: torch.stack([trace[name]["value"] for trace in traces]) for name in names}
-    sites = in_common_unit(sites, data)
-    return posterior.model.derive(sites, data), shared_sites(sites)
+    return in_common_unit(posterior.model.derive(sites, data), shared_sites(posterior.model, sites), data)

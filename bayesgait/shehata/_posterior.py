@@ -94,9 +94,6 @@ class PaperPosterior(ScorePosterior):
         variables = super().variables()
         return {name: variables[name] for name in ("score", "ambiguity", "boundaries", "transition")}
 
-    def prior_variables(self, count: int) -> Variables:
-        return {}  # The objective has no prior.
-
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors, facts = super().state()
         return tensors | prefixed(self.scorer.state() if self.scorer else {}, "scorer."), facts

@@ -10,6 +10,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
+from exact_fit import comparisons, exact_fit
 from torch import nn
 
 import bayesgait as bg
@@ -26,8 +27,8 @@ def test_fits_are_repeatable_and_leave_no_trace():
     draws = first.posterior.terms["score"].clone()
     upside_down = bg.fit(STUDY.labels.assign(label=-STUDY.labels["label"]), config=SHORT, seed=1)
     assert torch.equal(draws, first.posterior.terms["score"])
-    assert torch.equal(draws, bg.fit(STUDY.labels, config=SHORT, seed=1)._terms["score"])
-    assert not torch.equal(draws, bg.fit(STUDY.labels, config=SHORT, seed=2)._terms["score"])
+    assert torch.equal(draws, bg.fit(STUDY.labels, config=SHORT, seed=1).posterior.terms["score"])
+    assert not torch.equal(draws, bg.fit(STUDY.labels, config=SHORT, seed=2).posterior.terms["score"])
     assert np.corrcoef(draws.mean(0)[:, 0], upside_down.posterior.terms["score"].mean(0)[:, 0])[0, 1] < -0.9
     first.predict(STUDY.test)
     assert torch.equal(before[0], torch.get_rng_state())
@@ -76,9 +77,9 @@ def test_a_changed_prior_is_used(tmp_path):
     assert fit.scores()["mean"].abs().max() < 0.1
     pd.testing.assert_frame_equal(bg.load(tmp_path / "run").scores(), fit.scores())
     with pytest.raises(bg.InputError, match="custom model"):
-        bg.load(tmp_path / "run")._prior_variables(2)
+        bg.load(tmp_path / "run").posterior.prior(2)
     assert (
-        bg.load(tmp_path / "run", model=Tight(acuity=False))._prior_variables(5)["score_scale"][1].max()
+        bg.load(tmp_path / "run", model=Tight(acuity=False)).posterior.prior(5)[0]["score_scale"][1].max()
         < 0.02
     )
 
@@ -100,7 +101,7 @@ def test_an_own_model_follows_the_device_and_keeps_its_weights(tmp_path):
         fit = bg.fit(STUDY.labels, model=model, device="cpu", config={"draws": 50})
     assert fit.posterior.record.stages[-1].details["correction_acceptance"] > 0.4
     fit.save(tmp_path / "run")
-    assert bg.load(tmp_path / "run", model=blank)._model.centre == fit.posterior.model.centre != 0
+    assert bg.load(tmp_path / "run", model=blank).posterior.model.centre == fit.posterior.model.centre != 0
     assert blank.centre == 0
 
 
@@ -180,3 +181,20 @@ def test_importing_and_help_do_not_load_torch():
         "--silhouettes"
         in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
     )
+
+
+def test_a_small_fit_takes_one_thread_and_gives_the_callers_back():
+    seen, before = set(), torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        bg.fit(STUDY.labels, config=SHORT, progress=lambda *_: seen.add(torch.get_num_threads()))
+        assert (seen, torch.get_num_threads()) == ({1}, 3)
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_predictions_use_every_chain():
+    fit = exact_fit(comparisons(items=2, pairs=1), score=[[[3.0], [0]]] * 500 + [[[0], [3.0]]] * 500)
+    fit.posterior.record.stages[-1].details["chains"] = 2
+    found = fit.predict(pd.DataFrame({"first": [0], "second": [1]}))
+    assert found["p_3"][0] == pytest.approx(found["p_-3"][0], abs=0.01)

@@ -123,7 +123,7 @@ def test_factions_are_named_though_they_share_no_pair():
     one, other = (exact_fit(labels, score=score * np.where(third, sign, 1), seed=2) for sign in (1, -1))
     answer = np.where(labels.annotator < 5, one.labels.answer, other.labels.answer)
     checks = bg.check(answered(exact_fit(labels, score=score * ~third), answer))
-    (camps,) = (finding.annotators for finding in checks._findings if "two camps" in finding.text)
+    (camps,) = (finding.annotators for finding in checks.contents.findings if "two camps" in finding.text)
     assert sorted(map(sorted, (camps[:5], camps[5:]))) == [[0, 1, 2, 3, 4], [5, 6, 7, 8, 9]]
 
 

@@ -82,6 +82,33 @@ def test_a_full_disk_leaves_the_earlier_run(fit, run, monkeypatch):
     assert [path.name for path in run.parent.iterdir()] == ["run"]
 
 
+def test_a_second_fit_to_the_same_new_folder_is_refused_at_once(fit, tmp_path):
+    out, refused = tmp_path / "run", []
+
+    def rivals(*_):
+        for rival in (lambda: bg.fit(STUDY.labels, config=SHORT, seed=2, out=out), lambda: fit.save(out)):
+            if len(refused) < 2:
+                with pytest.raises(bg.InputError, match="Another fit is writing"):
+                    rival()
+                refused.append(rival)
+
+    bg.fit(STUDY.labels, config=SHORT, seed=1, out=out, progress=rivals)
+    assert (len(refused), json.loads((out / "run.json").read_text())["seed"]) == (2, 1)
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+def test_a_check_that_overlaps_a_refit_leaves_no_report_in_the_new_run(run, monkeypatch):
+    def refit(*_):
+        bg.fit(STUDY.labels, config=SHORT, seed=1, out=run, overwrite=True)
+        return "the old fit's report"
+
+    monkeypatch.setattr("bayesgait.report._html.render", refit)
+    with pytest.raises(bg.FitError, match="fitted again"):
+        bg.check(run)
+    assert not {"report.html", "checks.csv"} & set(contents(run))
+    assert json.loads((run / "run.json").read_text())["seed"] == 1
+
+
 @pytest.mark.parametrize("name", ["run.json", "weights.safetensors", "posterior.nc"])
 def test_a_truncated_file_is_named(run, name):
     (run / name).write_bytes((run / name).read_bytes()[:-50])

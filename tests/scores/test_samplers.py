@@ -67,11 +67,13 @@ def watched(sites):
     return torch.cat([column.reshape(len(column), -1) for column in columns], 1).double()
 
 
-class OwnForward(bg.models.ScoreModel):
-    """The same model, which the samplers can no longer take to be conjugate."""
+class OwnMatrices(bg.models.ScoreModel):
+    """The same model, but for a slight pull on the matrices that the Gibbs step knows nothing of."""
 
-    def forward(self, data):
-        return super().forward(data)
+    def prior(self, site, data, above):
+        if site == "transition":
+            return TransitionPrior(1.02 * above["concentration"], data.grades, CARELESS)
+        return super().prior(site, data, above)
 
 
 @pytest.mark.parametrize("rows", [SIDED, WINNER_FIRST])
@@ -82,7 +84,7 @@ def test_chains_reach_the_exact_posterior_from_an_untrained_guide(rows):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [bg.models.ScoreModel, OwnForward])
+@pytest.mark.parametrize("kind", [bg.models.ScoreModel, OwnMatrices])
 def test_nuts_reaches_the_exact_posterior_with_and_without_gibbs_steps(kind):
     settings = read_settings({"nuts": {"draws": 500, "max_tree_depth": 4}})
     with isolated(0):
@@ -137,5 +139,7 @@ def test_a_matrix_is_summed_out_as_a_dirichlet_multinomial():
 
 def test_only_small_tables_are_corrected():
     labels = pd.DataFrame(SIDED, columns=["first", "second", "annotator", "label"])
-    assert len(bg.fit(labels)._score_draws) == 500
-    assert len(bg.fit(labels, config={"svi": {"refine_up_to": len(labels) - 1}})._score_draws) == 1000
+    assert len(bg.fit(labels).posterior.score_draws) == 500
+    assert (
+        len(bg.fit(labels, config={"svi": {"refine_up_to": len(labels) - 1}}).posterior.score_draws) == 1000
+    )
