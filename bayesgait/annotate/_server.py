@@ -159,6 +159,7 @@ def serve(app: FastAPI, listener: socket.socket) -> None:
         app,
         log_level="warning",
         access_log=False,
+        use_colors=False,
         server_header=False,
         ws="none",
         timeout_graceful_shutdown=3,

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from bayesgait.core._files import locked, scratch_folder
@@ -40,7 +40,7 @@ def replacing(target: Path) -> Iterator[Path]:
 def unchanging(target: Path) -> Iterator[None]:
     """Hold off any replacement of the folder, after finishing one that was killed."""
     target = target.resolve()
-    with locked(_backup(target)):
+    with locked(_backup(target)) if target.parent.is_dir() else nullcontext():
         _restore(target)
         yield
 

@@ -1,9 +1,12 @@
-"""Aligned frames on disk: one memory-mapped file per sequence, named by the state of its source."""
+"""Aligned frames on disk: one memory-mapped file per sequence, named by the state of its source.
+
+A file holds the bare records, then their CRC-32.
+"""
 
 import hashlib
-import io
 import os
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +19,7 @@ from bayesgait.inputs.silhouettes._align import RECORD
 from bayesgait.inputs.silhouettes._formats import read_file, read_frames
 from bayesgait.inputs.silhouettes._layout import Name, Source
 
-_VERSION = 1
+_VERSION = 2
 """Raise it whenever the same source would give other records."""
 _SUFFIX = ".aligned"
 _KEEP_SECONDS = 30 * 24 * 3600
@@ -44,7 +47,7 @@ class CachedClip(Clip):
         self._source = source
         self._key = _key(source)
         self._file = cache / f"{self._key}{_SUFFIX}" if cache else None
-        records = self._mapped()
+        records = self._mapped(verify=True)
         if records is None:
             super().__init__(source.name, self._aligned())
             self._store()
@@ -56,7 +59,7 @@ class CachedClip(Clip):
 
     def records(self) -> np.ndarray:
         records = self._mapped() if self._records is None else self._records
-        if records is None:  # someone emptied the cache
+        if records is None or len(records) != self.length:  # someone emptied the cache
             if _key(self._source) != self._key:
                 raise InputError(f"{self._source.path}: changed while it was in use.")
             records = self._records = self._aligned()
@@ -67,12 +70,14 @@ class CachedClip(Clip):
         path, frames = self._source.path, self._source.frames
         return read_frames(path, frames) if frames else read_file(path)
 
-    def _mapped(self) -> np.ndarray | None:
+    def _mapped(self, *, verify: bool = False) -> np.ndarray | None:
         if self._file is not None:
-            with suppress(OSError, ValueError, EOFError):
-                records = np.lib.format.open_memmap(self._file, mode="r")
-                if records.dtype == RECORD:
-                    return np.asarray(records)
+            with suppress(OSError, ValueError):
+                content = np.asarray(np.memmap(self._file, mode="r"))
+                if len(content) > 4 and (
+                    not verify or _checksum(content[:-4].data) == content[-4:].tobytes()
+                ):
+                    return content[:-4].view(RECORD)
         return None
 
     def _store(self) -> None:
@@ -80,9 +85,8 @@ class CachedClip(Clip):
             return
         with suppress(OSError):
             self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            content = io.BytesIO()
-            np.save(content, self._records)
-            write_file(self._file, content.getvalue())
+            content = self._records.tobytes()
+            write_file(self._file, content + _checksum(content))
             self._records = None
 
 
@@ -101,6 +105,10 @@ def prune(cache: Path) -> None:
             with suppress(OSError):
                 if entry.name.endswith((_SUFFIX, ".partial", ".lock")) and entry.stat().st_mtime < oldest:
                     os.unlink(entry)
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
 
 
 def _key(source: Source) -> str:

@@ -45,12 +45,24 @@ def test_a_removed_frame_is_noticed(folder, walk):
     assert digest(folder) == digest({"a": walk[:11]})
 
 
-@pytest.mark.parametrize("kept", [0, 50, 5000])
-def test_a_damaged_entry_is_rebuilt(folder, cache, kept):
+DAMAGES = {
+    "empty": lambda content: b"",
+    "cut": lambda content: content[:5000],
+    "zeroed tail": lambda content: content[:-6000] + bytes(6000),
+    "all zeros": lambda content: bytes(len(content)),
+    "garbled start": lambda content: content[:12] + b"((((" + content[16:],
+    "one bit": lambda content: content[:9000] + bytes([content[9000] ^ 1]) + content[9001:],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_entry_is_rebuilt(folder, cache, damage):
     expected = digest(folder)
     (entry,) = cache.rglob("*.aligned")
-    entry.write_bytes(entry.read_bytes()[:kept])
+    whole = entry.read_bytes()
+    entry.write_bytes(DAMAGES[damage](whole))
     assert digest(folder) == expected
+    assert entry.read_bytes() == whole
 
 
 def test_the_cache_may_be_emptied_while_in_use(folder, cache, walk):
