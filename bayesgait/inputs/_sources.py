@@ -1,7 +1,7 @@
-"""From what a user passed as ``silhouettes``, ``features`` or ``kernel`` to inputs."""
+"""From what a user passed as ``silhouettes``, ``poses``, ``features`` or ``kernel`` to inputs."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from bayesgait.core._errors import InputError
@@ -9,12 +9,13 @@ from bayesgait.core._ids import Ids
 from bayesgait.core._progress import Progress, silent
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._features import read_features, read_similarity
+from bayesgait.inputs.poses._read import read_poses
 from bayesgait.inputs.silhouettes._read import list_items, read_silhouettes
 
 Sources = dict[str, Any]
 """Arguments of :func:`read_inputs`: what was passed for each kind, and ``views`` and ``item_depth``."""
 _TABLES = {"features": read_features, "kernel": read_similarity}
-_FOLDERS = {"silhouettes": read_silhouettes}
+_FOLDERS: dict[str, Callable[..., Inputs]] = {"silhouettes": read_silhouettes, "poses": read_poses}
 
 
 def given_kind(sources: Sources) -> str | None:

@@ -1,0 +1,46 @@
+"""Arithmetic on series of frames that have gaps. Time is the first axis, and NaN is missing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+
+def mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
+    """As ``numpy.nanmean``, with no warning where nothing is known."""
+    count = np.isfinite(values).sum(axis)
+    return np.where(count > 0, np.nansum(values, axis) / np.maximum(count, 1), np.nan)
+
+
+def quantiles(values: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """(len(shares), ...) as ``numpy.nanquantile`` over time, which takes one column at a time."""
+    ordered = np.sort(values, axis=0)
+    places = np.multiply.outer(shares, np.maximum(np.isfinite(values).sum(0) - 1, 0))
+    below, above = (np.take_along_axis(ordered, at(places).astype(int), 0) for at in (np.floor, np.ceil))
+    return below + (above - below) * (places % 1)
+
+
+def fill(values: np.ndarray) -> np.ndarray:
+    """Straight lines across the frames in which anything is missing."""
+    columns = values.reshape(len(values), -1)
+    known = np.flatnonzero(np.isfinite(columns).all(1))
+    lines = [np.interp(np.arange(len(values)), known, column[known]) for column in columns.T]
+    return np.stack(lines, 1).reshape(values.shape)
+
+
+def smooth(values: np.ndarray, frames: float) -> np.ndarray:
+    """A Gaussian mean of the known values near each known one, with an sd of this many frames."""
+    known = np.isfinite(values)
+    total, weight = (
+        gaussian_filter1d(part, frames, axis=0, mode="constant")
+        for part in (np.where(known, values, 0), known.astype(values.dtype))
+    )
+    return np.where(known, total / np.maximum(weight, 1e-12), np.nan)
+
+
+def trend(values: np.ndarray, frames: float) -> np.ndarray:
+    """Local linear regression of (F, D) values with no gaps. Unlike a mean, it follows a line to its ends."""
+    time = np.arange(len(values), dtype=float)[:, None]
+    middle, level = smooth(time, frames), smooth(values, frames)
+    slope = (smooth(time * values, frames) - middle * level) / (smooth(time**2, frames) - middle**2)
+    return level + slope * (time - middle)

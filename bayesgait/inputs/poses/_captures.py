@@ -1,0 +1,126 @@
+"""Poses as arrays: our own .npz, and motion capture's C3D and BVH."""
+
+import re
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from bayesgait.core._errors import InputError, import_extra, name_list
+from bayesgait.inputs.poses._joints import numbered
+from bayesgait.inputs.poses._track import MAX_BYTES, People, Track, check_size
+
+_NOT_POSITIONS = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS")
+_UNLABELLED = re.compile(r"|\*\d+|unlabell?ed.*", re.IGNORECASE)
+
+
+def read_npz(path: Path) -> People:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise InputError(f"it holds over {MAX_BYTES >> 20} MiB, which is the limit.")
+        with np.load(path, allow_pickle=False) as content:
+            arrays = dict(content)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+        raise InputError(f"it cannot be read as .npz ({error}).") from None
+    return from_arrays(arrays, "npz")
+
+
+def from_arrays(given: Any, form: str = "arrays") -> People:
+    """From ``keypoints`` alone, or from a mapping with the keys of our .npz."""
+    arrays = given if isinstance(given, Mapping) else {"keypoints": given}
+    if "keypoints" not in arrays:
+        raise InputError(f"it holds {name_list(arrays)}, and no `keypoints`.")
+    try:
+        keypoints = np.array(arrays["keypoints"], dtype=float)
+        confidence = None if arrays.get("confidence") is None else np.array(arrays["confidence"], dtype=float)
+        fps = None if arrays.get("fps") is None else float(np.asarray(arrays["fps"]).item())
+    except (ValueError, TypeError):
+        raise InputError(
+            "`keypoints` and `confidence` must be arrays of numbers, and `fps` a number."
+        ) from None
+    if keypoints.ndim != 3 or keypoints.shape[2] not in (2, 3):
+        raise InputError(f"`keypoints` must be (frames, joints, 2 or 3), not {keypoints.shape}.")
+    check_size(*keypoints.shape[:2])
+    joints = np.asarray(arrays.get("joints", numbered(keypoints.shape[1]))).astype(str)
+    if joints.shape != keypoints.shape[1:2] or (
+        confidence is not None and confidence.shape != keypoints.shape[:2]
+    ):
+        raise InputError(
+            f"`keypoints` is {keypoints.shape}, so `joints` needs {keypoints.shape[1]} names, "
+            f"and any `confidence` the shape {keypoints.shape[:2]}."
+        )
+    return {"1": Track(form, tuple(joints.tolist()), keypoints, confidence, fps)}
+
+
+def read_c3d(path: Path) -> People:
+    ezc3d = import_extra("ezc3d", "poses")
+    with path.open("rb") as file:
+        head = file.read(512)
+    if len(head) < 512 or head[1] != 0x50:
+        raise InputError("it is not a C3D file.")
+    try:
+        content = ezc3d.c3d(str(path))
+    except (OSError, RuntimeError, ValueError, IndexError) as error:
+        raise InputError(f"it cannot be read as C3D ({error}).") from None
+    facts, points = content["parameters"]["POINT"], content["data"]["points"][:3].T
+    first, last = np.frombuffer(head[6:10], "<u2").tolist()
+    if len(points) < last - first + 1:
+        raise InputError(f"it is cut short: {len(points):,} of its {last - first + 1:,} frames are there.")
+    derived = {name for group in _NOT_POSITIONS if group in facts for name in facts[group]["value"]}
+    labels = facts["LABELS"]["value"][: points.shape[1]]
+    # Plug-in Gait stores each bone's origin and three axes as points: PELO, PELA, PELL and PELP.
+    derived |= {
+        name
+        for name in labels
+        if name.endswith(tuple("OALP")) and all(name[:-1] + end in labels for end in "OALP")
+    }
+    owners: dict[str, list[tuple[str, int]]] = defaultdict(list)
+    for at, label in enumerate(labels):
+        owner, _, name = label.rpartition(":")
+        if label not in derived and not _UNLABELLED.fullmatch(name):
+            owners[owner or "1"].append((name, at))
+    people = {}
+    for owner, markers in owners.items():
+        names, places = zip(*markers, strict=True)
+        check_size(len(points), len(names))
+        people[owner] = Track("C3D", names, points[:, places], fps=float(facts["RATE"]["value"][0]))
+    return people
+
+
+def read_bvh(path: Path) -> People:
+    bvhio = import_extra("bvhio", "poses")
+    try:
+        header = bvhio.readAsBvh(str(path), loadKeyFrames=False)
+        check_size(header.FrameCount, len(header.Root.layout()))
+        root = bvhio.readAsBvh(str(path)).Root
+        fps = 1 / header.FrameTime
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, IndexError, ZeroDivisionError, RecursionError) as error:
+        raise InputError(f"it cannot be read as BVH, or is cut short ({error}).") from None
+    if not header.FrameCount:
+        raise InputError("it has a skeleton but no frames.")
+    places: list[tuple[str, np.ndarray]] = []
+
+    def visit(joint: Any, origin: np.ndarray, above: Rotation) -> None:
+        place = origin + above.apply([tuple(pose.Position) for pose in joint.Keyframes])
+        quaternions = [(q.x, q.y, q.z, q.w) for q in (pose.Rotation for pose in joint.Keyframes)]
+        turned = above * Rotation.from_quat(quaternions)
+        name = joint.Name.rpartition(":")[2]
+        places.append((name, place))
+        if not joint.Children:
+            places.append((f"{name}End", place + turned.apply(tuple(joint.EndSite))))
+        for child in joint.Children:
+            visit(child, place, turned)
+
+    visit(root, np.zeros(3), Rotation.identity())
+    names, points = zip(*places, strict=True)
+    return {"1": Track("BVH", names, np.stack(points, 1), fps=fps, may_have_codes=False)}

@@ -1,0 +1,86 @@
+"""One person's joints as a file holds them, and what the user says that the file cannot."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesgait.core._errors import InputError, name_list
+
+MAX_FRAMES, MAX_JOINTS, MAX_BYTES = 50_000, 200, 2**29
+AXES = ("x", "y", "z", "-x", "-y", "-z")
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """``keypoints`` (F, J, 2 or 3) are NaN where missing, and ``confidence`` is (F, J).
+
+    ``fps`` is the rate that the file states. The rows are every ``step``-th frame at that rate.
+    ``may_be_fractions`` and ``may_have_codes`` are false where the format rules those out.
+    """
+
+    form: str
+    joints: tuple[str, ...]
+    keypoints: np.ndarray
+    confidence: np.ndarray | None = None
+    fps: float | None = None
+    step: int = 1
+    may_be_fractions: bool = False
+    may_have_codes: bool = True
+
+
+People = dict[str, Track]
+"""Everyone in a file, by name or number."""
+
+
+@dataclass(frozen=True)
+class PoseOptions:
+    """See :func:`bayesgait.read_poses`."""
+
+    fps: float | None = None
+    picture_size: tuple[float, float] | None = None
+    missing_value: float | None = None
+    person: str | int | None = None
+    up: str | None = None
+    joints: Sequence[str] | None = None
+    min_confidence: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.fps is not None:
+            check_rate(self.fps, "--fps")
+        size = self.picture_size
+        if size is not None and not (np.shape(size) == (2,) and all(0 < side < math.inf for side in size)):
+            raise InputError(f"The picture's size is a width and a height, such as 1920x1080; not {size!r}.")
+        if self.up is not None and self.up not in AXES:
+            raise InputError(f"--up is one of {name_list(AXES, 6)}, not {self.up!r}.")
+        if self.min_confidence is not None and not 0 <= self.min_confidence < math.inf:
+            raise InputError(f"--min-confidence is a number from 0 up, not {self.min_confidence}.")
+
+
+def check_rate(fps: float, what: str) -> float:
+    if not 5 <= fps <= 2000:
+        raise InputError(f"{what} must be from 5 to 2,000 frames a second, not {fps:g}.")
+    return fps
+
+
+def check_size(frames: int, joints: int) -> None:
+    if frames > MAX_FRAMES:
+        raise InputError(f"it has over {MAX_FRAMES:,} frames, which is the limit. Cut it into walks.")
+    if joints > MAX_JOINTS:
+        raise InputError(f"it has {joints:,} joints, and the limit is {MAX_JOINTS}.")
+
+
+def at_frames(numbers: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int]:
+    """Put rows at their frame numbers, with NaN for absent frames; also give the step between frames."""
+    if len(np.unique(numbers)) < len(numbers):
+        repeated = np.sort(numbers)[1:][np.diff(np.sort(numbers)) == 0][0]
+        raise InputError(
+            f"frame {repeated} occurs twice. A file holds one walk; split it by video or person."
+        )
+    places = numbers - numbers.min()
+    step = max(int(np.gcd.reduce(places)), 1)
+    check_size(int(places.max()) // step + 1, 0)
+    placed = np.full((places.max() // step + 1, *values.shape[1:]), np.nan)
+    placed[places // step] = values
+    return placed, step
