@@ -1,9 +1,11 @@
 """Arithmetic on series of frames that have gaps. Time is the first axis, and NaN is missing."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.signal import find_peaks
 
 
 def mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
@@ -44,3 +46,25 @@ def trend(values: np.ndarray, frames: float) -> np.ndarray:
     middle, level = smooth(time, frames), smooth(values, frames)
     slope = (smooth(time * values, frames) - middle * level) / (smooth(time**2, frames) - middle**2)
     return level + slope * (time - middle)
+
+
+def period(values: np.ndarray) -> tuple[float, float]:
+    """The frames after which (F, ...) values best repeat, and their correlation then; NaN if they do not."""
+    count = len(values)
+    centred = np.nan_to_num(values - mean(values)).reshape(count, -1)
+    products = np.fft.irfft(np.square(np.abs(np.fft.rfft(centred, 2 * count, axis=0))).sum(1))[:count]
+    # These sums shrink with the lag, which favours the period over its multiples.
+    peaks = find_peaks(products, height=0, prominence=0.1 * products[0])[0]
+    if not len(peaks := peaks[peaks > np.argmax(products < 0)]):
+        return np.nan, np.nan
+    lag = peaks[np.argmax(products[peaks] > 0.8 * products[peaks].max())]
+    energy = np.square(centred).sum(1).cumsum()
+    lags = lag + np.arange(-1, 2)
+    overlap = np.sqrt(energy[count - 1 - lags] * (energy[-1] - energy[lags - 1]))
+    correlations = products[lags] / np.maximum(overlap, 1e-12)
+    return lag + float(vertex(*correlations)), float(correlations[1])
+
+
+def vertex(before: Any, at: Any, after: Any) -> np.ndarray:
+    """How far from the middle of three values the parabola through them peaks, at most one place."""
+    return np.clip(0.5 * (after - before) / np.maximum(2 * at - before - after, 1e-12), -1, 1)

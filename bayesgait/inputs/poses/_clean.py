@@ -5,11 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from bayesgait.core._errors import InputError, name_list
+from bayesgait.inputs._signals import quantiles
 from bayesgait.inputs.poses._track import People, PoseOptions, Track, check_rate
 
 MIN_CONFIDENCE = 0.3
 LONGEST_BRIDGE = 0.2
 """Seconds."""
+_STRAY = 0.005
+"""Up to this share of impossible points are a detector's slips, and no code to ask about."""
 _GLIMPSE = 0.1
 """Someone with under this share of the most seen person's points is a false or passing detection."""
 
@@ -28,10 +31,11 @@ def settle(people: People, options: PoseOptions) -> Track:
         points[(points[..., :2] == options.missing_value).all(2)] = np.nan
     elif track.may_have_codes and (code := _missing_code(points)) is not None:
         coded = (points == code).all(2)
-        needs.append(
-            f"{coded.sum():,} points have {code:g} for every coordinate. If that means 'not found', pass "
-            f"--missing-value {code:g}; if they are real, --missing-value nan"
-        )
+        if coded.mean() > _STRAY:
+            needs.append(
+                f"{coded.sum():,} points have {code:g} for every coordinate. If that means 'not found', pass "
+                f"--missing-value {code:g}; if they are real, --missing-value nan"
+            )
         points[coded] = np.nan
     if not np.isfinite(points).any():
         raise InputError("every point is missing, or below --min-confidence.")
@@ -57,7 +61,9 @@ def settle(people: People, options: PoseOptions) -> Track:
         raise InputError(f"it states {track.fps:g} frames a second, and --fps says {options.fps:g}.")
     stated = options.fps if track.fps is None else track.fps
     assert stated is not None
-    return replace(track, keypoints=points, fps=check_rate(stated / track.step, "its rate"), step=1)
+    fps = check_rate(stated / track.step, "its rate")
+    points[_glitches(points, fps)] = np.nan
+    return replace(track, keypoints=points, fps=fps, step=1)
 
 
 def _choose(people: People, wanted: str | int | None) -> Track:
@@ -121,6 +127,15 @@ def _look_like_fractions(points: np.ndarray) -> bool:
     """Detectors place a joint that is out of view a little outside the picture."""
     flat = points[..., :2][np.isfinite(points[..., 0])]
     return bool(((flat > -0.05) & (flat < 1.05)).mean() > 0.9 and np.abs(flat).max() < 3)
+
+
+def _glitches(points: np.ndarray, fps: float) -> np.ndarray:
+    """(F, J) where a joint jumps by an eighth of the body's length, and is back within 1/15 of a second."""
+    frames = np.arange(len(points)) + max(1, round(fps / 30)) * np.arange(-2, 3)[:, None]
+    around = points[frames.clip(0, len(points) - 1)]
+    # A neighbour counts only with its opposite, or a moving joint would lag behind the median beside a gap.
+    around[np.isnan(around[::-1])] = np.nan
+    return np.linalg.norm(points - quantiles(around, [0.5])[0], axis=2) > _extent(points) / 8
 
 
 def bridge(points: np.ndarray, fps: float) -> np.ndarray:

@@ -17,6 +17,7 @@ from bayesgait.core._progress import Progress, silent
 from bayesgait.inputs._base import Blocks, Inputs, Learned, digest, places_of
 from bayesgait.inputs.poses._captures import from_arrays, read_bvh, read_c3d, read_npz
 from bayesgait.inputs.poses._clean import LONGEST_BRIDGE, settle
+from bayesgait.inputs.poses._describe import describe, learn_constants
 from bayesgait.inputs.poses._detections import OPENPOSE_FILES, read_coco, read_openpose
 from bayesgait.inputs.poses._draw import Bones, draw, find_bones
 from bayesgait.inputs.poses._text import read_csv, read_trc
@@ -91,10 +92,28 @@ class Poses(Inputs):
         return digest(self.items, self.joints, [digest(walk.fps, walk.points, walk.speed) for walk in walks])
 
     def learn(self) -> tuple[tuple[str, ...], dict[str, "Tensor"]]:
-        raise NotImplementedError
+        import torch
+
+        constants = learn_constants(self._sample(300))
+        return self.joints, {name: torch.from_numpy(value.copy()) for name, value in constants.items()}
 
     def blocks(self, learned: Learned, runtime: "Runtime") -> Blocks:
-        raise NotImplementedError
+        import torch
+
+        constants = {name: value.numpy() for name, value in learned.constants.items()}
+        dimensions = self.walk(0).points.shape[2], int(constants["dimensions"])
+        if fault := _difference(self.joints, learned.columns, *dimensions):
+            raise InputError(
+                f"These poses differ from those in training: {fault}. --joints leaves joints out."
+            )
+        tables: dict[str, np.ndarray] = {}
+        for position in range(len(self)):
+            for name, row in describe(self.walk(position), constants).items():
+                if not position:
+                    tables[name] = np.empty((len(self), len(row)), np.float32)
+                tables[name][position] = row
+            runtime.progress("Describing poses", position + 1, len(self))
+        return {name: torch.from_numpy(table) for name, table in tables.items()}
 
     def picture(self, position: int) -> NDArray[np.uint8]:
         return self.stick_figure(position, height=96)
@@ -131,7 +150,11 @@ class Poses(Inputs):
     @cached_property
     def _bones(self) -> Bones:
         """One skeleton for all items, so that no figure stands out by how it is drawn."""
-        return find_bones(map(self.walk, range(0, len(self), 1 + len(self) // 20)))
+        return find_bones(self._sample(20))
+
+    def _sample(self, most: int) -> list[Walk]:
+        count = min(most, len(self))
+        return [self.walk(at * len(self) // count) for at in range(count)]
 
 
 def read_poses(
@@ -266,7 +289,7 @@ def _gather(ids: Ids, loaders: list[Callable[[], Walk]], progress: Progress) -> 
     first, held, bridged, missing, gappy = loaders[0](), 0, 0, 0, []
     for item, load in zip(ids, loaders, strict=True):
         walk = load() if walks else first
-        if fault := difference(walk.joints, walk.points.shape[2], first.joints, first.points.shape[2]):
+        if fault := _difference(walk.joints, first.joints, walk.points.shape[2], first.points.shape[2]):
             raise InputError(
                 f"The poses of {str(item)!r} differ from those of {str(ids[0])!r}: {fault}. All items need "
                 "the same joints; --joints chooses those that they share."
@@ -285,7 +308,7 @@ def _gather(ids: Ids, loaders: list[Callable[[], Walk]], progress: Progress) -> 
     return Poses(ids, first.joints, walks)
 
 
-def difference(joints: Sequence[str], dimensions: int, expected: Sequence[str], usual: int) -> str:
+def _difference(joints: Sequence[str], expected: Sequence[str], dimensions: int, usual: int) -> str:
     """In words, how one skeleton differs from the expected one; empty if it does not."""
     lacking, extra = sorted(set(expected) - set(joints)), sorted(set(joints) - set(expected))
     faults = (
