@@ -7,16 +7,12 @@ import numpy as np
 from torch import Tensor, nn
 
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.core._runtime import Runtime
+from bayesgait.core._runtime import Runtime, all_threads
 from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.encoders._build import encoder_state, restore_encoder
 from bayesgait.inputs._base import Blocks, Inputs, Learned
 from bayesgait.inputs._space import InputSpace
 from bayesgait.inputs.silhouettes._read import Silhouettes
-
-
-def input_kind(inputs: Inputs) -> str:
-    return inputs.kind
 
 
 def section(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
@@ -40,16 +36,18 @@ class InputMap(Learned):
     ) -> tuple[Self, Blocks]:
         """Learn the map from the training items' ``inputs``, and give their blocks."""
         columns, constants = inputs.learn()
-        raw = inputs.blocks(Learned(columns, constants, encoder, settings), runtime)
-        learned = cls(columns, constants, encoder, settings, inputs.kind, InputSpace.fit(raw))
+        with all_threads(encoder is not None or len(inputs.items) > 1000):
+            raw = inputs.blocks(Learned(columns, constants, encoder, settings), runtime)
+            learned = cls(columns, constants, encoder, settings, inputs.kind, InputSpace.fit(raw))
         return learned, learned.place(raw)
 
     def apply(self, inputs: Inputs, runtime: Runtime) -> tuple[Blocks, np.ndarray]:
         """Any items' blocks, and (I,) whether each is unlike anything in training."""
         if inputs.kind != self.kind:
             raise InputError(f"This run was fitted with --{self.kind}, not --{inputs.kind}.")
-        raw = inputs.blocks(self, runtime)
-        return self.place(raw), self.space.unfamiliar(raw)
+        with all_threads(self.encoder is not None or len(inputs.items) > 1000):
+            raw = inputs.blocks(self, runtime)
+            return self.place(raw), self.space.unfamiliar(raw)
 
     def refuse_accidental_pooling(self, inputs: Inputs) -> None:
         """``p01/before`` and ``p01/after`` look like two views of ``p01``, unless training had none."""
