@@ -1,7 +1,7 @@
 """What a table of labels holds, in words."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from bayesgait.checks._alpha import krippendorff_alpha
 from bayesgait.core._errors import name_list
 from bayesgait.core._ids import Ids, Index, positions
-from bayesgait.core._labels import Labels, components, label_counts
+from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels, attribute_scales, components, label_counts
 from bayesgait.inputs.silhouettes._layout import group_items
 from bayesgait.tables._read_labels import reasons
 
@@ -21,10 +21,11 @@ def summarise(labels: Labels) -> dict[str, str]:
     counts = label_counts(labels).sum(0)
     lines = {
         "Kind": labels.kind,
-        "Scale": _scale(labels),
+        "Scale": _by_attribute(labels, [_scale(labels.kind, grades) for grades in attribute_scales(labels)]),
         "Labels": f"{len(labels):,}",
         "Answers": _answers(labels),
         "Skipped": reasons(labels.skipped) or "none",
+        **({"No answer": _abstentions(labels.abstentions)} if labels.abstentions else {}),
         "Items": _spread(labels.items, counts),
         "Annotators": _spread(labels.annotators, np.bincount(labels.annotator)),
     }
@@ -71,21 +72,38 @@ def silhouette_ids(labels: Labels, folder: Path, views: Sequence[str] | None) ->
     return tuple(spelt.get(name, "/".join(name)) for name in found)
 
 
-def _scale(labels: Labels) -> str:
-    if labels.kind == "classes":
-        return f"{len(labels.scale):,} classes"
-    scale = labels.scale
+def _scale(kind: str, scale: Ids) -> str:
+    if kind == "classes":
+        return f"{len(scale):,} classes"
     text = f"{len(scale)} grades, {scale[0]} to {scale[-1]}"
-    if labels.kind == "ratings":
+    if kind == "ratings":
         return text
     return f"{text}{'' if 0 in scale else ', with no tie'}; positive means that the first item has more"
 
 
 def _answers(labels: Labels) -> str:
-    counts = np.bincount(labels.answer, minlength=len(labels.scale))
-    shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_ANSWERS])
+    if labels.scales is None:
+        return _tally(labels.scale, np.bincount(labels.answer, minlength=len(labels.scale)))
+    texts = []
+    for at, grades in enumerate(labels.scales):
+        counts = np.bincount(labels.answer[labels.attribute == at], minlength=len(labels.scale))
+        texts.append(_tally(grades, counts[positions(labels.scale, grades)]))
+    return _by_attribute(labels, texts)
+
+
+def _abstentions(counted: Mapping[str, Mapping[str, int]]) -> str:
+    lines = [
+        f"by {role}: {_tally(tuple(counts), np.array(list(counts.values())), 8)}"
+        for role, counts in counted.items()
+        if set(counts) != {DEFAULT_ATTRIBUTE}
+    ]
+    return "\n".join([f"{sum(counted['annotator'].values()):,} of the skipped declined to answer", *lines])
+
+
+def _tally(names: Ids, counts: Index, most: int = _MOST_ANSWERS) -> str:
+    shown = np.sort(np.argsort(-counts, kind="stable")[:most])
     rest = f", and {len(counts) - len(shown):,} rarer" if len(counts) > len(shown) else ""
-    return ", ".join(f"{labels.scale[at]!r}: {counts[at]:,}" for at in shown) + rest
+    return ", ".join(f"{names[at]!r}: {counts[at]:,}" for at in shown) + rest
 
 
 def _spread(ids: Ids, counts: Index) -> str:

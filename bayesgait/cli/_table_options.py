@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
@@ -26,8 +27,10 @@ def _switch(flag: str, help: str) -> tuple[Any, bool]:
 
 _OPTIONS: dict[str, tuple[Any, Any]] = {
     "kind": _text("--kind", "KIND", "comparisons, ratings or classes. By default the columns tell."),
-    "scale": _text(
-        "--scale", "GRADES", "The possible answers, lowest first: -3..3, 1..7 or worse,same,better."
+    "scale": _texts(
+        "--scale",
+        "[ATTRIBUTE=]GRADES",
+        "The possible answers, lowest first: -3..3, worse,same,better or, for one attribute, gait=0..4.",
     ),
     "columns": _texts(
         "--column",
@@ -36,7 +39,9 @@ _OPTIONS: dict[str, tuple[Any, Any]] = {
     ),
     "answers": _texts("--answers", "[ATTRIBUTE=]NAME", "A column of answers, one for each attribute."),
     "wide": _switch("--wide", "The table has one column for each annotator."),
-    "missing": _texts("--missing", "VALUE", "A value that stands for no answer, such as 99."),
+    "missing": _texts(
+        "--missing", "VALUE", "A value that stands for no answer, such as 99 or 'cannot judge'."
+    ),
     "winner_ids": _switch("--winner-ids", "A comparison's label is the winning item's id."),
     "id_pattern": _text("--id-pattern", "REGEX", "Its first group cuts an item's id out of a URL or a path."),
     "keep_case": _switch("--keep-case", "Keep apart classes and annotators that differ only in case."),
@@ -59,6 +64,8 @@ def _with_options(command: Command, names: list[str]) -> Command:
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
         reading = {name: value for name in names if (value := kwargs.pop(name, None))}
+        if "scale" in reading:
+            reading["scale"] = split_scales(reading["scale"])
         if "columns" in reading:
             reading["columns"] = _columns(reading["columns"])
         if any("=" in entry for entry in reading.get("answers", ())):
@@ -75,6 +82,29 @@ def _with_options(command: Command, names: list[str]) -> Command:
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def split_scales(entries: Iterable[str]) -> str | dict[str | None, str]:
+    """A repeated ``--scale``: one scale, or scales by attribute with any plain one under None."""
+    scales: dict[str | None, str] = {}
+    for entry in entries:
+        name, _, grades = entry.partition("=")
+        attribute = name.strip() if _names_attribute(entry) else None
+        if attribute in scales:
+            whom = "with no attribute" if attribute is None else f"for {attribute!r}"
+            raise InputError(f"--scale is given twice {whom}. Name each attribute once, as in gait=0..4.")
+        scales[attribute] = entry if attribute is None else grades
+    return scales[None] if list(scales) == [None] else scales
+
+
+def _names_attribute(entry: str) -> bool:
+    """Tell ``gait=0..4`` from grades that hold the sign themselves: ``<,=,>`` or ``1=poor,2,3=good``."""
+    if re.fullmatch(r"[^=]+=\s*[+-]?\d+\.\.[+-]?\d+\s*", entry):
+        return True
+    first, *others = re.split("[,;]", entry)
+    if not re.match(r"[^=]*\w[^=]*=", first):
+        return False
+    return first.count("=") > 1 or not any(re.search(r"\w\s*=", grade) for grade in others)
 
 
 def _columns(entries: list[str]) -> dict[str, str]:

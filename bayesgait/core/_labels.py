@@ -36,6 +36,7 @@ class Labels:
         The distinct ids, sorted by their text. A classes table has the one attribute ``score``.
     scale
         The K possible answers: integer grades in rising order (without 0 for a forced choice), or classes.
+        Where attributes have scales of their own, it is the union of those.
     item, second, annotator, attribute, answer : (N,) int
         Each row's position in the tuples above. In a comparison ``item`` is the first of the pair;
         ``second`` is None for the other kinds.
@@ -44,7 +45,15 @@ class Labels:
     skipped
         Rows left out on reading, counted by reason.
     declared
-        The scale as it was declared, in the table's own words and lowest first; None if it was inferred.
+        The scale as it was declared, in the table's own words and lowest first; None if it was inferred,
+        or if the attributes were declared differently.
+    scales
+        Each attribute's own grades; None if all share ``scale``.
+    declared_scales
+        Where the attributes were declared differently, each one's ``declared``; otherwise None.
+    abstentions
+        Answers such as "cannot judge", which are among ``skipped``. They are counted under ``annotator``,
+        ``item`` and ``attribute``, by the text of each id. Empty if there were none.
     """
 
     kind: Kind
@@ -60,6 +69,9 @@ class Labels:
     time: NDArray[np.float64] | None = None
     skipped: Mapping[str, int] = field(default_factory=dict)
     declared: Ids | None = None
+    scales: tuple[Ids, ...] | None = None
+    declared_scales: tuple[Ids | None, ...] | None = None
+    abstentions: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for column in (self.item, self.second, self.annotator, self.attribute, self.answer, self.time):
@@ -107,19 +119,38 @@ def make_labels(
     table: pd.DataFrame,
     *,
     scale: Sequence[Hashable] | None = None,
+    scales: Mapping[str, Sequence[Hashable]] | None = None,
     skipped: Mapping[str, int] | None = None,
 ) -> Labels:
-    """Index a clean table that has bayesgait's own column names, integer grades and no blanks."""
+    """Index a clean table that has bayesgait's own column names, integer grades and no blanks.
+
+    ``scales`` gives attributes their own grades, by the text of their names. The rest share ``scale``,
+    which by default is inferred from their answers.
+    """
     count = len(table)
     items, sides = encode(pd.concat([table[name].astype(object) for name in ITEM_COLUMNS[kind]]))
     annotators, annotator = encode(table.get("annotator", [DEFAULT_ANNOTATOR] * count))
     attributes, attribute = encode(table.get("attribute", [DEFAULT_ATTRIBUTE] * count))
     given, answer = encode(table[ANSWER_COLUMN[kind]])
-    scale = _infer_scale(kind, given) if scale is None else tuple(scale)
-    place = positions(scale, given)
-    if (place < 0).any():
-        strays = [value for value, at in zip(given, place, strict=True) if at < 0]
-        raise InputError(f"The answers {name_list(strays)} are not on the scale {name_list(scale, 12)}.")
+    own = [(scales or {}).get(str(name)) for name in attributes]
+    sharing = np.array([grades is None for grades in own], dtype=bool)[attribute]
+    if scale is None and sharing.any():
+        scale = _infer_scale(kind, tuple(given[at] for at in np.unique(answer[sharing])))
+    shared = () if scale is None else tuple(scale)
+    grades = tuple(shared if grades is None else tuple(grades) for grades in own)
+    for at, allowed in enumerate(grades):
+        used = [given[code] for code in np.unique(answer[attribute == at])]
+        if strays := [
+            value for value, place in zip(used, positions(allowed, used), strict=True) if place < 0
+        ]:
+            raise InputError(
+                f"The answers {name_list(strays)} are not on the scale {name_list(allowed, 12)}."
+            )
+    differ = len(set(grades)) > 1
+    if differ:
+        scale = tuple(sorted({int(str(grade)) for allowed in grades for grade in allowed}))
+    else:
+        scale = grades[0] if grades else shared
     return Labels(
         kind=kind,
         items=items,
@@ -130,9 +161,10 @@ def make_labels(
         second=sides[count:] if kind == "comparisons" else None,
         annotator=annotator,
         attribute=attribute,
-        answer=place[answer],
+        answer=positions(scale, given)[answer],
         time=table["time"].to_numpy(np.float64, copy=True) if "time" in table else None,
         skipped=dict(skipped or {}),
+        scales=grades if differ else None,
     )
 
 
@@ -144,6 +176,22 @@ def _infer_scale(kind: Kind, given: Ids) -> Ids:
         return tuple(range(min(grades), max(grades) + 1))
     top = max(1, *map(abs, grades))
     return tuple(grade for grade in range(-top, top + 1) if grade or 0 in grades)
+
+
+def attribute_scales(labels: Labels) -> tuple[Ids, ...]:
+    """Each attribute's grades, whether or not they differ."""
+    return labels.scales or (labels.scale,) * len(labels.attributes)
+
+
+def grade_mask(labels: Labels) -> NDArray[np.bool_]:
+    """(R, K) whether each attribute has each grade of ``labels.scale``."""
+    return np.array([positions(grades, labels.scale) >= 0 for grades in attribute_scales(labels)])
+
+
+def grade_names(labels: Labels) -> tuple[Ids, ...]:
+    """Each attribute's grades as its table spells them, in the order of `attribute_scales`."""
+    declared = labels.declared_scales or (labels.declared,) * len(labels.attributes)
+    return tuple(names or grades for names, grades in zip(declared, attribute_scales(labels), strict=True))
 
 
 def label_counts(labels: Labels) -> Index:

@@ -24,10 +24,15 @@ _MANY = 20
 _NAME_THE_ANSWERS = "If this is a column of ids, name the answers with --answers NAME"
 
 
-def blank_answers(cells: Cells, kind: str, scale: Scale | None, reading: Reading, sides: list[Cells]) -> Mask:
+def abstained(cells: Cells, reading: Reading) -> Mask:
+    """Rows whose answer the user has declared to be none, such as "cannot judge"."""
+    declared = {fold_class(value) for value in reading.missing_values} - {""}
+    return map_cells(cells, lambda cell: fold_class(cell) in declared, bool)
+
+
+def blank_answers(cells: Cells, kind: str, scale: Scale | None, sides: list[Cells]) -> Mask:
     """Rows with no answer. ``NA`` is no grade, but it may well be a class or the winner's id."""
-    declared = {fold_class(value) for value in reading.missing_values}
-    blank = map_cells(cells, lambda cell: cell == "" or fold_class(cell) in declared, bool)
+    blank = cells == ""
     if kind != "classes":
         marked = map_cells(cells, lambda cell: fold(cell) in NO_NUMBER, bool)
         if scale:

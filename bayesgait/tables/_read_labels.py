@@ -9,16 +9,29 @@ import numpy as np
 import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import Ids
-from bayesgait.core._labels import ANSWER_COLUMN, ITEM_COLUMNS, Labels, make_labels
-from bayesgait.tables._answers import blank_answers, read_classes, read_comparisons, read_ratings
+from bayesgait.core._labels import (
+    ANSWER_COLUMN,
+    DEFAULT_ANNOTATOR,
+    DEFAULT_ATTRIBUTE,
+    ITEM_COLUMNS,
+    Labels,
+    attribute_scales,
+    grade_names,
+)
+from bayesgait.tables._answers import abstained, blank_answers, read_classes, read_comparisons, read_ratings
+from bayesgait.tables._attribute_scales import (
+    Scales,
+    StudyScales,
+    labels_on_scales,
+    parse_scales,
+    warn_of_ranges,
+)
 from bayesgait.tables._platforms import bare, recognise, unusable, unwrap
-from bayesgait.tables._reading import Reading
+from bayesgait.tables._reading import DeclaredScale, Reading
 from bayesgait.tables._roles import Roles, find_roles, item_ids
-from bayesgait.tables._scale import Scale, parse_scale
-from bayesgait.tables._spelling import fold_class, merge_twins, twins
+from bayesgait.tables._spelling import fold, fold_class, merge_twins, twins
 from bayesgait.tables._store import Store, is_store
-from bayesgait.tables._table import Cells, Mask, Table, map_cells, read_table
+from bayesgait.tables._table import Cells, Mask, Table, int_if_whole, map_cells, read_table
 from bayesgait.tables._times import read_times
 
 
@@ -26,7 +39,7 @@ def read_labels(
     source: str | os.PathLike[str] | pd.DataFrame | Labels,
     *,
     kind: str | None = None,
-    scale: str | Iterable[Hashable] | None = None,
+    scale: DeclaredScale | None = None,
     columns: Mapping[str, Hashable | None] | None = None,
     answers: str | Sequence[Hashable] | Mapping[str, Hashable] | None = None,
     wide: bool = False,
@@ -48,7 +61,8 @@ def read_labels(
         ``comparisons``, ``ratings`` or ``classes``. By default the columns tell.
     scale
         The possible answers, lowest first: ``"1..7"``, ``"worse,same,better"`` or a sequence. In a
-        comparison the highest means that the first item has most.
+        comparison the highest means that the first item has most. A mapping gives attributes
+        scales of their own, and its key None serves those that it does not name.
     columns
         The table's own name for any of ``first``, ``second``, ``item``, ``annotator``, ``attribute``,
         ``label``, ``rating`` and ``time``. None says that no column has that role.
@@ -57,7 +71,8 @@ def read_labels(
     wide
         The table has one column for each annotator: all that have no other role, or ``answers``.
     missing
-        Values that stand for no answer, such as -1 or 99.
+        Values that stand for no answer, such as 99 or "cannot judge". They are counted in
+        ``Labels.abstentions``.
     winner_ids
         A comparison's label is the id of the winning item. Needed only where ids look like grades.
     id_pattern
@@ -90,13 +105,24 @@ def read_labels(
     labels, _ = read_and_describe(source, reading)
     if labels.skipped:
         name = "the DataFrame" if isinstance(source, pd.DataFrame) else source
-        warn(f"{name}: skipped {reasons(labels.skipped)}.")
+        warn(f"{name}: skipped {reasons(labels.skipped)}.{_abstention_note(labels)}")
     return labels
 
 
-def declared_scale(earlier: Labels, source: object) -> Ids | None:
-    """The scale on which to read more of a study's answers. A store knows its own."""
-    return None if is_store(source) else earlier.declared
+def _abstention_note(labels: Labels) -> str:
+    if not labels.abstentions:
+        return ""
+    count = sum(labels.abstentions["annotator"].values())
+    return f" For the {count:,} that declined to answer, `bayesgait inspect` lists the annotators and items."
+
+
+def declared_scale(earlier: Labels, source: object) -> DeclaredScale | None:
+    """The scale, or scales, on which to read more of a study's answers. A store knows its own."""
+    if is_store(source):
+        return None
+    if earlier.scales is None and earlier.declared_scales is None:
+        return earlier.declared
+    return StudyScales(zip(earlier.attributes, grade_names(earlier), strict=True))
 
 
 def reasons(skipped: Mapping[str, int]) -> str:
@@ -117,18 +143,62 @@ def read_and_describe(source: object, reading: Reading) -> tuple[Labels, dict[st
     for reason, rows in unusable(table, export):
         skipped[reason] += int((rows & ~ruled_out).sum())
         ruled_out |= rows
-    scale = None if reading.scale is None else parse_scale(roles.kind, reading.scale)
+    scales = parse_scales(roles.kind, reading.scale)
     long = _one_answer_per_row(table.keep(~ruled_out), roles, reading)
-    cells = dict(zip(long.header, long.columns, strict=True))
-    sides = [cells[role] for role in ITEM_COLUMNS[roles.kind]]
-    long = _skip(long, blank_answers(cells["label"], roles.kind, scale, reading, sides), "blank", skipped)
+    cells = _by_role(long)
+    if scales.named and not isinstance(reading.scale, StudyScales):
+        scales.check_names(pd.unique(_attributes(long)), table.name)
+    blank = abstained(cells["label"], reading)
+    declined = long.keep(blank.copy())
+    for scale, rows in scales.groups(_attributes(long)):
+        sides = [cells[role][rows] for role in ITEM_COLUMNS[roles.kind]]
+        blank[rows] |= blank_answers(cells["label"][rows], roles.kind, scale, sides)
+    long = _skip(long, blank, "blank", skipped)
     if not len(long):
         table.fail(f"it holds no answers (skipped: {reasons(+skipped) or 'none'}).")
     names = [bare(table.header[roles.at[role]]) for role in ("first", "second") if role in roles.at]
     names.append(bare(table.header[roles.answers[0][1]]) if roles.answers else "")
-    frame = _interpret(long, roles, names, scale, reading)
-    labels = make_labels(roles.kind, frame, scale=scale.grades if scale else None, skipped=+skipped)
-    return replace(labels, declared=scale.names if scale else None), _account(table, roles, scale)
+    labels = labels_on_scales(roles.kind, _interpret(long, roles, names, scales, reading), scales, +skipped)
+    warn_of_ranges(labels, table.name)
+    labels = replace(labels, abstentions=_count_abstentions(declined, labels, reading))
+    return labels, _describe(table, roles, labels)
+
+
+def _by_role(table: Table) -> dict[str, Cells]:
+    return dict(zip(map(str, table.header), table.columns, strict=True))
+
+
+def _attributes(table: Table) -> Cells:
+    cells = _by_role(table).get("attribute")
+    if cells is None or (cells == "").all():
+        return np.full(len(table), DEFAULT_ATTRIBUTE, dtype=object)
+    return cells
+
+
+def _count_abstentions(table: Table, labels: Labels, reading: Reading) -> dict[str, dict[str, int]]:
+    """Count rows by annotator, item and attribute: spelt as in ``labels``, and commonest first."""
+    if not len(table):
+        return {}
+    cells = _by_role(table)
+    sides = [
+        item_ids(table.keep(cells[role] != ""), cells[role][cells[role] != ""], role, reading.id_pattern)
+        for role in ITEM_COLUMNS[labels.kind]
+    ]
+    spelling = str if reading.keep_case else fold
+
+    def count(ids: Iterable[Hashable], known: Iterable[Hashable] = ()) -> dict[str, int]:
+        usual = {spelling(name): name for name in known}
+        counts: Counter[str] = Counter()
+        for name, rows in Counter(ids).items():
+            name = int_if_whole(name)
+            counts[str(usual.get(spelling(name), name)) or DEFAULT_ANNOTATOR] += rows
+        return dict(sorted(counts.items(), key=lambda entry: (-entry[1], entry[0])))
+
+    return {
+        "annotator": count(cells.get("annotator", [""] * len(table)), labels.annotators),
+        "item": count(np.concatenate(sides)),
+        "attribute": count(_attributes(table), labels.attributes),
+    }
 
 
 def _from_store(path: str, reading: Reading) -> Labels:
@@ -138,23 +208,28 @@ def _from_store(path: str, reading: Reading) -> Labels:
         raise InputError(f"{path}: this study holds {study.kind}, not {reading.kind}.")
     if table.empty:
         raise InputError(f"{path}: this study has no answers yet.")
-    scale = parse_scale(study.kind, study.grades if reading.scale is None else reading.scale)
+    scales = parse_scales(study.kind, study.grades if reading.scale is None else reading.scale)
+    if scales.plain is None:
+        scales = replace(scales, plain=parse_scales(study.kind, study.grades).plain)
+    if not isinstance(reading.scale, StudyScales):
+        scales.check_names(study.attributes, path)
     column = ANSWER_COLUMN[study.kind]
-    given = table[column].to_numpy(object)
-    if study.kind != "classes":
+    given = table[column].to_numpy(object, copy=True)
+    attributes = table["attribute"].to_numpy(object) if "attribute" in table else given
+    for scale, rows in scales.groups(attributes):
+        assert scale is not None
         # Stored answers are grades already, so a declared scale only says which grades there are.
-        scale = replace(scale, names=scale.grades)
-    places = scale.places(given)
-    if (places < 0).any():
-        raise InputError(
-            f"{path}: {name_list(pd.unique(given[places < 0]))} is not on the scale "
-            f"{name_list(scale.names, 12)}."
-        )
-    table[column] = np.fromiter(scale.grades, object)[places]
+        places = replace(scale, names=scale.grades).places(given[rows])
+        if (places < 0).any():
+            raise InputError(
+                f"{path}: {name_list(pd.unique(given[rows][places < 0]))} is not on the scale "
+                f"{name_list(scale.grades, 12)}."
+            )
+        given[rows] = np.fromiter(scale.grades, object)[places]
+    table[column] = given
     table["time"] = read_times(table["time"].to_numpy(object))
-    return make_labels(
-        study.kind, table, scale=scale.grades, skipped={"passed over": skipped} if skipped else {}
-    )
+    labels = labels_on_scales(study.kind, table, scales, {"passed over": skipped} if skipped else {})
+    return replace(labels, declared=None, declared_scales=None)
 
 
 def _skip(table: Table, rows: Mask, reason: str, skipped: Counter[str]) -> Table:
@@ -200,10 +275,10 @@ def _row_ids(table: Table, reading: Reading) -> Cells:
 
 
 def _interpret(
-    table: Table, roles: Roles, names: list[str], scale: Scale | None, reading: Reading
+    table: Table, roles: Roles, names: list[str], scales: Scales, reading: Reading
 ) -> pd.DataFrame:
     """The clean table that `make_labels` takes."""
-    cells = dict(zip(map(str, table.header), table.columns, strict=True))
+    cells = _by_role(table)
     clean = {
         role: item_ids(table, cells[role], role, reading.id_pattern) for role in ITEM_COLUMNS[roles.kind]
     }
@@ -215,18 +290,23 @@ def _interpret(
             ids = table.ids(cells[role], role)
             clean[role] = ids if reading.keep_case else merge_twins(ids, table.name, role)
     given = cells["label"]
-    if roles.winner_first:
-        answers = _alternate_sides(clean)
-    elif roles.kind == "comparisons":
+    if roles.kind == "comparisons" and reading.id_pattern:
         # A winner may be named by the whole URL, or by the id cut out of it.
-        if reading.id_pattern:
-            for role in ("first", "second"):
-                given = np.where(given == cells[role], clean[role], given)
-        answers = read_comparisons(table, given, sides, names, scale, reading)
-    elif roles.kind == "ratings":
-        answers = read_ratings(table, given, sides[0], scale)
-    else:
-        answers = read_classes(table, given, sides[0], scale, reading)
+        for role in ("first", "second"):
+            given = np.where(given == cells[role], clean[role], given)
+    answers = np.empty(len(table), dtype=object)
+    for scale, rows in scales.groups(_attributes(table)):
+        part, items = table.keep(rows), [side[rows] for side in sides]
+        if roles.winner_first:
+            answers[rows] = 1
+        elif roles.kind == "comparisons":
+            answers[rows] = read_comparisons(part, given[rows], items, names, scale, reading)
+        elif roles.kind == "ratings":
+            answers[rows] = read_ratings(part, given[rows], items[0], scale)
+        else:
+            answers[rows] = read_classes(part, given[rows], items[0], scale, reading)
+    if roles.winner_first:
+        answers = answers * _alternate_sides(clean)
     frame = pd.DataFrame(clean | {ANSWER_COLUMN[roles.kind]: answers}, dtype=object)
     if "time" in cells and (cells["time"] != "").any():
         if (times := read_times(cells["time"])) is not None:
@@ -248,7 +328,7 @@ def _alternate_sides(clean: dict[str, Cells]) -> np.ndarray:
     return np.where(swap, -1, 1)
 
 
-def _account(table: Table, roles: Roles, scale: Scale | None) -> dict[str, str]:
+def _describe(table: Table, roles: Roles, labels: Labels) -> dict[str, str]:
     answers = [at for _, at in roles.answers]
     parts = [
         f"{role} = {table.listed([at])}" for role, at in sorted(roles.at.items(), key=lambda entry: entry[1])
@@ -257,8 +337,15 @@ def _account(table: Table, roles: Roles, scale: Scale | None) -> dict[str, str]:
     lines = {"Format": table.form, "Columns": ", ".join(parts)}
     if unused := sorted(set(range(len(table.header))) - {*roles.at.values(), *answers}):
         lines["Not used"] = table.listed(unused)
-    if scale and [str(name) for name in scale.names] != [str(grade) for grade in scale.grades]:
-        lines["Grades"] = ", ".join(
-            f"{name!r} = {grade}" for name, grade in zip(scale.names, scale.grades, strict=True)
+    worded = {
+        attribute: ", ".join(f"{name!r} = {grade}" for name, grade in zip(names, grades, strict=True))
+        for attribute, names, grades in zip(
+            labels.attributes, grade_names(labels), attribute_scales(labels), strict=True
         )
+        if list(map(str, names)) != list(map(str, grades))
+    }
+    if worded and labels.declared:
+        lines["Grades"] = worded.popitem()[1]
+    elif worded:
+        lines["Grades"] = "\n".join(f"{attribute}: {text}" for attribute, text in worded.items())
     return lines

@@ -2,6 +2,9 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+DeclaredScale = str | Iterable[Hashable] | Mapping[Any, str | Iterable[Hashable]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -9,7 +12,7 @@ class Reading:
     """The keywords of :func:`bayesgait.read_labels`, which describes them."""
 
     kind: str | None = None
-    scale: str | Iterable[Hashable] | None = None
+    scale: DeclaredScale | None = None
     columns: Mapping[str, Hashable | None] | None = None
     answers: str | Sequence[Hashable] | Mapping[str, Hashable] | None = None
     wide: bool = False

@@ -1,0 +1,139 @@
+"""A scale for each attribute: declaring them, and noticing that a table needs them."""
+
+import shlex
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._ids import Index
+from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Kind, Labels, make_labels
+from bayesgait.tables._reading import DeclaredScale
+from bayesgait.tables._scale import Scale, parse_scale
+from bayesgait.tables._spelling import fold
+from bayesgait.tables._table import Cells, Mask, map_cells
+
+_ENOUGH_ANSWERS = 20
+_SURPRISING_COUNT = 8
+_MOST_FLAGS = 12
+
+
+class StudyScales(dict[Hashable, Iterable[Hashable]]):
+    """A whole study's scales by attribute, of which one table may need only some."""
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Declared scales: ``named`` by attribute, and ``plain`` for the attributes that are not named."""
+
+    named: Mapping[str, Scale]
+    plain: Scale | None
+
+    def of(self, attribute: Hashable) -> Scale | None:
+        if str(attribute) in self.named:
+            return self.named[str(attribute)]
+        return next(
+            (scale for name, scale in self.named.items() if fold(name) == fold(attribute)), self.plain
+        )
+
+    def groups(self, attributes: Cells) -> Iterator[tuple[Scale | None, Mask]]:
+        """Each scale in use, with its rows."""
+        if not self.named:
+            yield self.plain, np.ones(len(attributes), dtype=bool)
+            return
+        scales = list(dict.fromkeys(map(self.of, pd.unique(attributes))))
+        codes = map_cells(attributes, lambda name: scales.index(self.of(name)), np.int64)
+        yield from ((scale, codes == at) for at, scale in enumerate(scales))
+
+    def check_names(self, attributes: Iterable[Hashable], source: str) -> None:
+        """Refuse a scale for an attribute that is not there, if it may have been meant for another."""
+        found = {fold(name): name for name in attributes}
+        unknown = [name for name in self.named if fold(name) not in found]
+        if not unknown:
+            return
+        listed = name_list(found.values(), 12)
+        cause = f"{source}: --scale names {name_list(unknown)}, but the attributes are {listed}."
+        if set(found) - set(map(fold, self.named)):
+            raise InputError(cause)
+        warn(cause)
+
+
+def parse_scales(kind: str, declared: DeclaredScale | None) -> Scales:
+    """Read one scale, or a mapping from attribute to scale in which the key None serves the rest."""
+    given: dict[Any, Any] = dict(declared) if isinstance(declared, Mapping) else {None: declared}
+    plain = given.pop(None, None)
+    if given and kind == "classes":
+        raise InputError(
+            f"--scale names the attribute {name_list(given, 1)}, but classes have no attributes. "
+            "If the answers are ordered grades, pass --kind ratings."
+        )
+    named = {}
+    for name, grades in given.items():
+        try:
+            named[str(name)] = parse_scale(kind, grades)
+        except InputError as error:
+            raise InputError(f"For the attribute {str(name)!r}: {error}") from None
+    return Scales(named, None if plain is None else parse_scale(kind, plain))
+
+
+def labels_on_scales(kind: Kind, frame: pd.DataFrame, scales: Scales, skipped: Mapping[str, int]) -> Labels:
+    """As `make_labels`, keeping the words in which each scale was declared."""
+    names = pd.unique(frame["attribute"]) if "attribute" in frame else [DEFAULT_ATTRIBUTE]
+    own = {str(name): scale.grades for name in names if (scale := scales.of(name))}
+    labels = make_labels(kind, frame, scales=own, skipped=skipped)
+    words = tuple(scale.names if (scale := scales.of(name)) else None for name in labels.attributes)
+    if len(set(words)) == 1:
+        return replace(labels, declared=words[0])
+    return replace(labels, declared_scales=words)
+
+
+def warn_of_ranges(labels: Labels, source: str) -> None:
+    """Say so if attributes that share an inferred scale plainly do not use the same part of it."""
+    declared = labels.declared_scales or (labels.declared,) * len(labels.attributes)
+    inferred = [at for at, names in enumerate(declared) if names is None]
+    if len(inferred) < 2:
+        return
+    grades = np.array(labels.scale)[labels.answer]
+    sizes = np.abs(grades) if labels.kind == "comparisons" else grades
+    used = {labels.attributes[at]: sizes[labels.attribute == at] for at in inferred}
+    low, high = min(map(np.min, used.values())), max(map(np.max, used.values()))
+    if not any(_stops_short(own, low, high) for own in used.values()):
+        return
+    flags = [
+        "--scale " + shlex.quote(f"{name}={_range(labels.kind, own, high)}") for name, own in used.items()
+    ]
+    shown = " ".join(flags[:_MOST_FLAGS]) + (" and so on" if len(flags) > _MOST_FLAGS else "")
+    warn(
+        f"{source}: the attributes use different ranges, but are read on one scale. If each has its own, "
+        f"pass {shown}, adding any grade that nobody used. If they share one, pass "
+        f"--scale={_range(labels.kind, np.array([low, high]), high)}."
+    )
+
+
+def _stops_short(sizes: Index, low: int, high: int) -> bool:
+    """Whether answers cover a third of the range at most, or end inside it without tailing off."""
+    counts = np.bincount(sizes - sizes.min())
+    if len(sizes) >= _ENOUGH_ANSWERS and 3 * len(counts) <= high - low + 1:
+        return True
+    ends = [counts] * int(sizes.min() > low) + [counts[::-1]] * int(sizes.max() < high)
+    return any(_next_count(*end[:3]) >= _SURPRISING_COUNT for end in ends)
+
+
+def _next_count(last: int, before: int = 0, earlier: int = 0) -> float:
+    """The answers that one more grade would have had, if the last three counts lay on a bell curve."""
+    fall = last / max(last, before)
+    # On such a curve the fall steepens, though noise in the counts may hide it.
+    return last * fall * (min(0.6, fall * earlier / before) if earlier and before else 1)
+
+
+def _range(kind: str, sizes: Index, highest: int) -> str:
+    low, high = int(sizes.min()), int(sizes.max())
+    if kind == "comparisons":
+        top = max(high, 1)
+        return ",".join(str(size) for size in range(-top, top + 1) if size) if low else f"-{top}..{top}"
+    if low == high:
+        low, high = (low - 1, high) if high == highest else (low, high + 1)
+    return f"{low}..{high}"
