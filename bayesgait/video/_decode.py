@@ -9,40 +9,71 @@ import av
 import numpy as np
 
 from bayesgait.core._errors import InputError
+from bayesgait.video._display import Display
 
 LONGEST_SIDE = 640
 _LONGEST_HOLD = 1.0
 """Seconds for which one picture may stand in for missing ones."""
+# Before version 19, PyAV raises on a title that is not UTF-8 unless told not to. From 19 there is no option.
+_LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class Facts(NamedTuple):
     seconds: float
     """0 if the file does not say."""
     rate: float
+    shape: tuple[int, int]
+    """The upright picture's full height and width."""
 
 
-class Frames:
-    """The picture nearest to each tick of a clock: (tick, uint8 RGB (H, W, 3)). Each loop decodes afresh.
+class Decoder:
+    """A stream's frames as PyAV gives them, skipping damaged data.
 
     Attributes
     ----------
     damaged : bool
-        Whether the last loop met data that could not be decoded.
+        Whether it has met data that could not be decoded.
+    reached : float
+        The seconds of the file that it has read. Sound counts, since a file's stated length covers it.
     """
 
-    def __init__(self, path: Path, rate: float) -> None:
-        self.path, self.rate = path, rate
-        self.damaged = False
+    def __init__(self) -> None:
+        self.damaged, self.reached = False, 0.0
+
+    def frames(self, container: Any, stream: Any) -> Iterator[Any]:
+        start = (container.start_time or 0) / av.time_base
+        try:
+            for packet in container.demux(stream, *container.streams.audio):
+                if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                    end = float((stamp + (packet.duration or 0)) * packet.time_base)
+                    self.reached = max(self.reached, end - start)
+                if packet.stream.type != "video":
+                    continue
+                self.damaged |= packet.is_corrupt
+                try:
+                    yield from packet.decode()
+                except av.FFmpegError:
+                    self.damaged = True
+        except av.FFmpegError:
+            self.damaged = True
+
+
+class Frames:
+    """The picture nearest to each tick of a clock: (tick, uint8 RGB (H, W, 3)). Each loop decodes afresh."""
+
+    def __init__(self, path: Path, rate: float, longest_side: int = LONGEST_SIDE) -> None:
+        self.path, self.rate, self._longest_side = path, rate, longest_side
+        self.decoder = Decoder()
 
     def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
-        tick, size = 0, None
-        with _opened(self.path) as (container, stream):
+        tick, display = 0, None
+        with open_video(self.path) as (container, stream):
             for frame, start, end in self._spans(container, stream):
                 tick = max(tick, int(np.ceil(start * self.rate - 1e-6)))
-                size = size or _working_size(frame, stream)
+                display = display or Display(frame, stream, self._longest_side)
                 picture = None
                 while tick / self.rate < end - 1e-6:
-                    picture = _upright(frame, size) if picture is None else picture
+                    picture = display(frame) if picture is None else picture
                     yield tick, picture
                     tick += 1
 
@@ -50,7 +81,7 @@ class Frames:
         """Each frame with the times to which it is the nearest. Phones vary their rate, so times decide."""
         step = 1 / _rate(stream)
         held, origin, start, shown = None, 0.0, 0.0, 0.0
-        for frame in self._decoded(container, stream):
+        for frame in self.decoder.frames(container, stream):
             if held is None:
                 origin = frame.time or 0.0
             else:
@@ -63,36 +94,28 @@ class Frames:
         if held is not None:
             yield held, start, shown + step / 2
 
-    def _decoded(self, container: Any, stream: Any) -> Iterator[Any]:
-        try:
-            for packet in container.demux(stream):
-                self.damaged |= packet.is_corrupt
-                try:
-                    yield from packet.decode()
-                except av.FFmpegError:
-                    self.damaged = True
-        except av.FFmpegError:
-            self.damaged = True
-
 
 def probe(path: Path) -> Facts:
     """Check that a file is a video whose first frame decodes."""
-    with _opened(path) as (container, stream):
-        if next(Frames(path, 1)._decoded(container, stream), None) is None:
+    with open_video(path) as (container, stream):
+        first = next(Decoder().frames(container, stream), None)
+        if first is None:
             raise InputError(f"{path}: no frame of this video can be decoded.")
-        return Facts((container.duration or 0) / av.time_base, _rate(stream))
+        seconds = (container.duration or 0) / av.time_base
+        if "matroska" in container.format.name:  # which states when it ends, not how long it lasts
+            seconds = max(0, seconds - (container.start_time or 0) / av.time_base)
+        return Facts(seconds, _rate(stream), Display(first, stream, LONGEST_SIDE).full_shape)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+def open_video(path: Path) -> Iterator[tuple[Any, Any]]:
+    """PyAV's container and its first video stream."""
     if not path.is_file():
         cause = "this is a folder; name the videos in it" if path.is_dir() else "no such file"
         raise InputError(f"{path}: {cause}.")
     try:
         # A playlist posing as a video must not reach the network.
-        container = av.open(
-            str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-        )
+        container = av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, **_LENIENT)
     except (av.FFmpegError, OSError) as error:
         raise InputError(f"{path}: cannot be read as a video ({error.strerror}).") from None
     with container:
@@ -103,14 +126,3 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
 
 def _rate(stream: Any) -> float:
     return float(stream.average_rate or stream.guessed_rate or 25)
-
-
-def _working_size(frame: Any, stream: Any) -> tuple[int, int]:
-    width = frame.width * float(stream.sample_aspect_ratio or 1)
-    scale = min(1, LONGEST_SIDE / max(width, frame.height))
-    return max(1, round(width * scale)), max(1, round(frame.height * scale))
-
-
-def _upright(frame: Any, size: tuple[int, int]) -> np.ndarray:
-    picture = frame.to_ndarray(width=size[0], height=size[1], format="rgb24", interpolation="AREA")
-    return np.ascontiguousarray(np.rot90(picture, round(frame.rotation / 90)))

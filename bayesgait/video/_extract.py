@@ -175,7 +175,7 @@ def _caveats(passes: Passes, facts: Facts) -> list[str]:
         for key, cause in causes.items()
         if passes.lost[key] > 0.15 * rate
     ]
-    if passes.frames.damaged:
+    if passes.frames.decoder.damaged:
         caveats.append("part of the file is damaged, and was skipped")
     if facts.rate < 0.9 * rate:
         caveats.append(

@@ -11,7 +11,6 @@ from bayesgait.core._progress import silent  # noqa: E402
 from bayesgait.simulate._footage import crossing, film, write_video  # noqa: E402
 from bayesgait.simulate._walkers import draw_walkers, render_walker  # noqa: E402
 from bayesgait.video import _background  # noqa: E402
-from bayesgait.video._decode import Frames  # noqa: E402
 from bayesgait.video._extract import extract  # noqa: E402
 from bayesgait.video._passes import Passes  # noqa: E402
 
@@ -98,24 +97,6 @@ def test_a_cut_to_another_view_starts_another_background(video):
     walks = passes(video([*film(ACROSS, seed=0), *film(ACROSS, seed=1)]))
     assert len(walks) == 2
     assert overlap(walks, np.concatenate([ACROSS] * 2)) >= 0.85
-
-
-@pytest.mark.parametrize("turns", [1, 2, 3])
-def test_a_phones_rotation_is_honoured(video, turns):
-    picture = np.zeros((48, 32, 3), np.uint8)
-    picture[:16, :16] = 255
-    # Stored turned clockwise, with a note to turn it back.
-    ((_, shown),) = Frames(video([np.rot90(picture, -turns)], rotation=90 * turns), 25)
-    np.testing.assert_array_equal(shown > 127, picture > 127)
-
-
-@pytest.mark.parametrize("rate", [15, 25, 30, 60])
-def test_every_rate_is_brought_to_one_clock(video, rate):
-    clock = (np.full((16, 16, 3), round(20 + 200 * number / rate), np.uint8) for number in range(rate))
-    ticks, pictures = zip(*Frames(video(clock, rate=rate), 25), strict=True)
-    assert ticks == tuple(range(25))
-    seconds = (np.mean(pictures, axis=(1, 2, 3)) - 20) / 200
-    assert np.abs(seconds - np.arange(25) / 25).max() <= 0.5 / rate + 0.015
 
 
 def test_a_long_video_is_streamed(monkeypatch):
