@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
-from bayesgait.annotate._session import Desk
+from bayesgait.annotate._session import Sessions
 from bayesgait.simulate._annotators import judge
 from bayesgait.simulate._footage import crossing, film, write_video
 from bayesgait.simulate._walkers import draw_walkers
@@ -50,7 +50,7 @@ def place(annotator, left, right, truth):
     return int(judge(np.array([truth[left] - truth[right]]), np.array(["careful"]), 7, 2**0.5, rng)[0])
 
 
-def answer_everything(link, desk, truth):
+def answer_everything(link, sessions, truth):
     """The page is blind, so the store tells which walks it shows."""
     with httpx.Client(base_url=link, trust_env=False, timeout=60) as client:
         state = client.get("state").raise_for_status().json()
@@ -59,7 +59,7 @@ def answer_everything(link, desk, truth):
             assert turn["rows"] == ["Swings the arms"]
             if not state["answered"]:
                 assert client.get(turn["sides"][0][0]["url"]).raise_for_status().content
-            left, right = desk.turn(state["annotator"], turn["turn"]).items
+            left, right = sessions.turn(state["annotator"], turn["turn"]).items
             answer = {"turn": turn["turn"], "places": [place(state["annotator"], left, right, truth)]}
             state = client.post("answer", json=answer).raise_for_status().json()
 
@@ -73,9 +73,9 @@ def annotate(words, truth):
                 output += line
             links = re.findall(r"http://127\.0\.0\.1:\S+", output)
             assert len(links) == 3, output
-            desk = Desk(Store(words[words.index("--store") + 1]))
+            sessions = Sessions(Store(words[words.index("--store") + 1]))
             for link in links:
-                answer_everything(link, desk, truth)
+                answer_everything(link, sessions, truth)
             server.send_signal(signal.SIGTERM)
             assert server.wait(60) == 0
         finally:
