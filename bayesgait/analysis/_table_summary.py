@@ -31,10 +31,11 @@ def summarise(labels: Labels) -> dict[str, str]:
     }
     if labels.kind != "classes":
         lines["Attributes"] = _spread(labels.attributes, np.bincount(labels.attribute))
-    if labels.second is not None:
-        if itself := int((labels.item == labels.second).sum()):
-            lines["Self-pairs"] = f"{itself:,}; they inform only the annotators' habits"
-        lines["Connectivity"] = _by_attribute(labels, [_connectivity(parts) for parts in components(labels)])
+    if labels.second is not None and (itself := int((labels.item == labels.second).sum())):
+        lines["Self-pairs"] = f"{itself:,}; they inform only the annotators' habits"
+    if labels.kind != "classes":
+        texts = [_connectivity(labels.kind, parts) for parts in components(labels)]
+        lines["Connectivity"] = _by_attribute(labels, texts)
     level = "nominal" if labels.kind == "classes" else "ordinal"
     lines["Agreement"] = _by_attribute(
         labels,
@@ -112,16 +113,15 @@ def _spread(ids: Ids, counts: Index) -> str:
     return f"{len(ids):,} ({name_list(ids, 4)}); labels each: {each}"
 
 
-def _connectivity(parts: Index) -> str:
+def _connectivity(kind: str, parts: Index) -> str:
     never, *sizes = np.bincount(parts).tolist()
     if not sizes:
         return "no two items are compared"
     text = "connected"
     if len(sizes) > 1:
-        text = (
-            f"{len(sizes):,} separate parts, the largest of {sizes[0]:,} items; no label links their scores"
-        )
-    return text + (f"; never compared: {never:,}" if never else "")
+        link = "only the prior on the annotators' severity" if kind == "ratings" else "no label"
+        text = f"{len(sizes):,} separate parts, the largest of {sizes[0]:,} items; {link} links their scores"
+    return text + (f"; never {'rated' if kind == 'ratings' else 'compared'}: {never:,}" if never else "")
 
 
 def _by_attribute(labels: Labels, texts: Sequence[str]) -> str:

@@ -35,15 +35,22 @@ _OPTIONS: dict[str, tuple[Any, Any]] = {
     "columns": _texts(
         "--column",
         "ROLE=NAME",
-        "The table's name for first, second, item, annotator, attribute, label or time.",
+        "The table's name for first, second, item, annotator, attribute, label, time or count.",
     ),
     "answers": _texts("--answers", "[ATTRIBUTE=]NAME", "A column of answers, one for each attribute."),
     "wide": _switch("--wide", "The table has one column for each annotator."),
+    "survey": _switch("--survey", "The table has one row for each annotator and one column for each item."),
+    "where": _texts("--where", "COLUMN=VALUE", "Keep only the rows that have this value."),
     "missing": _texts(
         "--missing", "VALUE", "A value that stands for no answer, such as 99 or 'cannot judge'."
     ),
     "winner_ids": _switch("--winner-ids", "A comparison's label is the winning item's id."),
-    "id_pattern": _text("--id-pattern", "REGEX", "Its first group cuts an item's id out of a URL or a path."),
+    "id_pattern": _text(
+        "--id-pattern",
+        "REGEX",
+        "Its first group cuts an item's id out of a URL or a path. In a survey, its groups item and "
+        "attribute split a column's name.",
+    ),
     "keep_case": _switch("--keep-case", "Keep apart classes and annotators that differ only in case."),
     "sheet": _text("--sheet", "NAME", "The workbook's sheet that holds the table."),
     "encoding": _text("--encoding", "NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
@@ -68,6 +75,8 @@ def _with_options(command: Command, names: list[str]) -> Command:
             reading["scale"] = split_scales(reading["scale"])
         if "columns" in reading:
             reading["columns"] = _columns(reading["columns"])
+        if "where" in reading:
+            reading["where"] = _where(reading["where"])
         if any("=" in entry for entry in reading.get("answers", ())):
             reading["answers"] = split_pairs("--answers", reading["answers"])
         command(*args, reading=reading, **kwargs)
@@ -105,6 +114,17 @@ def _names_attribute(entry: str) -> bool:
     if not re.match(r"[^=]*\w[^=]*=", first):
         return False
     return first.count("=") > 1 or not any(re.search(r"\w\s*=", grade) for grade in others)
+
+
+def _where(entries: list[str]) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for entry in entries:
+        column, equals, value = (part.strip() for part in entry.partition("="))
+        # Columns are matched without their punctuation, so phase!=practice would mean its opposite.
+        if not column or not equals or column.endswith(("!", "<", ">", "~", "^")):
+            raise InputError(f"--where takes COLUMN=VALUE, once for each value to keep, not {entry!r}.")
+        values.setdefault(column, []).append(value)
+    return values
 
 
 def _columns(entries: list[str]) -> dict[str, str]:

@@ -54,6 +54,8 @@ class Labels:
     abstentions
         Answers such as "cannot judge", which are among ``skipped``. They are counted under ``annotator``,
         ``item`` and ``attribute``, by the text of each id. Empty if there were none.
+    sided
+        False if the table listed winners and losers, so that which item is first here means nothing.
     """
 
     kind: Kind
@@ -72,6 +74,7 @@ class Labels:
     scales: tuple[Ids, ...] | None = None
     declared_scales: tuple[Ids | None, ...] | None = None
     abstentions: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    sided: bool = True
 
     def __post_init__(self) -> None:
         for column in (self.item, self.second, self.annotator, self.attribute, self.answer, self.time):
@@ -206,16 +209,21 @@ def label_counts(labels: Labels) -> Index:
 
 
 def components(labels: Labels) -> Index:
-    """(R, I) connected parts of each attribute's comparison graph: 1 is the largest, 0 has no labels."""
+    """(R, I) the linked parts of each attribute's items: 1 is the largest, and 0 has no labels.
+
+    A comparison links its two items. Ratings link the items that one annotator rated.
+    """
     counted = label_counts(labels) > 0
     parts = counted.astype(np.int64)
-    if labels.second is None:
+    if labels.kind == "classes":
         return parts
-    size = len(labels.items)
+    count = len(labels.items)
+    other = count + labels.annotator if labels.second is None else labels.second
+    size = count + len(labels.annotators)
     for attribute, measured in enumerate(counted):
         rows = labels.attribute == attribute
-        graph = coo_array((np.ones(rows.sum()), (labels.item[rows], labels.second[rows])), shape=(size, size))
-        found = connected_components(graph, directed=False)[1]
+        graph = coo_array((np.ones(rows.sum()), (labels.item[rows], other[rows])), shape=(size, size))
+        found = connected_components(graph, directed=False)[1][:count]
         order = np.argsort(-np.bincount(found, weights=measured), kind="stable")
         parts[attribute] = np.where(measured, np.argsort(order)[found] + 1, 0)
     return parts

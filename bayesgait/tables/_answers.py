@@ -16,7 +16,7 @@ from bayesgait.tables._scale import Scale
 from bayesgait.tables._spelling import fold, fold_class, merge_twins, plain_classes
 from bayesgait.tables._table import Cells, Mask, Table, int_if_whole, map_cells
 
-_TIES = ("tie", "tied", "draw", "equal", "same", "tiebothbad")
+TIES = ("tie", "tied", "draw", "equal", "same", "tiebothbad")
 _SIDE_WORDS = {"left": 1, "first": 1, "right": -1, "second": -1}
 # More distinct numbers than any usual scale of comparisons has.
 _TOO_MANY_FOR_GRADES = 12
@@ -60,10 +60,10 @@ def read_classes(table: Table, cells: Cells, items: Cells, scale: Scale | None, 
     if len(found) > MAX_CLASSES:
         table.fail(f"it has {len(found):,} classes, and the limit is {MAX_CLASSES:,}. {_NAME_THE_ANSWERS}.")
     if "-1" in found and all(re.fullmatch(r"\d+", name) for name in found - {"-1"}):
-        usual = {"-1", "1"} if reading.wide else {"-1", "0", "1"}
+        usual = {"-1", "1"} if reading.wide or reading.survey else {"-1", "0", "1"}
         if found - usual:
             _ask_about(table, cells, map_cells(cells, fold_class) == "-1", "list the classes with --scale")
-    if reading.wide:
+    if reading.wide or reading.survey:
         gaps = map_cells(cells, lambda cell: fold(cell) in ("na", "nan", "n/a", "#n/a"), bool)
         _ask_about(table, cells, gaps, "list the classes with --scale")
     return cells
@@ -73,12 +73,38 @@ def read_ratings(table: Table, cells: Cells, items: Cells, scale: Scale | None) 
     if scale:
         return on_scale(table, cells, scale)
     _refuse_ids(table, cells, items, share=0.99)
-    grades = _integers(table, cells, "--scale poor,fair,good")
+    grades = _integers(table, cells, _steps(cells) or "--scale poor,fair,good")
     low, high = grades.min(), grades.max()
     if low == -1 and high > 1:
         _ask_about(table, cells, grades == -1, f"declare the scale: --scale=-1..{high}")
     _check_spread(table, cells, grades, high - low + 1)
     return grades
+
+
+def _steps(cells: Cells) -> str | None:
+    """The flag that declares a scale of half steps, if the answers lie on one."""
+    sizes = np.array([number(cell) for cell in pd.unique(cells)])
+    if not (sizes % 0.5 == 0).all() or np.ptp(sizes) > 10:
+        return None
+    steps = np.arange(np.floor(sizes.min()), np.ceil(sizes.max()) + 0.25, 0.5)
+    return "--scale=" + ",".join(f"{step:g}" for step in steps)
+
+
+def read_margins(table: Table, cells: Cells, scale: Scale | None) -> Index:
+    """By how many grades each winner won. A margin of 0 is a tie."""
+    if scale:
+        margins = on_scale(table, cells, scale).astype(np.int64)
+    else:
+        margins = _integers(table, cells, '--scale "much worse,worse,same,better,much better"')
+    table.refuse(
+        margins < 0,
+        "the answer {} is in favour of the loser. Margins are whole numbers from 0, for a tie, or the upper "
+        "half of a scale of words. If it is a signed grade, pass --column first=NAME --column second=NAME.",
+        cells,
+    )
+    if not scale:
+        _check_spread(table, cells, margins, 2 * margins.max() + 1)
+    return margins
 
 
 def read_comparisons(
@@ -123,7 +149,7 @@ def _choices(
 ) -> Index | None:
     """1, 0 or -1 where the answers name the winner, by its id or by its side; None where they are grades."""
     first, second, column = map(key, names)
-    words = _SIDE_WORDS | {first: 1, second: -1} | dict.fromkeys(_TIES, 0)
+    words = _SIDE_WORDS | {first: 1, second: -1} | dict.fromkeys(TIES, 0)
     if first[:-1] == second[:-1] and (first[-1:], second[-1:]) == ("a", "b"):
         words |= {"a": 1, "b": -1}
     numeric = map_cells(cells, lambda cell: not np.isnan(number(cell)), bool)

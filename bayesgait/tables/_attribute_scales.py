@@ -11,9 +11,10 @@ import pandas as pd
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Index
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Kind, Labels, make_labels
+from bayesgait.tables._limits import MAX_CLASSES
 from bayesgait.tables._reading import DeclaredScale
-from bayesgait.tables._scale import Scale, parse_scale
-from bayesgait.tables._spelling import fold
+from bayesgait.tables._scale import Scale, margin_scale, parse_scale, scale_names
+from bayesgait.tables._spelling import fold, fold_class
 from bayesgait.tables._table import Cells, Mask, map_cells
 
 _ENOUGH_ANSWERS = 20
@@ -48,6 +49,10 @@ class Scales:
         codes = map_cells(attributes, lambda name: scales.index(self.of(name)), np.int64)
         yield from ((scale, codes == at) for at, scale in enumerate(scales))
 
+    def of_margins(self) -> "Scales":
+        named = {name: margin_scale(scale) for name, scale in self.named.items()}
+        return Scales(named, self.plain and margin_scale(self.plain))
+
     def check_names(self, attributes: Iterable[Hashable], source: str) -> None:
         """Refuse a scale for an attribute that is not there, if it may have been meant for another."""
         found = {fold(name): name for name in attributes}
@@ -77,6 +82,14 @@ def parse_scales(kind: str, declared: DeclaredScale | None) -> Scales:
         except InputError as error:
             raise InputError(f"For the attribute {str(name)!r}: {error}") from None
     return Scales(named, None if plain is None else parse_scale(kind, plain))
+
+
+def declared_answers(declared: DeclaredScale | None) -> set[str]:
+    """Every answer that any of the scales names, folded. The table's kind need not be known yet."""
+    given = declared.values() if isinstance(declared, Mapping) else [declared]
+    return {
+        fold_class(name) for scale in given if scale is not None for name in scale_names(scale, MAX_CLASSES)
+    }
 
 
 def labels_on_scales(kind: Kind, frame: pd.DataFrame, scales: Scales, skipped: Mapping[str, int]) -> Labels:

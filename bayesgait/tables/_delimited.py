@@ -49,7 +49,7 @@ def _detect(sample: bytes, name: str) -> str:
     found = chardet.detect(
         sample.rstrip(b"\x1a"), include_encodings=_ENCODINGS, max_bytes=_SAMPLE_BYTES, compat_names=False
     )["encoding"]
-    if found == "cp1252":
+    if found == "cp1252" and not sample.isascii():
         if _ACCENT_IN_UTF8.search(sample):
             raise InputError(
                 f"{name} mixes UTF-8 with another encoding. Save all of it as UTF-8, or pass --encoding."

@@ -23,9 +23,14 @@ ALIASES: dict[str, tuple[tuple[str, ...], ...]] = {
         ("createdat", "assignmentstarted"),
     ),
 }
+ANSWER_NAMES = {name for tier in ALIASES["label"] for name in tier}
+COUNTS = ("count", "counts", "wins", "frequency", "freq")
+_PLATFORM_NAMES = {"responseid", "trialtype", "psychopyversion", "hitid"}
 # "left" and "right" are also answers, so they are no sign of a header.
 _TELLING = {name for tiers in ALIASES.values() for tier in tiers for name in tier} - {"left", "right"}
 _UNNAMED = re.compile(r"Unnamed: \d+")
+_INPUT = re.compile(r"(input\s*[.:]|_data_)\s*", re.IGNORECASE)
+_OUTPUT = re.compile(r"(answer\s*\.|output\s*:)\s*", re.IGNORECASE)
 
 
 def key(name: Hashable) -> str:
@@ -34,10 +39,30 @@ def key(name: Hashable) -> str:
     return "" if _UNNAMED.fullmatch(text) else re.sub(r"[\W_]+", "", text.casefold()) or text
 
 
+def words(name: Hashable) -> set[str]:
+    """The words of a name such as ``meanScore_2``, in lower case."""
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()))
+
+
+def is_input(name: Hashable) -> bool:
+    """Whether a platform's prefix says that the column was shown to the annotator."""
+    return bool(_INPUT.match(str(name)))
+
+
+def is_output(name: Hashable) -> bool:
+    return bool(_OUTPUT.match(str(name)))
+
+
+def bare(name: Hashable) -> str:
+    """A column's name without a platform's prefix."""
+    prefix = _INPUT.match(str(name)) or _OUTPUT.match(str(name))
+    return str(name)[prefix.end() if prefix else 0 :]
+
+
 def known_names(row: Sequence[str], named: Collection[Hashable]) -> int:
     """How many different cells are names that we know, or that the user gave."""
     keys = {key(cell) for cell in row if len(cell) < 200} - {""}
-    return len(keys & (_TELLING | {key(name) for name in named}))
+    return len(keys & (_TELLING | _PLATFORM_NAMES | {key(name) for name in named}))
 
 
 def width(row: Sequence[str]) -> int:

@@ -8,6 +8,8 @@ from bayesgait.core._errors import InputError
 from bayesgait.tables._delimited import Rows
 
 Record = dict[str, Any]
+CONTROLS = ("choices", "selected", "rating", "number", "taxonomy")
+"""The keys under which Label Studio's controls keep an answer."""
 
 
 def json_rows(text: str, name: str) -> Rows:
@@ -58,7 +60,13 @@ def _records(content: Any) -> Iterator[tuple[int, Record]]:
                     raise TypeError
                 yield number, {"item": item, "annotator": annotator, "label": label}
         return
-    for number, record in enumerate(content if isinstance(content, list) else [content], 1):
+    if isinstance(content, dict) and isinstance(content.get("trials"), list):
+        content = content["trials"]
+    records = content if isinstance(content, list) else [content]
+    # Servers that run jsPsych give a list of trials for each participant.
+    if all(isinstance(part, list) for part in records):
+        records = [record for part in records for record in part]
+    for number, record in enumerate(records, 1):
         if isinstance(record.get("data"), dict):
             yield from ((number, row) for row in _label_studio(record))
         else:
@@ -77,6 +85,6 @@ def _label_studio(task: Record) -> Iterator[Record]:
         }
         values: dict[str, list[Any]] = {}
         for result in annotation.get("result") or []:
-            if result.get("type") in ("choices", "pairwise", "rating", "number"):
+            if result.get("type") in (*CONTROLS, "pairwise"):
                 values.setdefault(f"Answer.{result['from_name']}", []).append(result["value"])
         yield record | values

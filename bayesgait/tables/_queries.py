@@ -47,7 +47,11 @@ def read_queries(source: Any, kind: str | None = None, **options: Any) -> Querie
         encoding=reading.encoding,
     )
     given = given.keep(~given.repeated_header())
-    table, export = recognise(given)
+    table, export = recognise(given, reading)
+    if len(table) > len(given):  # Each item of a task has a row of its own now.
+        given, frame = table, None
+    if (reading.columns or {}).get("count"):
+        table.fail("--column count=NAME is for answers, and these are questions.")
     roles = find_roles(table, export, reading, answered=False)
     if not len(table):
         table.fail("it has a header but no rows.")

@@ -18,7 +18,14 @@ from bayesgait.core._labels import (
     attribute_scales,
     grade_names,
 )
-from bayesgait.tables._answers import abstained, blank_answers, read_classes, read_comparisons, read_ratings
+from bayesgait.tables._answers import (
+    abstained,
+    blank_answers,
+    read_classes,
+    read_comparisons,
+    read_margins,
+    read_ratings,
+)
 from bayesgait.tables._attribute_scales import (
     Scales,
     StudyScales,
@@ -26,13 +33,17 @@ from bayesgait.tables._attribute_scales import (
     parse_scales,
     warn_of_ranges,
 )
-from bayesgait.tables._platforms import bare, recognise, unusable, unwrap
+from bayesgait.tables._layout import NOT_WANTED, NoAnswersError, find_layout
 from bayesgait.tables._reading import DeclaredScale, Reading
-from bayesgait.tables._roles import Roles, find_roles, item_ids
+from bayesgait.tables._roles import Roles, item_ids
 from bayesgait.tables._spelling import fold, fold_class, merge_twins, twins
 from bayesgait.tables._store import Store, is_store
-from bayesgait.tables._table import Cells, Mask, Table, int_if_whole, map_cells, read_table
+from bayesgait.tables._table import Cells, Table, int_if_whole, map_cells, read_table
 from bayesgait.tables._times import read_times
+
+_UNREADABLE_TIMES = (
+    "has gaps or dates that cannot be read in one way only. Write them as 2024-03-05 14:30:00."
+)
 
 
 def read_labels(
@@ -43,6 +54,8 @@ def read_labels(
     columns: Mapping[str, Hashable | None] | None = None,
     answers: str | Sequence[Hashable] | Mapping[str, Hashable] | None = None,
     wide: bool = False,
+    survey: bool = False,
+    where: Mapping[Hashable, Hashable | Iterable[Hashable]] | None = None,
     missing: Hashable | Iterable[Hashable] = (),
     winner_ids: bool = False,
     id_pattern: str | None = None,
@@ -65,18 +78,25 @@ def read_labels(
         scales of their own, and its key None serves those that it does not name.
     columns
         The table's own name for any of ``first``, ``second``, ``item``, ``annotator``, ``attribute``,
-        ``label``, ``rating`` and ``time``. None says that no column has that role.
+        ``label``, ``rating``, ``time`` and ``count``, the number of
+        answers that a row stands for. None says that no column has that role.
     answers
         The columns that hold answers, one for each attribute, or a mapping from attribute to column.
     wide
         The table has one column for each annotator: all that have no other role, or ``answers``.
+    survey
+        The table has one row for each annotator and one column for each item.
+    where
+        Keep only the rows that have this value, or one of these, in each of these columns.
     missing
         Values that stand for no answer, such as 99 or "cannot judge". They are counted in
         ``Labels.abstentions``.
     winner_ids
         A comparison's label is the id of the winning item. Needed only where ids look like grades.
     id_pattern
-        A regular expression whose first group cuts an item's id out of a URL or a path.
+        A regular expression whose first group cuts an item's id out of a URL or a path. In a survey it
+        picks the columns, and its groups ``item`` (or ``first`` and ``second``) and ``attribute`` split
+        their names.
     keep_case
         Keep apart classes, annotators and attributes that differ only in case.
     sheet, encoding
@@ -87,14 +107,14 @@ def read_labels(
     InputError
         Names the file, the row, the cause, and the option that settles it.
     """
-    if isinstance(source, Labels):
-        return source
     reading = Reading(
         kind=kind,
         scale=scale,
         columns=columns,
         answers=answers,
         wide=wide,
+        survey=survey,
+        where=where,
         missing=missing,
         winner_ids=winner_ids,
         id_pattern=id_pattern,
@@ -102,10 +122,13 @@ def read_labels(
         sheet=sheet,
         encoding=encoding,
     )
+    if isinstance(source, Labels):
+        reading.allow_only("kind", "scale", why="these labels have been read already")
+        return source
     labels, _ = read_and_describe(source, reading)
-    if labels.skipped:
+    if unasked := {reason: count for reason, count in labels.skipped.items() if reason != NOT_WANTED}:
         name = "the DataFrame" if isinstance(source, pd.DataFrame) else source
-        warn(f"{name}: skipped {reasons(labels.skipped)}.{_abstention_note(labels)}")
+        warn(f"{name}: skipped {reasons(unasked)}.{_abstention_note(labels)}")
     return labels
 
 
@@ -132,44 +155,42 @@ def reasons(skipped: Mapping[str, int]) -> str:
 def read_and_describe(source: object, reading: Reading) -> tuple[Labels, dict[str, str]]:
     """The labels, and a few lines on how the table was read."""
     if is_store(source):
+        # A store keeps its own answers of "cannot judge" apart, so that much of --missing is met.
+        others = [value for value in reading.missing_values if fold(value) != "cannot judge"]
+        replace(reading, missing=others).allow_only(
+            "kind", "scale", "keep_case", why=f"{source} is an annotation store"
+        )
         return _from_store(str(source), reading), {"Format": "annotation store"}
     table = read_table(source, named=reading.named_columns, sheet=reading.sheet, encoding=reading.encoding)
     skipped: Counter[str] = Counter()
-    table, export = recognise(_skip(table, table.repeated_header(), "repeating the header", skipped))
-    roles = find_roles(table, export, reading, answered=True)
-    if not len(table):
-        table.fail("it has a header but no rows.")
-    ruled_out = np.zeros(len(table), dtype=bool)
-    for reason, rows in unusable(table, export):
-        skipped[reason] += int((rows & ~ruled_out).sum())
-        ruled_out |= rows
+    layout = find_layout(table, reading, skipped)
+    roles, long, reading = layout.roles, layout.answers, layout.reading
+    if reading.winner_ids and (roles.kind != "comparisons" or roles.winner_first):
+        table.fail("--winner-ids is for comparisons whose label names one of two items.")
     scales = parse_scales(roles.kind, reading.scale)
-    long = _one_answer_per_row(table.keep(~ruled_out), roles, reading)
-    cells = _by_role(long)
-    if scales.named and not isinstance(reading.scale, StudyScales):
+    if roles.winner_first and roles.answers:
+        scales = scales.of_margins()
+    cells = long.by_name()
+    if scales.named and len(long) and not isinstance(reading.scale, StudyScales):
         scales.check_names(pd.unique(_attributes(long)), table.name)
     blank = abstained(cells["label"], reading)
     declined = long.keep(blank.copy())
     for scale, rows in scales.groups(_attributes(long)):
         sides = [cells[role][rows] for role in ITEM_COLUMNS[roles.kind]]
         blank[rows] |= blank_answers(cells["label"][rows], roles.kind, scale, sides)
-    long = _skip(long, blank, "blank", skipped)
+    long = long.skip(blank, "blank", skipped)
     if not len(long):
-        table.fail(f"it holds no answers (skipped: {reasons(+skipped) or 'none'}).")
-    names = [bare(table.header[roles.at[role]]) for role in ("first", "second") if role in roles.at]
-    names.append(bare(table.header[roles.answers[0][1]]) if roles.answers else "")
-    labels = labels_on_scales(roles.kind, _interpret(long, roles, names, scales, reading), scales, +skipped)
+        raise NoAnswersError(f"{table.name}: it holds no answers (skipped: {reasons(+skipped) or 'none'}).")
+    frame = _interpret(long, roles, layout.names, scales, reading)
+    labels = labels_on_scales(roles.kind, frame, scales, +skipped)
     warn_of_ranges(labels, table.name)
-    labels = replace(labels, abstentions=_count_abstentions(declined, labels, reading))
-    return labels, _describe(table, roles, labels)
-
-
-def _by_role(table: Table) -> dict[str, Cells]:
-    return dict(zip(map(str, table.header), table.columns, strict=True))
+    abstentions = _count_abstentions(declined, labels, reading)
+    labels = replace(labels, abstentions=abstentions, sided=not roles.winner_first)
+    return labels, _describe(layout.table, roles, labels)
 
 
 def _attributes(table: Table) -> Cells:
-    cells = _by_role(table).get("attribute")
+    cells = table.by_name().get("attribute")
     if cells is None or (cells == "").all():
         return np.full(len(table), DEFAULT_ATTRIBUTE, dtype=object)
     return cells
@@ -179,7 +200,7 @@ def _count_abstentions(table: Table, labels: Labels, reading: Reading) -> dict[s
     """Count rows by annotator, item and attribute: spelt as in ``labels``, and commonest first."""
     if not len(table):
         return {}
-    cells = _by_role(table)
+    cells = table.by_name()
     sides = [
         item_ids(table.keep(cells[role] != ""), cells[role][cells[role] != ""], role, reading.id_pattern)
         for role in ITEM_COLUMNS[labels.kind]
@@ -232,53 +253,11 @@ def _from_store(path: str, reading: Reading) -> Labels:
     return replace(labels, declared=None, declared_scales=None)
 
 
-def _skip(table: Table, rows: Mask, reason: str, skipped: Counter[str]) -> Table:
-    skipped[reason] += int(rows.sum())
-    return table.keep(~rows)
-
-
-def _one_answer_per_row(table: Table, roles: Roles, reading: Reading) -> Table:
-    """A table under our own column names, with the answers of all columns in ``label``."""
-    cells = {role: table.columns[at] for role, at in roles.at.items()}
-    if reading.wide and roles.kind != "comparisons" and "item" not in cells:
-        cells["item"] = _row_ids(table, reading)
-    if roles.winner_first:
-        cells["label"] = np.full(len(table), 1, dtype=object)
-        return replace(table, header=list(cells), columns=list(cells.values()))
-    answers = [table.columns[at] for _, at in roles.answers]
-    # The gaps of a wide sheet are questions that nobody asked, not answers that are missing.
-    kept = [np.flatnonzero(column != "") if reading.wide else np.arange(len(table)) for column in answers]
-    rows = np.concatenate(kept)
-    order = np.argsort(rows, kind="stable")
-    cells = {role: column[rows[order]] for role, column in cells.items()}
-    if roles.answers[0][0] is not None:
-        names = np.fromiter((name for name, _ in roles.answers), object)
-        cells["annotator" if reading.wide else "attribute"] = names.repeat([len(at) for at in kept])[order]
-    table = replace(table, numbers=table.numbers[rows[order]])
-    cells["label"] = unwrap(
-        table, np.concatenate([column[at] for column, at in zip(answers, kept, strict=True)])[order]
-    )
-    return replace(table, header=list(cells), columns=list(cells.values()))
-
-
-def _row_ids(table: Table, reading: Reading) -> Cells:
-    """Ids for a wide sheet that has none: a DataFrame's index, or the rows counted from 1."""
-    if not reading.answer_columns and len(pd.unique(table.columns[0])) == len(table):
-        table.fail(
-            f"the column {table.listed([0])} looks like ids. If it is, pass --column item=NAME; "
-            "if not, name each annotator's column with --answers."
-        )
-    if table.unit == "index":
-        return table.numbers.astype(object)
-    warn(f"{table.name} has no item column, so its rows are the items 1 to {len(table):,}.")
-    return np.array([str(row) for row in range(1, len(table) + 1)], dtype=object)
-
-
 def _interpret(
     table: Table, roles: Roles, names: list[str], scales: Scales, reading: Reading
 ) -> pd.DataFrame:
     """The clean table that `make_labels` takes."""
-    cells = _by_role(table)
+    cells = table.by_name()
     clean = {
         role: item_ids(table, cells[role], role, reading.id_pattern) for role in ITEM_COLUMNS[roles.kind]
     }
@@ -298,7 +277,7 @@ def _interpret(
     for scale, rows in scales.groups(_attributes(table)):
         part, items = table.keep(rows), [side[rows] for side in sides]
         if roles.winner_first:
-            answers[rows] = 1
+            answers[rows] = read_margins(part, given[rows], scale) if roles.answers else 1
         elif roles.kind == "comparisons":
             answers[rows] = read_comparisons(part, given[rows], items, names, scale, reading)
         elif roles.kind == "ratings":
@@ -311,11 +290,10 @@ def _interpret(
     if "time" in cells and (cells["time"] != "").any():
         if (times := read_times(cells["time"])) is not None:
             frame["time"] = times
+        elif (reading.columns or {}).get("time"):
+            table.fail(f"the time column {_UNREADABLE_TIMES}")
         else:
-            warn(
-                f"{table.name}: the time column is ignored, because it has gaps or dates that cannot be read "
-                "in one way only. Write them as 2024-03-05 14:30:00."
-            )
+            warn(f"{table.name}: the time column is ignored, because it {_UNREADABLE_TIMES}")
     return frame
 
 
@@ -329,13 +307,13 @@ def _alternate_sides(clean: dict[str, Cells]) -> np.ndarray:
 
 
 def _describe(table: Table, roles: Roles, labels: Labels) -> dict[str, str]:
-    answers = [at for _, at in roles.answers]
+    answers = [column.at for column in roles.answers]
     parts = [
         f"{role} = {table.listed([at])}" for role, at in sorted(roles.at.items(), key=lambda entry: entry[1])
     ]
     parts += [f"answers = {table.listed(answers)}"] if answers else []
     lines = {"Format": table.form, "Columns": ", ".join(parts)}
-    if unused := sorted(set(range(len(table.header))) - {*roles.at.values(), *answers}):
+    if unused := sorted(set(range(len(table.header))) - roles.used):
         lines["Not used"] = table.listed(unused)
     worded = {
         attribute: ", ".join(f"{name!r} = {grade}" for name, grade in zip(names, grades, strict=True))

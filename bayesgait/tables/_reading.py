@@ -1,8 +1,12 @@
 """The options that settle how a table of labels or queries is read."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass, fields
+from itertools import islice
 from typing import Any
+
+from bayesgait.core._errors import InputError
+from bayesgait.tables._limits import MAX_COLUMNS
 
 DeclaredScale = str | Iterable[Hashable] | Mapping[Any, str | Iterable[Hashable]]
 
@@ -16,12 +20,20 @@ class Reading:
     columns: Mapping[str, Hashable | None] | None = None
     answers: str | Sequence[Hashable] | Mapping[str, Hashable] | None = None
     wide: bool = False
+    survey: bool = False
+    where: Mapping[Hashable, Hashable | Iterable[Hashable]] | None = None
     missing: Hashable | Iterable[Hashable] = ()
     winner_ids: bool = False
     id_pattern: str | None = None
     keep_case: bool = False
     sheet: str | None = None
     encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        # Options are consulted more than once, which would exhaust a generator.
+        for name in ("scale", "missing", "answers"):
+            if isinstance(value := getattr(self, name), Iterator):
+                object.__setattr__(self, name, tuple(islice(value, MAX_COLUMNS + 1)))
 
     @property
     def answer_columns(self) -> list[tuple[str | None, Hashable]]:
@@ -32,11 +44,36 @@ class Reading:
         return [(None, name) for name in (() if names is None else names)]
 
     @property
+    def names_answers(self) -> bool:
+        columns = self.columns or {}
+        return bool(self.answer_columns or columns.get("label") or columns.get("rating"))
+
+    @property
+    def item_columns(self) -> list[Hashable]:
+        return [name for role in ("item", "first", "second") if (name := (self.columns or {}).get(role))]
+
+    @property
     def named_columns(self) -> list[Hashable]:
         mapped = [name for name in (self.columns or {}).values() if name is not None]
         return mapped + [name for _, name in self.answer_columns]
 
     @property
     def missing_values(self) -> list[str]:
-        several = isinstance(self.missing, Iterable) and not isinstance(self.missing, str)
-        return [str(value) for value in (self.missing if several else [self.missing])]  # type: ignore[union-attr]
+        return as_texts(self.missing)
+
+    def allow_only(self, *names: str, why: str) -> None:
+        """Refuse any other option that was given. ``why`` says what the table is."""
+        for option in fields(self):
+            value = getattr(self, option.name)
+            given = (
+                self.missing_values if option.name == "missing" else value is not None and value is not False
+            )
+            if given and option.name not in names and not (isinstance(value, Sized) and not len(value)):
+                flag = "--" + option.name.replace("_", "-").replace("columns", "column")
+                raise InputError(f"{flag} cannot be used: {why}.")
+
+
+def as_texts(values: Any) -> list[str]:
+    """One value or several, as text."""
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return [str(value) for value in (values if several else [values]) if value is not None]

@@ -40,10 +40,7 @@ class Scale:
 def parse_scale(kind: str, declared: str | Iterable[Hashable]) -> Scale:
     """Read ``"1..7"``, ``"worse,same,better"`` or a sequence, lowest first."""
     limit = MAX_CLASSES if kind == "classes" else MAX_GRADES
-    given = _split(declared) if isinstance(declared, str) else declared
-    if not isinstance(given, Iterable):
-        raise InputError(f"--scale must list the possible answers, as in 1..7 or -3..3, not {declared!r}.")
-    names = tuple(name.item() if isinstance(name, np.generic) else name for name in islice(given, limit + 1))
+    names = scale_names(declared, limit)
     if len(names) > limit:
         raise InputError(f"--scale has more than {limit:,} answers, which is the limit for {kind}.")
     if len(names) < 2 or "" in names or len(set(map(str, names))) < len(names):
@@ -68,6 +65,22 @@ def parse_scale(kind: str, declared: str | Iterable[Hashable]) -> Scale:
     return Scale(
         names, tuple(grade for grade in range(-top, top + 1) if grade or len(names) % 2), ordered=True
     )
+
+
+def scale_names(declared: str | Iterable[Hashable], limit: int) -> Ids:
+    """The answers that a scale lists, and at most one past the limit."""
+    given = _split(declared) if isinstance(declared, str) else declared
+    if not isinstance(given, Iterable):
+        raise InputError(f"--scale must list the possible answers, as in 1..7 or -3..3, not {declared!r}.")
+    return tuple(name.item() if isinstance(name, np.generic) else name for name in islice(given, limit + 1))
+
+
+def margin_scale(scale: Scale) -> Scale:
+    """The signed scale that a scale of winners' margins, such as ``0..3``, stands for."""
+    sizes = [number(name) for name in scale.names]
+    if not all(size >= 0 and size.is_integer() for size in sizes):
+        return scale
+    return parse_scale("comparisons", sorted({sign * int(size) for size in sizes for sign in (-1, 1)}))
 
 
 def _split(text: str) -> Iterable[Hashable]:

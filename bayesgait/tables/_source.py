@@ -1,6 +1,7 @@
 """Opening any file of rows: what it is, where its header stands, and the rows below it."""
 
 import io
+import mimetypes
 import os
 import re
 from collections.abc import Collection, Hashable, Iterator
@@ -24,7 +25,7 @@ _OTHER_FORMATS = {
     b"PAR1\x15": "a Parquet file. Save it as CSV, or pass a DataFrame in Python",
     b"SQLite format 3\0": "an SQLite database, not a table of text",
 }
-_JSON = re.compile(r'\s*(\[\s*[{\]]|\{\s*["}])')
+_JSON = re.compile(r'\s*((\[\s*){1,2}[{\]]|\{\s*["}])')
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ def open_source(
             if head.startswith(mark):
                 raise InputError(f"{name} is {what}.")
         if head.startswith(b"PK\x03\x04"):
+            if encoding is not None:
+                raise InputError(f"--encoding is for text files, and {name} is a workbook.")
             rows, title = workbook_rows(file, name, sheet, named)
             yield _below_header(name, rows, named, f"Excel sheet {title!r}")
             return
@@ -89,6 +92,12 @@ def open_file(path: object) -> BinaryIO:
     try:
         if place.is_dir():
             raise InputError(f"{path} is a folder, not a table.")
+        kind = mimetypes.guess_type(place.name)[0] or ""
+        if place.exists() and (kind.startswith("video/") or place.suffix.lower() in (".mkv", ".m4v", ".mts")):
+            raise InputError(
+                f"{path} is a video, not a table. To score it, run `bayesgait predict RUN --videos {path}`; "
+                f"to get its silhouettes, `bayesgait extract {path} --out DIR`."
+            )
         if place.is_file():
             _check_bytes(str(path), place.stat().st_size, MAX_BYTES)
             return place.open("rb")

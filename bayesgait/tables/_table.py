@@ -1,7 +1,8 @@
 """A table of cells from a file or a DataFrame, which remembers where each row came from."""
 
 from array import array
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self
 
@@ -10,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.tables._headers import ALIASES, key
+from bayesgait.tables._headers import ALIASES, bare, key
 from bayesgait.tables._source import check_size, clean, open_source
 
 Cells = NDArray[np.object_]
@@ -59,6 +60,23 @@ class Table:
             return self
         return replace(self, columns=[cells[rows] for cells in self.columns], numbers=self.numbers[rows])
 
+    def skip(self, rows: Mask, reason: str, skipped: Counter[str]) -> Self:
+        """Leave out the marked rows, and count them."""
+        skipped[reason] += int(rows.sum())
+        return self.keep(~rows)
+
+    def replace_columns(self, old: Collection[int], new: Mapping[str, Cells]) -> Self:
+        """The table without the columns at ``old``, and with ``new`` ones at its end."""
+        kept = [at for at in range(len(self.header)) if at not in old]
+        return replace(
+            self,
+            header=[*(self.header[at] for at in kept), *new],
+            columns=[*(self.columns[at] for at in kept), *new.values()],
+        )
+
+    def by_name(self) -> dict[str, Cells]:
+        return dict(zip(map(str, self.header), self.columns, strict=True))
+
     def refuse(self, rows: Mask, cause: str, cells: Cells | None = None) -> None:
         """Raise if any row is marked, naming the first. ``{}`` in the cause stands for its cell."""
         if rows.any():
@@ -87,6 +105,16 @@ class Table:
             if found:
                 return found[0]
         return None
+
+    def named(self, name: Hashable) -> int:
+        """The column that the user means: by its exact name, or else without case, punctuation or prefix."""
+        for form in (str, key, lambda text: key(bare(text))):
+            found = [at for at, given in enumerate(self.header) if form(given) == form(name)]
+            if len(found) > 1:
+                self.fail(f"several columns are named {name!r}.")
+            if found:
+                return found[0]
+        self.fail(f"no column {name!r}. The columns are {self.listed()}.")
 
     def item_column(self) -> int:
         """The column of ids in a table about items."""
@@ -133,6 +161,8 @@ def read_table(
 ) -> Table:
     """Read a path or a DataFrame, without its empty rows and its empty, nameless columns."""
     if isinstance(source, pd.DataFrame | pd.Series):
+        if sheet is not None or encoding is not None:
+            raise InputError("`sheet` and `encoding` are for files, and this table is a DataFrame.")
         return _from_frame(with_index(source))
     with open_source(source, named=named, sheet=sheet, encoding=encoding) as opened:
         size = len(opened.header)

@@ -35,6 +35,36 @@ def test_it_names_the_items_that_lack_inputs(cli, table, tmp_path):
     assert lines(cli("inspect", table, "--silhouettes", tmp_path / "walks"))["Silhouettes"] == expected
 
 
+def test_panels_that_share_no_annotator_are_separate(cli, tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("item,annotator,rating\na,x,1\nb,x,2\nb,y,2\nc,y,3\nd,z,1\ne,z,3\n")
+    assert lines(cli("inspect", path))["Connectivity"].startswith(
+        "2 separate parts, the largest of 3 items; only"
+    )
+    path.write_text(path.read_text() + "e,x,2\n")
+    assert lines(cli("inspect", path))["Connectivity"] == "connected"
+
+
+def test_poses_are_inspected_with_or_without_labels(cli, table, tmp_path):
+    (tmp_path / "poses").mkdir()
+    keypoints = np.random.default_rng(0).normal(size=(60, 4, 2))
+    for item in "abc":
+        np.savez(tmp_path / "poses" / item, keypoints=keypoints, joints=list("pqrs"), fps=30)
+    alone = cli("inspect", "--poses", tmp_path / "poses").stdout.splitlines()[0]
+    shown = cli("inspect", table, "--poses", tmp_path / "poses").stdout
+    assert "missing for 2 of 5 items: 'd', 'e'" in shown
+    assert alone in shown
+    assert "Give LABELS" in cli("inspect", code=2).stderr
+    assert "--wide cannot" in cli("inspect", "--poses", tmp_path / "poses", "--wide", code=2).stderr
+
+
+def test_rows_are_chosen_by_value(cli, table):
+    assert lines(cli("inspect", table, "--where", "first=a", "--where", "first=b"))["Labels"] == "2"
+    assert lines(cli("inspect", table, "--where", "first=c", "--where", "Annotator=X"))["Labels"] == "1"
+    assert "COLUMN=VALUE" in cli("inspect", table, "--where", "first!=a", code=2).stderr
+    assert "no row has 'q'" in cli("inspect", table, "--where", "first=q", code=2).stderr
+
+
 def test_the_reading_flags_arrive(cli, tmp_path):
     (tmp_path / "t.csv").write_text("L,R,Who,Q1,Q2\n/v/a.mp4,/v/b.mp4,ann,better,skip\n")
     flags = "--column first=L --column second=R --column annotator=Who --answers grace=Q1 --answers Q2"

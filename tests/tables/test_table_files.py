@@ -156,6 +156,13 @@ def test_things_that_are_not_files(tmp_path):
             read_labels(source)
 
 
+def test_a_video_is_pointed_to_the_commands_that_take_one(tmp_path):
+    (tmp_path / "clip.MP4").write_bytes(b"\0\0\0 ftypisom")
+    for read in (read_labels, read_queries, read_features):
+        with pytest.raises(InputError, match=r"is a video.*--videos.*extract"):
+            read(tmp_path / "clip.MP4")
+
+
 def test_a_guessed_encoding_is_announced_and_can_be_overruled(tmp_path):
     (tmp_path / "t.csv").write_bytes("item,label\na,да\n".encode("cp1251"))
     with pytest.warns(BayesgaitWarning, match="--encoding"):
