@@ -1,10 +1,10 @@
 """The buttons of a row of grades, from left to right."""
 
 import math
+from collections.abc import Sequence
 from typing import TypedDict
 
 from bayesgait.tables._numbers import number
-from bayesgait.tables._store import Study
 
 _KEYS = "1234567890"
 _DEGREES = {1: ("more",), 2: ("more", "much more"), 3: ("slightly more", "more", "much more")}
@@ -16,12 +16,12 @@ class Choice(TypedDict):
     key: str
 
 
-def choices(study: Study) -> list[Choice]:
+def choices(kind: str, grades: Sequence[str]) -> list[Choice]:
     """In a comparison the leftmost button favours the left item, as in Shehata et al.'s Fig. 5."""
-    texts, places = list(study.grades), list(range(len(study.grades)))
-    if study.kind == "comparisons":
+    texts, places = list(grades), list(range(len(grades)))
+    if kind == "comparisons":
         places.reverse()
-        texts = texts[::-1] if is_worded(study) else _sided(len(texts))
+        texts = texts[::-1] if is_worded(grades) else _sided(len(texts))
     keys = [*_KEYS, *[""] * len(texts)]
     # Where the answers are numbers from 0 up, each is typed as itself rather than as its place in the row.
     if all(text.isdecimal() for text in texts):
@@ -33,8 +33,8 @@ def choices(study: Study) -> list[Choice]:
     ]
 
 
-def is_worded(study: Study) -> bool:
-    return any(math.isnan(number(grade)) for grade in study.grades)
+def is_worded(grades: Sequence[str]) -> bool:
+    return any(math.isnan(number(grade)) for grade in grades)
 
 
 def _sided(count: int) -> list[str]:

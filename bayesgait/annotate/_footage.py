@@ -1,60 +1,55 @@
-"""Copies of videos that any browser plays, without their sound and their titles."""
+"""Copies of videos that phones and desktop browsers play, without their sound and their titles."""
 
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from bayesgait.core._errors import InputError, import_extra
+from bayesgait.annotate._gallery import Copy, Variant
+from bayesgait.core._errors import InputError, import_extra, warn
+from bayesgait.video._decode import Decoder, open_video
+from bayesgait.video._display import Display
 
 _LONGEST_SIDE = 960
 _TICK = Fraction(1, 1000)
+_ENCODINGS: dict[str, tuple[str, dict[str, str], dict[str, str]]] = {
+    "mp4": ("h264", {"preset": "superfast", "crf": "21", "bf": "0"}, {"movflags": "+faststart"}),
+    "webm": ("libvpx", {"deadline": "realtime", "cpu-used": "8", "crf": "8", "b": "4M"}, {}),
+}
+"""By container: the encoder, its options, and the container's."""
+# The matrix by which FFmpeg turns RGB into YUV. Untold, browsers would guess it from the picture's size.
+_COLOURS = {"colorspace": "smpte170m", "color_primaries": "bt709", "color_trc": "bt709", "color_range": "tv"}
 
 
-def check_video(path: Path) -> None:
+def copy_video(source: Path, path: Path, variant: Variant) -> Copy:
+    """Write it as a player shows it, at most 960 pixels long. All are treated alike, so none stands out."""
     av = import_extra("av", "video")
+    container = "webm" if variant == "webm" else "mp4"
+    encoder, options, layout = _ENCODINGS[container]
+    decoder = Decoder()
     try:
-        with av.open(str(path), metadata_errors="ignore") as video:
-            next(video.decode(video=0))
-    except (av.FFmpegError, IndexError, StopIteration):
-        raise InputError(f"{path} cannot be read as a video.") from None
-
-
-def copy_video(source: Path, path: Path) -> tuple[Path, str]:
-    """Write WebM, upright and at most 960 pixels long. Every video is treated alike, so none stands out."""
-    av = import_extra("av", "video")
-    try:
-        with (
-            av.open(str(source), metadata_errors="ignore") as video,
-            av.open(str(path), "w", format="webm") as copy,
-        ):
-            given = video.streams.video[0]
-            given.thread_type = "AUTO"
+        with open_video(source) as (video, given), av.open(str(path), "w", container, layout) as copy:
             rate = given.average_rate or Fraction(25)
-            options = {"deadline": "realtime", "cpu-used": "8", "crf": "8", "b": "4M"}
-            stream = copy.add_stream("libvpx", rate=rate, options=options)
-            stream.codec_context.time_base = _TICK
-            start, tick = None, -1
-            for frame in video.decode(given):
-                pixels = _upright(frame, float(given.sample_aspect_ratio or 1))
-                if start is None:
-                    start = frame.time or 0.0
-                    stream.height, stream.width = pixels.shape[:2]
+            stream: Any = copy.add_stream(encoder, rate=rate, options=options | _COLOURS)
+            codec = stream.codec_context
+            codec.time_base = _TICK
+            # On a busy machine, threads that wait for one another take many times longer than one.
+            given.codec_context.thread_count = codec.thread_count = 1
+            display, start, tick = None, 0.0, -1
+            for frame in decoder.frames(video, given):
+                if display is None:
+                    display, start = Display(frame, given, _LONGEST_SIDE, multiple=2), frame.time or 0.0
+                    codec.height, codec.width = display(frame).shape[:2]
                 # Phones vary their frame rate, and a walk's pace must not change.
                 moment = tick + 1000 / rate if frame.time is None else 1000 * (frame.time - start)
                 tick = max(tick + 1, round(moment))
-                picture = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+                picture = av.VideoFrame.from_ndarray(display(frame), format="rgb24")
                 picture.pts, picture.time_base = tick, _TICK
                 copy.mux(stream.encode(picture))
+            if display is None:
+                raise InputError(f"{source}: no frame of this video can be decoded.")
             copy.mux(stream.encode(None))
     except av.FFmpegError as error:
-        raise InputError(f"{source} cannot be read as a video: {error.strerror}.") from None
-    return path, "video/webm"
-
-
-def _upright(frame: Any, pixel_aspect: float) -> np.ndarray:
-    sides = (frame.width * pixel_aspect, frame.height)
-    width, height = (max(2, 2 * round(side * min(1, _LONGEST_SIDE / max(sides)) / 2)) for side in sides)
-    pixels = frame.to_ndarray(width=width, height=height, format="rgb24")
-    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+        raise InputError(f"{source} cannot be converted: {error.strerror}.") from None
+    if decoder.damaged:
+        warn(f"{source} is damaged. Annotators see the frames that can be decoded.")
+    return path, f"video/{container}"

@@ -12,12 +12,12 @@ from fastapi.responses import FileResponse, PlainTextResponse, RedirectResponse
 from pydantic import BaseModel, StrictInt
 
 from bayesgait.annotate._choices import choices, is_worded
-from bayesgait.annotate._gallery import Gallery
-from bayesgait.annotate._session import Sessions, Turn
+from bayesgait.annotate._gallery import Gallery, Variant
+from bayesgait.annotate._session import Outcome, Sessions, Turn
 from bayesgait.core._errors import InputError, warn
-from bayesgait.tables._store import Store
+from bayesgait.tables._store import Store, Study
 
-_FILES = {"page.js": "text/javascript", "page.css": "text/css"}
+_FILES = {"page.js": "text/javascript", "player.js": "text/javascript", "page.css": "text/css"}
 _LARGEST_REQUEST = 65_536
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
@@ -38,7 +38,7 @@ class _About(BaseModel):
 
 
 class _Answer(_About):
-    places: list[StrictInt]
+    places: list[StrictInt | None]
 
 
 def make_app(store: Store, gallery: Gallery) -> FastAPI:
@@ -65,50 +65,56 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
             response.headers.setdefault(name, value)
         return response
 
-    def views(turn: Turn) -> list[list[dict[str, str]]]:
-        return [
-            [
-                {"kind": view.kind, "url": f"view/{turn.handle}/{side}/{at}"}
-                for at, view in enumerate(gallery.views(item))
-            ]
-            for side, item in enumerate(turn.items)
-        ]
+    def showable(turns: list[Turn]) -> list[Turn]:
+        lacking = gallery.lacking([item for turn in turns for item in turn.items])
+        return [turn for turn in turns if lacking.isdisjoint(turn.items)]
+
+    def describe(turn: Turn, study: Study) -> dict[str, Any]:
+        return {
+            "turn": turn.handle,
+            "sides": [
+                [
+                    {"kind": view.kind, "moving": view.moving, "url": f"view/{turn.handle}/{side}/{at}"}
+                    for at, view in enumerate(gallery.views(item))
+                ]
+                for side, item in enumerate(turn.items)
+            ],
+            "rows": [study.attributes[name] for name in turn.attributes],
+            "scales": [_buttons(study.kind, study.grades_of(name)) for name in turn.attributes],
+        }
 
     @app.get("/{token}/state")
     def state(request: Request) -> dict[str, Any]:
-        study, position = store.study, sessions.position(request.state.annotator)
+        # The study is read last, so that it has the attributes of any question that was just added.
+        position, study = sessions.position(request.state.annotator, showable), store.study
+        turns = [describe(turn, study) for turn in position.upcoming]
         return {
             "annotator": request.state.annotator,
             "kind": study.kind,
             "instructions": study.instructions,
-            "choices": choices(study),
-            "worded": is_worded(study),
+            **(turns[0]["scales"][0] if turns else _buttons(study.kind, study.grades)),
+            "cannot_judge": study.cannot_judge,
             "last": position.last,
-            "turns": [
-                {
-                    "turn": turn.handle,
-                    "sides": views(turn),
-                    "rows": [study.attributes[a] for a in turn.attributes],
-                }
-                for turn in position.upcoming
-            ],
+            "turns": turns,
             **position.counts,
         }
+
+    def after(request: Request, outcome: Outcome) -> dict[str, Any]:
+        return state(request) | {"outcome": outcome, "stale": outcome != "saved"}
 
     @app.post("/{token}/answer")
     def answer(request: Request, given: _Answer) -> dict[str, Any]:
         try:
-            stored = sessions.finish(request.state.annotator, given.turn, given.places)
+            outcome = sessions.finish(request.state.annotator, given.turn, given.places)
         except InputError:
             raise
         except ValueError as error:
             raise HTTPException(422, str(error)) from None
-        return state(request) | {"stale": not stored}
+        return after(request, outcome)
 
     @app.post("/{token}/skip")
     def skip(request: Request, given: _About) -> dict[str, Any]:
-        sessions.finish(request.state.annotator, given.turn, None)
-        return state(request)
+        return after(request, sessions.finish(request.state.annotator, given.turn, None))
 
     @app.post("/{token}/undo")
     def undo(request: Request, given: _About) -> dict[str, Any]:
@@ -121,7 +127,7 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
         return state(request)
 
     @app.get("/{token}/view/{handle}/{side}/{at}")
-    def view(request: Request, handle: str, side: int, at: int) -> Response:
+    def view(request: Request, handle: str, side: int, at: int, variant: Variant = "usual") -> Response:
         turn = sessions.turn(request.state.annotator, handle)
         if (
             turn is None
@@ -129,7 +135,9 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
             or not 0 <= at < len(gallery.views(turn.items[side]))
         ):
             raise HTTPException(404)
-        path, media_type = gallery.file(turn.items[side], at)
+        if (copy := gallery.file(turn.items[side], at, variant)) is None:
+            raise HTTPException(404)
+        path, media_type = copy
         return FileResponse(path, media_type=media_type, headers=_MEDIA_HEADERS)
 
     @app.get("/{token}")
@@ -147,6 +155,10 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
         return _packaged(name, _FILES[name])
 
     return app
+
+
+def _buttons(kind: str, grades: list[str]) -> dict[str, Any]:
+    return {"choices": choices(kind, grades), "worded": is_worded(grades)}
 
 
 def _packaged(name: str, media_type: str) -> Response:

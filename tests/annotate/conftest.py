@@ -3,6 +3,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import av
 import numpy as np
 import pytest
 
@@ -29,6 +30,28 @@ def study(tmp_path):
         store=store,
         widths=WIDTHS,
         flags=["--store", store, "--silhouettes", tmp_path / "walks"],
+    )
+
+
+@pytest.fixture
+def clips(tmp_path):
+    """Three videos of a moving bar, and queries that ask for a rating of each."""
+    (tmp_path / "clips").mkdir()
+    for name in "abc":
+        with av.open(str(tmp_path / "clips" / f"{name}.avi"), "w") as video:
+            stream = video.add_stream("mpeg4", rate=5, width=64, height=96)
+            for at in range(20):
+                pixels = np.full((96, 64, 3), (40, 110, 60), np.uint8)
+                pixels[20:80, 3 * at : 3 * at + 6] = 255
+                video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+            video.mux(stream.encode(None))
+    (tmp_path / "items.csv").write_text("item,rating\na,\nb,\nc,\n")
+    store = tmp_path / "ratings.sqlite"
+    return SimpleNamespace(
+        folder=tmp_path / "clips",
+        queries=tmp_path / "items.csv",
+        store=store,
+        flags=["--store", store, "--media", tmp_path / "clips"],
     )
 
 

@@ -1,9 +1,12 @@
 """The page in a real browser."""
 
+import io
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image, ImageSequence
 from playwright.sync_api import expect, sync_playwright
 
 from bayesgait.tables._store import Store
@@ -12,6 +15,26 @@ BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "
 pytestmark = pytest.mark.skipif(BROWSER is None, reason="no chromium on PATH")
 expect.set_options(timeout=60_000)
 
+PHONE = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
+WORDS = (
+    "considerably impaired,moderately impaired,somewhat impaired,unremarkable,"
+    "somewhat graceful,moderately graceful,extraordinarily graceful"
+)
+# Chromium lets silent videos play under every policy, so this refuses as a phone in low-power mode does.
+BLOCK_AUTOPLAY = """
+const play = HTMLMediaElement.prototype.play;
+HTMLMediaElement.prototype.play = function () {
+  this.allowed ||= window.event?.isTrusted && ["click", "keydown"].includes(window.event.type);
+  return this.allowed ? play.call(this) : Promise.reject(new DOMException("blocked", "NotAllowedError"));
+};
+Object.defineProperty(HTMLMediaElement.prototype, "autoplay", { set() {} });
+"""
+IN_SIGHT = """(nodes) => nodes.map((node) => {
+  const box = node.getBoundingClientRect();
+  const corners = [[box.left + 4, box.top + 4], [box.right - 4, box.bottom - 4]];
+  return corners.every(([x, y]) => node.contains(document.elementFromPoint(x, y)))
+    && node.scrollWidth <= node.clientWidth;
+})"""
 BRIGHTNESS = """() => [...document.querySelectorAll("figure img:first-child")]
   .sort((one, two) => one.getBoundingClientRect().x - two.getBoundingClientRect().x)
   .map((picture) => {
@@ -28,13 +51,31 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
-    page, errors = browser.new_page(), []
-    page.set_default_timeout(60_000)
-    page.on("pageerror", lambda error: errors.append(error))
-    yield page
-    page.close()
+def new_page(browser):
+    pages, errors = [], []
+
+    def new_page(**options):
+        pages.append(page := browser.new_page(**options))
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: errors.append(error))
+        return page
+
+    yield new_page
+    for page in pages:
+        page.close()
     assert not errors
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()
+
+
+@pytest.fixture(
+    params=[pytest.param({}, id="desktop", marks=pytest.mark.slow), pytest.param(PHONE, id="phone")]
+)
+def device(request):
+    return request.param
 
 
 def wait(page, answered):
@@ -42,6 +83,7 @@ def wait(page, answered):
     expect(page.locator("body")).to_have_attribute("aria-busy", "false")
 
 
+@pytest.mark.slow
 def test_label_by_keyboard_undo_reload_and_fit(page, serve, study, cli):
     _, links = serve(study.queries, *study.flags, "--attribute", "broad", "--attribute", "slim=<b>slim</b>")
     requests = []
@@ -93,3 +135,188 @@ def test_the_page_stays_put_until_an_answer_is_saved(page, serve, study):
     page.keyboard.press("s")
     expect(page.locator("#count")).to_have_text("1 of 6 answered, 1 skipped")
     assert Store(study.store).answers().label.tolist() == [-1]
+
+
+def press(page, selector):
+    """Click where the button is, ready or not."""
+    box = page.locator(selector).first.bounding_box()
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+
+
+def video(page, attribute):
+    return page.locator("video").evaluate(f"(video) => video.{attribute}")
+
+
+def test_a_slow_double_click_answers_or_skips_once(new_page, device, serve, study):
+    page = new_page(**device)
+    page.goto(serve(study.queries, *study.flags)[1]["annotator"])
+    wait(page, 0)
+    for selector in (".grades button", "#skip"):
+        # The second click is timed in the page, from the moment that the next question appears.
+        page.evaluate(
+            """(selector) => new Promise((resolve) => {
+              new MutationObserver((_, observer) => {
+                observer.disconnect();
+                setTimeout(() => resolve(document.querySelector(selector).click()), 450);
+              }).observe(document.getElementById("rows"), { childList: true });
+              document.querySelector(selector).click();
+            })""",
+            selector,
+        )
+        wait(page, 1)
+    expect(page.locator("#count")).to_have_text("1 of 6 answered, 1 skipped")
+
+
+def test_a_clip_that_is_loading_or_lost_cannot_be_answered(new_page, device, serve, clips):
+    page, held = new_page(**device), []
+    page.route("**/view/**", lambda route: held.append(route))
+    page.goto(serve(clips.queries, *clips.flags)[1]["annotator"], wait_until="domcontentloaded")
+    expect(page.locator("#loading")).to_be_visible()
+    page.wait_for_timeout(1300)
+    press(page, ".grades button")
+    held[0].fulfill(status=404)
+    expect(page.locator("#problem")).to_contain_text("cannot be shown")
+    press(page, ".grades button")
+    page.unroute("**/view/**")
+    page.click("#retry")
+    wait(page, 0)
+    expect(page.locator("#loading")).to_be_hidden()
+    assert Store(clips.store).answers().empty
+
+
+def test_with_autoplay_blocked_a_still_frame_cannot_be_graded(new_page, device, serve, clips):
+    page = new_page(**device)
+    page.add_init_script(BLOCK_AUTOPLAY)
+    page.goto(serve(clips.queries, *clips.flags, "--cannot-judge")[1]["annotator"])
+    expect(page.locator("#start")).to_be_visible()
+    page.wait_for_timeout(1300)
+    press(page, ".grades button")
+    page.keyboard.press("3")
+    assert (video(page, "currentTime"), len(Store(clips.store).answers())) == (0, 0)
+    page.click("#start")
+    wait(page, 0)
+    page.click("#play")
+    assert video(page, "paused")
+    page.locator("video").evaluate("(video) => (video.currentTime = 3)")
+    page.click("#slow")
+    assert (video(page, "playbackRate"), video(page, "paused")) == (0.5, False)
+    assert video(page, "currentTime") < 3
+    page.click(".abstain")
+    wait(page, 1)  # One tap serves the later questions too.
+    assert video(page, "playbackRate") == 1
+    assert Store(clips.store).answers(abstentions=True).rating.tolist() == [None]
+
+
+@pytest.mark.slow
+def test_a_browser_without_h264_gets_webm(page, serve, clips):
+    page.add_init_script("HTMLMediaElement.prototype.canPlayType = () => ''")
+    with page.expect_response("**/view/**") as reply:
+        page.goto(serve(clips.queries, *clips.flags)[1]["annotator"])
+    wait(page, 0)
+    assert reply.value.headers["content-type"] == "video/webm"
+
+
+def test_every_worded_grade_is_in_sight_under_a_large_clip(new_page, serve, clips):
+    flags = ["--scale", WORDS, "--attribute", "Grace", "--cannot-judge", "--instructions", "Watch the arms."]
+    page = new_page(**PHONE)
+    page.goto(serve(clips.queries, *clips.flags, *flags)[1]["annotator"])
+    wait(page, 0)
+    for width, height in ((360, 640), (360, 550), (390, 664), (390, 844), (664, 340), (1280, 720)):
+        page.set_viewport_size({"width": width, "height": height})
+        page.evaluate("new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)))")
+        assert page.locator(".row button, header button, video").evaluate_all(IN_SIGHT) == [True] * 11
+        assert page.locator("video").bounding_box()["height"] > 0.39 * height
+
+
+@pytest.mark.slow
+def test_a_pair_of_wide_pictures_is_stacked_on_a_phone_and_the_buttons_say_so(new_page, serve, clips):
+    for name, width in (("broad", 320), ("narrow", 300)):
+        Image.new("L", (width, 180), 200).save(clips.folder / f"{name}.png")
+    clips.queries.write_text("first,second\nbroad,narrow\n")
+    page = new_page(**PHONE)
+    page.goto(serve(clips.queries, *clips.flags)[1]["annotator"])
+    wait(page, 0)
+    assert page.locator("figcaption").all_inner_texts() == ["Top", "Bottom"]
+    assert all(page.locator(".row button").evaluate_all(IN_SIGHT))
+    broad, narrow = page.locator("figure img").evaluate_all(
+        "(all) => all.sort((a, b) => b.naturalWidth - a.naturalWidth).map((one) => one.y)"
+    )
+    page.get_by_text("Top much more" if broad < narrow else "Bottom much more").click()
+    wait(page, 1)
+    (answer,) = Store(clips.store).answers().itertuples()
+    assert answer.label == (3 if answer.first == "broad" else -3)
+
+
+def test_an_answer_takes_the_place_of_a_skip_in_another_tab(new_page, device, serve, study):
+    link = serve(study.queries, *study.flags)[1]["annotator"]
+    one, two, three = tabs = [new_page(**device) for _ in range(3)]
+    for tab in tabs:
+        tab.goto(link)
+    for tab in tabs:
+        wait(tab, 0)
+    one.click("#skip")
+    expect(one.locator("#count")).to_contain_text("1 skipped")
+    two.locator(".grades button").first.click()
+    expect(two.locator("#count")).to_have_text("1 of 6 answered")
+    expect(two.locator("#problem")).to_be_hidden()
+    three.locator(".grades button").last.click()
+    expect(three.locator("#problem")).to_contain_text("the earlier answer stands")
+    assert Store(study.store).answers().label.tolist() == [3]
+
+
+@pytest.mark.slow
+def test_nobody_is_thanked_for_questions_that_they_never_got(new_page, device, serve, clips):
+    clips.queries.write_text("item,rating,annotator\na,,ann\nb,,ann\n")
+    process, _ = serve(clips.queries, *clips.flags, "--annotators", "bo")
+    process.kill()
+    (clips.folder / "a.avi").unlink()
+    _, links = serve(*clips.flags)
+    page = new_page(**device)
+    page.goto(links["bo"])
+    expect(page.locator("#ending")).to_have_text("There are no questions for you yet.")
+    page.goto(links["ann"])
+    wait(page, 0)
+    page.keyboard.press("3")
+    expect(page.locator("#afterwards")).to_contain_text("The clips for 1 more cannot be shown")
+    expect(page.locator("#problem")).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_silhouettes_have_slow_motion_and_rows_have_their_own_keys(page, serve, study):
+    study.queries.write_text("item,rating\np07_after,\n")
+    flags = ["--scale", "gait=0..4", "--scale", "freezing=0..1", "--views", "side"]
+    page.goto(serve(study.queries, *study.flags, *flags)[1]["annotator"])
+    wait(page, 0)
+    with page.expect_response("**/view/**") as reply:
+        page.keyboard.press("m")
+    assert Image.open(io.BytesIO(page.request.get(reply.value.url).body())).info["duration"] == 80
+    page.keyboard.type("441")
+    wait(page, 1)
+    assert Store(study.store).answers().rating.tolist() == [4, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_poses_loop_as_stick_figures_at_their_true_pace(new_page, serve, clips, cli, dimensions):
+    (folder := clips.folder.with_name("poses")).mkdir()
+    joints = ["head", "left_hip", "right_hip", "left_ankle", "right_ankle"]
+    points = np.tile([[0, 1.7, 0], [0, 0.9, 0.1], [0, 0.9, -0.1], [0, 0, 0.1], [0, 0, -0.1]], (101, 1, 1))
+    seconds = np.arange(101)[:, None] / 50
+    points[..., 0] += seconds + 0.3 * np.sin(2 * np.pi * seconds) * [0, 0, 0, 1, -1]
+    for item in "abc":
+        np.savez(folder / item, keypoints=points[..., :dimensions], joints=joints)
+    flags = [clips.queries, "--store", clips.store, "--poses", folder]
+    assert "--fps" in cli("annotate", *flags, "--add", code=2).stderr
+    page = new_page(**PHONE)
+    page.goto(link := serve(*flags, "--fps", 50)[1]["annotator"])
+    wait(page, 0)
+    assert page.locator("figure img").evaluate_all(IN_SIGHT) == [True] * (dimensions - 1)
+    side = page.request.get(link + page.locator("figure img").first.get_attribute("src")).body()
+    durations = [frame.info["duration"] for frame in ImageSequence.Iterator(Image.open(io.BytesIO(side)))]
+    assert (len(durations), sum(durations)) == (51, pytest.approx(2040))
+    page.keyboard.press("2")
+    wait(page, 1)
+
+    np.savez(folder / "c", keypoints=points[:, 1:, :dimensions], joints=joints[1:])
+    flags[2] = clips.store.with_name("another.sqlite")
+    assert "the same joints" in cli("annotate", *flags, "--fps", 50, "--add", code=2).stderr

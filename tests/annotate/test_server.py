@@ -5,9 +5,10 @@ import shutil
 import signal
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from pathlib import Path
+from contextlib import ExitStack, closing
+from pathlib import Path, PureWindowsPath
 
 import httpx
 import numpy as np
@@ -16,9 +17,10 @@ import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
 
-from bayesgait import InputError, read_labels
-from bayesgait.annotate._gallery import silhouette_gallery
+from bayesgait import BayesgaitWarning, InputError, read_labels
+from bayesgait.annotate import _gallery
 from bayesgait.annotate._server import make_app
+from bayesgait.annotate._source import Source, open_gallery
 from bayesgait.annotate._study import roster
 from bayesgait.tables._store import Store
 
@@ -32,10 +34,11 @@ def start(cli, study):
     def start(*flags):
         cli("annotate", study.queries, *study.flags, "--add", *flags)
         store = Store(study.store)
-        app = make_app(store, silhouette_gallery(study.folder / "walks", study.folder, views=None, fps=25))
+        app = make_app(store, stack.enter_context(open_gallery(Source("silhouettes", study.flags[-1]))))
         return {name: TestClient(app, f"http://testserver/{token}/") for name, token, *_ in roster(store)}
 
-    return start
+    with ExitStack() as stack:
+        yield start
 
 
 def turn(client):
@@ -68,11 +71,12 @@ def test_no_id_reaches_the_browser(start):
     urls = [
         "",
         "page.js",
+        "player.js",
         "page.css",
         "state",
         *(view["url"] for side in turn(client)["sides"] for view in side),
     ]
-    assert len(urls) == 8
+    assert len(urls) == 9
     for reply in [*map(client.get, urls), answer(client, 0)]:
         assert reply.status_code == 200
         assert b"p07" not in (sent := str(reply.headers).encode() + reply.content)
@@ -98,7 +102,7 @@ def test_nothing_is_served_or_stored_without_ones_own_token(start, study):
 def test_a_double_submit_counts_once_and_undo_takes_it_back(start, study):
     client = start()["annotator"]
     shown = turn(client)
-    for places in ([7], [-1], [], [1, 1], [True]):
+    for places in ([7], [-1], [], [1, 1], [True], [None]):
         assert answer(client, *places, to=shown).status_code == 422
     assert [answer(client, place, to=shown).json()["stale"] for place in (6, 0)] == [False, True]
     first = Store(study.store).answers()
@@ -170,6 +174,89 @@ def test_every_kind_is_asked_stored_and_exported(start, study, cli, header, scal
     pd.testing.assert_frame_equal(exported.to_frame(), labels.to_frame())
 
 
+def test_each_attribute_has_its_own_scale_and_may_be_beyond_judging(start, study, cli):
+    study.queries.write_text("item,rating\np07_after,\np07_before,\n")
+    flags = ["--scale", "gait=0..4", "--scale", "freezing=absent,present", "--cannot-judge"]
+    client = start(*flags)["annotator"]
+    start(*flags)  # The same command adds nothing.
+    assert [[choice["text"] for choice in row["choices"]] for row in turn(client)["scales"]] == [
+        list("01234"),
+        ["absent", "present"],
+    ]
+    assert answer(client, 0, 2).status_code == 422
+    answer(client, 4, 1)
+    client.post("undo", json={"turn": answer(client, None, None).json()["last"]})
+    assert answer(client, None, 0).json()["open"] == 0
+    table = Store(study.store).answers(abstentions=True)
+    assert table[["attribute", "rating"]].to_numpy().tolist()[:2] == [["gait", 4], ["freezing", 2]]
+
+    advice = cli("annotate", "--store", study.store, "--export", study.folder / "out.csv").stderr
+    assert "--scale=gait=0,1,2,3,4 --scale=freezing=1,2 --missing 'cannot judge'" in advice
+    for scale, cause in (("gait=0..3", "cannot change"), ("giat=0..4", "the attributes are")):
+        assert cause in cli("annotate", *study.flags, "--add", "--scale", scale, code=2).stderr
+
+
+def test_a_missing_clip_fails_only_its_own_questions_until_it_is_back(start, study, monkeypatch):
+    client = start()["annotator"]
+    (study.folder / "walks/p07_after").rename(study.folder / "away")
+    with pytest.warns(BayesgaitWarning, match="1 item cannot be shown: 'p07_after'"):
+        states = [answer(client, 3).raise_for_status().json() for _ in range(3)]
+    assert (states[-1]["turns"], states[-1]["answered"], states[-1]["open"]) == ([], 3, 3)
+    (study.folder / "away").rename(study.folder / "walks/p07_after")
+    monkeypatch.setattr(_gallery, "monotonic", lambda: float("inf"))
+    assert client.get(turn(client)["sides"][0][0]["url"]).status_code == 200
+
+
+def test_a_removed_round_keeps_its_answers_and_can_come_back(start, study, cli):
+    ann = start("--annotators", "ann")["ann"]
+    answer(ann, 6)
+    shown = turn(ann)
+    remove = ["annotate", "--store", study.store, "--remove-round"]
+    assert "6 in round 1" in cli(*remove, 2, code=2).stderr
+    assert "no longer asked: 6. Answers kept: 1." in cli(*remove, 1).stdout
+    assert answer(ann, 0, to=shown).json()["outcome"] == "gone"
+    cli("annotate", *study.flags, "--add", "--annotators", "bo")
+    assert [row[2:] for row in roster(Store(study.store))] == [(1, 1), (0, 0)]
+    start()
+    assert [row[2:] for row in roster(Store(study.store))] == [(1, 6), (0, 6)]
+    assert Store(study.store).answers().label.tolist() == [3]
+
+
+def test_clips_in_another_folder_are_refused_and_a_lost_one_does_not_stop_a_restart(serve, clips, cli):
+    other = Path(shutil.copytree(clips.folder, clips.folder.with_name("other")))
+    (other / "a.avi").rename(other / "d.avi")
+    (more := other / "more.csv").write_text("item,rating\nd,\n")
+    add = ["annotate", more, "--store", clips.store, "--add", "--media"]
+    process, _ = serve(clips.queries, *clips.flags)
+    assert "is being served with" in cli(*add, other, code=2).stderr
+    assert "no video or image for 'd'" in cli(*add, clips.folder, code=2).stderr
+    process.kill()
+    process.wait()
+    assert "One folder must hold all" in cli(*add, other, code=2).stderr
+    assert roster(Store(clips.store))[0][3] == 3
+
+    (clips.folder / "a.avi").unlink()
+    _, links = serve(clips.queries, *clips.flags)
+    assert len(httpx.get(links["annotator"] + "state", trust_env=False).json()["turns"]) == 2
+
+
+def test_videos_are_converted_before_anyone_asks(serve, clips):
+    serve(clips.queries, *clips.flags)
+    for _ in range(600):
+        if len(copies := list(clips.folder.parent.glob(".bayesgait.*/*"))) == 3:
+            break
+        time.sleep(0.1)
+    assert len(copies) == 3
+
+
+def test_the_owner_is_told_of_an_annotator_without_questions_and_of_an_unnamed_attribute(study, cli):
+    study.queries.write_text("first,second,annotator\np07_after,p08_after,ann\n")
+    told = cli("annotate", study.queries, *study.flags, "--add", "--annotators", "bo").stderr
+    assert "There are no questions for 'bo'." in told
+    assert "No attribute is named" in told
+    assert "No attribute" not in cli("annotate", *study.flags, "--add", "--attribute", "score=Steady").stderr
+
+
 def test_mistakes_are_refused_before_anything_is_stored(cli, study):
     other = study.folder / "other.csv"
 
@@ -191,18 +278,51 @@ def test_mistakes_are_refused_before_anything_is_stored(cli, study):
     assert study.store.read_bytes() == before
 
 
-def test_a_store_of_the_first_format_still_opens(tmp_path):
-    labels = read_labels(shutil.copy(FIXTURE, tmp_path))
+FIRST_ANSWERS = [["b", "a", "ann", "grace", 1], ["a", "b", "bo", "grace", -1]]
+
+
+def test_a_store_of_the_first_format_is_read_without_writing(tmp_path, cli):
+    path = Path(shutil.copy(FIXTURE, tmp_path))
+    # Permissions do not bind every user, but nobody can write while another holds the writer's lock.
+    with closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        path.chmod(0o444)
+        labels = read_labels(path)
+        cli("annotate", "--store", path, "--export", tmp_path / "out.csv")
     assert labels.scale == (-1, 0, 1)
-    assert labels.to_frame().drop(columns="time").to_numpy().tolist() == [
-        ["b", "a", "ann", "grace", 1],
-        ["a", "b", "bo", "grace", -1],
+    assert labels.to_frame().drop(columns="time").to_numpy().tolist() == FIRST_ANSWERS
+    assert path.read_bytes() == FIXTURE.read_bytes()
+
+
+def test_a_store_of_the_first_format_is_migrated_and_carries_on(study, start):
+    shutil.copyfile(FIXTURE, study.store)
+    before = roster(Store(study.store))
+    for item in "abc":
+        shutil.copytree(study.folder / "walks/p07_after", study.folder / "walks" / item)
+    study.queries.write_text("first,second,attribute\na,p07_after,pace\n")
+    ann = start("--scale", "pace=-2..2", "--cannot-judge")["ann"]
+    assert roster(Store(study.store)) == [
+        (name, token, done, asked + 1) for name, token, done, asked in before
     ]
+    while turn(ann)["rows"] != ["pace"]:
+        answer(ann, None)
+    answer(ann, 4)
+    table = Store(study.store).answers()
+    assert table.drop(columns="time").to_numpy().tolist()[:2] == FIRST_ANSWERS
+    assert table[["attribute", "label"]].to_numpy().tolist()[2:] == [["pace", 2]]
+    with Store(study.store).transaction() as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+
+
+def test_a_store_on_a_windows_share_opens(tmp_path, monkeypatch):
+    # There, the first part of a path becomes the host of its URI, as in file://server/share/study.sqlite.
+    monkeypatch.setattr(Path, "as_uri", lambda path: f"file:/{PureWindowsPath(path).as_posix()}")
+    assert len(Store(shutil.copy(FIXTURE, tmp_path / "50% #1.sqlite")).answers()) == 2
 
 
 def test_other_stores_get_a_clear_error(tmp_path):
     for change, cause in (
-        ("user_version = 2", "format version 2"),
+        ("user_version = 3", "format version 3"),
         ("application_id = 0", "not an annotation"),
     ):
         with closing(sqlite3.connect(shutil.copy(FIXTURE, tmp_path / "s"))) as database:
@@ -255,4 +375,4 @@ def test_twenty_annotators_and_a_killed_server_lose_no_confirmed_answer(serve, s
     process.send_signal(signal.SIGTERM)
     assert process.wait() == 0
     assert "Traceback" not in process.stdout.read()
-    assert len(list(study.folder.glob("bayesgait-*"))) == 1  # Only the killed server left its scratch folder.
+    assert not list(study.folder.glob(".bayesgait.*"))  # Nor do the killed server's copies stay.

@@ -1,26 +1,41 @@
 "use strict";
 
-// The second click of a double click must not answer the next question.
-const SETTLE_MS = 250;
+// The second click of a double click must not skip the next question. Skipping does not wait for a clip.
+const SKIP_AFTER_MS = 900;
 const POLL_MS = 10000;
+const CANNOT_JUDGE = { place: null, text: "Cannot judge", key: "c" };
+const NOTICES = {
+  answered: "That question had been answered already, so the earlier answer stands.",
+  gone: "Nothing was saved for that question: it had been reopened in another tab, or withdrawn.",
+};
 
-const byId = (id) => document.getElementById(id);
 let state = null;
-let places = []; // The place on the scale chosen in each row.
+let places = []; // The place on the scale chosen in each row: null for "cannot judge", undefined for none yet.
 let active = 0;
 let sending = false;
-let watchable = false;
+let shownAt = 0;
 let again = null; // What "Try again" does.
 
-// The study's words are only ever set as text, never as markup.
-function element(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
+const player = new Player({
+  onLoaded: arrange,
+  onWatched() {
+    showBusy();
+    // Asking for one byte has the server prepare the next question's views, if it has not yet.
+    for (const view of state.turns[1]?.sides.flat() ?? []) {
+      fetch(address(view), { headers: { Range: "bytes=0-0" }, cache: "no-store" }).catch(() => {});
+    }
+  },
+  onFault() {
+    report("This one cannot be shown. Try again, or skip it.", () => send("state"));
+    showBusy();
+  },
+});
+
+const isBusy = () => sending || !state || (state.turns.length > 0 && !player.watched);
+const choicesOf = (row) => [...state.turns[0].scales[row].choices, ...(state.cannot_judge ? [CANNOT_JUDGE] : [])];
 
 function showBusy() {
-  document.body.setAttribute("aria-busy", String(sending || !watchable));
+  document.body.setAttribute("aria-busy", String(isBusy()));
 }
 
 function report(cause, retry = null) {
@@ -38,14 +53,14 @@ async function send(action, body) {
   showBusy();
   try {
     const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-    const response = await fetch(action, { ...(body ? post : {}), signal: AbortSignal.timeout(90000) });
+    const response = await fetch(action, { ...(body ? post : {}), signal: AbortSignal.timeout?.(90000) });
     if (!response.ok) throw new Error(await response.text());
     const reply = await response.json();
-    report(reply.stale ? "That question had been answered already, so the earlier answer stands." : "");
+    report(NOTICES[reply.outcome] ?? "");
     show(reply);
   } catch (error) {
     const cause = error.name === "Error" ? error.message : "The server cannot be reached.";
-    report(body ? `Not saved. ${cause}` : cause, () => send(action, body));
+    report(body ? `Not saved, or not confirmed. ${cause}` : cause, () => send(action, body));
   } finally {
     sending = false;
     showBusy();
@@ -54,7 +69,7 @@ async function send(action, body) {
 
 function show(reply) {
   state = reply;
-  const [turn, next] = state.turns;
+  const [turn] = state.turns;
   const total = state.open + state.answered + state.skipped;
   byId("annotator").textContent = state.annotator;
   Object.assign(byId("bar"), { max: Math.max(total, 1), value: state.answered + state.skipped });
@@ -65,68 +80,77 @@ function show(reply) {
   byId("question").hidden = !turn;
   byId("done").hidden = Boolean(turn);
   byId("revisit").hidden = !state.skipped;
-  watchable = !turn;
-  places = turn ? turn.rows.map(() => null) : [];
-  byId("stage").replaceChildren();
+  places = turn ? turn.rows.map(() => undefined) : [];
   byId("rows").replaceChildren(...(turn ? turn.rows.map(gradeRow) : []));
-  if (!turn) return;
-  const comparing = state.worded ? "Compared with the right one, the left one is:" : "Which one has more?";
-  const rating = state.worded ? "" : `${state.choices[0].text} is least, and ${state.choices.at(-1).text} is most.`;
-  byId("prompt").textContent = { comparisons: comparing, ratings: rating, classes: "" }[state.kind];
-  byId("question").style.setProperty("--rows", turn.rows.length);
+  player.show(turn?.sides ?? []);
+  if (!turn) return showEnding(total);
+  shownAt = performance.now();
+  arrange();
   activate(0);
-  play(turn, next);
 }
 
-async function play(turn, next) {
-  const loading = [];
-  const figures = turn.sides.map((views, side) => {
-    const box = element("div", { className: "views" });
-    box.style.setProperty("--across", views.length <= 3 ? views.length : Math.ceil(Math.sqrt(views.length)));
-    for (const view of views) {
-      const video = view.kind === "video";
-      const node = video
-        ? element("video", { muted: true, loop: true, autoplay: true, playsInline: true })
-        : element("img", { alt: "" });
-      loading.push(new Promise((resolve, reject) => {
-        node.addEventListener(video ? "loadeddata" : "load", resolve);
-        node.addEventListener("error", reject);
-      }));
-      node.src = view.url;
-      box.append(node);
-    }
-    const caption = turn.sides.length > 1 ? ["Left", "Right"][side] : "";
-    return element("figure", {}, element("figcaption", { textContent: caption }), box);
-  });
-  byId("stage").replaceChildren(...figures);
-  try {
-    await Promise.all([...loading, new Promise((resolve) => setTimeout(resolve, SETTLE_MS))]);
-  } catch {
-    if (state.turns[0] === turn) report("This one cannot be shown. Try again, or skip it.", () => send("state"));
-    return;
-  }
-  if (state.turns[0] !== turn) return;
-  watchable = true;
-  showBusy();
-  // Asking for one byte has the server prepare the next question's views.
-  for (const view of next?.sides.flat() ?? []) {
-    fetch(view.url, { headers: { Range: "bytes=0-0" }, cache: "no-store" }).catch(() => {});
-  }
+function showEnding(total) {
+  let [ending, afterwards] = ["That is all for now. Thank you.", "Your answers are saved."];
+  if (!total) [ending, afterwards] = ["There are no questions for you yet.", "Tell the person who runs the study."];
+  if (state.open) afterwards += ` The clips for ${state.open} more cannot be shown: tell the person who runs the study.`;
+  byId("ending").textContent = ending;
+  byId("afterwards").textContent = `${afterwards} If questions are added, they will appear here.`;
+}
+
+function promptFor(scales) {
+  const prompts = new Set(scales.map(({ choices, worded }) => {
+    if (state.kind === "comparisons") return worded ? "Compared with the right one, the left one is:" : "Which one has more?";
+    return state.kind === "ratings" && !worded ? `${choices[0].text} is least, and ${choices.at(-1).text} is most.` : "";
+  }));
+  if (prompts.size === 1) return [...prompts][0];
+  return state.kind === "ratings" ? "Each row runs from least to most." : "Compare the left one with the right one.";
 }
 
 function gradeRow(wording, row) {
-  const buttons = state.choices.map((choice) => {
-    const hint = element("kbd", { textContent: choice.key === choice.text ? "" : choice.key });
+  const buttons = choicesOf(row).map((choice) => {
+    const hint = element("kbd", { textContent: choice.key === choice.text ? "" : choice.key.toUpperCase() });
     const button = element("button", { onclick: () => choose(row, choice.place) }, hint, choice.text);
     button.setAttribute("aria-pressed", "false");
     return button;
   });
-  const many = state.kind === "classes" || buttons.length > 11;
-  const grades = element("div", { className: many ? "grades many" : "grades" }, ...buttons);
-  const node = element("div", { className: "row" }, element("span", { textContent: wording }), grades);
+  // It is no grade, so it stands apart from them.
+  const apart = state.cannot_judge ? [Object.assign(buttons.pop(), { className: "abstain" })] : [];
+  const grades = element("div", { className: "grades" }, ...buttons);
+  const node = element("div", { className: "row" }, element("span", { textContent: wording }), grades, ...apart);
   node.setAttribute("role", "group");
   node.setAttribute("aria-label", wording || "Answer");
   return node;
+}
+
+function arrange() {
+  const turn = state?.turns[0];
+  if (!turn) return;
+  // The rows decide how much room the views have, and the views decide what the rows call the two sides.
+  arrangeRows();
+  player.arrange();
+  byId("prompt").textContent = player.sided(promptFor(turn.scales));
+  turn.scales.forEach(({ choices, worded }, row) => {
+    if (!worded) choices.forEach(({ text }, at) => (buttonsOf(row)[at].lastChild.data = player.sided(text)));
+  });
+  arrangeRows();
+}
+
+// A grade that is out of sight is chosen less often, so all of a row's grades must show at once.
+function arrangeRows() {
+  const rows = byId("rows");
+  const overflows = (node) => node.scrollWidth > node.clientWidth;
+  for (const row of rows.children) {
+    const grades = row.querySelector(".grades");
+    const buttons = [...grades.children];
+    grades.classList.remove("listed");
+    if (![grades, ...buttons].some(overflows)) continue;
+    grades.classList.add("listed");
+    const most = Math.max(2, Math.floor(grades.clientWidth / (buttons.some((button) => button.lastChild.length > 4) ? 110 : 45)));
+    for (let columns = 1; columns <= most; columns++) {
+      grades.style.setProperty("--down", Math.ceil(buttons.length / columns));
+      if (row.offsetHeight <= rows.clientHeight) break;
+    }
+  }
 }
 
 const buttonsOf = (row) => [...byId("rows").children[row].querySelectorAll("button")];
@@ -140,51 +164,54 @@ function activate(row) {
 
 function mark(row, place) {
   places[row] = place;
-  byId("undo").disabled = !state.last && places.every((given) => given === null);
-  buttonsOf(row).forEach((button, at) => button.setAttribute("aria-pressed", String(state.choices[at].place === place)));
+  byId("undo").disabled = !state.last && places.every((given) => given === undefined);
+  buttonsOf(row).forEach((button, at) => button.setAttribute("aria-pressed", String(choicesOf(row)[at].place === place)));
 }
 
 function choose(row, place) {
-  if (sending || !watchable) return;
+  if (isBusy()) return;
   mark(row, place);
-  if (places.includes(null)) activate(places.indexOf(null));
+  if (places.includes(undefined)) activate(places.indexOf(undefined));
   else send("answer", { turn: state.turns[0].turn, places });
 }
 
 function moveFocus(step) {
   const buttons = buttonsOf(active);
   const at = buttons.indexOf(document.activeElement);
-  const middle = (buttons.length - 1) / 2;
+  const middle = (state.turns[0].scales[active].choices.length - 1) / 2;
   const start = step < 0 ? Math.floor(middle) : Math.ceil(middle);
   buttons[at < 0 ? start : Math.min(Math.max(at + step, 0), buttons.length - 1)].focus();
 }
 
 // Takes back the last row of a half-answered question, or else the last question.
 function undo() {
-  const row = places.findLastIndex((place) => place !== null);
+  const row = places.map((place) => place !== undefined).lastIndexOf(true);
   if (sending) return;
   if (row >= 0) {
     report("");
-    mark(row, null);
+    mark(row, undefined);
     activate(row);
   } else if (state?.last) send("undo", { turn: state.last });
 }
 
 function skip() {
-  if (state?.turns[0]) send("skip", { turn: state.turns[0].turn });
+  if (state?.turns[0] && performance.now() - shownAt > SKIP_AFTER_MS) send("skip", { turn: state.turns[0].turn });
 }
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || !state) return;
   // On a French keyboard the digits' keys give other characters.
   const key = /^Digit\d$/.test(event.code) ? event.code.slice(-1) : event.key.toLowerCase();
-  const choice = state.choices.find((candidate) => candidate.key === key);
+  const choice = state.turns[0] && choicesOf(active).find((candidate) => candidate.key === key);
   const onQuestion = {
     arrowup: () => activate(active - 1),
     arrowdown: () => activate(active + 1),
     arrowleft: () => moveFocus(-1),
     arrowright: () => moveFocus(1),
     s: skip,
+    p: () => player.toggle(),
+    r: () => player.replay(),
+    m: () => player.toggleSlow(),
   };
   let action = { u: undo, backspace: undo }[key];
   if (state.turns[0]) action ??= choice ? () => choose(active, choice.place) : onQuestion[key];
@@ -194,8 +221,9 @@ document.addEventListener("keydown", (event) => {
 });
 
 byId("undo").onclick = (event) => event.detail < 2 && undo();
-byId("skip").onclick = (event) => event.detail < 2 && skip();
+byId("skip").onclick = skip;
 byId("retry").onclick = () => again();
 byId("revisit").onclick = () => send("revisit", {});
+window.addEventListener("resize", arrange);
 setInterval(() => state && !state.turns[0] && !again && send("state"), POLL_MS);
 send("state");
