@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from bayesgait.core._errors import InputError, name_list
+from bayesgait.inputs._novelty import FEW, learn_bound, novelty
 
 _WIDEST = 256
 _REFERENCES = 2048
@@ -38,7 +39,12 @@ class InputSpace:
             learned = _learn_block(blocks[name], order, generator)
             tensors |= {f"{name}.{key}": tensor for key, tensor in learned.items()}
         sample = {name: block[order[:_REFERENCES]] for name, block in blocks.items()}
-        references = cls(tensors).sketch(sample).unique(dim=0)  # a duplicate is no evidence of a neighbour
+        # A duplicate is no evidence of a neighbour.
+        references, which = cls(tensors).sketch(sample).unique(dim=0, return_inverse=True)
+        if len(references) in FEW and len(references) < max(block.shape[1] for block in blocks.values()):
+            distinct = torch.from_numpy(np.unique(which.cpu().numpy(), return_index=True)[1]).to(first.device)
+            few = {f"{name}.references": sample[name][distinct] for name in sorted(blocks)}
+            return cls(tensors | few | {"bound": learn_bound(list(few.values()))})
         return cls(tensors | {"references": references, "radius": _radius(references)})
 
     @classmethod
@@ -66,8 +72,14 @@ class InputSpace:
 
     @torch.no_grad()
     def unfamiliar(self, blocks: Mapping[str, Tensor]) -> np.ndarray:
-        """Whether each item (I,) is further from its neighbours in training than 97.5% of those are."""
+        """Whether each item (I,) is further from the training items than nearly all fresh ones like them."""
         self._check(blocks)
+        if "bound" in self._tensors:
+            own = [blocks[name] for name in self._names]
+            few = [self._own(name, blocks[name])["references"] for name in self._names]
+            chunks = zip(*(block.split(1024) for block in own), strict=True)
+            bound = self._tensors["bound"].to(own[0].device)
+            return (torch.cat([novelty(parts, few, bound) for parts in chunks]) > 1).cpu().numpy()
         flags = []
         for parts in zip(*(block.split(1024) for block in blocks.values()), strict=True):
             points = self.sketch(dict(zip(blocks, parts, strict=True)))

@@ -1,4 +1,4 @@
-"""Articulated walkers whose style is known, drawn as silhouettes."""
+"""Articulated walkers whose style is known, as silhouettes or as poses."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
@@ -47,9 +47,14 @@ def draw_walkers(count: int, *, seed: int) -> pd.DataFrame:
 
 
 def render_walker(
-    row: Walker, view: Literal["side", "front"] = "side", frames: int = 30, *, size: int = 112
+    row: Walker,
+    view: Literal["side", "front"] = "side",
+    frames: int = 30,
+    *,
+    size: int = 112,
+    fps: float = FRAME_RATE,
 ) -> NDArray[np.uint8]:
-    """Draw one row of `draw_walkers` walking on the spot, at 25 frames a second.
+    """Draw one row of `draw_walkers` walking on the spot.
 
     Returns
     -------
@@ -58,7 +63,7 @@ def render_walker(
     """
     if view not in ("side", "front"):
         raise InputError(f"A walker's view is 'side' or 'front', not {view!r}.")
-    limbs = _limbs(row, np.arange(frames) / FRAME_RATE, broad=view == "front")
+    limbs, _ = _body(row, np.arange(frames) / fps, broad=view == "front")
     ends = np.array([limb[:2] for limb in limbs])  # (limbs, 2, F, 3)
     forward, up, sideways = np.moveaxis(ends, -1, 0)
     # The front camera looks down a little, so that a step towards it shows.
@@ -73,13 +78,31 @@ def render_walker(
     return np.array(canvas).reshape(frames, size, size)
 
 
+def walker_poses(row: Walker, frames: int = 100, *, fps: float = FRAME_RATE) -> dict[str, Any]:
+    """One row of `draw_walkers` walking on the spot, as the arrays of a pose file.
+
+    Returns
+    -------
+    dict
+        ``keypoints`` (F, 17, 3) in metres, forward, up and to the right; ``joints``; and ``fps``.
+    """
+    joints = _body(row, np.arange(frames) / fps, broad=False)[1]
+    keypoints = 1.75 * row["height"] * np.stack(list(joints.values()), axis=1)
+    return {"keypoints": keypoints, "joints": list(joints), "fps": fps}
+
+
+def steps_a_minute(row: Walker) -> float:
+    return float(120 * 0.95 * np.exp(0.16 * row["cadence"]))
+
+
 def _angle(score: float, middle: float, reach: float) -> float:
     """Radians: close to linear in the score, but never further than `reach` degrees from `middle`."""
     return float(np.radians(middle + reach * np.tanh(score / 3)))
 
 
-def _limbs(row: Walker, seconds: np.ndarray, *, broad: bool) -> list[_Limb]:
-    cycle = 2 * np.pi * (row["phase"] + 0.95 * np.exp(0.16 * row["cadence"]) * seconds)
+def _body(row: Walker, seconds: np.ndarray, *, broad: bool) -> tuple[list[_Limb], dict[str, np.ndarray]]:
+    """The limbs to draw, and the (F, 3) joints by name."""
+    cycle = 2 * np.pi * (row["phase"] + steps_a_minute(row) / 120 * seconds)
     girth, leg = row["girth"], 0.245 * row["leg_length"]
     trunk = 0.78 - 2 * leg
     lean = _angle(-row["posture"], 9, 19)
@@ -92,8 +115,8 @@ def _limbs(row: Walker, seconds: np.ndarray, *, broad: bool) -> list[_Limb]:
     neck = pelvis - bone(trunk, -lean)
     head = neck - bone(0.09, -1.5 * lean - 0.1)
     limbs = [(neck, head, 0.028, 0.028), (head, head - bone(0.025, -lean), 0.048, 0.054)]
-    soles = []
-    for side in (-1, 1):
+    soles, joints = [], {"pelvis": pelvis, "neck": neck, "head": head}
+    for side, name in ((-1, "left"), (1, "right")):
         turn = cycle + (side + 1) * np.pi / 2
         thigh = 0.08 + _angle(row["step_length"], 22, 16) * np.sin(turn)
         # The knee bends most in mid-swing, and a little as it takes the weight.
@@ -112,6 +135,9 @@ def _limbs(row: Walker, seconds: np.ndarray, *, broad: bool) -> list[_Limb]:
         hand = elbow + bone(0.2, swing + 0.25 + 0.6 * np.maximum(swing, 0), side * (0.01 - 0.05 * swing))
         chest = neck + bone(0.07, -lean, side * 0.04 * row["shoulders"])
         depth = girth * (0.85 if broad else 1)
+        own = {"hip": hip, "knee": knee, "ankle": ankle, "toe": toe}
+        own |= {"shoulder": shoulder, "elbow": elbow, "wrist": hand}
+        joints |= {f"{name}_{part}": place for part, place in own.items()}
         limbs += [
             (hip, chest, 0.06 * depth, 0.07 * depth),
             (neck, shoulder, 0.025, 0.03 * girth),
@@ -122,7 +148,8 @@ def _limbs(row: Walker, seconds: np.ndarray, *, broad: bool) -> list[_Limb]:
             (elbow, hand, 0.024 * girth, 0.018),
         ]
     ground = np.min(soles, axis=0)[:, None] * [0, 1, 0]
-    return [(start - ground, end - ground, first, last) for start, end, first, last in limbs]
+    standing = [(start - ground, end - ground, first, last) for start, end, first, last in limbs]
+    return standing, {name: place - ground for name, place in joints.items()}
 
 
 def _outlines(ends: np.ndarray, radii: np.ndarray) -> np.ndarray:

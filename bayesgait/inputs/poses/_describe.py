@@ -24,11 +24,11 @@ def learn_constants(walks: Sequence[Walk]) -> Arrays:
     posture = np.nan_to_num(mean(np.array([mean(walk.points) for walk in walks])))
     apart = np.linalg.norm(posture[:, None] - posture, axis=2)
     twins = mirrored(walks[0].joints)
-    chosen = {int(posture[:, 1].argmin())}
-    while len(chosen := chosen | set(twins[list(chosen)].tolist())) < min(_PAIRED_JOINTS, len(posture)):
-        others = np.setdiff1d(np.arange(len(posture)), list(chosen))
-        chosen.add(int(others[apart[np.ix_(others, list(chosen))].min(1).argmax()]))
-    joints = np.array(sorted(chosen))
+    chosen = [int(posture[:, 1].argmin())]
+    while len(chosen := sorted({*chosen, *twins[chosen].tolist()})) < min(_PAIRED_JOINTS, len(posture)):
+        others = np.setdiff1d(np.arange(len(posture)), chosen)
+        chosen.append(int(others[apart[np.ix_(others, chosen)].min(1).argmax()]))
+    joints = np.array(chosen)
     reach = mean(np.array([_mean_distances(walk.points[:, joints]) for walk in walks]))
     np.fill_diagonal(reach, np.inf)
     nearest = np.argsort(reach.round(4), axis=1, kind="stable")[:, : min(_NEIGHBOURS, len(joints) - 1)]

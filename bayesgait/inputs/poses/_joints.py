@@ -99,6 +99,12 @@ def human_parts(joints: tuple[str, ...]) -> dict[str, tuple[int, int]]:
     return found
 
 
+def back_of_pelvis(joints: tuple[str, ...]) -> list[int]:
+    """The markers on the sacrum or beside it, if the "hips" are those on the front of the pelvis."""
+    front = "asi" in joints[human_parts(joints)["hip"][0]].casefold()
+    return [at for at, name in enumerate(joints) if front and re.search("psi|sacr", name.casefold())]
+
+
 def feet(joints: tuple[str, ...]) -> list[int]:
     """The joints of anyone's feet, hooves or paws."""
     return [at for at, name in enumerate(joints) if _FOOT.search(name.casefold())]
