@@ -35,6 +35,7 @@ def evaluate(
     truth: Any = None,
     against: Fit | str | os.PathLike[str] | None = None,
     silhouettes: Any = None,
+    poses: Any = None,
     features: Any = None,
     kernel: Any = None,
     views: Sequence[str] | None = None,
@@ -56,7 +57,7 @@ def evaluate(
     truth
         True scores or classes. Under ``truth``, items are measured apart as ``seen`` (with training labels)
         and ``unseen``: by Spearman's correlation per attribute, or by accuracy and log-loss.
-    silhouettes, features, kernel
+    silhouettes, poses, features, kernel
         Inputs of the items that were not in training.
     """
     fit = fit if isinstance(fit, Fit) else load(fit)
@@ -66,7 +67,13 @@ def evaluate(
     truth = None if truth is None else read_truth(truth)
     other = None if against is None else _rival(fit, against, labels)
     new = _unknown(fit, [*(labels.items if labels else ()), *(() if truth is None else truth["item"])])
-    sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel, "views": views}
+    sources = {
+        "silhouettes": silhouettes,
+        "poses": poses,
+        "features": features,
+        "kernel": kernel,
+        "views": views,
+    }
     inputs = _inputs_of(fit, new, sources, progress)
     found: dict[str, Any] = {}
     if labels is not None:

@@ -6,10 +6,12 @@ from typer import Argument, Option
 
 from bayesgait.cli import _options as options
 from bayesgait.cli._console import progress_bars
+from bayesgait.cli._pose_options import with_pose_options
 from bayesgait.cli._table_options import with_table_options
 
 
 @with_table_options
+@with_pose_options
 def run(
     run: options.Run,
     reading: dict[str, Any],
@@ -26,6 +28,8 @@ def run(
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     device: options.Device = "auto",
+    *,
+    poses: Any,
 ) -> None:
     """Measure a run against held-out labels, or against the truth."""
     from bayesgait.analysis._evaluate import evaluate, read_like
@@ -39,6 +43,7 @@ def run(
             truth=truth,
             against=against,
             silhouettes=silhouettes,
+            poses=poses,
             features=features,
             kernel=kernel,
             views=options.split_list(views),

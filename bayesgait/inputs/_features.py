@@ -1,15 +1,18 @@
 """Feature vectors of items, and similarities between them."""
 
+import os
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Ids, positions
 from bayesgait.inputs._base import Blocks, Inputs, Learned, digest, places_of
+from bayesgait.inputs._columns import read_columns
 from bayesgait.tables._matrix import read_matrix
 
 if TYPE_CHECKING:
@@ -18,12 +21,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class _Table(Inputs):
-    """(I, D) finite ``values``, with a row for each of ``items`` and a name for each column."""
+    """(I, D) finite ``values``, with a row for each of ``items`` and a name for each column.
+
+    Columns whose names start with one of ``coded`` are one-hot, so any of them that is absent is zero.
+    """
 
     is_table = True
     items: Ids
     values: NDArray[np.floating]
     columns: Ids
+    coded: tuple[str, ...] = ()
 
     def select(self, ids: Iterable[Hashable]) -> Self:
         ids = tuple(ids)
@@ -38,9 +45,19 @@ class _Table(Inputs):
         import torch
 
         where = positions(self.columns, columns)
-        if missing := [name for name, at in zip(columns, where, strict=True) if at < 0]:
+        if missing := [
+            name
+            for name, at in zip(columns, where, strict=True)
+            if at < 0 and not name.startswith(self.coded)
+        ]:
             raise InputError(f"The {self.kind} table lacks the training columns {name_list(missing)}.")
-        return torch.from_numpy(self.values[:, where])
+        if new := [
+            name for name in map(str, self.columns) if name.startswith(self.coded) and name not in columns
+        ]:
+            warn(f"No training item had {name_list(new)}, so these count as none of the known values.")
+        values = self.values[:, where]
+        values[:, where < 0] = 0
+        return torch.from_numpy(values)
 
 
 class Features(_Table):
@@ -99,12 +116,51 @@ class Similarity(_Table):
         return {"similarity": torch.cat([inside, outside], 1).float()}
 
 
-def read_features(source: Any) -> Features:
-    """Read a table of ``item`` and then numbers, or .npz with ``item`` and ``features``."""
-    if isinstance(source, Features):
+def read_features(
+    source: Any, *, items: Iterable[Hashable] | None = None, one_hot: bool | Iterable[str] = False
+) -> Features:
+    """Read feature vectors.
+
+    Parameters
+    ----------
+    source
+        A table (path or DataFrame) of ``item`` and then numbers; .npz with ``item`` and ``features``; an
+        (I, D) array; or a tuple of such an array and its ids.
+    items
+        The ids of an array's rows.
+    one_hot
+        Turn the columns of text, or else those named, into a column ``name=value`` of 0 and 1 for each value.
+    """
+    if isinstance(source, tuple) and len(source) == 2 and items is None:
+        source, items = source if np.ndim(source[0]) == 2 else source[::-1]
+    if items is not None or isinstance(source, np.ndarray):
+        source = _array_table(source, items)
+    if isinstance(source, Features) and not one_hot:
         return source
-    items, columns, values = read_matrix(source, ("features",))
-    return Features(items, values, tuple(map(str, columns)))
+    coded: list[str] = []
+    if one_hot:
+        named = () if one_hot is True else (one_hot,) if isinstance(one_hot, str) else tuple(one_hot)
+        name, table = read_columns(source, text=named)
+        if absent := [column for column in named if column not in table]:
+            raise InputError(f"{name} has no columns {name_list(absent)} to code.")
+        coded = list(named or table.select_dtypes(exclude=float))
+        source = pd.get_dummies(table, columns=coded, prefix_sep="=", dtype=float).reset_index()
+    ids, columns, values = read_matrix(source, ("features",))
+    return Features(ids, values, tuple(map(str, columns)), tuple(f"{column}=" for column in coded))
+
+
+def _array_table(values: Any, items: Iterable[Hashable] | None) -> pd.DataFrame:
+    ids = None if items is None else list(items)
+    if (
+        isinstance(values, str | os.PathLike)
+        or np.ndim(values) != 2
+        or ids is None
+        or len(ids) != len(values)
+    ):
+        raise InputError(
+            "An array of features is (items, columns), with an id for each row: features=(array, ids)."
+        )
+    return pd.DataFrame(np.asarray(values)).rename(columns=str).assign(item=pd.Series(ids, dtype=object))
 
 
 def read_similarity(source: Any) -> Similarity:

@@ -14,7 +14,7 @@ from bayesgait.inputs.silhouettes._read import list_items, read_silhouettes
 
 Sources = dict[str, Any]
 """Arguments of :func:`read_inputs`: what was passed for each kind, and ``views`` and ``item_depth``."""
-_TABLES = {"features": read_features, "kernel": read_similarity}
+_TABLES: dict[str, Callable[..., Inputs]] = {"features": read_features, "kernel": read_similarity}
 _FOLDERS: dict[str, Callable[..., Inputs]] = {"silhouettes": read_silhouettes, "poses": read_poses}
 
 

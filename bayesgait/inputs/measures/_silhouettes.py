@@ -9,7 +9,8 @@ from bayesgait.inputs.measures._steps import Measures, blank, peaks, step_measur
 from bayesgait.inputs.silhouettes._align import HEIGHT, WIDTH
 
 # Rows of the 64, from the top.
-_HEAD, _ARMS, _HIPS, _SHINS, _SOLES = slice(4, 12), slice(14, 30), slice(28, 34), slice(52, 59), slice(60, 64)
+_HEAD, _ARMS, _HIPS = slice(4, 12), slice(14, 30), slice(28, 34)
+_SHINS, _SOLES = slice(52, 59), slice(60, 64)
 _COLUMNS = np.arange(WIDTH) - WIDTH // 2
 _LEAST_DRIFT = 0.1
 """From ahead or behind, the soles drift to neither side."""
@@ -19,7 +20,7 @@ _FEWEST_FRAMES = 6
 
 
 def measure_clips(clips: Sequence[np.ndarray], fps: float | None) -> Measures:
-    """``clips`` are one item's sequences of aligned records. Those that are not from the side are left out."""
+    """``clips`` are one item's sequences of aligned records. Those not from the side are left out."""
     stretches, leans, swings, counts = [], [], [], []
     reason = f"no {_FEWEST_FRAMES} frames in a row show feet that step, seen from the side"
     for records in clips:

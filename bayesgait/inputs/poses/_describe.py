@@ -27,7 +27,7 @@ def learn_constants(walks: Sequence[Walk]) -> Arrays:
     chosen = [int(posture[:, 1].argmin())]
     while len(chosen := sorted({*chosen, *twins[chosen].tolist()})) < min(_PAIRED_JOINTS, len(posture)):
         others = np.setdiff1d(np.arange(len(posture)), chosen)
-        chosen.append(int(others[apart[np.ix_(others, chosen)].min(1).argmax()]))
+        chosen.append(int(others[apart[others][:, chosen].min(1).argmax()]))
     joints = np.array(chosen)
     reach = mean(np.array([_mean_distances(walk.points[:, joints]) for walk in walks]))
     np.fill_diagonal(reach, np.inf)

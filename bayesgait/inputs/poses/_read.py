@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -203,7 +203,7 @@ def read_poses(
             raise InputError("These poses have been read already, so no option of reading applies.")
         return source if items is None else source.select(items)
     if isinstance(source, PoseFolder):
-        options, source = source.options, source.path
+        options, source = replace(source.options, fps=fps or source.options.fps), source.path
     loaders: dict[Any, Callable[[], Walk]]
     if isinstance(source, Mapping):
         loaders = {

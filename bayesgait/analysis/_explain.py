@@ -1,0 +1,211 @@
+"""``bayesgait.explain``: which named measures go with the scores or classes."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, diags_array
+from scipy.sparse.linalg import cg
+
+from bayesgait.analysis._label_likelihood import Likelihood, score_likelihoods
+from bayesgait.analysis._regression import Evidence, regress
+from bayesgait.api._open import FitOrRun, opened
+from bayesgait.classes._result import ClassFit
+from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._ids import Index, positions
+from bayesgait.inputs._columns import read_columns
+from bayesgait.runs._record import INTERVAL
+from bayesgait.scores._result import ScoreFit
+
+MAX_MEASURES = 60
+_FEWEST_ITEMS = 6
+_JOINT_ITEMS = 1_500
+"""Of more items, each score's likelihood is taken with the other scores held at their estimates."""
+_Target = tuple[Hashable, np.ndarray, Callable[[Index], Evidence]]
+"""An attribute or class, (I,) whether each item has labels for it, and the evidence about some items."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """What goes with a fit's scores or classes. Made by :func:`bayesgait.explain`.
+
+    Attributes
+    ----------
+    table
+        A row for each ``attribute`` (or ``class``) and ``measure``, with its ``items``. ``alone`` is their
+        correlation. ``given_others`` is the standardised coefficient among all the measures, and ``clear``
+        says that its sign is beyond reasonable doubt. ``unexplained`` is the share of the variance that the
+        measures together leave. Each has a 90% interval, ``_lower`` to ``_upper``.
+    """
+
+    table: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"<Explanation: {self.table['measure'].nunique()} measures>"
+
+    def summary(self) -> str:
+        """The findings in plain words."""
+        lines = [
+            _in_words(name, rows) for name, rows in self.table.groupby(self.table.columns[0], sort=False)
+        ]
+        return "\n".join([*lines, "These are associations. They do not show what causes the judgements."])
+
+
+def _in_words(name: Hashable, rows: pd.DataFrame) -> str:
+    clear = rows[rows["clear"]].sort_values("given_others", key=abs, ascending=False)
+    named = ", ".join(
+        f"{'more' if row.given_others > 0 else 'less'} {row.measure} ({row.given_others:+.2f})"
+        for row in clear.itertuples()
+    )
+    text = f"{name}: given the other measures, " + (f"it goes with {named}." if named else "none stands out.")
+    single = rows[~rows["clear"] & (rows["alone_lower"] * rows["alone_upper"] > 0)]
+    if len(single := single.sort_values("alone", key=abs, ascending=False)[:3]):
+        listed = ", ".join(f"{row.measure} ({row.alone:+.2f})" for row in single.itertuples())
+        text += f" Taken alone, it {'also ' if named else ''}correlates with {listed}."
+    if pd.notna((first := rows.iloc[0])["unexplained"]):
+        text += " Unexplained: {:.0%} ({:.0%} to {:.0%}).".format(*first.filter(like="unexplained"))
+    return text
+
+
+def explain(fit: FitOrRun, measures: Any) -> Explanation:
+    """How far each named measure goes with each attribute's scores, or with each class.
+
+    The intervals allow for the uncertainty of the scores and for the number of items, which are taken to be
+    independent. For scores it goes back to the labels, so that neither the fit's shrinkage nor its inputs
+    play a part.
+
+    Parameters
+    ----------
+    fit
+        A fit, or its run folder.
+    measures
+        A table (path or DataFrame) of ``item`` and then numbers, such as :func:`measure` gives. Blanks are
+        allowed.
+    """
+    fit = opened(fit)
+    table = _measures(measures, fit.labels.items)
+    rng = np.random.default_rng(fit.posterior.record.settings.seed)
+    if isinstance(fit, ScoreFit):
+        noun, targets = "attribute", _attributes(fit)
+    else:
+        assert isinstance(fit, ClassFit)
+        noun, targets = "class", _classes(fit)
+    parts = []
+    for name, labelled, evidence in targets:
+        parts.append(_associations(table[labelled], evidence, rng))
+        parts[-1].insert(0, noun, name)
+    if not parts or (found := pd.concat(parts, ignore_index=True))["alone"].isna().all():
+        raise InputError(
+            f"Nothing can be estimated: it takes {_FEWEST_ITEMS} items with labels and a measure."
+        )
+    if len(apart := found.loc[found["given_others"].isna(), "measure"].unique()):
+        warn(
+            f"The measures {name_list(apart)} are not weighed against the others: they are blank for over a "
+            "third of the items, follow from the others, or are too many for so few items."
+        )
+    return Explanation(found)
+
+
+def _measures(source: Any, items: tuple[Hashable, ...]) -> pd.DataFrame:
+    """A row for each of the run's items, in order, and the columns of numbers that vary among them."""
+    name, table = read_columns(source)
+    places = positions(table.index, items)
+    if (places < 0).all():
+        raise InputError(
+            f"{name}: none of its items has labels in the run, whose items are {name_list(items)}."
+        )
+    if (places < 0).any():
+        warn(f"{name} lacks the items {name_list(np.array(items, object)[places < 0])}, which are left out.")
+    table = table.reset_index(drop=True).reindex(places).reset_index(drop=True)
+    usable = [column for column in table.select_dtypes(float) if table[column].nunique() > 1]
+    if not 0 < len(usable) <= MAX_MEASURES:
+        raise InputError(
+            f"{name} needs from 1 to {MAX_MEASURES} columns of numbers that vary, not {len(usable)}."
+        )
+    if len(others := table.columns.difference(usable, sort=False)):
+        warn(f"{name}: the columns {name_list(others)} are text, blank or constant, and are left out.")
+    return table[usable]
+
+
+def _attributes(fit: ScoreFit) -> Iterator[_Target]:
+    draws = fit.posterior.score_draws.numpy()
+    for at, likelihood in enumerate(score_likelihoods(fit)):
+        labelled = fit.posterior.counts[:, at] > 0
+        if labelled.any() and (unit := float(draws[:, labelled, at].std())) > 0:
+            yield fit.labels.attributes[at], labelled, partial(_score_evidence, likelihood, unit)
+
+
+def _score_evidence(likelihood: Likelihood, unit: float, items: Index) -> Evidence:
+    if len(items) <= _JOINT_ITEMS:
+        chosen = csr_array(
+            (np.ones(len(items)), (np.arange(len(items)), items)), (len(items), likelihood.items)
+        )
+        return Evidence.joint(*likelihood.of(chosen, unit**2), unit)
+    precision = likelihood.precision
+    posterior = precision + diags_array((np.arange(precision.shape[0]) < likelihood.items) / unit**2)
+    estimate = cg(posterior, likelihood.pull, M=diags_array(1 / posterior.diagonal()))[0]
+    own = precision.diagonal()
+    return Evidence(own[items], (likelihood.pull - precision @ estimate + own * estimate)[items], None, unit)
+
+
+def _classes(fit: ClassFit) -> Iterator[_Target]:
+    table = fit.classes()
+    table = table.iloc[positions(table["item"], fit.labels.items)]
+    for name in fit.labels.scale:
+        chance = table[f"p_{name}"].to_numpy(float)
+        if chance.std() > 1e-3:
+            yield name, np.ones(len(chance), bool), partial(_class_evidence, chance)
+
+
+def _class_evidence(chance: np.ndarray, items: Index) -> Evidence:
+    """A calibrated probability is the 0 or 1 of membership, shrunk by its reliability, and with noise."""
+    share = chance.mean()
+    variance = share * (1 - share)
+    reliability = min(chance.var() / variance, 0.999)
+    information = np.full(len(items), reliability / (variance * (1 - reliability)))
+    return Evidence(information, information * (chance[items] - share) / reliability, None, variance**0.5)
+
+
+def _associations(
+    table: pd.DataFrame, evidence: Callable[[Index], Evidence], rng: np.random.Generator
+) -> pd.DataFrame:
+    """``table`` is indexed by the items' positions in the run."""
+    of_items = lru_cache(2)(lambda items: evidence(np.array(items)))
+    found = pd.DataFrame({"measure": table.columns, "items": table.count().to_numpy()}, index=table.columns)
+    for name in ("alone", "given_others", "unexplained"):
+        found[_with_interval(name)] = np.nan
+    found.insert(8, "clear", False)
+    for name in table:
+        if len(own := table[[name]].dropna()) >= _FEWEST_ITEMS and own[name].nunique() > 1:
+            draws = regress(of_items(tuple(own.index)), own.to_numpy(), rng)[0]
+            found.loc[[name], _with_interval("alone")] = _described(draws)
+    if (together := _together(table)).shape[1]:
+        draws, left = regress(of_items(tuple(together.index)), together.to_numpy(), rng)
+        found.loc[together.columns, _with_interval("given_others")] = _described(draws)
+        found[_with_interval("unexplained")] = _described(left[:, None]).repeat(len(found), 0)
+        # Bonferroni's correction: one chance in twenty of naming any measure that has no part.
+        doubt = np.minimum((draws > 0).mean(0), (draws < 0).mean(0))
+        found.loc[together.columns, "clear"] = doubt < 0.025 / together.shape[1]
+    return found
+
+
+def _together(table: pd.DataFrame) -> pd.DataFrame:
+    """The measures that can be weighed against each other, for the items that have them all."""
+    chosen: list[Hashable] = []
+    for name in table.count().sort_values(ascending=False, kind="stable").index:
+        rows = table[[*chosen, name]].dropna()
+        enough = len(rows) >= max(_FEWEST_ITEMS, 2 * len(table.dropna(how="all")) / 3, 2 * len(chosen) + 4)
+        if enough and rows.nunique().min() > 1 and np.linalg.eigvalsh(rows.corr())[0] > 1e-6:
+            chosen.append(name)
+    return table[chosen].dropna()
+
+
+def _with_interval(name: str) -> list[str]:
+    return [name, f"{name}_lower", f"{name}_upper"]
+
+
+def _described(draws: np.ndarray) -> np.ndarray:
+    return np.column_stack([draws.mean(0), *np.quantile(draws, INTERVAL, axis=0)])

@@ -1,0 +1,40 @@
+"""The plot of an explanation."""
+
+from collections.abc import Hashable
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesgait.analysis._explain import Explanation
+from bayesgait.core._errors import InputError, name_list
+from bayesgait.report._style import BLUE, GREY, MOST_TICKS, ORANGE, axes, name_ticks, place_of, plain
+
+
+def associations(
+    explanation: Explanation, *, attribute: Hashable | None = None, ax: Axes | None = None
+) -> Axes:
+    """Each measure's association with one attribute or class, alone and given the others, with 90% intervals.
+
+    Of over 40 measures, the strongest are shown.
+    """
+    table = explanation.table
+    noun = table.columns[0]
+    names = tuple(table[noun].unique())
+    if attribute is None and len(names) > 1:
+        raise InputError(f"Name one {noun} of {name_list(names, 12)}.")
+    name = names[0 if attribute is None else place_of(names, attribute, noun)]
+    rows = table[table[noun] == name].dropna(subset="alone").sort_values("alone", key=abs, ascending=False)
+    rows = rows[:MOST_TICKS]
+    ax = axes(ax)
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    for column, shift, colour, marker in (("alone", -0.15, ORANGE, "s"), ("given_others", 0.15, BLUE, "o")):
+        places = np.arange(len(rows)) + shift
+        ax.hlines(places, rows[f"{column}_lower"], rows[f"{column}_upper"], color=colour, linewidth=2)
+        ax.plot(rows[column], places, marker, color=colour, markersize=5, label=column.replace("_", " the "))
+    name_ticks(ax.yaxis, rows["measure"] if len(rows) else [""])
+    reach = max(1, *np.abs(ax.get_xlim()))
+    left = "".join(f": {share:.0%} unexplained" for share in rows["unexplained"].dropna()[:1])
+    ax.set(xlim=(-reach, reach), ylim=(len(rows) - 0.4, -1.3), title=plain(name) + left)
+    ax.set_xlabel("Correlation, or standardised coefficient")
+    ax.legend(loc="upper center", ncols=2, frameon=False, fontsize="small", borderaxespad=0)
+    return ax
