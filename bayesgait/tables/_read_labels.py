@@ -37,7 +37,7 @@ from bayesgait.tables._layout import NOT_WANTED, NoAnswersError, find_layout
 from bayesgait.tables._reading import DeclaredScale, Reading
 from bayesgait.tables._roles import Roles, item_ids
 from bayesgait.tables._spelling import fold, fold_class, merge_twins, twins
-from bayesgait.tables._store import Store, is_store
+from bayesgait.tables._store import CANNOT_JUDGE, Store, is_store
 from bayesgait.tables._table import Cells, Table, int_if_whole, map_cells, read_table
 from bayesgait.tables._times import read_times
 
@@ -224,17 +224,20 @@ def _count_abstentions(table: Table, labels: Labels, reading: Reading) -> dict[s
 
 def _from_store(path: str, reading: Reading) -> Labels:
     store = Store(path)
-    study, table, skipped = store.study, store.answers(), store.skipped()
+    table, study = store.answers(abstentions=True), store.study
     if reading.kind not in (None, study.kind):
         raise InputError(f"{path}: this study holds {study.kind}, not {reading.kind}.")
+    column = ANSWER_COLUMN[study.kind]
+    table, declined = table[table[column].notna()].reset_index(drop=True), table[table[column].isna()]
     if table.empty:
-        raise InputError(f"{path}: this study has no answers yet.")
-    scales = parse_scales(study.kind, study.grades if reading.scale is None else reading.scale)
-    if scales.plain is None:
-        scales = replace(scales, plain=parse_scales(study.kind, study.grades).plain)
+        but = f", only {len(declined):,} of {CANNOT_JUDGE!r}" if len(declined) else ""
+        raise InputError(f"{path}: this study has no answers yet{but}.")
+    scales = parse_scales(study.kind, reading.scale)
     if not isinstance(reading.scale, StudyScales):
         scales.check_names(study.attributes, path)
-    column = ANSWER_COLUMN[study.kind]
+    own = parse_scales(study.kind, {None: study.grades} | study.scales)
+    kept = {name: scale for name, scale in own.named.items() if scales.of(name) is None}
+    scales = Scales({**kept, **scales.named}, scales.plain or own.plain)
     given = table[column].to_numpy(object, copy=True)
     attributes = table["attribute"].to_numpy(object) if "attribute" in table else given
     for scale, rows in scales.groups(attributes):
@@ -249,8 +252,15 @@ def _from_store(path: str, reading: Reading) -> Labels:
         given[rows] = np.fromiter(scale.grades, object)[places]
     table[column] = given
     table["time"] = read_times(table["time"].to_numpy(object))
-    labels = labels_on_scales(study.kind, table, scales, {"passed over": skipped} if skipped else {})
-    return replace(labels, declared=None, declared_scales=None)
+    skipped = Counter({"passed over": store.skipped(), f"answered {CANNOT_JUDGE!r}": len(declined)})
+    ids = {
+        "annotator": declined["annotator"],
+        "item": declined[list(ITEM_COLUMNS[study.kind])].stack(),
+        "attribute": declined.get("attribute", [DEFAULT_ATTRIBUTE] * len(declined)),
+    }
+    counts = {role: dict(Counter(sorted(names)).most_common()) for role, names in ids.items() if len(names)}
+    labels = labels_on_scales(study.kind, table, scales, +skipped)
+    return replace(labels, declared=None, declared_scales=None, abstentions=counts)
 
 
 def _interpret(

@@ -192,6 +192,16 @@ def test_each_attribute_has_its_own_scale_and_may_be_beyond_judging(start, study
 
     advice = cli("annotate", "--store", study.store, "--export", study.folder / "out.csv").stderr
     assert "--scale=gait=0,1,2,3,4 --scale=freezing=1,2 --missing 'cannot judge'" in advice
+    options = {"scale": {"gait": "0..4", "freezing": "1,2"}, "missing": "cannot judge"}
+    with pytest.warns(BayesgaitWarning, match="skipped 1"):
+        both = read_labels(study.store), read_labels(study.folder / "out.csv", **options)
+    for labels in both:
+        assert (len(labels), labels.scales) == (3, ((1, 2), (0, 1, 2, 3, 4)))
+        assert labels.abstentions == {
+            "annotator": {"annotator": 1},
+            "item": {table["item"].iloc[-1]: 1},
+            "attribute": {"gait": 1},
+        }
     for scale, cause in (("gait=0..3", "cannot change"), ("giat=0..4", "the attributes are")):
         assert cause in cli("annotate", *study.flags, "--add", "--scale", scale, code=2).stderr
 
