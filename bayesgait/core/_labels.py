@@ -50,7 +50,8 @@ class Labels:
     scales
         Each attribute's own grades; None if all share ``scale``.
     declared_scales
-        Where the attributes were declared differently, each one's ``declared``; otherwise None.
+        Where the attributes were declared differently, each one's ``declared``; otherwise None. An
+        annotation store's worded grades are here too.
     abstentions
         Answers such as "cannot judge", which are among ``skipped``. They are counted under ``annotator``,
         ``item`` and ``attribute``, by the text of each id. Empty if there were none.

@@ -53,6 +53,15 @@ class Scales:
         named = {name: margin_scale(scale) for name, scale in self.named.items()}
         return Scales(named, self.plain and margin_scale(self.plain))
 
+    def as_spelt(self, attributes: Cells, answers: Cells) -> "Scales":
+        """The scales by their grades, where a table that bayesgait wrote has those in place of words."""
+        as_grades = {
+            scale: replace(scale, names=scale.grades)
+            for scale, rows in self.groups(attributes)
+            if scale and scale.worded and (scale.places(answers[rows]) < 0).all()
+        }
+        return Scales({name: as_grades.get(scale, scale) for name, scale in self.named.items()}, self.plain)
+
     def check_names(self, attributes: Iterable[Hashable], source: str) -> None:
         """Refuse a scale for an attribute that is not there, if it may have been meant for another."""
         found = {fold(name): name for name in attributes}

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._errors import name_list, warn
 from bayesgait.core._labels import (
     ANSWER_COLUMN,
     DEFAULT_ANNOTATOR,
@@ -37,7 +37,8 @@ from bayesgait.tables._layout import NOT_WANTED, NoAnswersError, find_layout
 from bayesgait.tables._reading import DeclaredScale, Reading
 from bayesgait.tables._roles import Roles, item_ids
 from bayesgait.tables._spelling import fold, fold_class, merge_twins, twins
-from bayesgait.tables._store import CANNOT_JUDGE, Store, is_store
+from bayesgait.tables._store import is_store
+from bayesgait.tables._stored_labels import read_store
 from bayesgait.tables._table import Cells, Table, int_if_whole, map_cells, read_table
 from bayesgait.tables._times import read_times
 
@@ -155,12 +156,7 @@ def reasons(skipped: Mapping[str, int]) -> str:
 def read_and_describe(source: object, reading: Reading) -> tuple[Labels, dict[str, str]]:
     """The labels, and a few lines on how the table was read."""
     if is_store(source):
-        # A store keeps its own answers of "cannot judge" apart, so that much of --missing is met.
-        others = [value for value in reading.missing_values if fold(value) != "cannot judge"]
-        replace(reading, missing=others).allow_only(
-            "kind", "scale", "keep_case", why=f"{source} is an annotation store"
-        )
-        return _from_store(str(source), reading), {"Format": "annotation store"}
+        return read_store(str(source), reading), {"Format": "annotation store"}
     table = read_table(source, named=reading.named_columns, sheet=reading.sheet, encoding=reading.encoding)
     skipped: Counter[str] = Counter()
     layout = find_layout(table, reading, skipped)
@@ -171,7 +167,9 @@ def read_and_describe(source: object, reading: Reading) -> tuple[Labels, dict[st
     if roles.winner_first and roles.answers:
         scales = scales.of_margins()
     cells = long.by_name()
-    if scales.named and len(long) and not isinstance(reading.scale, StudyScales):
+    if isinstance(reading.scale, StudyScales):
+        scales = scales.as_spelt(_attributes(long), cells["label"])
+    elif scales.named and len(long):
         scales.check_names(pd.unique(_attributes(long)), table.name)
     blank = abstained(cells["label"], reading)
     declined = long.keep(blank.copy())
@@ -220,47 +218,6 @@ def _count_abstentions(table: Table, labels: Labels, reading: Reading) -> dict[s
         "item": count(np.concatenate(sides)),
         "attribute": count(_attributes(table), labels.attributes),
     }
-
-
-def _from_store(path: str, reading: Reading) -> Labels:
-    store = Store(path)
-    table, study = store.answers(abstentions=True), store.study
-    if reading.kind not in (None, study.kind):
-        raise InputError(f"{path}: this study holds {study.kind}, not {reading.kind}.")
-    column = ANSWER_COLUMN[study.kind]
-    table, declined = table[table[column].notna()].reset_index(drop=True), table[table[column].isna()]
-    if table.empty:
-        but = f", only {len(declined):,} of {CANNOT_JUDGE!r}" if len(declined) else ""
-        raise InputError(f"{path}: this study has no answers yet{but}.")
-    scales = parse_scales(study.kind, reading.scale)
-    if not isinstance(reading.scale, StudyScales):
-        scales.check_names(study.attributes, path)
-    own = parse_scales(study.kind, {None: study.grades} | study.scales)
-    kept = {name: scale for name, scale in own.named.items() if scales.of(name) is None}
-    scales = Scales({**kept, **scales.named}, scales.plain or own.plain)
-    given = table[column].to_numpy(object, copy=True)
-    attributes = table["attribute"].to_numpy(object) if "attribute" in table else given
-    for scale, rows in scales.groups(attributes):
-        assert scale is not None
-        # Stored answers are grades already, so a declared scale only says which grades there are.
-        places = replace(scale, names=scale.grades).places(given[rows])
-        if (places < 0).any():
-            raise InputError(
-                f"{path}: {name_list(pd.unique(given[rows][places < 0]))} is not on the scale "
-                f"{name_list(scale.grades, 12)}."
-            )
-        given[rows] = np.fromiter(scale.grades, object)[places]
-    table[column] = given
-    table["time"] = read_times(table["time"].to_numpy(object))
-    skipped = Counter({"passed over": store.skipped(), f"answered {CANNOT_JUDGE!r}": len(declined)})
-    ids = {
-        "annotator": declined["annotator"],
-        "item": declined[list(ITEM_COLUMNS[study.kind])].stack(),
-        "attribute": declined.get("attribute", [DEFAULT_ATTRIBUTE] * len(declined)),
-    }
-    counts = {role: dict(Counter(sorted(names)).most_common()) for role, names in ids.items() if len(names)}
-    labels = labels_on_scales(study.kind, table, scales, +skipped)
-    return replace(labels, declared=None, declared_scales=None, abstentions=counts)
 
 
 def _interpret(

@@ -26,6 +26,11 @@ class Scale:
     grades: Ids
     ordered: bool
 
+    @property
+    def worded(self) -> bool:
+        """Whether the grades have names that cannot be mistaken for numbers."""
+        return self.ordered and all(math.isnan(number(name)) for name in self.names)
+
     def places(self, cells: Cells) -> Index:
         """Each cell's position on the scale, or -1."""
         exact = {str(name): at for at, name in enumerate(self.names)}

@@ -1,7 +1,6 @@
 """The roles of a survey's columns: who answered, and which item and attribute each name stands for."""
 
-import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import cast
 
@@ -40,7 +39,7 @@ def find_survey_roles(table: Table, survey: Survey, reading: Reading, known: set
     if reading.id_pattern:
         answers = _by_pattern(table, survey, finder.answers, free, reading.id_pattern)
     else:
-        columns = finder.answers or [(None, at) for at in _by_answers(table, survey, free, reading, known)]
+        columns = finder.answers or [(None, at) for at in _by_answers(finder, survey, free, known)]
         answers = finder.named_answers("item", columns)
     if not answers:
         table.fail(
@@ -51,13 +50,12 @@ def find_survey_roles(table: Table, survey: Survey, reading: Reading, known: set
     return roles
 
 
-def _by_answers(
-    table: Table, survey: Survey, free: list[int], reading: Reading, known: set[str]
-) -> list[int]:
+def _by_answers(finder: Finder, survey: Survey, free: list[int], known: set[str]) -> list[int]:
+    table, reading = finder.table, finder.reading
     declined = {fold_class(value) for value in reading.missing_values}
     asked, others = find_questions(table, survey, without_summaries(table, free, "item"), known, declined)
     if not reading.survey:
-        if doubt := doubt_about_layout(table, asked, others):
+        if doubt := doubt_about_layout(table, asked, others, finder.at["annotator"]):
             table.fail(
                 f"it looks like an export of {survey.tool}, but {doubt}. If each row is an annotator and "
                 "each column an item, pass --survey. Otherwise name the item's column with "
@@ -72,17 +70,32 @@ def _by_answers(
     if others:
         warn(
             f"{table.name}: not read as items, as they seem to ask something else: {table.listed(others)}. "
-            "To choose the columns yourself, pass --answers or --id-pattern."
+            "If they are items, declare the answers with --scale, or choose with --answers or --id-pattern."
         )
-    shapes = [re.sub(r"\d+", "0", survey.wordings[at]) for at in asked]
-    usual, count = Counter(shapes).most_common(1)[0] if shapes else ("", 0)
-    if len(asked) > count > len(asked) / 2 and count > 1:
-        odd = [at for at, shape in zip(asked, shapes, strict=True) if shape != usual]
+    _warn_of_mixed_questions(table, survey, asked)
+    return asked
+
+
+def _warn_of_mixed_questions(table: Table, survey: Survey, asked: list[int]) -> None:
+    """Say so if the columns that are read as items do not seem to put one and the same question."""
+    families = defaultdict(list)
+    for at in asked:
+        families[survey.form_of(at)].append(at)
+    largest = max(families.values(), key=len, default=[])
+    if len(families) < 2 or len(largest) < 2:
+        return
+    if all(len(family) == len(largest) for family in families.values()):
+        warn(
+            f"{table.name}: {table.listed(family[0] for family in families.values())} are read as different "
+            "items. If they are attributes of one item, split the names with --id-pattern, "
+            "as in '(?P<item>.+)_(?P<attribute>.+)'."
+        )
+    elif len(largest) > len(asked) / 2:
         warn(
             f"{table.name}: read as items, though they are not named or worded as the others are: "
-            f"{table.listed(odd)}. To choose the columns yourself, pass --answers or --id-pattern."
+            f"{table.listed(sorted(set(asked) - set(largest)))}. "
+            "To choose the columns yourself, pass --answers or --id-pattern."
         )
-    return asked
 
 
 def _by_pattern(

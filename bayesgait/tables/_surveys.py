@@ -37,6 +37,8 @@ _BOOKKEEPING_FORMS = re.compile(
     r"|_(First Click|Last Click|Page Submit|Click Count|Browser|Version|Operating System|Resolution)$"
 )
 _REDCAP = re.compile(r"^redcap_|_complete$|^complete\?$", re.IGNORECASE)
+# How Google Forms and Qualtrics name the rows of a grid of questions.
+_GRID_ROW = re.compile(r"\s*\[[^\]]*\]$| - .*$")
 _ABOUT_THE_RESPONDENT = {
     *(
         "age",
@@ -72,6 +74,10 @@ class Survey:
     tool: str | None
     wordings: list[str]
     own: set[int]
+
+    def form_of(self, at: int) -> str:
+        """A column's wording with 0 for each number. Columns of one form put one question."""
+        return re.sub(r"\d+", "0", self.wordings[at])
 
 
 def recognise_survey(table: Table, skipped: Counter[str]) -> tuple[Table, Survey]:
@@ -149,10 +155,10 @@ def find_questions(
         at: Counter(text for text in map_cells(table.columns[at], fold_class) if text not in blank)
         for at in columns
     }
-    shapes = {at: re.sub(r"\d+", "0", survey.wordings[at]) for at in columns}
-    family = Counter(shapes.values())
+    forms = {at: survey.form_of(at) for at in columns}
+    family = Counter(forms.values())
     personal = [
-        at for at in columns if family[shapes[at]] == 1 and words(survey.wordings[at]) & _ABOUT_THE_RESPONDENT
+        at for at in columns if family[forms[at]] == 1 and words(survey.wordings[at]) & _ABOUT_THE_RESPONDENT
     ]
     rest = [at for at in columns if at not in personal] if 2 * len(personal) <= len(columns) else columns
     if known:
@@ -160,8 +166,9 @@ def find_questions(
     else:
         asked = _within_range(_sharing_answers({at: cells[at] for at in rest}), cells)
     # A unanimous column may share no answer with the rest. Qualtrics' codes say nothing of what was asked.
-    usual = {shapes[at] for at in asked} - {"Q0", "Q0_0"}
-    found = {*asked, *(at for at in columns if shapes[at] in usual)}
+    stems = {at: _GRID_ROW.sub("", forms[at]) for at in columns}
+    usual = {stems[at] for at in asked} - {"Q0", "Q0_0", ""}
+    found = {*asked, *(at for at in columns if stems[at] in usual)}
     found = found or set(rest)
     return sorted(found), [at for at in columns if at not in found]
 
@@ -199,7 +206,9 @@ def _within_range(columns: list[int], cells: dict[int, Counter[str]]) -> list[in
     return [at for at in columns if at not in sizes or low - margin <= np.median(sizes[at]) <= high + margin]
 
 
-def doubt_about_layout(table: Table, asked: list[int], others: list[int]) -> str | None:
+def doubt_about_layout(
+    table: Table, asked: list[int], others: list[int], respondents: int | None
+) -> str | None:
     """Why a tool's export may not have a column for each item; None if nothing suggests so."""
     if named := [
         at
@@ -207,6 +216,8 @@ def doubt_about_layout(table: Table, asked: list[int], others: list[int]) -> str
         if words(table.header[at]) & _ITEM_WORDS and not re.search(r"\d", str(table.header[at]))
     ]:
         return f"{table.listed(named[:1])} may name the item of each row"
+    if respondents is not None and 2 * len(set(table.columns[respondents])) <= len(table) > 0:
+        return f"{table.listed([respondents])} has several rows for each value"
     if all(words(table.header[at]) & _ANNOTATOR_WORDS for at in asked):
         return "its columns seem to be annotators"
     return "it has only one column of answers" if len(asked) < 2 else None

@@ -44,11 +44,11 @@ def warn_of_unused(table: Table, roles: Roles, reading: Reading, bookkeeping: Co
     settled = {*(reading.columns or ()), *(["label"] if reading.names_answers else [])}
     filtered = {key(name) for name in reading.where or ()}
     spare = []
-    passed = {*roles.used, *bookkeeping}
+    used = roles.used
     for at, name in enumerate(table.header):
-        if at in passed or not key(name) or key(name) in filtered:
+        if at in used or not key(name) or key(name) in filtered:
             continue
-        if advice := _advice(table, at, set(table.columns[at]), roles, settled):
+        if at not in bookkeeping and (advice := _advice(table, at, set(table.columns[at]), roles, settled)):
             warn(f"{table.name}: the column {table.listed([at])} is not used. {advice}")
         else:
             spare.append(at)

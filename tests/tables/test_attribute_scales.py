@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from bayesgait import BayesgaitWarning, InputError, read_labels
 from bayesgait.cli._table_options import split_scales
 from bayesgait.core._labels import grade_mask, grade_names
 from bayesgait.tables._read_labels import declared_scale
+from bayesgait.tables._store import Store, Study
 
 pytestmark = pytest.mark.filterwarnings("error::bayesgait.BayesgaitWarning")
 
@@ -39,6 +41,8 @@ def test_each_attribute_has_its_grades_and_its_words():
     assert (labels.declared, grade_names(labels)[0]) == (None, ("none", "some"))
     later = rated(Freezing=["some"])
     assert grades(read_labels(later, scale=declared_scale(labels, later))) == [2]
+    saved = labels.to_frame()
+    assert grades(read_labels(saved, scale=declared_scale(labels, saved))) == grades(labels)
 
 
 def test_comparisons_have_scales_too():
@@ -117,3 +121,13 @@ def test_declined_answers_are_counted(cli, tmp_path):
     shown = cli("inspect", tmp_path / "t.csv", *flags).stdout
     for line in ("by annotator: 'ann': 2, 'cy': 1", "by item: 'w1': 2", "knee: 2 grades, 0 to 1"):
         assert line in shown
+
+
+def test_a_stores_words_are_kept_and_its_export_can_follow(tmp_path):
+    store = Store.create(tmp_path / "s", Study("ratings", ["poor", "fair", "good"], {"gait": ""}))
+    stored = rated(gait=[3, 1]).assign(time="2026-03-05T10:00:00")
+    with mock.patch.object(Store, "answers", return_value=stored):
+        labels = read_labels(store.path)
+    assert grade_names(labels) == (("poor", "fair", "good"),)
+    for later in (rated(gait=[2]), rated(gait=["fair"])):
+        assert grades(read_labels(later, scale=declared_scale(labels, later))) == [2]

@@ -106,6 +106,23 @@ def test_google_forms(save):
     assert triples(read_labels(save(rows), kind="ratings", id_pattern=r"\[(.+)\]")) == RIGHT
 
 
+def test_the_rows_of_a_grid_need_share_no_answer():
+    rows = [
+        ["Timestamp", "Pace [ada]", "Pace [ben]", "Pace [cat]"],
+        ["", "slow", "fair", "fast"],
+        ["", "slow", "fair", "fair"],
+    ]
+    assert len(read_labels(frame(rows)).items) == 3
+
+
+def test_a_form_for_each_item_is_not_a_survey():
+    table = pd.DataFrame({"Timestamp": "", "Name": list("aabb"), "Cow": [71, 72] * 2, "Gait": 1, "Pace": 2})
+    with pytest.raises(InputError, match="'Name' has several rows"):
+        read_labels(table)
+    with pytest.warns(BayesgaitWarning, match="'Name'.* says who answered"):
+        read_labels(table, columns={"item": "Cow", "rating": "Gait"})
+
+
 def test_redcap(save):
     rows = [["study_id", "redcap_survey_identifier", "gait_timestamp", *WALKS, "gait_complete"]]
     rows += [[who, "", "2026-03-05 10:00", *row, 2] for who, row in ANSWERS]
@@ -184,6 +201,15 @@ def test_a_pattern_splits_names_into_items_and_attributes():
     ]
     with pytest.warns(BayesgaitWarning, match="repeats of one question"):
         read_labels(table, survey=True, id_pattern="_(.+)", kind="classes")
+
+
+@pytest.mark.parametrize(
+    ("names", "advice"),
+    [(["w1_grace", "w1_pace", "w2_grace", "w2_pace"], "<attribute>"), ([*WALKS, "Klinik"], "are: 'Klinik'")],
+)
+def test_columns_that_put_different_questions_are_pointed_out(names, advice):
+    with pytest.warns(BayesgaitWarning, match=advice):
+        read_labels(frame([names, [1, 2, 3, 1], [2, 2, 5, 2]]), survey=True, kind="ratings")
 
 
 def test_a_survey_of_comparisons():
