@@ -1,24 +1,33 @@
-"""How well `bayesgait extract` finds walkers: in simulated footage with known masks, and in KTH's videos.
+"""How well `bayesgait extract` finds walkers, and at what cost, on real and on simulated footage.
 
-Run ``python inference/extraction.py``. Contact sheets go to out/extraction/.
+It takes about 25 CPU minutes. The passes and contact sheets are left in the cache folder, to be looked at.
 """
 
-import argparse
+import os
 import shutil
+import time
 import warnings
+from collections import Counter
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
+import cv2
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+import torch
+from _measure import peak_gb
+from _study import parser, report, run_cells
 from PIL import Image
 
 from bayesgait.core._errors import InputError
+from bayesgait.core._progress import silent
 from bayesgait.simulate._footage import crossing, film, write_video
-from bayesgait.simulate._walkers import FRAME_RATE, draw_walkers
+from bayesgait.simulate._walkers import FRAME_RATE, draw_walkers, render_walker
+from bayesgait.video import _method
+from bayesgait.video._decode import Frames, probe
 from bayesgait.video._extract import extract
 
-ROOT = Path(__file__).parents[1]
 SHAPE = (160, 240)
 GREY = {"ground": (140, 140, 140), "top": (50, 50, 50), "trousers": (40, 40, 40)}
 SCENES = {
@@ -33,80 +42,176 @@ SCENES = {
 }
 
 
+@cache
+def real_networks(load=_method.load_networks):
+    return load(None, "person", "cpu", silent)[0]
+
+
+class Watched:
+    """The real networks, with their calls and CPU time counted. With `repeat`, each answers only once."""
+
+    def __init__(self, repeat=False):
+        self.real, self.repeat, self.answers = real_networks(), repeat, {}
+        self.side, self.calls, self.seconds = self.real.side, Counter(), Counter()
+
+    def __getattr__(self, name):
+        def call(*arguments):
+            began = time.process_time()
+            if not (self.repeat and name in self.answers):
+                self.answers[name] = getattr(self.real, name)(*arguments)
+            self.calls[name] += 1
+            self.seconds[name] += time.process_time() - began
+            return self.answers[name]
+
+        return call
+
+
+def extracted(video, out, method, networks=None):
+    """The index's new rows, and the warnings or the refusal."""
+    shutil.rmtree(out, ignore_errors=True)
+    with (
+        mock.patch.object(_method, "load_networks", return_value=(networks, "watched")),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always")
+        try:
+            index, said = extract(video, out, method=method), [str(one.message) for one in caught]
+        except InputError as error:
+            index, said = pd.DataFrame(columns=["direction", "frames", "quality"]), [str(error)]
+    return index, " ".join(said).replace(f"{video}: ", "")
+
+
+def overlaps(folder, truth, rate=FRAME_RATE):
+    """IoU by the number of each true mask (F, H, W) whose frame was extracted."""
+    found = {}
+    for file in folder.glob("*/*/*.png"):
+        number = min(round(int(file.stem) * rate / FRAME_RATE), len(truth) - 1)
+        mask, true = cv2.resize(np.asarray(Image.open(file)), truth.shape[:0:-1]) > 127, truth[number] > 0
+        found[number] = (mask & true).sum() / (mask | true).sum()
+    return found
+
+
 def simulated(scene, seed, out):
-    """One walker there and back: the passes found, and each extracted frame's IoU with the true mask."""
+    """One walker there and back, by the background method."""
     walker = draw_walkers(20, seed=seed).iloc[0]
     truth = np.concatenate([crossing(walker, SHAPE), crossing(walker, SHAPE, leftwards=True)])
-    folder = out / f"{scene.replace(',', '').replace(' ', '_')}_{seed}"
-    folder.mkdir(parents=True)
-    write_video(folder / "walk.mp4", film(truth, seed=seed, **SCENES[scene]))
-    try:
-        passes = len(extract([folder / "walk.mp4"], folder, rate=FRAME_RATE))
-    except InputError:
-        passes = 0
-    overlaps = []
-    for file in folder.glob("walk/*/*.png"):
-        found, true = np.asarray(Image.open(file)) > 0, truth[int(file.stem)]
-        overlaps.append((found & true).sum() / (found | true).sum())
-    whole = truth.any((1, 2)) & ~truth[..., [0, -1]].any((1, 2))
+    video = out / f"{scene.replace(',', '').replace(' ', '_')}_{seed}.mp4"
+    write_video(video, film(truth, seed=seed, **SCENES[scene]))
+    index, _ = extracted(video, video.with_suffix(""), "background")
+    found = overlaps(video.with_suffix(""), truth)
     return {
         "scene": scene,
-        "passes": passes,
-        "frames": len(overlaps),
-        "whole": whole.sum(),
-        "iou": sum(overlaps),
+        "passes": len(index),
+        "doubted": int((index["quality"] < 0.8).sum()),
+        "frames": len(found),
+        "whole": (truth.any((1, 2)) & ~truth[..., [0, -1]].any((1, 2))).sum(),
+        "iou": sum(found.values()),
     }
 
 
-def real(video, out):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        index = extract([video], out / video.stem, rate=FRAME_RATE)
-    return {
+def real(video, method, out):
+    networks = Watched() if method == "network" else None
+    began = np.array([time.process_time(), time.perf_counter()])
+    index, said = extracted(video, out / method / video.stem, method, networks)
+    cpu, wall = [time.process_time(), time.perf_counter()] - began
+    row = {
         "video": video.stem,
-        "passes": len(index),
         "directions": " ".join(index["direction"]),
         "frames": " ".join(map(str, index["frames"])),
-        "warnings": len(caught),
+        "quality": " ".join(f"{one:.2f}" for one in index["quality"]),
+        "message": said,
+        "kept": index["frames"].sum(),
+        "all": sum(1 for _ in Frames(video, FRAME_RATE, 16)),
+        "cpu": cpu,
+        "wall": wall,
+        "peak": peak_gb(),
+    }
+    if networks:
+        row["detecting"] = row["all"] * networks.seconds["detect"] / networks.calls["detect"]
+        row["outlining"] = networks.seconds["embed"] + networks.seconds["outline"] / 2
+        row["outlined"] = networks.calls["embed"]
+    if (masks := video.parent / "masks" / f"{video.stem}.npz").exists():
+        truth = np.load(masks)["masks"]
+        if found := overlaps(out / method / video.stem, truth, probe(video).rate):
+            row["IoU"] = f"{np.mean(list(found.values())):.3f} on {len(found) / len(truth):.0%} of frames"
+    return row
+
+
+def treadmill(frames, out):
+    """The most memory: passes of the greatest length, with a walker who fills a portrait picture."""
+    masks = render_walker(draw_walkers(20, seed=0).iloc[0], "side", 26, size=640)[..., 140:500] > 0
+    loop = list(film(masks, seed=0, noise=0, exposure=0))
+    write_video(out / "treadmill.mp4", (loop[at % len(loop)] for at in range(frames)))
+    index, _ = extracted(out / "treadmill.mp4", out / "treadmill", "network", Watched(repeat=True))
+    return {
+        "frames": frames,
+        "passes": len(index),
+        "frames kept": index["frames"].sum(),
+        "peak GB": peak_gb(),
     }
 
 
-def markdown(table):
-    rows = [table.columns, ["---"] * table.shape[1], *table.astype(str).to_numpy()]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+def costs(rows):
+    """Per frame kept. Both networks on every frame is worked out from the time that their calls took."""
+    total = rows.sum(numeric_only=True)
+    plain = total["detecting"] + total["all"] * total["outlining"] / total["outlined"]
+    return {
+        "frames": int(total["all"]),
+        "frames kept": int(total["kept"]),
+        "CPU s": total["cpu"] / total["kept"],
+        "wall s": total["wall"] / total["kept"],
+        "CPU s with both networks on every frame": plain / total["kept"],
+        "peak GB": rows["peak"].max(),
+    }
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data")
-    parser.add_argument("--walkers", type=int, default=3, help="simulated walkers in each scene")
-    parser.add_argument("--jobs", type=int, default=1)
-    arguments = parser.parse_args()
-    out = ROOT / "out" / "extraction"
-    shutil.rmtree(out, ignore_errors=True)
-    run = Parallel(arguments.jobs)
-
-    cells = run(delayed(simulated)(scene, seed, out) for scene in SCENES for seed in range(arguments.walkers))
-    totals = pd.DataFrame(cells).groupby("scene", sort=False).sum()
-    table = pd.DataFrame(
-        {
-            f"passes (of {2 * arguments.walkers})": totals["passes"],
-            "frames kept": (totals["frames"] / totals["whole"]).map("{:.0%}".format),
-            "mean IoU": (totals["iou"] / totals["frames"]).map("{:.3f}".format),
+    arguments = parser("extraction", __doc__)
+    arguments.add_argument("--threads", type=int, default=1, help="for the networks")
+    args = arguments.parse_args()
+    torch.set_num_threads(args.threads)
+    cv2.setNumThreads(args.threads)
+    out, sections = args.cache, {}
+    sets = {
+        "colour clips": sorted((args.data / "gait" / "videos").glob("*.m*"), reverse=True),
+        "KTH": sorted((args.data / "gait" / "kth" / "videos").glob("*.avi")),
+    }
+    sets = {name: videos for name, videos in sets.items() if videos and not args.quick}
+    for method in ("network", "background") if sets else ():
+        tables = {
+            name: pd.DataFrame(
+                run_cells(real, ({"video": one, "method": method, "out": out} for one in videos), args)
+            )
+            for name, videos in sets.items()
         }
-    )
-    text = "Simulated footage. Frames kept are counted against those with the whole body in view.\n\n"
-    text += markdown(table.reset_index())
-    text += f"\nMean IoU over all scenes: {totals['iou'].sum() / totals['frames'].sum():.3f}\n"
+        shown = ["video", "directions", "frames", "quality", "IoU", "message"]
+        sections[f"Real footage, --method {method}"] = (
+            pd.concat(tables.values()).filter(shown).sort_values("video")
+        )
+        if method == "network":
+            heading = (
+                f"Cost of --method network per frame kept, on {args.threads} of {os.cpu_count()} threads"
+            )
+            sections[heading] = pd.DataFrame(
+                {"videos": name} | costs(rows[rows["kept"] > 0]) for name, rows in tables.items()
+            )
+            sections["Memory on a simulated treadmill, with the networks' first answers repeated"] = (
+                pd.DataFrame(run_cells(treadmill, [{"frames": 3100, "out": out}], args))
+            )
 
-    videos = sorted((arguments.data / "gait" / "kth" / "videos").glob("*.avi"))
-    if videos:
-        text += "\nKTH (Schuldt, Laptev and Caputo 2004), four crossings in each video.\n\n"
-        text += markdown(pd.DataFrame(run(delayed(real)(video, out) for video in videos)))
-    print(text)
-    results = ROOT / "inference" / "results" / "extraction"
-    results.mkdir(parents=True, exist_ok=True)
-    (results / "extraction.md").write_text(text)
+    walkers = 1 if args.quick else 3
+    cells = ({"scene": scene, "seed": seed, "out": out} for scene in SCENES for seed in range(walkers))
+    totals = pd.DataFrame(run_cells(simulated, cells, args)).groupby("scene", sort=False).sum()
+    totals.loc["all"] = totals.sum()
+    sections[f"Simulated footage, --method background, {2 * walkers} crossings of each scene"] = pd.DataFrame(
+        {
+            "passes": totals["passes"].astype(int),
+            "warned of": totals["doubted"].astype(int),
+            "whole-body frames kept": (totals["frames"] / totals["whole"]).map("{:.0%}".format),
+            "mean IoU": totals["iou"] / totals["frames"],
+        }
+    ).reset_index()
+    report(args.out / "extraction.md", "Extraction", sections)
 
 
 if __name__ == "__main__":

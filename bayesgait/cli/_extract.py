@@ -4,22 +4,56 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bayesgait.cli._console import progress_bars, show_table
-from bayesgait.cli._options import Overwrite
+from bayesgait.cli._options import Device, Overwrite
 
 
 def run(
-    videos: Annotated[list[Path], Argument(metavar="VIDEO...", help="Videos from a fixed camera.")],
+    videos: Annotated[list[Path], Argument(metavar="VIDEO...", help="Videos, or folders of them.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write. More videos can be added later.")],
-    frame_rate: Annotated[float, Option(metavar="FPS", help="The one rate that all passes get.")] = 25,
+    method: Annotated[
+        str,
+        Option(
+            metavar="auto|network|background",
+            help="auto keeps to DIR's method; in a new DIR it is network, if that can run.",
+        ),
+    ] = "auto",
+    walker: Annotated[
+        list[str] | None,
+        Option(metavar="X,Y[@SECONDS]", help="A point on the one to follow, in pixels from the top left."),
+    ] = None,
+    species: Annotated[
+        str | None, Option(metavar="NAME", help="What walks, if not a person: cow, horse, dog and others.")
+    ] = None,
+    weights: Annotated[
+        Path | None, Option(metavar="DIR", help="A folder with the networks, in place of a download.")
+    ] = None,
+    frame_rate: Annotated[
+        float | None, Option(metavar="FPS", help="The one rate that all passes get: DIR's, or else 25.")
+    ] = None,
+    device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
-    """Turn videos of one walker at a time into silhouettes.
+    """Turn videos of walks into silhouettes.
 
     Writes DIR/<video>/<pass>/, DIR/index.csv with one row per pass, and a contact sheet for each video.
     """
     from bayesgait.video._extract import extract
 
     with progress_bars() as progress:
-        passes = extract(videos, out, rate=frame_rate, overwrite=overwrite, progress=progress)
-    show_table(passes[["item", "direction", "frames", "height_pixels", "speed_heights_per_s"]])
-    print(f"\nWrote {out / 'index.csv'}. Check the silhouettes by eye in {out / '*_sheet.png'}.")
+        passes = extract(
+            videos,
+            out,
+            method=method,
+            walker=walker,
+            species=species,
+            weights=weights,
+            frame_rate=frame_rate,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show_table(passes[["item", "direction", "frames", "height_pixels", "speed_heights_per_s", "quality"]])
+    print(
+        f"\nWrote {out / 'index.csv'}, by --method {passes['method'][0]}. "
+        f"Check the silhouettes by eye in {out / '*_sheet.png'}."
+    )

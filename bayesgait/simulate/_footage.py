@@ -38,6 +38,7 @@ def film(
     noise: float = 4,
     shadow: float = 0.6,
     exposure: float = 0.15,
+    gloss: float = 0,
 ) -> Iterator[np.ndarray]:
     """Composite masks (F, H, W) over a background, as uint8 RGB frames.
 
@@ -49,6 +50,8 @@ def film(
         The share of the light left in the shadow, which lies on the ground, beside and behind the walker.
     exposure
         How far the camera's gain swings, as a share.
+    gloss
+        The strength of the walker's reflection in the floor, at the feet. It fades with the distance.
     """
     rng = np.random.default_rng(seed)
     shape = masks.shape[1:]
@@ -67,20 +70,21 @@ def film(
             picture *= 1 - (1 - shadow) * ndimage.gaussian_filter(cast, 0.8)[..., None]
             clothes = np.where(np.arange(shape[0])[:, None, None] < (rows[0] + feet) / 2, top, trousers)
             cover = ndimage.gaussian_filter(mask.astype(np.float32), 0.5)[..., None]
+            below = np.arange(feet + 1, min(shape[0], 2 * feet - rows[0]))
+            fading = gloss * (1 - (below - feet) / max(1, feet - rows[0]))[:, None, None]
+            picture[below] += fading * cover[2 * feet - below] * (clothes[2 * feet - below] - picture[below])
             picture += cover * (clothes - picture)
         picture *= 1 + exposure * np.sin(number / 14)
         yield (picture + noise * rng.standard_normal(picture.shape, np.float32)).clip(0, 255).astype(np.uint8)
 
 
 def write_video(
-    path: str | os.PathLike[str], pictures: Iterable[np.ndarray], *, rate: int = FRAME_RATE, rotation: int = 0
+    path: str | os.PathLike[str], pictures: Iterable[np.ndarray], *, rate: int = FRAME_RATE
 ) -> None:
-    """Compress RGB frames. `rotation` is the anticlockwise turn, in degrees, that players should apply."""
+    """Compress RGB frames with H.264."""
     av = import_extra("av", "video")
     with av.open(os.fspath(path), "w") as container:
         stream = container.add_stream("libx264", rate, options={"crf": "20", "preset": "veryfast"})
-        if rotation:
-            stream.set_display_rotation(rotation)
         for number, picture in enumerate(pictures):
             if number == 0:
                 stream.codec_context.height, stream.codec_context.width = picture.shape[:2]

@@ -1,6 +1,6 @@
 """A video's frames, one at a time: upright, of a workable size, and at one frame rate."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,16 +66,23 @@ class Frames:
         self.decoder = Decoder()
 
     def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
-        tick, display = 0, None
+        return self.at(None)
+
+    def at(self, ticks: Collection[int] | None) -> Iterator[tuple[int, np.ndarray]]:
+        """Only these ticks, if any are given. The others are decoded but not converted."""
+        tick, display, last = 0, None, np.inf if ticks is None else max(ticks)
         with open_video(self.path) as (container, stream):
             for frame, start, end in self._spans(container, stream):
                 tick = max(tick, int(np.ceil(start * self.rate - 1e-6)))
                 display = display or Display(frame, stream, self._longest_side)
                 picture = None
                 while tick / self.rate < end - 1e-6:
-                    picture = display(frame) if picture is None else picture
-                    yield tick, picture
+                    if ticks is None or tick in ticks:
+                        picture = display(frame) if picture is None else picture
+                        yield tick, picture
                     tick += 1
+                if tick > last:
+                    return
 
     def _spans(self, container: Any, stream: Any) -> Iterator[tuple[Any, float, float]]:
         """Each frame with the times to which it is the nearest. Phones vary their rate, so times decide."""

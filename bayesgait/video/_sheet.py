@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from bayesgait.video._passes import Pass
+from bayesgait.video._pass import Pass
 
 _COLUMNS = 10
 _CAPTION = 22

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from bayesgait.video._camera import STILL, Keyframe, displacement, expose, move, rebase
+from bayesgait.video.background._camera import STILL, Keyframe, displacement, expose, move, rebase
 
 _WINDOW_SECONDS = 30
 _SAMPLE_SECONDS = 0.16

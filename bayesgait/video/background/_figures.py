@@ -1,13 +1,12 @@
 """Finding the people in one frame, and parting them from their shadows."""
 
-from typing import NamedTuple
-
 import cv2
 import numpy as np
 from scipy.signal import find_peaks
 
-from bayesgait.video._background import Scene, difference, is_ghost
-from bayesgait.video._camera import expose
+from bayesgait.video._pass import Figure, middle_column, without_specks
+from bayesgait.video.background._camera import expose
+from bayesgait.video.background._scene import Scene, difference, is_ghost
 
 _WEAK, _STRONG = 3.0, 6.0
 """In units of noise: a region is kept if it is above the first throughout and the second somewhere."""
@@ -16,30 +15,11 @@ _DARKEST_SHADOW = 0.4
 _LEAST_HEIGHT = 24
 
 
-class Figure(NamedTuple):
-    """Something upright in front of the background."""
-
-    mask: np.ndarray
-    """bool (height, width), within its box"""
-    left: int
-    top: int
-    cut: bool
-    """Whether it touches the picture's edge."""
-
-    @property
-    def height(self) -> int:
-        return self.mask.shape[0]
-
-    @property
-    def centre(self) -> float:
-        return self.left + _middle_column(self.mask)
-
-    @property
-    def heads(self) -> int:
-        """Bumps of a head's size along the top. Two people who overlap make one figure with two."""
-        skyline = np.pad((self.height - self.mask.argmax(0)) * self.mask.any(0), 1) / self.height
-        skyline += 1e-6 * np.arange(len(skyline))  # or equal peaks on one head would both count
-        return len(find_peaks(skyline, height=0.85, prominence=0.07, width=0.06 * self.height)[0])
+def count_heads(figure: Figure) -> int:
+    """Bumps of a head's size along the top. Two people who overlap make one figure with two."""
+    skyline = np.pad((figure.height - figure.mask.argmax(0)) * figure.mask.any(0), 1) / figure.height
+    skyline += 1e-6 * np.arange(len(skyline))  # or equal peaks on one head would both count
+    return len(find_peaks(skyline, height=0.85, prominence=0.07, width=0.06 * figure.height)[0])
 
 
 def find_figures(picture: np.ndarray, scene: Scene) -> list[Figure] | None:
@@ -62,7 +42,9 @@ def find_figures(picture: np.ndarray, scene: Scene) -> list[Figure] | None:
     x, y = max(left - 4 - height // 6, 0), max(top - 4, 0)
     part = np.s_[y : top + height + 4, x : left + width + 4 + height // 6]
     edge = cv2.dilate((~scene.known).astype(np.uint8), _box(3, 3)) > 0
-    found = _figures(picture[part], background[part], noise[part], changed[part], edge[part], least)
+    found = _figures(
+        picture[part], background[part], noise[part], change[part], changed[part], edge[part], least
+    )
     return [figure._replace(left=figure.left + x, top=figure.top + y) for figure in found]
 
 
@@ -70,6 +52,7 @@ def _figures(
     picture: np.ndarray,
     background: np.ndarray,
     noise: np.ndarray,
+    change: np.ndarray,
     changed: np.ndarray,
     edge: np.ndarray,
     least: int,
@@ -87,8 +70,22 @@ def _figures(
         box = np.s_[top : top + height, left : left + width]
         upright = height >= least and width < 1.3 * height and body.sum() > 0.04 * height**2
         if upright and not is_ghost(body, picture, background):
-            figures.append(Figure(body[box].copy(), left, top, _is_cut(body, height, edge)))
+            faults = _faults(body[box], change[box], shaded[box])
+            figures.append(Figure(body[box].copy(), left, top, _is_cut(body, height, edge), faults))
     return sorted(figures, key=lambda figure: -figure.mask.sum())
+
+
+def _faults(body: np.ndarray, change: np.ndarray, shaded: np.ndarray) -> tuple[str, ...]:
+    """Shadows on walls and reflections in floors are much fainter than the body that they adjoin."""
+    strongest = (change * body).max(1)
+    bands = np.array([band.mean() for band in np.array_split(strongest, 12)])
+    trunk = slice(len(body) // 6, 3 * len(body) // 5)
+    beside = _open(body & shaded & (change < 0.35 * strongest[:, None]), 3, 3)
+    tests = {
+        "shadow": beside[trunk].sum() > 0.2 * body[trunk].sum(),
+        "reflection": bands[-2:].max() < 0.3 * bands[6:9].max(),
+    }
+    return tuple(fault for fault, present in tests.items() if present)
 
 
 def _shading(
@@ -125,7 +122,7 @@ def _ground_shadow(
 ) -> np.ndarray:
     """The shaded pixels that lie where, or how, no part of a walker would."""
     counts = region.sum(0)
-    centre = _middle_column(region & (counts > 0.5 * counts.max()))
+    centre = middle_column(region & (counts > 0.5 * counts.max()))
     across = np.abs(np.arange(region.shape[1]) - centre)
     rows = np.flatnonzero(region[:, across <= 0.3 * counts.max()].any(1))
     height = rows[-1] - rows[0] + 1
@@ -162,30 +159,25 @@ def _tidy(body: np.ndarray) -> np.ndarray:
         return np.zeros_like(body)
     height = cv2.boundingRect(main.astype(np.uint8))[3]
     closed = cv2.morphologyEx(main.astype(np.uint8), cv2.MORPH_CLOSE, _box(max(3, height // 25) | 1, 1)) > 0
-    pieces = _without_specks(closed, 0.002 * height**2)
-    large = _without_specks(pieces, 0.012 * height**2)
+    pieces = without_specks(closed, 0.002 * height**2)
+    large = without_specks(pieces, 0.012 * height**2)
     if not large.any():
         return large
     near = cv2.dilate(pieces.astype(np.uint8), _box(height // 12 | 1, height // 30 | 1)) > 0
     feet = np.arange(len(body))[:, None] > np.flatnonzero(large.any(1))[-1]
-    return ~_without_specks(~(pieces & _touching(near, large | feet)), 0.003 * height**2)
+    return ~without_specks(~(pieces & _touching(near, large | feet)), 0.003 * height**2)
 
 
 def _is_cut(body: np.ndarray, height: int, edge: np.ndarray) -> bool:
     """Whether the body touches the edge, or is so near that a faint foot or leg may be over it."""
     reach = cv2.dilate(body.astype(np.uint8), _box(1, height // 12 | 1)) > 0
-    centre = int(_middle_column(body))
+    centre = int(middle_column(body))
     reach[body.any(1), max(centre - height // 6, 0) : centre + height // 6 + 1] = True
     return bool((reach & edge).any())
 
 
 def _gradient(grey: np.ndarray) -> np.ndarray:
     return np.dstack([cv2.Sobel(grey, -1, *order, scale=0.25) for order in ((1, 0), (0, 1))])
-
-
-def _middle_column(mask: np.ndarray) -> float:
-    running = mask.sum(0).cumsum()
-    return float(running.searchsorted(running[-1] / 2))
 
 
 def _box(height: int, width: int) -> np.ndarray:
@@ -203,8 +195,3 @@ def _open(mask: np.ndarray, height: int, width: int) -> np.ndarray:
 def _touching(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     count, labels = cv2.connectedComponents(mask.astype(np.uint8))
     return (np.bincount(labels[seeds & mask], minlength=count) > 0)[labels]
-
-
-def _without_specks(mask: np.ndarray, area: float) -> np.ndarray:
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)
-    return mask & (boxes[:, cv2.CC_STAT_AREA] >= area)[labels]

@@ -1,19 +1,21 @@
-"""Extraction, on simulated footage with known masks."""
+"""``--method background``, on simulated footage with known masks."""
 
+from functools import partial
+
+import cv2
 import numpy as np
 import pytest
 
-pytest.importorskip("av")
-cv2 = pytest.importorskip("cv2")
+from bayesgait.core._errors import BayesgaitWarning, InputError
+from bayesgait.core._progress import silent
+from bayesgait.simulate._footage import crossing, film, write_video
+from bayesgait.simulate._walkers import draw_walkers, render_walker
+from bayesgait.video import _extract
+from bayesgait.video._decode import Frames, probe
+from bayesgait.video.background import _scene
+from bayesgait.video.background._passes import BackgroundPasses
 
-from bayesgait.core._errors import BayesgaitWarning, InputError  # noqa: E402
-from bayesgait.core._progress import silent  # noqa: E402
-from bayesgait.simulate._footage import crossing, film, write_video  # noqa: E402
-from bayesgait.simulate._walkers import draw_walkers, render_walker  # noqa: E402
-from bayesgait.video import _background  # noqa: E402
-from bayesgait.video._extract import extract  # noqa: E402
-from bayesgait.video._passes import Passes  # noqa: E402
-
+extract = partial(_extract.extract, method="background")
 SHAPE = (112, 160)
 WALKER, OTHER = (row for _, row in draw_walkers(20, seed=5).head(2).iterrows())
 ACROSS = crossing(WALKER, SHAPE)
@@ -31,7 +33,7 @@ def video(tmp_path):
 
 
 def passes(path):
-    return list(Passes(path, 25, 0, silent))
+    return list(BackgroundPasses(Frames(path, 25), probe(path), silent))
 
 
 def overlap(walks, truth):
@@ -100,7 +102,7 @@ def test_a_cut_to_another_view_starts_another_background(video):
 
 
 def test_a_long_video_is_streamed(monkeypatch):
-    monkeypatch.setattr(_background, "_WINDOW_SECONDS", 2)
+    monkeypatch.setattr(_scene, "_WINDOW_SECONDS", 2)
     read = []
 
     def pictures():
@@ -108,7 +110,7 @@ def test_a_long_video_is_streamed(monkeypatch):
             read.append(1)
             yield picture
 
-    ahead = [len(read) - done for done, scene in enumerate(_background.scenes(pictures(), 25)) if scene]
+    ahead = [len(read) - done for done, scene in enumerate(_scene.scenes(pictures(), 25)) if scene]
     assert len(ahead) == 160
     assert max(ahead) <= 50
 
@@ -148,15 +150,16 @@ FAULTS = {
 def test_unusable_footage_is_reported(tmp_path, video, fault):
     pictures, cause = FAULTS[fault]
     with pytest.raises(InputError, match=f"walk.mp4: .*{cause}"):
-        extract([video(pictures())], tmp_path / "out", rate=25)
+        extract([video(pictures())], tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
 def test_the_good_part_of_a_video_is_kept(tmp_path, video):
     path = video(film(np.concatenate([two_people(), ACROSS]), seed=0))
     with pytest.warns(BayesgaitWarning, match="several people"):
-        index = extract([path], tmp_path / "out", rate=25)
+        index = extract([path], tmp_path / "out")
     assert len(index) == 1
+    assert index["quality"][0] > 0.9
     assert index["first_frame"][0] > len(two_people())
 
 
@@ -168,10 +171,36 @@ def test_a_kth_video_gives_its_four_passes(data, person):
     assert min(len(walk.sightings) for walk in walks) >= 25
 
 
-def test_a_file_that_breaks_off_gives_what_it_has(tmp_path):
-    path = tmp_path / "walk.avi"
+def test_a_reflection_in_the_floor_is_warned_of(tmp_path, video):
+    masks = np.pad(crossing(WALKER, (80, 130)), ((0, 0), (0, 40), (0, 0)))
+    with pytest.warns(BayesgaitWarning, match="reflection.*--method network"):
+        assert extract(video(film(masks, seed=0, gloss=0.35)), tmp_path / "out")["quality"][0] < 0.5
+
+
+def test_a_shadow_on_the_wall_is_warned_of(tmp_path, video):
+    shade = np.roll(ACROSS, -13, axis=2)
+    shade[:, :35] = shade[:, 75:] = shade[..., -13:] = False
+    pictures = np.array(list(film(ACROSS, seed=0, ground=(70, 130, 100), top=(250, 240, 250), texture=0)))
+    pictures[shade & ~ACROSS] = 0.75 * pictures[shade & ~ACROSS]
+    with pytest.warns(BayesgaitWarning, match="shadow.*--method network"):
+        extract(video(pictures), tmp_path / "out")
+
+
+@pytest.mark.realdata
+@pytest.mark.slow
+@pytest.mark.parametrize("clip", ["indoor_away.mp4", "portrait_toward.mp4", "koapd_healthy.mov"])
+def test_real_clips_that_it_cannot_outline_are_reported(cli, data, tmp_path, clip):
+    command = ("extract", data / "gait/videos" / clip, "--out", tmp_path, "--method", "background")
+    assert "--method network" in cli(*command, code=0 if "koapd" in clip else 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("suffix", "warning"), [("avi", "damaged"), ("mkv", r"only \d\.\d s of its \d\.\d s")]
+)
+def test_a_file_that_breaks_off_gives_what_it_has(tmp_path, suffix, warning):
+    path = tmp_path / f"walk.{suffix}"
     write_video(path, film(np.concatenate([ACROSS, ACROSS[:40]]), seed=0))
     data = path.read_bytes()
-    path.write_bytes(data[: data.rindex(b"00dc", 0, int(0.85 * len(data))) + 20])
-    with pytest.warns(BayesgaitWarning, match="damaged"):
-        assert extract([path], tmp_path / "out", rate=25)["frames"][0] > 0.8 * len(WHOLE)
+    path.write_bytes(data[: int(0.8 * len(data))])
+    with pytest.warns(BayesgaitWarning, match=warning):
+        assert extract([path], tmp_path / "out")["frames"][0] > 0.8 * len(WHOLE)

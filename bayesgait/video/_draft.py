@@ -1,0 +1,88 @@
+"""Checking one video's passes, and writing them where they wait to be moved into the folder."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from bayesgait.video._decode import Facts, Frames
+from bayesgait.video._index import Recipe, Row
+from bayesgait.video._pass import Pass, Passes
+from bayesgait.video._shape import Quality, assess
+from bayesgait.video._sheet import sheet_row, write_sheet
+
+_SHEET_ROWS = 100
+_USE_NETWORK = "--method network, into a new folder, copes with more."
+
+
+class Outcome(NamedTuple):
+    rows: list[Row]
+    messages: list[str]
+    """Warnings, or without rows the causes. Each is a sentence that follows the video's name."""
+
+
+def write_draft(passes: Passes, facts: Facts, recipe: Recipe, draft: Path) -> Outcome:
+    """Write ``draft/passes/<pass>/<frame>.png`` and ``draft/sheet.png``."""
+    video, rate = passes.frames.path.stem, recipe.frame_rate
+    rows: list[Row] = []
+    strips, messages = [], []
+    for walk in passes:
+        quality = assess(walk, rate, person=recipe.species == "person")
+        times = f"{walk.sightings[0].tick / rate:.1f} to {walk.sightings[-1].tick / rate:.1f} s"
+        if quality.useless:
+            messages.append(f"left out {times}: of the silhouettes, {quality}.")
+            continue
+        name = f"pass{len(rows) + 1:02}"
+        if quality.doubtful:
+            messages.append(f"{name} has quality {quality.figure:.2f}: of its silhouettes, {quality}.")
+        (draft / "passes" / name).mkdir(parents=True)
+        for tick, mask in walk.masks():
+            Image.fromarray(mask).save(draft / "passes" / name / f"{tick:06}.png")
+        rows.append(_row(video, name, walk, quality, recipe))
+        if len(rows) <= _SHEET_ROWS:
+            caption = f"{name}: {walk.direction}, {times}, {len(walk.sightings)} frames"
+            strips.append(sheet_row(walk, f"{caption}, quality {quality.figure:.2f}"))
+    if rows:
+        write_sheet(strips, draft / "sheet.png")
+        messages += [f"{caveat}." for caveat in passes.caveats()]
+    elif not messages:
+        messages.append(passes.why_nothing())
+    if messages and recipe.method == "background":
+        messages[-1] += f" {_USE_NETWORK}"
+    return Outcome(rows, messages + _about_the_file(passes.frames, facts, bool(rows)))
+
+
+def _row(video: str, name: str, walk: Pass, quality: Quality, recipe: Recipe) -> Row:
+    return {
+        "item": f"{video}/{name}",
+        "video": video,
+        "pass": name,
+        "direction": walk.direction,
+        "frames": len(walk.sightings),
+        "first_frame": walk.sightings[0].tick,
+        "last_frame": walk.sightings[-1].tick,
+        "frame_rate": recipe.frame_rate,
+        "height_pixels": round(np.median([sighting.figure.height for sighting in walk.sightings])),
+        "speed_heights_per_s": round(float(walk.speed), 3),
+        "quality": round(quality.figure, 2),
+        "faults": " ".join(quality.faults),
+        **recipe._asdict(),
+    }
+
+
+def _about_the_file(frames: Frames, facts: Facts, used: bool) -> list[str]:
+    messages = []
+    if frames.decoder.reached < facts.seconds - max(0.5, 2 / facts.rate):
+        messages.append(
+            f"only {frames.decoder.reached:.1f} s of its {facts.seconds:.1f} s can be decoded. "
+            "The file is damaged, or was not copied whole."
+        )
+    elif frames.decoder.damaged:
+        messages.append("part of the file is damaged, and was skipped.")
+    if used and facts.rate < 0.9 * frames.rate:
+        messages.append(
+            f"it has {facts.rate:.3g} frames a second, so frames are repeated to reach {frames.rate:g}. "
+            "A lower --frame-rate for the whole study avoids that."
+        )
+    return messages

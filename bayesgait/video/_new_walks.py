@@ -1,0 +1,47 @@
+"""Bringing new videos, or a folder that `extract` wrote, to a run in the way that its training walks came."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from bayesgait.core._errors import warn
+from bayesgait.core._progress import Progress
+from bayesgait.video._extract import Videos, extract
+from bayesgait.video._index import Recipe, recipe_of
+
+
+@contextmanager
+def extracted(videos: Videos, trained: Recipe | None, *, device: str, progress: Progress) -> Iterator[Path]:
+    """A temporary folder of these videos' passes. `trained` is the run's recipe, if it has one."""
+    options: dict[str, Any] = {"device": device}
+    if trained is None:
+        warn(
+            "The run does not record how its silhouettes were made, so the videos are extracted with the "
+            "defaults. Another segmenter or frame rate can shift the result."
+        )
+    else:
+        options |= {"method": trained.method, "species": trained.species, "frame_rate": trained.frame_rate}
+    if trained is None or trained.method == "background":
+        del options["device"]  # It is the run's too, and so no reason to insist on the networks.
+    with TemporaryDirectory(prefix="bayesgait-") as folder:
+        extract(videos, folder, **options, progress=progress)
+        yield Path(folder)
+
+
+def depth_of_ids(silhouettes: object, items: Iterable[Hashable], trained: Recipe | None) -> int | None:
+    """For a folder that `extract` wrote: 2 if the run's items are single passes, and otherwise 1, a video.
+
+    It warns if the folder was made in another way than the run's own silhouettes.
+    """
+    if (recipe := recipe_of(silhouettes)) is None:
+        return None
+    if trained is not None and recipe != trained:
+        name = next(name for name in Recipe._fields if getattr(recipe, name) != getattr(trained, name))
+        warn(
+            f"These walks were extracted with {name.replace('_', ' ')} {getattr(recipe, name)}, and the "
+            f"run's with {getattr(trained, name)}. That difference can pass for one of gait."
+        )
+    return 2 if all(re.search(r"/pass\d+$", str(item)) for item in items) else 1

@@ -1,0 +1,1 @@
+"""Finding a walker as what differs from the empty scene, for a fixed camera."""

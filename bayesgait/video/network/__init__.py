@@ -1,0 +1,1 @@
+"""Finding a walker with two pretrained networks. Only `_pretrained` needs the ``segment`` extra."""

@@ -1,0 +1,30 @@
+"""Folders that earlier releases' ``extract`` wrote, from simulated footage, open whole and can be added to."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+
+from bayesgait import read_silhouettes
+from bayesgait.simulate._footage import crossing, film, write_video
+from bayesgait.simulate._walkers import draw_walkers
+
+FIRST = Path(__file__).parent / "extracted" / "1"
+
+
+def test_release_1s_folder_is_extended_in_its_own_way(cli, tmp_path):
+    out = shutil.copytree(FIRST, tmp_path / "walks")
+    video = tmp_path / "new.mp4"
+    write_video(video, film(crossing(draw_walkers(20, seed=5).iloc[1], (72, 112)), seed=1))
+    assert "--method background" in cli("extract", video, "--out", out, "--method", "network", code=2).stderr
+    assert cli("extract", video, "--out", out).stderr.count("Warning") == 0
+
+    before, after = (pd.read_csv(one / "index.csv", dtype=str) for one in (FIRST, out))
+    pd.testing.assert_frame_equal(after.iloc[:1, : before.shape[1]], before)
+    assert after[["method", "frame_rate"]].to_numpy().tolist() == [["background", "10.0"]] * 2
+    assert after["quality"].isna().tolist() == [True, False]
+    for file in FIRST.rglob("*.png"):
+        assert (out / file.relative_to(FIRST)).read_bytes() == file.read_bytes()
+    silhouettes = read_silhouettes(out, item_depth=2)
+    assert silhouettes.items == ("007/pass01", "new/pass01")
+    assert [str(len(silhouettes.sequences(at)[0])) for at in (0, 1)] == after["frames"].tolist()
