@@ -9,7 +9,6 @@ import time
 import warnings
 from collections import Counter
 from functools import cache
-from pathlib import Path
 from unittest import mock
 
 import cv2

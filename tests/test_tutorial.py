@@ -86,6 +86,7 @@ def annotate(words, truth):
 @pytest.mark.slow
 def test_the_tutorial_finds_the_planted_change(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "transformers", None)  # as with the page's two extras alone
     Path("items.csv").write_text(blocks("csv")[0])
     truth = film_everyone(pd.read_csv("items.csv"))
     printed = {}

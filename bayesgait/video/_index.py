@@ -52,10 +52,14 @@ def read_index(folder: Path) -> list[Row]:
     raise InputError(f"{path} is not an index of passes, so it is left alone. Use another --out.")
 
 
-def recipe_of(silhouettes: object) -> Recipe | None:
-    """How these silhouettes were made, if they are a folder that `extract` wrote."""
+def passes_in(silhouettes: object) -> list[Row]:
+    """The index's rows if these silhouettes are a folder that `extract` wrote, and otherwise none."""
     try:
-        rows = read_index(Path(silhouettes)) if isinstance(silhouettes, str | os.PathLike) else []
+        return read_index(Path(silhouettes)) if isinstance(silhouettes, str | os.PathLike) else []
     except InputError:
-        return None
+        return []
+
+
+def recipe_of(silhouettes: object) -> Recipe | None:
+    rows = passes_in(silhouettes)
     return Recipe.of(rows[-1]) if rows else None

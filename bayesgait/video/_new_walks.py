@@ -1,16 +1,16 @@
 """Bringing new videos, or a folder that `extract` wrote, to a run in the way that its training walks came."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from bayesgait.core._errors import warn
+from bayesgait.core._errors import name_list, warn
 from bayesgait.core._progress import Progress
 from bayesgait.video._extract import Videos, extract
-from bayesgait.video._index import Recipe, recipe_of
+from bayesgait.video._index import Recipe, passes_in
 
 
 @contextmanager
@@ -31,17 +31,24 @@ def extracted(videos: Videos, trained: Recipe | None, *, device: str, progress: 
         yield Path(folder)
 
 
-def depth_of_ids(silhouettes: object, items: Iterable[Hashable], trained: Recipe | None) -> int | None:
-    """For a folder that `extract` wrote: 2 if the run's items are single passes, and otherwise 1, a video.
+def reading_of(
+    silhouettes: object, items: Iterable[Hashable], views: Sequence[str] | None, trained: Recipe | None
+) -> tuple[Sequence[str] | None, int] | None:
+    """The views and the item depth for a run with these items and views, if `extract` wrote the folder.
 
-    It warns if the folder was made in another way than the run's own silhouettes.
+    An item is a pass if the run's are, and otherwise a video. It warns if the folder was made in another way
+    than the run's own silhouettes.
     """
-    if (recipe := recipe_of(silhouettes)) is None:
+    if not (rows := passes_in(silhouettes)):
         return None
+    recipe = Recipe.of(rows[-1])
     if trained is not None and recipe != trained:
         name = next(name for name in Recipe._fields if getattr(recipe, name) != getattr(trained, name))
         warn(
             f"These walks were extracted with {name.replace('_', ' ')} {getattr(recipe, name)}, and the "
             f"run's with {getattr(trained, name)}. That difference can pass for one of gait."
         )
-    return 2 if all(re.search(r"/pass\d+$", str(item)) for item in items) else 1
+    if views and not any(row[name] in views for row in rows for name in ("video", "pass")):
+        warn(f"The run was fitted on the views {name_list(views)}. Film new walks from the same direction.")
+        views = None
+    return views, 2 if all(re.search(r"/pass\d+$", str(item)) for item in items) else 1

@@ -1,4 +1,4 @@
-"""Folders that earlier releases' ``extract`` wrote, from simulated footage, open whole and can be added to."""
+"""Folders that earlier releases' ``extract`` wrote from simulated footage open whole, and can grow."""
 
 import shutil
 from pathlib import Path
