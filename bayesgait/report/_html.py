@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from scipy.special import ndtri
 
 from bayesgait._version import __version__
-from bayesgait.contents.alarms import FEWEST, LEVEL
+from bayesgait.checks._alarms import FEWEST, LEVEL
 from bayesgait.core._ids import positions
 from bayesgait.report import _check_plots, _fit_plots
 from bayesgait.report._contents import Contents
