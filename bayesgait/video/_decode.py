@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import av
 import numpy as np
 
-from bayesgait.core._errors import InputError
+from bayesgait.core._errors import InputError, import_extra
 from bayesgait.video._display import Display
+
+av = import_extra("av", "video")
 
 LONGEST_SIDE = 640
 _LONGEST_HOLD = 1.0

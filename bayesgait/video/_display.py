@@ -3,8 +3,9 @@
 from functools import cache
 from typing import Any
 
-import av.filter
 import numpy as np
+
+from bayesgait.core._errors import import_extra
 
 _PQ, _HLG = 16, 18
 """The two HDR transfer functions, by their numbers in ITU-T H.273."""
@@ -63,7 +64,7 @@ class Display:
 
     def _bt2020_rgb(self, frame: Any) -> np.ndarray:
         """uint16 (H, W, 3). By a filter, since older PyAV converts every frame with BT.601's matrix."""
-        graph = av.filter.Graph()
+        graph = import_extra("av.filter", "video").Graph()
         graph.link_nodes(
             graph.add_buffer(
                 width=frame.width, height=frame.height, format=frame.format, time_base=frame.time_base

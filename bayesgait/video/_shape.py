@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from scipy import ndimage
+from scipy.stats import theilslopes
 
 from bayesgait.video._pass import Pass, Sighting, middle_column
 
@@ -49,7 +50,9 @@ def assess(walk: Pass, rate: float, *, person: bool) -> Quality:
     faults = [_faults(shape, person) for shape in shapes]
 
     heights = np.array([sighting.figure.height for sighting in walk.sightings])
-    short = heights < 0.9 * full_heights(heights, round(1.4 * rate) | 1, walk.direction)
+    smooth, areas = ndimage.median_filter(np.log(heights), 3), shapes.sum((1, 2))
+    short = smooth + dips(smooth, round(1.4 * rate) | 1, walk.direction) - np.log(heights) > 0.1
+    short |= areas < 0.7 * np.median(areas)
     # Limbs swing, but a trunk keeps its outline.
     trunks = np.array([cv2.morphologyEx(one.view(np.uint8), cv2.MORPH_OPEN, _CORE)[:36] for one in shapes])
     usual = ndimage.uniform_filter1d(shapes[:, :36].astype(np.float32), round(2 * rate) | 1, axis=0) > 0.7
@@ -71,10 +74,17 @@ def assess(walk: Pass, rate: float, *, person: bool) -> Quality:
     return Quality(float(np.mean([not found for found in faults])), common)
 
 
-def full_heights(heights: np.ndarray, window: int, direction: str) -> np.ndarray:
-    """With dips shorter than the window filled. At either end, only a walk in depth may shrink."""
-    mode = "nearest" if direction in ("towards", "away") else "mirror"
-    return ndimage.grey_closing(heights, window, mode=mode)
+def dips(values: np.ndarray, window: int, direction: str) -> np.ndarray:
+    """How far each value lies in a dip shorter than the window, from the values on both sides.
+
+    Across the picture a dip may also lie at an end, below the trend. A walk in depth follows no such line.
+    """
+    steps, level = np.arange(len(values)), direction not in ("towards", "away")
+    if level:
+        some = slice(None, None, 1 + len(values) // 200)
+        values = values - theilslopes(values[some], steps[some]).slope * steps
+    padded = np.pad(values, window, mode="reflect" if level else "edge")
+    return ndimage.grey_closing(padded, window)[window:-window] - values
 
 
 def heading(sightings: Sequence[Sighting], rate: float) -> str | None:
@@ -118,6 +128,6 @@ def _faults(shape: np.ndarray, person: bool) -> set[str]:
         "hollow": radius < 3 or (radius < 4.5 and trunk.sum() < 0.72 * spanned.sum()),
         "headless": head > 9 and head > 0.7 * np.median(widths[13:24]) and not neck,
         "partial": area > 0.34 * _HEIGHT**2,
-        "shadow": ndimage.minimum_filter1d(shape[-10:], 27, axis=1).any(),
+        "shadow": ndimage.minimum_filter1d(shape[-10:], 27, axis=1).any() or widths[:3].mean() > 14,
     }
     return {fault for fault, present in tests.items() if present}

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from bayesgait.simulate._walkers import draw_walkers, render_walker
 from bayesgait.video._pass import Figure, Pass, Sighting
-from bayesgait.video._shape import assess, heading
+from bayesgait.video._shape import assess, dips, heading
 
 WALKERS = draw_walkers(12, seed=1).to_dict("records")
 
@@ -64,6 +64,14 @@ def test_a_spoiled_pass_is_doubted_for_the_right_reason(fault, view, spoil):
     found = quality(spoil(render_walker(walker, view, 40) > 0), "right" if view == "side" else "towards")
     assert found.doubtful
     assert found.faults[fault] > 0.25
+
+
+@pytest.mark.parametrize("direction", ["towards", "right"])
+def test_a_dip_is_told_from_steady_growth(direction):
+    values = np.arange(20.0)
+    np.testing.assert_allclose(dips(values, 7, direction), 0, atol=1e-9)
+    values[9:11] -= 30
+    assert np.flatnonzero(dips(values, 7, direction) > 20).tolist() == [9, 10]
 
 
 def test_the_feet_tell_the_way_from_the_side_and_not_from_the_front():

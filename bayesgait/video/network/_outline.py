@@ -4,13 +4,15 @@ import cv2
 import numpy as np
 
 from bayesgait.video._pass import Figure, without_specks
-from bayesgait.video._shape import full_heights
+from bayesgait.video._shape import dips
 from bayesgait.video.network._networks import Networks
 from bayesgait.video.network._survey import sample_step
 from bayesgait.video.network._tracks import Track
 
 _MARGIN = 1.2
 """A crop's side, to the body's longer one."""
+_HEAD = 0.14
+"""Of the height."""
 _GREY = (124, 116, 104)
 """Beyond the picture: ImageNet's mean, which the segmenter takes for nothing."""
 
@@ -32,8 +34,9 @@ def boxes_of(track: Track, walk: np.ndarray) -> dict[int, np.ndarray]:
     widths = np.array([widths[max(0, at - 2) : at + 3].max() for at in range(len(widths))])
     boxes[:, 0], boxes[:, 2] = centres - widths / 2, centres + widths / 2
     # The detector misses a blurred head in some frames, and finds it in the next.
-    heights = full_heights(boxes[:, 3] - boxes[:, 1], 7, track.course.part(walk).direction())
-    boxes[:, 1] = boxes[:, 3] - heights
+    heights, direction = boxes[:, 3] - boxes[:, 1], track.course.part(walk).direction()
+    missed = np.minimum(dips(heights, 7, direction), dips(-boxes[:, 1], 7, direction))
+    boxes[:, 1] -= np.minimum(missed, _HEAD * heights) * (missed > _HEAD * heights / 3)
     # One detection may be missed, but a longer gap, or a detection left out, is someone in the way.
     joined = (np.diff(ticks) <= 2 * step) & (np.diff(places) == 1)
     wanted = set(ticks).union(*(range(*ticks[at : at + 2]) for at in np.flatnonzero(joined)))

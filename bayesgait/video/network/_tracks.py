@@ -97,7 +97,10 @@ class Track:
         for stretch in self.course.part(places).walks():
             walk = places[stretch]
             # Speeds are smoothed, so a stretch begins and ends with a little standing.
-            first, last = np.flatnonzero(stepping[walk] >= 0.2 * np.median(stepping[walk]))[[0, -1]]
+            usual = np.median(stepping[walk])
+            first, last = np.flatnonzero(stepping[walk] >= np.clip(_STIRRING, 0.2 * usual, 0.6 * usual))[
+                [0, -1]
+            ]
             walk = walk[first : last + 1]
             # From a camera that travels, someone who stands near it seems to move against the far background.
             if _is_steady(self.course.part(walk)) and (
