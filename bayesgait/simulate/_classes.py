@@ -15,6 +15,7 @@ from bayesgait.simulate._walkers import ATTRIBUTES, draw_walkers, render_walker
 CROWD = ("careful", "careful", "noisy", "careful", "random", "noisy", "biased")
 _SKILLS = {"careful": 0.9, "noisy": 0.6, "random": 0.0, "biased": 0.9}
 """How far each habit's accuracy is from chance towards 1. The biased then often name the first class."""
+_MISPERCEIVED = 0.4
 
 
 def simulate_classes(
@@ -28,6 +29,8 @@ def simulate_classes(
     dimensions: int = 8,
     separation: float = 4.0,
     outliers: float = 0.03,
+    hard: float = 0.0,
+    misleading: float = 0.0,
     seed: int = 0,
 ) -> Simulation:
     """Gaussian clusters of items, sorted into classes by annotators of known habits.
@@ -46,12 +49,15 @@ def simulate_classes(
         The features' columns, and the typical distance between two clusters' centres, in the clusters' sds.
     outliers
         The share of items whose class is redrawn at random, whatever their cluster.
+    hard, misleading
+        The shares of items on which annotators err together. On a hard item each sees the next class instead,
+        two times in five. A misleading item is really of the next class, which nobody sees.
 
     Returns
     -------
     Simulation
-        ``truth`` has a column ``outlier``: true where the class is not the cluster's. ``annotators`` has
-        ``habit`` and ``accuracy``.
+        ``truth`` has a column ``outlier``: true where the class that the crowd sees is not the cluster's; and
+        ``hard`` and ``misleading``, if there are such items. ``annotators`` has ``habit`` and ``accuracy``.
     """
     habits, confusion = make_crowd(annotators, max(classes, 2))
     answers = min(3, len(habits)) if answers is None else answers
@@ -59,8 +65,11 @@ def simulate_classes(
         raise InputError("A simulation needs at least 2 items, 2 classes and 1 dimension.")
     if not 1 <= answers <= len(habits):
         raise InputError(f"Each item can have 1 to {len(habits)} answers, one per annotator, not {answers}.")
-    if not (0 <= outliers <= 1 and separation >= 0):
-        raise InputError("The share of outliers is from 0 to 1, and the separation is 0 or more.")
+    if not (all(0 <= share <= 1 for share in (outliers, hard, misleading)) and separation >= 0):
+        raise InputError(
+            "The shares of outliers, and of hard and misleading items, are from 0 to 1, and the separation "
+            "is 0 or more."
+        )
     if inputs not in (None, "features", "silhouettes"):
         raise InputError(f"Simulated inputs are features or silhouettes, not {inputs!r}.")
     random, total = np.random.default_rng(seed), items + new_items
@@ -68,8 +77,14 @@ def simulate_classes(
     centres = random.normal(size=(classes, len(ATTRIBUTES) if inputs == "silhouettes" else dimensions))
     centres *= separation / np.sqrt(2 * centres.var(axis=0, ddof=1).sum())
     values = centres[cluster] + random.normal(size=(total, centres.shape[1]))
-    true = np.where(random.random(total) < outliers, random.integers(classes, size=total), cluster)
-    item, who, answer = ask_crowd(true, confusion, answers, random)
+    apparent = np.where(random.random(total) < outliers, random.integers(classes, size=total), cluster)
+    item, who, answer = ask_crowd(apparent, confusion, answers, random)
+    is_hard, misleads = random.random(total) < hard, random.random(total) < misleading
+    mistaken = is_hard[item] & (random.random(len(item)) < _MISPERCEIVED)
+    lookalike = (apparent + 1) % classes
+    answer[mistaken] = _answer(confusion[who[mistaken], lookalike[item[mistaken]]], random)
+    true = np.where(misleads, lookalike, apparent)
+    kinds = {"hard": is_hard, "misleading": misleads} if hard or misleading else {}
 
     ids, class_ids, people = _names("item", total), _names("class", classes), _names("a", len(habits))
     table = pd.DataFrame({"item": ids[item], "annotator": people[who], "label": class_ids[answer]})
@@ -80,7 +95,7 @@ def simulate_classes(
         labels=table[item < items],
         test=table[item >= items].reset_index(drop=True),
         truth=pd.DataFrame(
-            {"item": ids, "label": class_ids[true], "split": split, "outlier": true != cluster}
+            {"item": ids, "label": class_ids[true], "split": split, "outlier": apparent != cluster, **kinds}
         ),
         annotators=pd.DataFrame({"annotator": people, "habit": habits, "accuracy": accuracy}),
         features=features.reset_index() if inputs == "features" else None,
@@ -115,7 +130,11 @@ def ask_crowd(
     """Each label's item, annotator and answer, for items of the (I,) true classes."""
     item = np.repeat(np.arange(len(true)), answers)
     who = np.concatenate([np.sort(random.choice(len(confusion), answers, replace=False)) for _ in true])
-    return item, who, (random.random((len(item), 1)) > confusion[who, true[item]].cumsum(1)[:, :-1]).sum(1)
+    return item, who, _answer(confusion[who, true[item]], random)
+
+
+def _answer(chances: NDArray[np.float64], random: np.random.Generator) -> Index:
+    return (random.random((len(chances), 1)) > chances.cumsum(1)[:, :-1]).sum(1)
 
 
 def _walks(ids: NDArray[np.str_], values: NDArray[np.float64], seed: int) -> dict[str, list[np.ndarray]]:

@@ -35,3 +35,11 @@ def test_outliers_are_the_items_outside_their_classs_cluster():
 def test_impossible_requests_are_refused(options):
     with pytest.raises(InputError):
         simulate_classes(**options)
+
+
+def test_annotators_err_together_on_hard_items_and_all_miss_a_misleading_one():
+    made = simulate_classes(items=1500, annotators=[1.0] * 4, answers=4, hard=0.3, misleading=0.1)
+    table = made.labels.merge(made.truth, on="item", suffixes=("", "_true"))
+    right = (table["label"] == table["label_true"]).groupby([table["hard"], table["misleading"]]).mean()
+    assert right.tolist() == pytest.approx([1, 0, 0.6, 0.4], abs=0.08)
+    assert made.truth[["hard", "misleading"]].mean().tolist() == pytest.approx([0.3, 0.1], abs=0.03)
