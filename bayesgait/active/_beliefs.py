@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesgait.active._criteria import Floats
-from bayesgait.classes._crowd import Crowd
-from bayesgait.classes._votes import accuracy_prior, flip_matrix
+from bayesgait.classes.annotators._base import Crowd, accuracy_prior
+from bayesgait.classes.annotators._matrices import flip_matrix
 from bayesgait.core._ids import Index
 
 

@@ -1,24 +1,22 @@
 """EM for the annotators when the classes' prior needs no factorisation.
 
-Without inputs that prior is a Dirichlet, and this is Bayesian Dawid-Skene. After SVI it is the sparse GP.
+Without inputs that prior is a Dirichlet, as in Bayesian Dawid-Skene. After SVI it is the sparse GP.
 """
 
 from dataclasses import dataclass
 
 from torch import Tensor
 
-from bayesgait.classes._crowd import Crowd, update_crowd
 from bayesgait.classes._votes import Votes
+from bayesgait.classes.annotators._base import ROUNDS_PER_SWEEP, Beliefs, Crowd
+from bayesgait.classes.annotators._choose import annotator_model
 from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings._classes import ClassSettings
-
-_ROUNDS_PER_SWEEP = 5
-"""A round here is so cheap that ``max_sweeps`` allows this many."""
 
 
 @dataclass(frozen=True)
 class Consensus:
-    """Beliefs about I items' classes, and about the annotators.
+    """Beliefs about I items' classes (the apparent ones, if labels are dependent), and about the annotators.
 
     Attributes
     ----------
@@ -40,26 +38,28 @@ def fit_consensus(
     votes: Votes,
     settings: ClassSettings,
     *,
+    with_inputs: bool,
     start: Tensor | None = None,
+    earlier: Crowd | None = None,
     priors: Tensor | None = None,
     rate: float = 0.0,
-    stage: str = "Dawid-Skene",
+    stage: str = "Labels alone",
 ) -> tuple[Consensus, Convergence]:
-    """Alternate q(y) with the annotators' M-step, from the (I, C) ``start`` or the shares of the votes.
+    """Alternate q(y) with the annotators' M-step, from the (I, C) ``start`` and ``earlier``, if given.
 
     ``priors`` (S, I, C) is P(y) under posterior draws of a classifier whose outlier rate is ``rate``.
     """
-    probabilities = votes.shares() if start is None else start
-    concentration = outlying = None
+    model = annotator_model(settings, votes, with_inputs=with_inputs)
+    crowd, probabilities, search = model.start(votes, start, earlier)
+    expected = outlying = probabilities
     trace: list[float] = []
     damping, move, change = 1.0, 0 * probabilities, 1.0
-    while len(trace) < _ROUNDS_PER_SWEEP * settings.max_sweeps and (
-        not trace or change >= settings.tolerance
-    ):
-        crowd = update_crowd(
-            votes, probabilities, settings.annotators, outlying=outlying, concentration=concentration
-        )
-        concentration, weights = crowd.concentration, crowd.log_weights.softmax(1)
+    search = search if priors is None else None
+    fewest, most = 1 if earlier is None else 2, 1 if search else ROUNDS_PER_SWEEP * settings.max_sweeps
+    while len(trace) < most and (len(trace) < fewest or change >= settings.tolerance):
+        if trace:
+            crowd = model.update(votes, crowd, Beliefs(expected, probabilities, outlying))
+        weights = crowd.log_weights.softmax(1)
         if priors is None:
             expected = 1 + probabilities.sum(0) - probabilities
         else:
@@ -74,9 +74,8 @@ def fit_consensus(
         probabilities = probabilities + damping * move
         change = float(move.abs().max())
         trace.append(float(joint.logsumexp(1).sum()))
-    assert outlying is not None
     report = Convergence(stage, change < settings.tolerance, len(trace), "held-out log-likelihood", trace)
-    return Consensus(expected, joint.softmax(1), outlying.sum(1).clamp(max=1), crowd), report
+    return Consensus(expected, joint.softmax(1), outlying.sum(1).clamp(max=1), crowd), search or report
 
 
 def adapt_damping(damping: float, move: Tensor, last_move: Tensor, most: float) -> float:

@@ -3,31 +3,38 @@
 import torch
 from pyro import poutine
 from torch import Tensor
-from torch.distributions import Beta, Dirichlet
+from torch.distributions import Dirichlet
 
 from bayesgait.classes._consensus import Consensus
 from bayesgait.classes._data import ClassData
+from bayesgait.classes._kernel import Basis, ClassKernel
 from bayesgait.classes._model import ClassModel
 from bayesgait.classes._svi import site_values
-from bayesgait.classes._votes import PAPER_BOUNDS, SURE, Votes, accuracy_prior, usual_matrix
-from bayesgait.core._settings._classes import AnnotatorModel
+from bayesgait.classes._votes import Votes
+from bayesgait.classes.annotators._dependence import LEVELS, difficulty_prior
+from bayesgait.core._runtime import isolated
 
 DIMENSIONS = {
-    "class": ("item",),
-    "outlier": ("item",),
+    **dict.fromkeys(("class", "apparent_class", "difficulty_level", "outlier"), ("item",)),
+    **dict.fromkeys(("accuracy", "ability", "inattention"), ("annotator",)),
+    **dict.fromkeys(("preference", "habit"), ("annotator", "answer")),
+    **dict.fromkeys(("confusion", "deviation"), ("annotator", "true_class", "answer")),
+    **dict.fromkeys(("mistakes", "confusability"), ("true_class", "other_class")),
+    **dict.fromkeys(("frequencies", "ease"), ("true_class",)),
     "score": ("item", "true_class"),
     "weights": ("basis_function", "true_class"),
-    "frequencies": ("true_class",),
-    "accuracy": ("annotator",),
-    "confusion": ("annotator", "true_class", "answer"),
-    "ease": ("true_class",),
-    "preference": ("annotator", "answer"),
-    "mistakes": ("true_class", "other_class"),
+    "difficulty": ("level",),
 }
+_PRIOR_INDUCING = 256
 
 
-def draw_items(consensus: Consensus, count: int, *, with_outliers: bool) -> dict[str, Tensor]:
-    """(S, I) each item's ``class``, as its place on the scale, and its ``outlier`` switch."""
+def draw_items(
+    votes: Votes, consensus: Consensus, count: int, rates: Tensor | None, *, with_outliers: bool
+) -> dict[str, Tensor]:
+    """(S, I) each item's ``class``, as its place on the scale, and its switches.
+
+    ``rates`` (S,) are draws of the misleading rate, if labels are dependent.
+    """
     drawn = torch.multinomial(consensus.probabilities, count, replacement=True).T
     draws = {"class": drawn.to(torch.int16)}
     if with_outliers:
@@ -35,7 +42,31 @@ def draw_items(consensus: Consensus, count: int, *, with_outliers: bool) -> dict
         joint = consensus.outlier[:, None] * consensus.crowd.log_weights.softmax(1)
         chance = (joint / consensus.probabilities).float().T.gather(0, drawn)
         draws["outlier"] = (torch.rand_like(chance) < chance).to(torch.int8)
-    return draws
+    return draws if rates is None else draws | _draw_dependence(votes, consensus, drawn, rates)
+
+
+def _draw_dependence(
+    votes: Votes, consensus: Consensus, apparent: Tensor, rates: Tensor
+) -> dict[str, Tensor]:
+    """The true classes and the difficulties, given the (S, I) apparent classes."""
+    crowd, dependence = consensus.crowd, consensus.crowd.dependence
+    assert dependence is not None
+    true, misled = apparent.clone(), torch.rand(apparent.shape, device="cpu") < rates[:, None]
+    true[misled] = torch.multinomial(dependence.misled().float()[apparent[misled]], 1)[:, 0]
+    if votes.gold is not None:
+        true = torch.where(votes.gold >= 0, votes.gold, true)
+    below = dependence.item_terms(votes, dependence.label_terms(votes, crowd.matrices)).softmax(1).cumsum(1)
+    uniform = torch.rand(apparent.shape, device="cpu")
+    passed = [uniform > below[:, at].float().T.gather(0, apparent) for at in range(LEVELS - 1)]
+    level = torch.stack(passed).sum(0, dtype=torch.int8)
+    counts = torch.stack([(level == at).sum(1) for at in range(LEVELS)], dim=1)
+    return {
+        "apparent_class": apparent.to(torch.int16),
+        "class": true.to(torch.int16),
+        "difficulty_level": level,
+        "difficulty": Dirichlet(counts + difficulty_prior(rates)).sample(),
+        "misleading_rate": rates,
+    }
 
 
 def draw_frequencies(drawn: Tensor, classes: int) -> Tensor:
@@ -44,38 +75,23 @@ def draw_frequencies(drawn: Tensor, classes: int) -> Tensor:
     return Dirichlet(counts + 1.0).sample()
 
 
-def draw_annotators(
-    votes: Votes, consensus: Consensus, model: AnnotatorModel, drawn: Tensor
-) -> dict[str, Tensor]:
-    """``accuracy`` (S, A) and ``confusion`` (S, A, C, C), each given its own draw of the (S, I) classes."""
-    crowd, classes = consensus.crowd, votes.classes
-    hits, misses = accuracy_prior(classes)
-    accuracy = torch.empty(len(drawn), votes.annotators, device="cpu")
-    confusion = accuracy.new_empty(*accuracy.shape, classes, classes)
-    for index, true in enumerate(drawn):
-        cell = (votes.annotator * classes + true[votes.item]) * classes + votes.answer
-        counts = cell.bincount(minlength=confusion[0].numel()).view(-1, classes, classes).double()
-        right = counts.diagonal(0, 1, 2).sum(1)
-        skill = Beta(hits + right, misses + counts.sum((1, 2)) - right).sample()
-        if votes.trusted:
-            skill = torch.full_like(skill, SURE)
-        elif model == "paper":
-            skill = skill.clamp(*PAPER_BOUNDS)
-        matrices = usual_matrix(skill, crowd.mistakes, crowd.ease, crowd.preference)
-        if crowd.dirichlet is not None:
-            matrices = Dirichlet(crowd.concentration * matrices + counts).sample()
-        accuracy[index], confusion[index] = skill, matrices.clamp(min=1e-12)
-    return {"accuracy": accuracy, "confusion": confusion}
+def prior_data(votes: Votes, kernel: ClassKernel | None, sketch: Tensor | None) -> ClassData:
+    """The model's argument, with the GP on the leading axes of the inputs, which is all that a run keeps."""
+    if kernel is None or sketch is None:
+        return ClassData(votes)
+    points = sketch[: votes.items].double()
+    basis, residual = Basis.learn(kernel.name, points, _PRIOR_INDUCING).evaluate(points)
+    return ClassData(votes, basis, residual + kernel.noise)
 
 
-def draw_prior(model: ClassModel, votes: Votes, count: int, *, with_inputs: bool) -> dict[str, Tensor]:
-    """(S, ...) the annotators' sites, and rho or the classes' shares."""
-    data = ClassData(votes)
-    draws: dict[str, list[Tensor]] = {}
-    for _ in range(count):
-        with poutine.trace() as tracer, torch.no_grad():
-            model.sample_confusion(data)
-            (model.sample_outlier_rate if with_inputs else model.sample_frequencies)(data)
-        for name, value in site_values(tracer.trace).items():
-            draws.setdefault(name, []).append(value.float())
-    return {name: torch.stack(values) for name, values in draws.items()}
+def draw_prior(
+    model: ClassModel, data: ClassData, seed: int, left_out: set[str]
+) -> tuple[dict[str, Tensor], Tensor]:
+    """One draw of the sites, and the (N, C) distributions of the labels under it."""
+    with isolated(seed), poutine.trace() as tracer, torch.no_grad():
+        chances = model.sample_items(data)
+    sites = {name: value for name, value in site_values(tracer.trace).items() if name not in left_out}
+    return {
+        name: value.float() if value.is_floating_point() else value.to(torch.int16)
+        for name, value in sites.items()
+    }, chances.float()

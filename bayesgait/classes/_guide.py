@@ -9,7 +9,8 @@ from torch.distributions import biject_to
 
 from bayesgait.classes._consensus import Consensus
 from bayesgait.classes._data import ClassData
-from bayesgait.classes._model import off_diagonal
+from bayesgait.classes.annotators._confusion import CONCENTRATION_BOUNDS, EASE_BOUNDS
+from bayesgait.classes.annotators._matrices import off_diagonal
 
 _PRECISION = 4.0
 """About what one item's labels tell of each of its scores, as EP's sites go."""
@@ -82,18 +83,19 @@ class ClassGuide(nn.Module):
 
 
 def _starting_values(data: ClassData, first: Consensus) -> dict[str, Tensor]:
-    crowd, classes = first.crowd, data.votes.classes
-    counts = first.probabilities.sum(0) + 1
-    return {
+    crowd, counts = first.crowd, first.probabilities.sum(0) + 1
+    starts = crowd.values | {
         "accuracy": crowd.accuracy.clamp(0.01, 0.99),
-        "concentration": crowd.concentration,
-        "ease": crowd.ease,
-        "preference": crowd.preference,
         "mistakes": off_diagonal(crowd.mistakes),
-        "confusion": 0.99 * crowd.confusion + 0.01 / classes,
         "frequencies": counts / counts.sum(),
-        "outlier_rate": counts.new_tensor(0.02),
+        "outlier_rate": counts.new_full((), 0.02),
     }
+    if "confusion" in starts:
+        starts["confusion"] = 0.99 * starts["confusion"] + 0.01 / data.votes.classes
+    for name, (low, high) in (("ease", EASE_BOUNDS), ("concentration", CONCENTRATION_BOUNDS)):
+        if "concentration" in starts:  # GEM may end on a bound, which no unconstrained value reaches.
+            starts[name] = starts[name].clamp(1.05 * low, high / 1.05)
+    return starts
 
 
 def _regress(basis: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:

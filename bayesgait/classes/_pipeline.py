@@ -13,15 +13,16 @@ from bayesgait.classes._encoder import train_class_encoder
 from bayesgait.classes._kernel import Basis, ClassKernel
 from bayesgait.classes._posterior import ClassPosterior
 from bayesgait.classes._request import choose_engine, is_custom, read_model, read_votes
-from bayesgait.classes._restart import earlier_kernel, earlier_probabilities, earlier_sites
+from bayesgait.classes._restart import earlier_kernel, earlier_probabilities, earlier_sites, resumable_basis
 from bayesgait.classes._result import ClassFit
 from bayesgait.classes._svi import fit_jointly, fit_sparse
-from bayesgait.classes._votes import PAPER_BOUNDS, Votes
+from bayesgait.classes._votes import Votes
+from bayesgait.classes.annotators._flip import PAPER_BOUNDS
 from bayesgait.classes.ep._gem import fit_gem
 from bayesgait.classes.ep._kernel import learn_kernel
 from bayesgait.core._errors import name_list, warn
 from bayesgait.core._ids import Ids, positions
-from bayesgait.core._runtime import Convergence
+from bayesgait.core._runtime import Convergence, all_threads
 from bayesgait.inputs._input_map import InputMap, prefixed
 from bayesgait.inputs.silhouettes._clips import encode_sample
 from bayesgait.inputs.silhouettes._read import Silhouettes
@@ -30,6 +31,8 @@ from bayesgait.runs._job import Job
 _SVI_NOISE = 0.03
 """The least white noise that SVI starts from: near a hard argmax its gradients are nearly all noise."""
 _ROWS = 8192
+_MANY_ITEMS = 500
+"""From here on, the GP's matrix products gain from several threads."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +54,19 @@ def _fit(job: Job) -> ClassFit:
     labels, items, votes = read_votes(job)
     job = read_model(replace(job, labels=labels), votes)
     engine, settings = choose_engine(job, votes), job.settings
-    first, report = fit_consensus(votes, settings.classes, start=earlier_probabilities(job, items, votes))
+    first, report = fit_consensus(
+        votes,
+        settings.classes,
+        with_inputs=job.inputs is not None,
+        start=earlier_probabilities(job, items, votes),
+    )
     stages, inputs = [], None
     if job.inputs is None and engine == "ep":
         outcome = _Outcome(first, [report])
     elif job.inputs is None:
-        found = fit_jointly(ClassData(votes), 1.0, first, settings, job.runtime, *_own_parts(job))
+        found = fit_jointly(
+            ClassData(votes), 1.0, first, settings, job.runtime, job.model, job.guide, job.conditioned
+        )
         outcome = _Outcome(found.consensus, found.stages, draws=found.draws)
     else:
         training = job.inputs if job.inputs.items == items else job.inputs.select(items)
@@ -65,16 +75,20 @@ def _fit(job: Job) -> ClassFit:
         inputs, blocks = InputMap.learn(
             training, encoder=job.encoder, settings=settings.encoder, runtime=job.runtime
         )
-        kernel, learned_from = earlier_kernel(job, blocks, votes.items) or (
-            learn_kernel(blocks, votes, settings.classes, crowd=first.crowd, progress=job.runtime.progress),
-            votes.items,
-        )
+        with all_threads(votes.items >= _MANY_ITEMS):
+            kernel, learned_from = earlier_kernel(job, blocks, votes.items) or (
+                learn_kernel(
+                    blocks, votes, settings.classes, crowd=first.crowd, progress=job.runtime.progress
+                ),
+                votes.items,
+            )
         points = kernel.points(blocks).to(job.runtime.device)
         del blocks, training
-        if engine == "ep":
-            outcome = _run_ep(job, items, votes, kernel, learned_from, points)
-        else:
-            outcome = _run_svi(job, votes, first, kernel, learned_from, points)
+        with all_threads(votes.items >= _MANY_ITEMS):
+            if engine == "ep":
+                outcome = _run_ep(job, items, votes, first, kernel, learned_from, points)
+            else:
+                outcome = _run_svi(job, votes, first, kernel, learned_from, points)
         assert outcome.classifier is not None
         axes = leading_axes(points)
         outcome.classifier.tensors["axes"] = axes.cpu()
@@ -83,24 +97,34 @@ def _fit(job: Job) -> ClassFit:
     return _assemble(job, engine, items, votes, inputs, replace(outcome, stages=stages + outcome.stages))
 
 
-def _own_parts(job: Job) -> tuple[nn.Module | None, nn.Module | None, dict[str, Tensor]]:
-    return job.model, job.guide, getattr(job, "conditioned", {})
-
-
 def _train_encoder(job: Job, walks: Silhouettes, votes: Votes, first: Consensus) -> Convergence:
     def encode(encoder: nn.Module, places: list[int]) -> Tensor:
         return encode_sample(encoder, walks, places, job.settings.encoder, job.runtime.device)
 
     assert job.encoder is not None
-    return train_class_encoder(job.encoder, encode, votes, first.crowd.log_weights, job.settings, job.runtime)
+    with all_threads():
+        return train_class_encoder(
+            job.encoder, encode, votes, first.crowd.log_weights, job.settings, job.runtime
+        )
 
 
 def _run_ep(
-    job: Job, items: Ids, votes: Votes, kernel: ClassKernel, learned_from: int, points: Tensor
+    job: Job,
+    items: Ids,
+    votes: Votes,
+    first: Consensus,
+    kernel: ClassKernel,
+    learned_from: int,
+    points: Tensor,
 ) -> _Outcome:
     start = earlier_sites(job, items, kernel)
     found = fit_gem(
-        kernel.matrix(points), votes, job.settings.classes, start=start, progress=job.runtime.progress
+        kernel.matrix(points),
+        votes,
+        job.settings.classes,
+        start=start,
+        first=first.crowd,
+        progress=job.runtime.progress,
     )
     sites, report = found.sites, found.report
     tensors = {part.name: getattr(sites, part.name) for part in fields(sites)}
@@ -131,13 +155,13 @@ def _run_svi(
     job: Job, votes: Votes, first: Consensus, kernel: ClassKernel, learned_from: int, points: Tensor
 ) -> _Outcome:
     settings, custom = job.settings, is_custom(job)
-    basis = Basis.learn(kernel.name, points, settings.classes.inducing)
+    basis, runtime = resumable_basis(Basis.learn(kernel.name, points, settings.classes.inducing), job.runtime)
     data = ClassData(votes, *basis.evaluate(points, torch.float64 if custom else torch.float32))
     noise = settings.classes.noise or max(kernel.noise, _SVI_NOISE)
     if custom:
-        found = fit_jointly(data, noise, first, settings, job.runtime, *_own_parts(job))
+        found = fit_jointly(data, noise, first, settings, runtime, job.model, job.guide, job.conditioned)
     else:
-        found = fit_sparse(data, noise, first, settings, job.runtime)
+        found = fit_sparse(data, noise, first, settings, runtime)
     assert found.mean is not None
     assert found.sd is not None
     rate, (alpha, beta) = found.rate, settings.classes.outlier_prior
@@ -182,7 +206,6 @@ def _assemble(
             blocks = inputs.apply(job.inputs.select(others[begin : begin + _ROWS]), job.runtime)[0]
             unlabelled.append(classifier.predict(blocks))
             sketches.append(classifier.sketch(blocks))
-    crowd = {part.name: getattr(consensus.crowd, part.name) for part in fields(consensus.crowd)}
     tensors = {
         "expected": consensus.expected,
         "probabilities": consensus.probabilities,
@@ -190,7 +213,7 @@ def _assemble(
         "unlabelled": torch.cat(unlabelled),
         "sketch": torch.cat(sketches) if sketches else None,
         "gold": votes.gold,
-        **prefixed(crowd, "crowd."),
+        **prefixed(consensus.crowd.tensors(), "crowd."),
         **prefixed(outcome.draws, "draws."),
         **prefixed(classifier.tensors if classifier else {}, "classifier."),
     }

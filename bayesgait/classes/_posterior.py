@@ -1,7 +1,7 @@
 """The posterior of a model of classes."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,28 +12,27 @@ from torch import Tensor, nn
 
 from bayesgait.classes._classifier import Classifier, restore_classifier
 from bayesgait.classes._consensus import Consensus
-from bayesgait.classes._crowd import Crowd
-from bayesgait.classes._draws import (
-    DIMENSIONS,
-    draw_annotators,
-    draw_frequencies,
-    draw_items,
-    draw_prior,
-)
+from bayesgait.classes._draws import DIMENSIONS, draw_frequencies, draw_items, draw_prior, prior_data
+from bayesgait.classes._gold import GoldEvidence, held_out_gold
 from bayesgait.classes._model import ClassModel
 from bayesgait.classes._svi import default_model
-from bayesgait.classes._verdicts import annotator_table
+from bayesgait.classes._verdicts import VERDICT_DRAWS, annotator_table
 from bayesgait.classes._votes import Votes
+from bayesgait.classes.annotators._base import Crowd, matrices_in
+from bayesgait.classes.annotators._choose import annotator_model
+from bayesgait.classes.annotators._matrices import Dense, Matrices
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._ids import Ids, positions, take
 from bayesgait.core._labels import Labels
 from bayesgait.core._runtime import draw_count, isolated
 from bayesgait.inputs._input_map import prefixed, section
-from bayesgait.runs._posterior import Draws, Posterior
+from bayesgait.runs._posterior import Draws, Posterior, Predictive
 from bayesgait.runs._record import Located, Record, Variables, with_saved_weights
 from bayesgait.runs._summary import counted
 
 _SURE = 0.8
+_MOST_DRAWN = 40_000_000
+"""Numbers in all the draws, past which there are fewer than the usual hundred or more."""
 
 
 class ClassPosterior(Posterior):
@@ -51,18 +50,25 @@ class ClassPosterior(Posterior):
             self.model = None if model is None else model.cpu()
             if self.model is not None:
                 self.model.settings = record.settings.classes
-        crowd: dict[str, Any] = {field.name: tensors.get(f"crowd.{field.name}") for field in fields(Crowd)}
-        self.crowd = Crowd(**crowd)
+        self.crowd = Crowd.restore(section(tensors, "crowd."))
         self.consensus = Consensus(
             tensors["expected"], tensors["probabilities"], tensors["outlier"], self.crowd
         )
-        self.probabilities = torch.cat([tensors["probabilities"], tensors["unlabelled"]])
+        self.apparent = torch.cat([tensors["probabilities"], tensors["unlabelled"]])
+        """(I, C) P(apparent class), which is all that more labels can tell of. ``probabilities`` are P(y)."""
         self.known = len(tensors["probabilities"])
         self._all_items = (*record.labels.items, *facts["other_items"])
         self.votes = replace(Votes.from_labels(record.labels), items=self.known, gold=tensors.get("gold"))
+        self.probabilities = torch.cat(
+            [self._true(tensors["probabilities"], self.votes.gold), self._true(tensors["unlabelled"])]
+        )
         self.classifier: Classifier | None = None
         if facts["classifier"] is not None:
             self.classifier = restore_classifier(section(tensors, "classifier."), facts["classifier"])
+
+    def _true(self, apparent: Tensor, gold: Tensor | None = None) -> Tensor:
+        dependence = self.crowd.dependence
+        return apparent if dependence is None else dependence.true_probabilities(apparent, gold)
 
     def classes(self) -> pd.DataFrame:
         return self._table(self.items, np.arange(len(self.items)), self.probabilities)
@@ -77,8 +83,8 @@ class ClassPosterior(Posterior):
 
     @cached_property
     def annotators(self) -> pd.DataFrame:
-        with_inputs = self.classifier is not None
-        table = annotator_table(self.votes, self.consensus, self.draws["confusion"], with_inputs=with_inputs)
+        drawn = self._matrices(slice(VERDICT_DRAWS))
+        table = annotator_table(self.votes, self.consensus, drawn, with_inputs=self.classifier is not None)
         table["favourite"] = take(self.labels.scale, table["favourite"].to_numpy())
         table.insert(0, "annotator", pd.Series(list(self.labels.annotators)))
         table.insert(1, "attribute", "all")
@@ -114,7 +120,7 @@ class ClassPosterior(Posterior):
         return self.classifier.sketch(located.blocks)
 
     def classify(self, located: Located) -> Tensor:
-        """(J, C) from the inputs alone, or the classes' shares where there are none."""
+        """(J, C) P(apparent class) from the inputs alone, or the classes' shares where there are none."""
         if self.classifier is not None and located.blocks is not None:
             return self.classifier.predict(located.blocks)
         counts = self.consensus.probabilities.sum(0) + 1
@@ -128,47 +134,112 @@ class ClassPosterior(Posterior):
             new = torch.from_numpy(~seen)
             blocks = located.blocks and {name: block[new] for name, block in located.blocks.items()}
             items = tuple(item for item, known in zip(located.items, seen, strict=True) if not known)
-            probabilities[~seen] = self.classify(Located(items, blocks, located.unfamiliar[~seen])).numpy()
+            apparent = self.classify(Located(items, blocks, located.unfamiliar[~seen]))
+            probabilities[~seen] = self._true(apparent).numpy()
         table = self._table(located.items, at, torch.from_numpy(probabilities))
         return table.assign(seen=seen, unfamiliar=located.unfamiliar & ~seen)
 
     def predict_rows(self, questions: pd.DataFrame, new: Located) -> np.ndarray:
-        everything = torch.cat([self.probabilities, self.classify(new)]).numpy()
-        classes = everything[positions((*self.items, *new.items), questions["item"])]
+        at, apparent = (
+            torch.from_numpy(positions((*self.items, *new.items), questions["item"])),
+            self.classify(new),
+        )
         if "annotator" not in questions:
-            return classes
-        matrices = self.crowd.confusion.numpy()
-        matrices = np.concatenate([matrices, matrices.mean(0, keepdims=True)])
-        who = positions(self.labels.annotators, questions["annotator"])
-        answers = np.zeros_like(classes)
-        for true, chance in enumerate(classes.T):
-            answers += chance[:, None] * matrices[who, true]
-        return answers / answers.sum(1, keepdims=True)
+            return torch.cat([self.probabilities, self._true(apparent)])[at].numpy()
+        crowd, matrices = self.crowd, self.crowd.matrices
+        perceived = torch.cat([self.apparent, apparent]) @ crowd.perception
+        if crowd.dependence is not None:
+            joint = crowd.dependence.joint(self.votes, matrices, self.consensus.expected)
+            perceived[: self.known] = crowd.dependence.perceived(joint)
+        who = torch.from_numpy(positions(self.labels.annotators, questions["annotator"]))
+        typical = matrices.mean(torch.ones_like(crowd.accuracy) / len(crowd.accuracy))
+        answers = torch.where(who[:, None] < 0, perceived[at] @ typical, matrices.answers(who, perceived[at]))
+        return (answers / answers.sum(1, keepdim=True)).numpy()
+
+    @cached_property
+    def gold_evidence(self) -> GoldEvidence | None:
+        """What gold says, or would say, of how often the crowd is wrong. None if labels are independent."""
+        if self.crowd.dependence is None:
+            return None
+        return GoldEvidence.of(self.votes, self.consensus, self.record.settings.classes.misleading_prior)
+
+    def items_for_gold(self, count: int, among: Ids | None = None, seed: int = 0) -> Ids:
+        """At most ``count`` labelled items without gold, whose true classes would test the crowd."""
+        if self.gold_evidence is None:
+            raise InputError(
+                "This run takes its labels to be independent, so it cannot say where gold would help. "
+                "Refit with classes.annotators = 'dependent', the default, and two annotators or more."
+            )
+        known = self.items[: self.known]
+        allowed = np.ones(self.known, dtype=bool) if among is None else positions(among, known) >= 0
+        return tuple(known[at] for at in self.gold_evidence.pick(count, allowed, np.random.default_rng(seed)))
+
+    @cached_property
+    def gold_predictions(self) -> pd.DataFrame | None:
+        """``item, gold, label, chance, right``: each gold item as if it had none, for a calibration plot.
+
+        ``label`` is the likeliest class and ``chance`` its probability, from a refit of the annotators
+        without that item's gold class. None if there is no gold, or the model was the user's own.
+        """
+        if self.votes.gold is None or section(self._tensors, "draws.confusion"):
+            return None
+        with isolated(self.record.settings.seed):
+            at, chances = held_out_gold(
+                self.votes,
+                self.consensus,
+                self.record.settings.classes,
+                with_inputs=self.classifier is not None,
+            )
+        (chance, label), gold, scale = chances.max(1), self.votes.gold[at], self.labels.scale
+        columns = {"item": take(self.items, at.numpy()), "gold": take(scale, gold.numpy())}
+        columns |= {
+            "label": take(scale, label.numpy()),
+            "chance": chance.numpy(),
+            "right": (label == gold).numpy(),
+        }
+        return pd.DataFrame(columns) if len(at) else None
+
+    def best_examples(self, count: int) -> pd.DataFrame:
+        """``class, item, chance, labels``: up to ``count`` of each class's items, the clearest first."""
+        # Log odds, because the clearest items' probabilities all round to the same.
+        joint = (self.consensus.expected.log() + self.crowd.log_weights).clamp(min=-1e6).topk(2, dim=1)
+        chance, label = self.probabilities[: self.known].max(1)
+        table = self.classes()[: self.known].rename(columns={"label": "class"})
+        table = table.assign(
+            chance=chance.numpy(), place=label.numpy(), lead=joint.values.diff()[:, 0].numpy()
+        )
+        table = table[(joint.indices[:, 0] == label).numpy()].sort_values(["place", "lead"], kind="stable")
+        return (
+            table.groupby("place").head(count)[["class", "item", "chance", "labels"]].reset_index(drop=True)
+        )
 
     @property
     def draw_count(self) -> int:
         stored = section(self._tensors, "draws.")
         if "confusion" in stored:
             return len(stored["confusion"])
-        size = (
-            2 * self.known + self.crowd.confusion.numel() + (self.classifier.size if self.classifier else 0)
-        )
-        return draw_count(self.record.settings.draws, size)
+        size = 2 * self.known + (self.classifier.size if self.classifier else 0)
+        matrices = self.crowd.matrices
+        size += matrices.confusion.numel() if isinstance(matrices, Dense) else 3 * matrices.right.numel()
+        return self.record.settings.draws or min(draw_count(None, size), max(10, _MOST_DRAWN // size))
 
     @cached_property
     def draws(self) -> dict[str, Tensor]:
         """(S, ...) by site. Those in closed form come from the seed, and take no room in the weights."""
-        count, classifier = self.draw_count, self.classifier
+        count, classifier, votes = self.draw_count, self.classifier, self.votes
         stored = section(self._tensors, "draws.")
         with isolated(self.record.settings.seed):
-            draws = draw_items(self.consensus, count, with_outliers=classifier is not None)
+            rates = stored.get("misleading_rate")
+            if rates is None and self.gold_evidence is not None:
+                rates = self.gold_evidence.draw_rates(count)
+            draws = draw_items(votes, self.consensus, count, rates, with_outliers=classifier is not None)
             if "confusion" in stored:
                 return draws | stored
-            draws |= draw_annotators(
-                self.votes, self.consensus, self.record.settings.classes.annotators, draws["class"]
-            )
+            apparent = draws.get("apparent_class", draws["class"])
+            model = annotator_model(self.record.settings.classes, votes, with_inputs=classifier is not None)
+            draws |= model.draw(votes, self.crowd, self.consensus.expected, apparent)
             if classifier is None:
-                return draws | {"frequencies": draw_frequencies(draws["class"], self.votes.classes)}
+                return draws | {"frequencies": draw_frequencies(apparent, votes.classes)}
             cycle = torch.arange(count, device="cpu")
             return (
                 draws
@@ -176,11 +247,17 @@ class ClassPosterior(Posterior):
                 | {name: value[cycle % len(value)] for name, value in stored.items()}
             )
 
+    def _matrices(self, draws: Draws) -> Matrices:
+        return matrices_in(self.draws).select(draws)
+
     def label_probabilities(self, rows: Labels, draws: Draws) -> Tensor:
-        confusion = self.draws["confusion"][draws]
-        true = self.draws["class"][draws][:, torch.tensor(rows.item, device="cpu")]
-        cell = torch.tensor(rows.annotator, device="cpu") * confusion.shape[-1] + true
-        return confusion.flatten(1, 2).take_along_dim(cell[..., None], dim=1)
+        item, annotator = (torch.tensor(column, device="cpu") for column in (rows.item, rows.annotator))
+        if (dependence := self.crowd.dependence) is None:
+            perceived = nn.functional.one_hot(self.draws["class"][draws].long(), self.votes.classes).float()
+        else:
+            drawn = (self.draws[name][draws] for name in ("apparent_class", "difficulty_level"))
+            perceived = dependence.float().perceive(*drawn)
+        return self._matrices(draws).answers(annotator, perceived[:, item])
 
     def held_out_probabilities(self, draws: Draws, answers: Tensor | None = None) -> Tensor:
         """(S, N, K) each training label's distribution given its item's other labels, the class summed out.
@@ -188,23 +265,32 @@ class ClassPosterior(Posterior):
         This is the pointwise likelihood for leave-one-out: given a sampled class, a label that alone
         settles its item would seem to predict itself. ``answers`` (N,) stand in for the real ones.
         """
-        votes, confusion = self.votes, self.draws["confusion"][draws]
-        own = confusion.mT[:, votes.annotator, votes.answer if answers is None else answers].log()
-        others = ((self.consensus.expected.log().float() + votes.pool(own))[:, votes.item] - own).softmax(-1)
-        chances = torch.zeros_like(others)
-        for true in range(votes.classes):
-            chances += others[..., true, None] * confusion[:, votes.annotator, true]
-        return chances
+        votes = self.votes if answers is None else replace(self.votes, answer=answers)
+        matrices, expected = self._matrices(draws), self.consensus.expected
+        if (dependence := self.crowd.dependence) is None:
+            own = matrices.columns(votes.annotator, votes.answer).log()
+            others = ((expected.log().float() + votes.pool(own))[:, votes.item] - own).softmax(-1)
+        else:
+            others = dependence.float().held_out(votes, matrices, expected)
+        return matrices.answers(votes.annotator, others)
 
     def variables(self) -> Variables:
-        return _named(self.draws)
+        return _named({name: value for name, value in self.draws.items() if not name.endswith("_odds")})
 
-    def prior_variables(self, count: int) -> Variables:
-        if self.model is None:
+    def prior(self, count: int) -> tuple[Variables, Predictive]:
+        if (model := self.model) is None:
             raise InputError(
                 "The prior of this run is a custom model's. Pass it: bayesgait.load(path, model=...)."
             )
-        return _named(draw_prior(self.model, self.votes, count, with_inputs=self.classifier is not None))
+        data = prior_data(self.votes, self.classifier.kernel if self.classifier else None, self.points())
+        seeds = torch.randint(2**31, (count,), device="cpu")
+        left_out = {"weights", "score", "deviation"} | ({"confusion"} - self.draws.keys())
+        drawn = [draw_prior(model, data, seed, left_out)[0] for seed in seeds.tolist()]
+
+        def predictive(draws: Draws) -> Tensor:
+            return torch.stack([draw_prior(model, data, seed, left_out)[1] for seed in seeds[draws].tolist()])
+
+        return _named({name: torch.stack([sites[name] for sites in drawn]) for name in drawn[0]}), predictive
 
     def coordinates(self) -> dict[str, Sequence[Hashable]]:
         scale = self.labels.scale
@@ -218,11 +304,13 @@ class ClassPosterior(Posterior):
         table = self.classes()[: self.known]
         sizes = table["label"].value_counts()
         shown = ", ".join(f"{name} {size:,}" for name, size in sizes[:12].items())
-        best = self.consensus.probabilities.amax(1).numpy()
+        best = self.probabilities[: self.known].amax(1).numpy()
         lines = [
             f"Classes: {shown}{', ...' if len(sizes) > 12 else ''}.",
             f"In doubt (no class reaches {_SURE:.0%}): {counted(int((best < _SURE).sum()), 'item')}.",
         ]
+        if self.gold_evidence is not None:
+            lines += self.gold_evidence.findings(self.draws["misleading_rate"])
         if self.classifier is not None:
             kernel = self.classifier.kernel
             outliers = table[table["outlier"] > 0.5].sort_values("outlier", ascending=False)["item"]

@@ -14,6 +14,7 @@ from bayesgait.classes._votes import Votes
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Ids, encode, positions
 from bayesgait.core._labels import Labels
+from bayesgait.core._settings import read_settings
 from bayesgait.runs._job import Job
 from bayesgait.tables._scale import Scale
 from bayesgait.tables._table import Cells
@@ -71,20 +72,20 @@ def _absent(wanted: Ids, known: Ids) -> Ids:
 
 def read_model(job: Job, votes: Votes) -> Job:
     """Merge the model's options with the recipe's, and set aside a model that adds nothing else."""
-    if job.model is None:
+    if (model := job.model) is None:
         return job
-    if not isinstance(job.model, ClassModel):
+    if not isinstance(model, ClassModel):
         raise InputError("A model of classes is a bayesgait.models.ClassModel, or a subclass of it.")
-    options = job.model.settings.model_dump(exclude_unset=True)
-    job.model.settings = job.settings.classes.model_copy(update=options)
-    job = replace(job, settings=job.settings.model_copy(update={"classes": job.model.settings}))
-    if job.guide is None and has_builtin_density(job.model, votes, with_inputs=job.inputs is not None):
+    options = job.settings.classes.model_dump() | model.settings.model_dump(exclude_unset=True)
+    model.settings = read_settings({"classes": options}).classes
+    job = replace(job, settings=job.settings.model_copy(update={"classes": model.settings}))
+    if job.guide is None and has_builtin_density(model, votes, with_inputs=job.inputs is not None):
         return replace(job, model=None)
     return job
 
 
 def is_custom(job: Job) -> bool:
-    return job.model is not None or job.guide is not None or bool(getattr(job, "conditioned", {}))
+    return job.model is not None or job.guide is not None or bool(job.conditioned)
 
 
 def choose_engine(job: Job, votes: Votes) -> str:

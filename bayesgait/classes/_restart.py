@@ -1,4 +1,4 @@
-"""What an earlier fit of classes can hand on to a later one. Items are matched by their ids."""
+"""What an earlier or interrupted fit of classes hands on to a later one. Items are matched by their ids."""
 
 from dataclasses import fields, replace
 
@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 
 from bayesgait.classes._classifier import DenseClassifier
-from bayesgait.classes._kernel import ClassKernel
+from bayesgait.classes._kernel import Basis, ClassKernel
 from bayesgait.classes._result import ClassFit
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.ep._gem import Sites
+from bayesgait.core._checkpoint import Checkpoint
 from bayesgait.core._ids import Ids, positions
+from bayesgait.core._runtime import Runtime
 from bayesgait.inputs._base import Blocks
 from bayesgait.runs._job import Job
 
@@ -32,7 +34,7 @@ def earlier_probabilities(job: Job, items: Ids, votes: Votes) -> Tensor | None:
     if (earlier := _earlier(job)) is None:
         return None
     at = torch.from_numpy(positions(earlier.posterior.items[: earlier.posterior.known], items))
-    old = earlier.posterior.probabilities[at].to(job.runtime.device)
+    old = earlier.posterior.apparent[at].to(job.runtime.device)
     return torch.where((at >= 0).to(old.device)[:, None], old, votes.shares())
 
 
@@ -67,3 +69,19 @@ def earlier_sites(job: Job, items: Ids, kernel: ClassKernel) -> Sites | None:
     sites = earlier.posterior.classifier.sites
     sites = replace(sites, items=torch.from_numpy(positions(items, earlier.posterior.items))[sites.items])
     return Sites(**{part.name: getattr(sites, part.name).to(job.runtime.device) for part in fields(sites)})
+
+
+def resumable_basis(basis: Basis, runtime: Runtime) -> tuple[Basis, Runtime]:
+    """The basis that SVI's snapshots have their weights on, which is this one if the fit is new.
+
+    Eigenvectors differ between machines in sign, and where eigenvalues are close, in direction. If the
+    inducing points have moved too, with the kernel or the encoder, the snapshots are of no use.
+    """
+    found = runtime.checkpoint.load("Basis")
+    if found is None:
+        runtime.checkpoint.save("Basis", {"inducing": basis.inducing, "projection": basis.projection}, {})
+        return basis, runtime
+    inducing, projection = (found[0][name].to(basis.inducing) for name in ("inducing", "projection"))
+    if inducing.shape == basis.inducing.shape and torch.allclose(inducing, basis.inducing, atol=1e-4):
+        return Basis(basis.name, inducing, projection), runtime
+    return basis, replace(runtime, checkpoint=Checkpoint())

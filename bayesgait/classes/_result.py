@@ -17,7 +17,8 @@ class ClassFit(Fit):
     def classes(self) -> pd.DataFrame:
         """One row per item, as in ``classes.csv``: those with labels first, then any that have only inputs.
 
-        ``label`` is the likeliest class and ``p_<class>`` each class's probability. ``outlier`` is the chance
+        ``label`` is the likeliest class and ``p_<class>`` each class's probability, which allows for the
+        whole crowd being wrong. ``outlier`` is the chance
         that the item's class has nothing to do with its inputs; without inputs it is 0.
         """
         return self.posterior.classes()
@@ -25,11 +26,14 @@ class ClassFit(Fit):
     def annotators(self) -> pd.DataFrame:
         """One row per annotator, as in ``annotators.csv``.
 
-        ``accuracy`` is the chance of a right answer, and ``reliability`` that chance beyond luck, 0 to 1.
+        ``accuracy`` is the chance of a right answer, and ``reliability`` what it gains on guessing, 0 to 1.
         ``favourite`` is the class that they name most in excess of its share of the items, by ``bias``.
         """
         return super().annotators()
 
     def confusion(self) -> pd.DataFrame:
-        """The confusion matrices: a row per ``annotator`` and true ``class``, with ``p_<answer>``."""
+        """The confusion matrices: a row per ``annotator`` and ``class``, with ``p_<answer>``.
+
+        The class is the one that the crowd sees: a mistake that everyone makes counts against nobody.
+        """
         return self.posterior.confusion()

@@ -14,6 +14,10 @@ from bayesgait.classes._custom import Conditioned
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._guide import ClassGuide
 from bayesgait.classes._model import ClassModel
+from bayesgait.classes._votes import Votes
+from bayesgait.classes.annotators._base import Crowd
+from bayesgait.classes.annotators._dependence import Dependence
+from bayesgait.classes.annotators._matrices import Dense, right_answers
 from bayesgait.core._errors import InputError
 from bayesgait.core._runtime import Convergence, Runtime, draw_count
 from bayesgait.core._settings import Settings
@@ -121,7 +125,9 @@ def fit_sparse(
         consensus, revised = fit_consensus(
             data.votes,
             classes,
+            with_inputs=True,
             start=consensus.probabilities,
+            earlier=consensus.crowd,
             priors=priors,
             rate=rate,
             stage=f"Annotators after {stage}",
@@ -188,14 +194,8 @@ def fit_jointly(
             f"The model lacks the site '{missing[0]}', which ClassModel documents and a fit reads."
         )
     rate = 0.0 if data.basis is None else float(draws["outlier_rate"].mean())
-    confusion = draws["confusion"].mean(0).double()
-    crowd = replace(
-        first.crowd,
-        accuracy=draws["accuracy"].mean(0) if "accuracy" in draws else confusion.diagonal(0, 1, 2).mean(1),
-        confusion=confusion,
-        log_weights=votes.log_weights(confusion),
-    )
     expected, probabilities = totals["expected"].double(), totals["class_probabilities"].double()
+    crowd = _mean_crowd(first.crowd, votes, draws, expected.mean(0))
     consensus = Consensus(
         expected,
         probabilities,
@@ -205,6 +205,20 @@ def fit_jointly(
     weights = draws.get("weights")
     mean, sd = (None, None) if weights is None else (weights.mean(0), weights.std(0))
     return Variational(consensus, mean, sd, float(objective.noise().detach()), rate, draws, [report])
+
+
+def _mean_crowd(first: Crowd, votes: Votes, draws: dict[str, Tensor], shares: Tensor) -> Crowd:
+    """The annotators at the means of their draws. ``shares`` (C,) are the classes'."""
+    means = {name: value.mean(0).double() for name, value in draws.items()}
+    matrices, values = Dense(means["confusion"]), {"confusion": means["confusion"]}
+    if {"difficulty", "misleading_rate"} <= means.keys():
+        dependence = Dependence.of(votes, matrices, means["difficulty"], means["misleading_rate"], shares)
+        crowd = replace(first, values=values | vars(dependence), mistakes=dependence.lookalikes)
+        log_weights = dependence.log_weights(votes, matrices)
+    else:
+        crowd, log_weights = replace(first, values=values), votes.log_weights(means["confusion"])
+    accuracy = means.get("accuracy", right_answers(matrices, votes.annotators, shares, crowd.perception))
+    return replace(crowd, accuracy=accuracy, log_weights=log_weights)
 
 
 def site_values(trace: poutine.Trace) -> dict[str, Tensor]:
@@ -222,6 +236,8 @@ def _trace_draws(
     for _ in range(count):
         trace = poutine.trace(poutine.replay(model, poutine.trace(guide).get_trace(data))).get_trace(data)
         values = site_values(trace)
+        if "apparent_probabilities" in values:
+            values["class_probabilities"] = values.pop("apparent_probabilities")
         per_item = {name: values.pop(name) for name in _PER_ITEM if name in values}
         if len(per_item) == len(_PER_ITEM):
             # q(z = 1) / rho = mean(w) / Z, and w / Z = q(y) / P(y).

@@ -8,17 +8,18 @@ from torch import Tensor
 
 from bayesgait.classes._consensus import Consensus
 from bayesgait.classes._votes import Votes
+from bayesgait.classes.annotators._matrices import Matrices
 from bayesgait.runs._record import INTERVAL
 
-_DRAWS = 200
+VERDICT_DRAWS = 200
 _FEWEST_LABELS = 10
 _INFORMATIVE, _LEANING, _CONSTANT = 0.2, 0.2, 0.35
 
 
 def annotator_table(
-    votes: Votes, consensus: Consensus, confusion: Tensor, *, with_inputs: bool
+    votes: Votes, consensus: Consensus, drawn: Matrices, *, with_inputs: bool
 ) -> pd.DataFrame:
-    """One row per annotator, from (S, A, C, C) draws of their matrices.
+    """One row per annotator, from S draws of their matrices.
 
     Reliability is the absolute informedness, (P(right) - P(right by chance)) / (1 - sum of shares squared),
     where chance is the same answers given to other items. For a flip annotator it is (eps - 1/C) / (1 - 1/C).
@@ -27,11 +28,11 @@ def annotator_table(
     shares /= shares.sum()
     matching = _matching(votes, consensus.probabilities)
     renames = (matching != torch.arange(votes.classes, device="cpu")).any(1)
-    confusion = confusion[:_DRAWS]
-    usage = shares @ confusion
-    matching = matching.expand(len(confusion), -1, -1)
-    right = confusion.gather(3, matching[..., None])[..., 0] @ shares
-    informedness = (right - usage.gather(2, matching) @ shares) / (1 - shares.square().sum())
+    perception, everyone = consensus.crowd.perception.float(), torch.arange(votes.annotators, device="cpu")
+    usage = drawn.answers(everyone, (shares @ perception).expand(votes.annotators, -1))
+    right = drawn.entries(matching, perception) @ shares
+    by_chance = usage.gather(2, matching.expand_as(usage)) @ shares
+    informedness = (right - by_chance) / (1 - shares.square().sum())
     reliability = informedness.abs().clamp(max=1)
     lower, upper = np.quantile(reliability.numpy(), INTERVAL, axis=0)
 
@@ -49,14 +50,18 @@ def annotator_table(
     leaning = (usage - shares).amax(2)
     uninformative = chance(reliability < _INFORMATIVE)
     constant = chance(usage.amax(2) > shares.max() + _CONSTANT * (1 - shares.max())) > 0.9
+    # One answer to everything shows no skill, and is a bias unless the class is so common as to explain it.
+    most, favourite = votes.answer_counts().max(1)
+    one_answer = most == votes.answer_counts().sum(1)
+    constant |= one_answer & (shares[favourite] ** most < 0.01)
     rules = {
-        "unsure": ~enough | votes.trusted,
+        "unsure": ~enough | votes.lone,
         "random": (uninformative > 0.75) & ~constant,
         "biased": constant
         | renames
         | (chance(leaning > _LEANING) > 0.9)
         | (chance(informedness < -_INFORMATIVE) > 0.9),
-        "ok": uninformative < 0.25,
+        "ok": (uninformative < 0.25) & ~one_answer,
     }
     table = {
         "labels": votes.annotator.bincount(minlength=votes.annotators).numpy(),
@@ -74,14 +79,16 @@ def annotator_table(
 def _matching(votes: Votes, probabilities: Tensor) -> Tensor:
     """(A, C) each annotator's answer for each class: the class itself, unless they clearly swap names."""
     classes = votes.classes
-    counts = probabilities.new_zeros(votes.annotators * classes, classes)
-    counts.index_add_(0, votes.annotator * classes + votes.answer, probabilities[votes.item])
     matching = np.tile(np.arange(classes), (votes.annotators, 1))
-    for annotator, table in enumerate(counts.view(-1, classes, classes).mT.numpy()):
-        total = table.sum()
+    order, sizes = votes.annotator.argsort(stable=True), votes.annotator.bincount(minlength=votes.annotators)
+    for annotator, rows in enumerate(order.split(sizes.tolist())):
+        if (total := len(rows)) <= classes:
+            continue
+        counts = probabilities.new_zeros(classes, classes)
+        table = counts.index_add_(0, votes.answer[rows], probabilities[votes.item[rows]]).T.numpy()
         # Beyond what the answers' and classes' shares would give anyway.
-        excess = table - np.outer(table.sum(1), table.sum(0)) / max(total, 1)
-        rows, columns = linear_sum_assignment(excess, maximize=True)
-        if excess[rows, columns].sum() - excess.trace() > 3 * total**0.5 + classes:
+        excess = table - np.outer(table.sum(1), table.sum(0)) / total
+        true, columns = linear_sum_assignment(excess, maximize=True)
+        if excess[true, columns].sum() - excess.trace() > 3 * total**0.5 + classes:
             matching[annotator] = columns
     return torch.from_numpy(matching)

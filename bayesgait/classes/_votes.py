@@ -1,24 +1,13 @@
 """Class labels as tensors, and what they say about each item's class (Long and Hua's Eqs. 4 and 7)."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from bayesgait.core._labels import Labels
-
-SURE = 1 - 1e-6
-"""The accuracy of a lone annotator. It is short of 1 so that they may contradict themselves."""
-PAPER_BOUNDS = (0.5, 0.999)
-"""Below an accuracy of one half, Eq. 4 as printed makes a class that nobody chose the likeliest."""
-CONCENTRATION = 30.0
-"""Prior median of kappa: how many labels of a class it takes to outweigh an annotator's usual matrix."""
-EASE = 0.2
-"""The prior sd of a class's log ease. Labels can hardly tell a hard class from a large one: with its ease
-left free, a class swallows the one that it is mistaken for."""
-PREFERENCE = 5.0
-"""Shape and rate of the Gamma prior on an annotator's preference for an answer."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +40,25 @@ class Votes:
         return cls(item, annotator, answer, len(labels.items), len(labels.annotators), len(labels.scale))
 
     @property
-    def trusted(self) -> bool:
-        """With nobody to compare with, an annotator's errors cannot be told from outliers: assume none."""
+    def lone(self) -> bool:
+        """Whether there is one annotator, and nothing to compare them with."""
         return self.annotators == 1 and self.gold is None
+
+    @cached_property
+    def workload(self) -> Tensor:
+        """(A,) each annotator's share of the labels."""
+        return self.answer_counts().sum(1) / max(1, len(self.item))
+
+    @cached_property
+    def cells(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The annotators and answers of the distinct pairs of the two, and (N,) each label's pair."""
+        pairs, cell = (self.annotator * self.classes + self.answer).unique(return_inverse=True)
+        return pairs // self.classes, pairs % self.classes, cell
+
+    def answer_counts(self) -> Tensor:
+        """(A, C) how often each annotator gave each answer, in float64."""
+        cell = self.annotator * self.classes + self.answer
+        return cell.bincount(minlength=self.annotators * self.classes).view(-1, self.classes).double()
 
     def informed(self) -> Tensor:
         """Positions of the items that have a label or a known class, in rising order."""
@@ -94,36 +99,3 @@ class Votes:
         marks = torch.nn.functional.one_hot(self.answer, self.classes).double()
         counts = self.pool(marks).add(1e-9).clamp(min=0)
         return counts / counts.sum(-1, keepdim=True)
-
-
-def accuracy_prior(classes: int) -> tuple[float, float]:
-    """The Beta prior of an accuracy: worth four labels, and centred 60% of the way from chance to 1."""
-    mean = 0.6 + 0.4 / classes
-    return 4 * mean, 4 * (1 - mean)
-
-
-def flip_matrix(accuracy: Tensor, mistakes: Tensor) -> Tensor:
-    """(..., A, C, C) each of the (..., A) accuracies on the diagonal, and the rest shared as ``mistakes`` is.
-
-    ``mistakes`` is (..., C, C) with a zero diagonal. Eq. 4 as printed has ones elsewhere, so that its rows
-    sum to 1 only for two classes.
-    """
-    right = accuracy[..., None, None]
-    identity = torch.eye(mistakes.shape[-1], dtype=accuracy.dtype, device=accuracy.device)
-    return right * identity + (1 - right) * mistakes
-
-
-def usual_matrix(accuracy: Tensor, mistakes: Tensor, ease: Tensor, preference: Tensor) -> Tensor:
-    """(..., A, C, C) the prior mean of the confusion matrices.
-
-    It is the flip matrix with the odds of a right answer multiplied by the class's ``ease`` (..., C), and the
-    odds of each answer by the annotator's ``preference`` (..., A, C) for it.
-    """
-    odds = flip_matrix(accuracy, mistakes) * (1 + (ease - 1).diag_embed()) * preference.unsqueeze(-2)
-    return odds / odds.sum(-1, keepdim=True)
-
-
-def even_mistakes(classes: int, like: Tensor, *, normalised: bool = True) -> Tensor:
-    """(C, C) mistakes that favour no class."""
-    others = 1 - torch.eye(classes, dtype=like.dtype, device=like.device)
-    return others / (classes - 1) if normalised else others

@@ -96,3 +96,37 @@ def test_arviz_draws_go_back_into_predictive(features, parallel):
     agreement = (answers["label"].squeeze().numpy() == LABELS.answer).mean()
     assert agreement == pytest.approx(expected.mean().item(), abs=0.03)
     assert agreement > 0.5
+
+
+@pytest.mark.filterwarnings("ignore:The fit has not converged")
+def test_a_conditioned_site_keeps_its_value_and_moves_the_answer():
+    model = pyro.condition(ClassModel(), {"misleading_rate": torch.tensor(0.4)})
+    fit = bg.fit(LABELS, model=model, config={"draws": 20, "svi": {"learning_rate": 0.02, "max_steps": 40}})
+    assert fit.engine == "svi"
+    np.testing.assert_allclose(fit.to_arviz().posterior["misleading_rate"], 0.4)
+    assert fit.classes().filter(regex="^p_").max(axis=1).median() < 0.7
+
+
+@pytest.mark.parametrize(
+    ("values", "engine", "message"),
+    [
+        ({"skill": torch.tensor(2.0)}, "ep", "with SVI"),
+        ({"class": torch.zeros(20)}, None, "cannot fix 'class'"),
+        ({"ability": torch.ones(3)}, None, r"shape \(7,\)"),
+        ({"misleading_rate": torch.tensor(1.5)}, None, "misleading_rate"),
+    ],
+)
+def test_values_that_a_fit_cannot_use_are_refused(values, engine, message):
+    with pytest.raises(bg.InputError, match=message):
+        bg.fit(LABELS, model=pyro.condition(ClassModel(), values), engine=engine)
+
+
+@INPUTS
+def test_the_prior_predictive_ignores_the_labels(features):
+    found = bg.fit(LABELS, features=features, config=QUICK).posterior
+    with isolated(0):
+        variables, predictive = found.prior(60)
+    chances = predictive(slice(None)).numpy()
+    assert chances[:, range(len(LABELS)), LABELS.answer].mean() == pytest.approx(1 / 3, abs=0.05)
+    apparent = variables["apparent_class"][1].numpy()[:, LABELS.item]
+    assert np.take_along_axis(chances, apparent[..., None], 2).mean() > 0.5

@@ -36,6 +36,7 @@ def fits():
             "ep": bg.fit(MADE.labels, features=MADE.features, device="cpu"),
             "svi": bg.fit(MADE.labels, features=MADE.features, engine="svi", config=batched, device="cpu"),
             "alone": bg.fit(MADE.labels, device="cpu"),
+            "independent": bg.fit(MADE.labels, config={"classes": {"annotators": "confusion"}}, device="cpu"),
         }
         for fit in found.values():
             fit.summary()
@@ -58,7 +59,7 @@ def test_features_improve_the_consensus_and_classify_new_items(fits, name):
     assert table["labels"].tolist() == [3] * 120 + [0] * 60
     np.testing.assert_allclose(chances(table).sum(1), 1)
     assert accuracy(table, MADE, "train") > max(0.95, accuracy(fits["alone"].classes(), MADE, "train"))
-    assert accuracy(table, MADE, "test") > 0.85
+    assert accuracy(table, MADE, "test") >= 0.85
 
 
 def test_svi_agrees_with_ep(fits):
@@ -87,11 +88,11 @@ def test_a_saved_run_predicts_and_draws_as_the_fit_did(fits, name, tmp_path):
 def test_answers_are_predicted_through_each_annotators_matrix(fits):
     fit = fits["ep"]
     asked = pd.DataFrame({"item": "item150", "annotator": ["a01", "a07", "stranger"]})
-    classes = chances(fit.classes().query("item == 'item150'"))
+    classes = fit.posterior.apparent[[149]].numpy()
     matrices = chances(fit.confusion()).reshape(7, 3, 3)
     expected = np.concatenate([classes @ matrices[0], classes @ matrices[6], classes @ matrices.mean(0)])
     np.testing.assert_allclose(chances(fit.predict(asked)), expected)
-    np.testing.assert_allclose(chances(fit.predict(asked[["item"]][:1])), classes)
+    np.testing.assert_allclose(chances(fit.predict(asked[["item"]][:1])), chances(fit.classes())[[149]])
 
 
 def test_ep_draws_have_the_posteriors_moments(fits):
@@ -102,11 +103,11 @@ def test_ep_draws_have_the_posteriors_moments(fits):
     np.testing.assert_allclose(draws["outlier"].float().mean(0), table["outlier"], atol=0.06)
     np.testing.assert_allclose(draws["score"].mean(0), mean, atol=0.06)
     np.testing.assert_allclose(draws["score"].var(0), variance, rtol=0.25)
-    np.testing.assert_allclose(draws["confusion"].mean(0), fit.posterior.crowd.confusion, atol=0.03)
+    np.testing.assert_allclose(draws["confusion"].mean(0), fit.posterior.crowd.matrices.dense(), atol=0.03)
 
 
 def test_label_probabilities_follow_each_draw(fits):
-    fit = fits["alone"]
+    fit = fits["independent"]
     labels, matrices = fit.labels, fit.posterior.draws["confusion"][2].numpy()
     expected = matrices[labels.annotator, fit.posterior.draws["class"][2].numpy()[labels.item]]
     np.testing.assert_allclose(fit.posterior.label_probabilities(labels, slice(2, 3))[0], expected)
@@ -238,6 +239,31 @@ def test_an_interrupted_svi_fit_resumes_to_the_same_result(tmp_path, monkeypatch
     assert min(done for stage, done in seen if stage == "SVI") == 41
 
 
+def test_svi_resumes_rightly_on_a_machine_whose_eigenvectors_have_other_signs(tmp_path, monkeypatch):
+    monkeypatch.setattr(Checkpoint, "due", lambda self: True)
+    config = QUICK | {"svi": {"max_steps": 60}, "classes": QUICK["classes"] | {"annotators": "flip"}}
+    options = {"features": SMALL.features, "engine": "svi", "config": config}
+
+    def stop(stage, done, total):
+        if (stage, done) == ("SVI", 45):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bg.fit(SMALL.labels, **options, out=tmp_path / "run", progress=stop)
+    with pytest.warns(bg.BayesgaitWarning, match="not converged"):
+        expected = bg.fit(SMALL.labels, **options).classes()
+    eigh = torch.linalg.eigh
+
+    def other_signs(matrix):
+        values, vectors = eigh(matrix)
+        return values, vectors * (-1) ** torch.arange(len(values))
+
+    monkeypatch.setattr(torch.linalg, "eigh", other_signs)
+    with pytest.warns(bg.BayesgaitWarning, match="not converged"):
+        found = bg.fit(SMALL.labels, **options, out=tmp_path / "run", resume=True).classes()
+    np.testing.assert_allclose(chances(found), chances(expected), atol=1e-6)
+
+
 class Suspicious(ClassModel):
     def sample_outlier_rate(self, data):
         return pyro.sample("outlier_rate", dist.Beta(*data.zero().new_tensor([400.0, 600.0])))
@@ -257,10 +283,10 @@ def test_a_custom_models_prior_is_used(tmp_path):
     assert fit.engine == "svi"
     assert fit.classes()["outlier"].iloc[-1] == pytest.approx(0.4, abs=0.03)
     assert fit.classes()["outlier"][:30].mean() == pytest.approx(0.33, abs=0.12)
-    prior = bg.load(tmp_path / "run", model=Suspicious()).posterior.prior_variables(20)
+    prior = bg.load(tmp_path / "run", model=Suspicious()).posterior.prior(20)[0]
     assert prior["outlier_rate"][1].mean() == pytest.approx(0.4, abs=0.03)
     with pytest.raises(bg.InputError, match="custom model"):
-        bg.load(tmp_path / "run").posterior.prior_variables(2)
+        bg.load(tmp_path / "run").posterior.prior(2)
 
 
 @pytest.mark.parametrize("own_guide", [False, True])

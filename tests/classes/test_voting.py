@@ -10,7 +10,7 @@ from bayesgait.classes._voting import SPREADING, majority_votes, propagate, svm_
 def test_the_majority_wins_and_priority_breaks_only_ties():
     columns = ([0, 0, 0, 2, 2], [0, 1, 2, 0, 1], [1, 1, 0, 0, 2])
     voted = majority_votes(Votes(*map(torch.tensor, columns), 3, 3, 3), np.tile([0.5, 0.0, 0.99], (3, 1)))
-    assert (voted.item.tolist(), voted.answer.tolist(), voted.trusted) == ([0, 2], [1, 2], True)
+    assert (voted.item.tolist(), voted.answer.tolist(), voted.lone) == ([0, 2], [1, 2], True)
 
 
 def test_propagation_against_its_closed_form():

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from bayesgait.classes._argmax import argmax_probabilities, with_outliers
 from bayesgait.classes._consensus import adapt_damping
-from bayesgait.classes._crowd import Crowd, update_crowd
-from bayesgait.classes._votes import CONCENTRATION, Votes
+from bayesgait.classes._votes import Votes
+from bayesgait.classes.annotators._base import Beliefs, Crowd
+from bayesgait.classes.annotators._choose import annotator_model
 from bayesgait.classes.ep._gaussian import FLOOR, Gaussian
 from bayesgait.classes.ep._moments import Tilted
 from bayesgait.classes.ep._sweeps import Approximation
@@ -44,8 +45,6 @@ class Sites:
         q(z = 1).
     beta_prior : (2,)
         alpha and beta.
-    concentration : ()
-        The confusion matrices' kappa.
     """
 
     items: Tensor
@@ -55,7 +54,6 @@ class Sites:
     probabilities: Tensor
     outlier: Tensor
     beta_prior: Tensor
-    concentration: Tensor
 
 
 @dataclass(frozen=True)
@@ -120,6 +118,7 @@ def fit_gem(
     settings: ClassSettings,
     *,
     start: Posterior | Sites | None = None,
+    first: Crowd | None = None,
     crowd: Crowd | None = None,
     progress: Progress = silent,
 ) -> Posterior:
@@ -133,6 +132,8 @@ def fit_gem(
     start
         An earlier result, or its ``sites``, in which items had the same positions. Labels, items and
         annotators may have been added since, and the kernel may differ. It is not changed.
+    first
+        An estimate of the annotators to begin from; by default ``start``'s.
     crowd
         Hold the annotators at this estimate, whose ``log_weights`` are (I, C): EP alone, with no M-step.
     """
@@ -142,11 +143,10 @@ def fit_gem(
     votes = votes.select(items)
     gaussian = Gaussian(covariance[items][:, items].double(), sites.precision, sites.shift, earlier)
     state = Approximation(gaussian, sites.beta_prior if settings.outliers else None, sites.beta)
-    learn = crowd is None
+    model, learn = annotator_model(settings, votes, with_inputs=True), crowd is None
     if crowd is None:
-        crowd = update_crowd(
-            votes, sites.probabilities, settings.annotators, concentration=sites.concentration
-        )
+        first = first or (start.crowd if isinstance(start, Posterior) else None)
+        crowd = model.start(votes, sites.probabilities, first)[0]
     else:
         crowd = replace(crowd, log_weights=crowd.log_weights[items])
     if len(items) - known <= FEW:
@@ -163,13 +163,7 @@ def fit_gem(
             state.sweep_in_sequence(crowd.log_weights, damping)
         if learn:
             outlying = tilted.outlier[:, None] * crowd.log_weights.softmax(1)
-            crowd = update_crowd(
-                votes,
-                tilted.probabilities,
-                settings.annotators,
-                outlying=outlying,
-                concentration=crowd.concentration,
-            )
+            crowd = model.update(votes, crowd, Beliefs(tilted.expected, tilted.probabilities, outlying))
         cavity, tilted = state.tilted(crowd.log_weights)
         move = _watched(tilted) - before
         # Measured at the first step size, or heavy damping would pass for convergence.
@@ -196,7 +190,6 @@ def fit_gem(
             tilted.probabilities,
             tilted.outlier,
             beta_prior,
-            crowd.concentration,
         ),
         gaussian=gaussian,
         crowd=crowd,
@@ -228,7 +221,6 @@ def _starting_sites(votes: Votes, settings: ClassSettings, start: Sites | None) 
         probabilities=shares,
         outlier=shares.new_zeros(len(items)),
         beta_prior=shares.new_tensor(settings.outlier_prior),
-        concentration=shares.new_tensor(CONCENTRATION),
     )
     if start is None:
         return sites, 0
@@ -239,7 +231,7 @@ def _starting_sites(votes: Votes, settings: ClassSettings, start: Sites | None) 
         sites = replace(sites, beta_prior=start.beta_prior)
     if settings.outliers and bool((sites.beta_prior + start.beta[kept].sum(0) > 0).all()):
         sites.beta[:known] = start.beta[kept]
-    return replace(sites, concentration=start.concentration), known
+    return sites, known
 
 
 def prior_bound(prior: Tensor, posterior: Tensor) -> tuple[Tensor, Tensor]:

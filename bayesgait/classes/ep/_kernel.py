@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from bayesgait.classes._consensus import fit_consensus
-from bayesgait.classes._crowd import Crowd
 from bayesgait.classes._kernel import NOISE, ClassKernel, fixed_sample
 from bayesgait.classes._votes import Votes
+from bayesgait.classes.annotators._base import Crowd
 from bayesgait.classes.ep._gem import Posterior, fit_gem
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._settings._classes import ClassSettings
@@ -35,14 +35,14 @@ def learn_kernel(
     """Choose between raw and standardised columns, and learn each block's length and the white noise.
 
     ``blocks`` are (I, D), scaled to a mean squared distance of 1. The evidence is that of a sample of the
-    labelled items, with the annotators held at ``crowd``, by default Dawid-Skene's estimate from all labels.
+    labelled items, with the annotators held at ``crowd``, by default their estimate from all labels alone.
     """
     kernels = [_first_guess(names, settings) for names in _choices(blocks, settings)]
     learn_lengths = settings.length is None and "similarity" not in blocks
     items = votes.informed()
     if not len(items) or (len(kernels) == 1 and not learn_lengths and settings.noise is not None):
         return kernels[-1]
-    crowd = crowd or fit_consensus(votes, settings)[0].crowd
+    crowd = crowd or fit_consensus(votes, settings, with_inputs=True)[0].crowd
     size = (_WORK / votes.classes) ** (1 / 3)
     items = items[
         fixed_sample(len(items), round(min(max(size, len(items) / 8), 2.5 * size))).to(items.device)

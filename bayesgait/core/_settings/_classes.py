@@ -1,17 +1,20 @@
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from bayesgait.core._settings._section import Section
 
-AnnotatorModel = Literal["confusion", "flip", "paper"]
+_MISLEADING_PRIOR = (1.0, 12.0)
 
 
 class ClassSettings(Section):
     """The ``[classes]`` table: the robust multi-class GP."""
 
-    annotators: AnnotatorModel = "confusion"
-    """A confusion matrix each; one accuracy each, with errors spread evenly; or Eq. 4 as printed."""
+    annotators: Literal["dependent", "confusion", "flip", "paper"] = "dependent"
+    """Labels that err together on hard and misleading items. Or independent ones: a confusion matrix each;
+    one accuracy each, with errors spread evenly; or Eq. 4 as printed."""
+    misleading_prior: tuple[PositiveFloat, PositiveFloat] = _MISLEADING_PRIOR
+    """alpha and beta of the Beta prior on the share of items that mislead the whole crowd."""
     outliers: bool = True
     """When false, rho is 0: an item's class is always the one with the highest score."""
     outlier_prior: tuple[PositiveFloat, PositiveFloat] = (1.0, 9.0)
@@ -38,3 +41,9 @@ class ClassSettings(Section):
     """Inducing points of the sparse GP."""
     batch_size: PositiveInt = 1024
     """Items in one step of SVI."""
+
+    @model_validator(mode="after")
+    def _prior_is_used(self) -> Self:
+        if self.annotators != "dependent" and self.misleading_prior != _MISLEADING_PRIOR:
+            raise ValueError(f"misleading_prior needs annotators = 'dependent', not '{self.annotators}'")
+        return self

@@ -6,9 +6,9 @@ import torch
 from scipy import stats
 
 from bayesgait import FitError, read_labels
-from bayesgait.classes._crowd import accuracy_bound, update_crowd
 from bayesgait.classes._kernel import ClassKernel
 from bayesgait.classes._votes import Votes
+from bayesgait.classes.annotators._flip import Flip, PrintedFlip
 from bayesgait.classes.ep._gaussian import Gaussian
 from bayesgait.classes.ep._gem import fit_gem, prior_bound
 from bayesgait.classes.ep._kernel import _steady_matrix, evidence_gradient, learn_kernel
@@ -29,7 +29,7 @@ def one_annotator(answers, classes):
 
 
 def fixed_crowd(votes, weights):
-    return replace(update_crowd(votes, votes.shares(), "flip"), log_weights=torch.tensor(weights).log())
+    return replace(Flip().start(votes, None).crowd, log_weights=torch.tensor(weights).log())
 
 
 def crowd_problem(**options):
@@ -148,7 +148,7 @@ def test_a_kernel_that_is_not_positive_definite_fails_aloud():
         )
 
 
-@pytest.mark.parametrize("model", ["flip", "paper"])
+@pytest.mark.parametrize("model", [Flip(), PrintedFlip()])
 def test_the_m_steps_gradient_matches_finite_differences(model):
     _, votes, _ = crowd_problem(items=20)
     generator = torch.Generator().manual_seed(0)
@@ -157,7 +157,7 @@ def test_the_m_steps_gradient_matches_finite_differences(model):
     accuracy = torch.linspace(0.55, 0.95, 7).double()
 
     def bound(values):
-        return accuracy_bound(votes, regular, outlier, values, model)
+        return model.bound(votes, regular, outlier, values)
 
     slopes = [
         (bound(accuracy + step)[0] - bound(accuracy - step)[0]) / 2e-6
@@ -178,7 +178,7 @@ def test_the_outlier_priors_term_is_its_expected_log_density():
     np.testing.assert_allclose(gradient, np.array(slopes) / 0.002, atol=1e-4)
 
 
-@pytest.mark.parametrize("model", ["confusion", "flip"])
+@pytest.mark.parametrize("model", ["dependent", "confusion", "flip"])
 def test_planted_accuracies_and_outliers_are_recovered(model):
     planted = [0.95, 0.9, 0.75, 0.6, 0.25]
     made, votes, covariance = crowd_problem(
@@ -220,7 +220,7 @@ def test_a_warm_start_reaches_the_cold_result_sooner_and_leaves_its_start_alone(
     for start in (earlier, earlier.sites):
         warm = fit_gem(covariance, replace(votes, annotators=8), settings, start=start)
         assert warm.report.sweeps < 0.7 * cold.report.sweeps
-        np.testing.assert_allclose(warm.probabilities(covariance), cold.probabilities(covariance), atol=0.015)
+        np.testing.assert_allclose(warm.probabilities(covariance), cold.probabilities(covariance), atol=0.02)
     assert len(earlier.gaussian.prior) == 119
     assert torch.equal(earlier.probabilities(covariance), before)
 

@@ -1,0 +1,1 @@
+"""How annotators err: one module for each value of ``classes.annotators``, behind ``AnnotatorModel``."""
