@@ -94,7 +94,7 @@ class Gallery:
                 path = self._scratch / secrets.token_hex(8)
                 try:
                     self._files[key] = self.views(item)[view].make(path, variant)
-                except (OSError, ValueError, IndexError) as error:
+                except Exception as error:  # Decoders raise errors of many kinds.
                     path.unlink(missing_ok=True)
                     self._retry_at[item] = monotonic() + _RETRY_SECONDS
                     warn_of_faults({item: error})
