@@ -152,11 +152,13 @@ def test_a_slow_double_click_answers_or_skips_once(new_page, device, serve, stud
     page.goto(serve(study.queries, *study.flags)[1]["annotator"])
     wait(page, 0)
     for selector in (".grades button", "#skip"):
-        # The second click is timed in the page, from the moment that the next question appears.
+        # The second click is timed in the page, so that a slow server cannot hide the fault.
         page.evaluate(
-            """(selector) => new Promise((resolve) => {
-              new MutationObserver((_, observer) => {
+            """(selector) => new Promise((resolve, reject) => {
+              setTimeout(() => reject(new Error("the first click did nothing")), 30000);
+              new MutationObserver(async (_, observer) => {
                 observer.disconnect();
+                if (selector !== "#skip") await Promise.all([...document.images].map((one) => one.decode()));
                 setTimeout(() => resolve(document.querySelector(selector).click()), 450);
               }).observe(document.getElementById("rows"), { childList: true });
               document.querySelector(selector).click();
