@@ -165,7 +165,8 @@ def test_a_slow_double_click_answers_or_skips_once(new_page, device, serve, stud
             })""",
             selector,
         )
-        wait(page, 1)
+        expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+        assert len(Store(study.store).answers()) == 1
     expect(page.locator("#count")).to_have_text("1 of 6 answered, 1 skipped")
 
 
