@@ -18,17 +18,24 @@ if TYPE_CHECKING:
     from bayesgait.active._suggest import suggest as suggest
     from bayesgait.analysis._compare import compare as compare
     from bayesgait.analysis._contrast import contrast as contrast
+    from bayesgait.analysis._cross_validate import cross_validate as cross_validate
     from bayesgait.analysis._evaluate import evaluate as evaluate
+    from bayesgait.analysis._explain import explain as explain
     from bayesgait.api._fit import fit as fit
     from bayesgait.api._load import load as load
     from bayesgait.classes._result import ClassFit as ClassFit
     from bayesgait.core._labels import Labels as Labels
+    from bayesgait.inputs._features import read_features as read_features
+    from bayesgait.inputs.measures._table import measure as measure
+    from bayesgait.inputs.poses._read import read_poses as read_poses
     from bayesgait.inputs.silhouettes._read import read_silhouettes as read_silhouettes
     from bayesgait.report._check import check as check
     from bayesgait.scores._result import ScoreFit as ScoreFit
     from bayesgait.tables._read_labels import read_labels as read_labels
+    from bayesgait.video._extract import extract as extract
 
 _HOMES = {
+    "extract": "video._extract",
     "Labels": "core._labels",
     "read_labels": "tables._read_labels",
     "read_silhouettes": "inputs.silhouettes._read",
@@ -40,6 +47,11 @@ _HOMES = {
     "check": "report._check",
     "compare": "analysis._compare",
     "contrast": "analysis._contrast",
+    "read_poses": "inputs.poses._read",
+    "read_features": "inputs._features",
+    "measure": "inputs.measures._table",
+    "explain": "analysis._explain",
+    "cross_validate": "analysis._cross_validate",
     "suggest": "active._suggest",
     "Learner": "active._learner",
 }

@@ -1,6 +1,7 @@
 """Plots of fits and checks. Each draws on the matplotlib axes ``ax``, or on new ones, and returns them."""
 
 from bayesgait.report._check_plots import calibration, confusion, grade_use, shared_errors
+from bayesgait.report._explain_plots import associations
 from bayesgait.report._fit_plots import (
     annotators,
     boundaries,
@@ -13,6 +14,7 @@ from bayesgait.report._fit_plots import (
 
 __all__ = [
     "annotators",
+    "associations",
     "boundaries",
     "calibration",
     "confusion",

@@ -23,12 +23,13 @@ ITEMS, LABELS = 4, 24
 """A round of the paper's methods is so many items, and a round of ours so many labels."""
 _RECIPE = Path(__file__).resolve().parents[1] / "models" / "marmgpc.toml"
 _BRIEF = {"tolerance": 0.02, "schedule": "parallel"}
+_INDEPENDENT = {"classes": {"annotators": "confusion"}}
 MODELS = {
-    "confusion": read_settings().classes,
+    "confusion": read_settings(_INDEPENDENT).classes,
     "printed": read_settings(_RECIPE).classes,
     "normalised": read_settings(_RECIPE, {"classes": {"annotators": "flip"}}).classes,
-    "robust": read_settings().classes,
-    "standard": read_settings({"classes": {"outliers": False}}).classes,
+    "robust": read_settings(_INDEPENDENT).classes,
+    "standard": read_settings(_INDEPENDENT, {"classes": {"outliers": False}}).classes,
 }
 
 

@@ -142,7 +142,9 @@ def pilot_kernel(source, labels):
     asked = np.random.default_rng(PILOT_SEED).permutation(task.questions())[:labels]
     blocks = {name: block[: len(task.answers)] for name, block in task.blocks.items()}
     dot = source.name == "ImageNet" and not source.files
-    settings = Settings().classes.model_copy(update={"kernel": "dot" if dot else "rbf"})
+    settings = Settings().classes.model_copy(
+        update={"annotators": "confusion", "kernel": "dot" if dot else "rbf"}
+    )
     kernel = learn_kernel(blocks, task.votes(asked), settings)
     lengths = tuple((name, float(f"{length:.3g}")) for name, length in kernel.lengths.items())
     return kernel.name, lengths, float(f"{kernel.noise:.3g}")

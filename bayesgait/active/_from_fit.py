@@ -19,9 +19,12 @@ _LEAST_CROWDING = 0.1
 
 
 def class_beliefs(fit: ClassFit, pool: Pool, new: Located) -> tuple[Floats, Floats | None]:
-    """(I, C) probabilities, and (I, D) points if the fit had inputs. ``new`` are the items it lacks."""
+    """(I, C) probabilities, and (I, D) points if the fit had inputs. ``new`` are the items it lacks.
+
+    They are of the class that the crowd sees: more labels cannot show that all of it is wrong.
+    """
     at = positions((*fit.posterior.items, *new.items), pool.items)
-    probabilities, points = fit.posterior.probabilities, fit.posterior.points()
+    probabilities, points = fit.posterior.apparent, fit.posterior.points()
     if new.items:
         probabilities = torch.cat([probabilities, fit.posterior.classify(new)])
         if points is not None and (more := fit.posterior.points(new)) is not None:
@@ -60,7 +63,9 @@ def score_beliefs(fit: ScoreFit, pool: Pool, new: Located, random: np.random.Gen
     for at in attribute.tolist():
         terms = fit.posterior.habits_for(at, fit.posterior.thinned(count))
         own = {name: terms[name][draw, lender] for name in habit_terms(terms, fit.posterior.data)}
-        habits.append((at, own | {"boundaries": terms["boundaries"]}))
+        habits.append(
+            (at, own | {name: terms[name] for name in ("boundaries", "taste_scale") if name in terms})
+        )
     return ScoreBeliefs(
         mean=score.mean(0).flatten().double().numpy(),
         deviations=(centred - centred.mean(0)).T.contiguous().numpy(),
@@ -68,4 +73,5 @@ def score_beliefs(fit: ScoreFit, pool: Pool, new: Located, random: np.random.Gen
         habits=habits,
         crowding=crowding.flatten().double().numpy(),
         experience=np.bincount(labels.annotator, minlength=len(labels.annotators) + 1)[place],
+        observation=fit.posterior.data.observation,
     )

@@ -20,6 +20,7 @@ from bayesgait.core._progress import Progress, silent
 from bayesgait.core._settings import Config, read_settings
 from bayesgait.inputs._sources import read_inputs
 from bayesgait.runs._fit import Fit
+from bayesgait.tables._layout import NoAnswersError
 from bayesgait.tables._numbers import number
 from bayesgait.tables._read_labels import read_labels
 from bayesgait.tables._scale import parse_scale
@@ -37,8 +38,10 @@ class Learner:
         The possible answers, as in :func:`read_labels`. The first few answers would not show them all.
     labels
         Answers that are already in hand.
-    items, within, annotators, attributes, method, state, silhouettes, features, kernel, views, item_depth
+    items, within, annotators, attributes, method, state
         As in :func:`suggest`. Items, annotators and attributes default to those of the inputs and answers.
+    silhouettes, poses, features, kernel, views, item_depth
+        As in :func:`suggest`.
     config, seed, device, progress
         As in :func:`fit`.
 
@@ -63,6 +66,7 @@ class Learner:
         method: str = "information",
         state: str | os.PathLike[str] | None = None,
         silhouettes: Any = None,
+        poses: Any = None,
         features: Any = None,
         kernel: Any = None,
         views: Sequence[str] | None = None,
@@ -81,6 +85,7 @@ class Learner:
         self._fitting: dict[str, Any] = {"config": config, "seed": seed, "views": views}
         self._inputs = inputs = read_inputs(
             silhouettes=silhouettes,
+            poses=poses,
             features=features,
             kernel=kernel,
             views=views,
@@ -94,7 +99,8 @@ class Learner:
         self._labels: Labels | None = None
         self._fit: Fit | None = None
         if labels is not None:
-            self.tell(labels)
+            with suppress(NoAnswersError):  # A study may start from a table that nobody has filled in.
+                self.tell(labels)
         self._request(None, None)  # Mistakes in the options show now, before any fit.
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ import torch
 from bayesgait.active._criteria import Floats, entropy
 from bayesgait.core._ids import Index
 from bayesgait.scores._likelihood import Terms
+from bayesgait.scores._observation import Observation
 from bayesgait.scores._verdicts import response_curves
 
 _SIGNALS, _MEANS, _SDS, _NODES = 97, 33, 7, 15
@@ -32,7 +33,9 @@ class Precisions:
     values: Floats
 
     @classmethod
-    def tabulate(cls, habits: Terms, attribute: int, mean: Floats, variance: Floats, *, paired: bool) -> Self:
+    def tabulate(
+        cls, habits: Terms, attribute: int, mean: Floats, variance: Floats, observation: Observation
+    ) -> Self:
         """Cover the (N,) beliefs ``mean`` and ``variance``."""
         means = np.linspace(mean.min(), mean.max() + 1e-6, _MEANS)
         log_sds = np.linspace(np.log(variance.min()), np.log(variance.max()) + 1e-6, _SDS) / 2
@@ -44,7 +47,7 @@ class Precisions:
         hats = (1 - np.abs(at[..., None] - signals) / (signals[1] - signals[0])).clip(min=0)
         weights = (mass / mass.sum()) @ hats
         grid = torch.tensor(signals, dtype=torch.float32, device="cpu")
-        curves = response_curves(habits, grid, attribute, paired=paired).double().clamp_min(0).numpy()
+        curves = response_curves(habits, grid, attribute, observation).double().clamp_min(0).numpy()
         told = np.stack([entropy(weights @ draw) - entropy(draw) @ weights.T for draw in curves])
         return cls(means, log_sds, (np.expm1(2 * told.clip(min=0)) / sd**2).transpose(2, 0, 1))
 

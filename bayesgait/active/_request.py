@@ -59,7 +59,7 @@ def read_request(
     people = _names(annotators, "annotators", fit.labels.annotators if fit else (DEFAULT_ANNOTATOR,))
     topics = _names(attributes, "attributes", fit.labels.attributes if fit else (DEFAULT_ATTRIBUTE,))
     sources = sources if fit is None else fit.posterior.as_in_training(sources)
-    listed, groups = _listed_items(items, within)
+    listed, groups = listed_items(items, within)
     offered, sources = offered_items(sources, listing=listed is None, progress=progress)
     if listed is None:
         listed = tuple(
@@ -69,7 +69,7 @@ def read_request(
     elif offered and fit is None and (missing := _absent(listed, offered)):
         raise InputError(f"The items {name_list(missing)} are missing from the inputs.")
     if not listed:
-        raise InputError("Say which items to ask about: give --items, --silhouettes, --features or a run.")
+        raise InputError("Say which items to ask about: give --items, inputs or a run.")
     if kind == "comparisons" and len(listed) < 2:
         raise InputError(f"Comparisons need at least two items, and there is only {name_list(listed)}.")
     groups = np.zeros(len(listed), dtype=np.int64) if groups is None else groups
@@ -115,7 +115,7 @@ def _absent(wanted: Ids, known: Ids) -> Ids:
     return tuple(item for item, at in zip(wanted, positions(known, wanted), strict=True) if at < 0)
 
 
-def _listed_items(items: Any, within: Hashable | None) -> tuple[Ids | None, Index | None]:
+def listed_items(items: Any, within: Hashable | None) -> tuple[Ids | None, Index | None]:
     is_table = isinstance(items, str | os.PathLike | pd.DataFrame)
     if within is not None and not is_table:
         raise InputError("--within names a column of the table of --items, and there is no such table.")

@@ -12,6 +12,7 @@ from bayesgait.active._pool import NOBODY, Pool, Question
 from bayesgait.active._precision import Precisions
 from bayesgait.core._ids import Index
 from bayesgait.scores._likelihood import Terms
+from bayesgait.scores._observation import Observation
 
 INTRODUCTION = 10
 """An annotator with fewer labels gets an equal share of the batch until they have this many."""
@@ -46,6 +47,7 @@ class ScoreBeliefs:
     habits: list[tuple[int, Terms]]
     crowding: Floats
     experience: Index
+    observation: Observation
 
     def variance(self, first: Index, second: Index | None = None) -> Floats:
         """(N,) of scores or of their differences, with the correlations that the comparison graph gives."""
@@ -131,7 +133,7 @@ class _Batch:
         self.cell, tables = np.zeros(len(mean), dtype=np.int64), []
         for at, (place, habits) in enumerate(beliefs.habits):
             rows = self.first % attributes == at
-            table = Precisions.tabulate(habits, place, mean[rows], self.variance[rows], paired=pool.paired)
+            table = Precisions.tabulate(habits, place, mean[rows], self.variance[rows], beliefs.observation)
             self.cell[rows] = table.cells(mean[rows], self.variance[rows]) + at * len(table.values)
             tables.append(table.values)
         self.table = np.concatenate(tables)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayesgait.active._gold import gold_questions
 from bayesgait.active._request import read_request
 from bayesgait.active._round import plan_round
 from bayesgait.active._state import read_state, write_state
@@ -17,6 +18,20 @@ from bayesgait.runs._fit import Fit
 from bayesgait.tables._write import check_writable, write_table
 
 PathLike = str | os.PathLike[str]
+_NOT_FOR_GOLD = (
+    "kind",
+    "within",
+    "annotators",
+    "attributes",
+    "per_annotator",
+    "state",
+    "silhouettes",
+    "poses",
+    "features",
+    "kernel",
+    "views",
+    "item_depth",
+)
 
 
 def suggest(
@@ -30,8 +45,10 @@ def suggest(
     attributes: Iterable[Hashable] | None = None,
     per_annotator: int | None = None,
     method: str = "information",
+    for_gold: bool = False,
     state: PathLike | None = None,
     silhouettes: Any = None,
+    poses: Any = None,
     features: Any = None,
     kernel: Any = None,
     views: Sequence[str] | None = None,
@@ -63,10 +80,13 @@ def suggest(
         The most rows for any one annotator. Without it, the best may get nearly all.
     method
         ``information``, or for classes ``paper``: Long and Hua's criteria, chosen among by Q-learning.
+    for_gold
+        Pick labelled items whose true classes would show how often the whole crowd is wrong, as a table of
+        ``item, label`` to fill in and give to ``fit`` as ``gold``.
     state
         A file, made if need be, that carries the Q-table and the questions suggested from round to round.
         With it, questions that are still unanswered are not repeated either.
-    silhouettes, features, kernel, views, item_depth
+    silhouettes, poses, features, kernel, views, item_depth
         Inputs, which list the items. A fit that had inputs needs them for items that it has not seen.
     out, overwrite
         Also write the table to ``out``.
@@ -86,7 +106,14 @@ def suggest(
             f"Suggestions come from a fit or a run, not a {type(fit).__name__}. Fit the labels first."
         )
     fitted: Fit | None = fit if fit is None or isinstance(fit, Fit) else load(fit)
-    sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel}
+    if for_gold:
+        given = locals()
+        unused = [name for name in _NOT_FOR_GOLD if given[name] is not None]
+        table = gold_questions(fitted, count, items, seed, unused + ["method"] * (method != "information"))
+        if out is not None:
+            write_table(table, out, overwrite=overwrite)
+        return table
+    sources = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
     request = read_request(
         fitted,
         kind=kind or (earlier.kind if earlier and not fitted else None),

@@ -3,7 +3,7 @@
 import copy
 import os
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -33,6 +33,7 @@ from bayesgait.runs._job import Job
 from bayesgait.runs._run import check_target, claimed, snapshot_folder, write_run
 from bayesgait.tables._read_labels import declared_scale, read_labels
 from bayesgait.tables._truth import read_truth
+from bayesgait.video._index import recipe_of
 
 PathLike = str | os.PathLike[str]
 _ENGINES = {
@@ -47,10 +48,12 @@ def fit(
     labels: Any,
     *,
     silhouettes: Any = None,
+    poses: Any = None,
     features: Any = None,
     kernel: Any = None,
     views: Sequence[str] | None = None,
     gold: Any = None,
+    trust: Iterable[Hashable] | str | None = None,
     engine: str | None = None,
     config: Config | None = None,
     seed: int | None = None,
@@ -71,13 +74,16 @@ def fit(
     ----------
     labels
         A path, a DataFrame, or the result of :func:`read_labels`.
-    silhouettes, features, kernel
-        At most one. Silhouettes are a folder, or a mapping from item to arrays of frames; features and
-        similarities are a path or a DataFrame.
+    silhouettes, poses, features, kernel
+        At most one. Silhouettes are a folder, or a mapping from item to arrays of frames; poses are a
+        folder, or come from :func:`read_poses`; features and similarities are a path or a DataFrame, and
+        features may be a tuple of an array and its ids.
     views
         Which of each item's sequences to use.
     gold
         Known classes of some items: a table of ``item, label``.
+    trust
+        For scores, annotators who are known to use the scale the right way round.
     engine
         ``svi``, ``ep``, ``nuts`` or ``paper``. By default the one that suits the data.
     config
@@ -98,7 +104,8 @@ def fit(
     -------
     ScoreFit or ClassFit
     """
-    settings = read_settings(config, {"engine": engine, "seed": seed})
+    trusted = [trust] if isinstance(trust, str | int) else trust and list(trust)
+    settings = read_settings(config, {"engine": engine, "seed": seed, "scores": {"trusted": trusted or None}})
     chosen = resolve_device(device)
     model, fixed = _unconditioned(model)
     if out is not None:
@@ -109,7 +116,13 @@ def fit(
     labels = read_labels(labels, scale=None if start is None else declared_scale(start.labels, labels))
     gold = None if gold is None else read_truth(gold)
     _check_request(labels, settings, gold, start)
-    sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel, "views": views}
+    sources = {
+        "silhouettes": silhouettes,
+        "poses": poses,
+        "features": features,
+        "kernel": kernel,
+        "views": views,
+    }
     if given_kind(sources) is None and start is not None and start.posterior.record.inputs:
         warn(f"The earlier fit used {start.posterior.record.inputs.kind}. This one uses labels alone.")
     if silhouettes is None and (encoder is not None or encoder_weights is not None):
@@ -144,13 +157,19 @@ def fit(
             conditioned={name: value.to(chosen) for name, value in fixed.items()},
         )
         own = _copies({"model": model, "guide": guide, "encoder": encoder}, chosen)
+        job = replace(job, extraction=recipe_of(silhouettes))
         result = _run(replace(job, **own, hashes=hashes, views=tuple(views) if views else None))
         if out is not None and first:
             write_run(result.posterior, Path(out), overwrite=overwrite)
             checkpoint.clear()
     if not result.converged:
-        limit = _LIMITS[result.posterior.record.engine]
-        warn(f"The fit has not converged, so its results may be wrong. Allow it more steps: raise {limit}.")
+        record = result.posterior.record
+        remedy = f"Allow it more steps: raise {_LIMITS[record.engine]}"
+        if "nested_rhat" in record.stages[-1].details:
+            remedy = "Its Markov chains disagree: raise draws, or use --engine nuts"
+        warn(f"The fit has not converged, so its results may be wrong. {remedy}.")
+    for caution in result.posterior.cautions:
+        warn(caution)
     return result
 
 
@@ -209,6 +228,12 @@ def _check_request(labels: Labels, settings: Settings, gold: Any, start: Fit | N
         raise InputError(
             f"The {settings.engine} engine does not fit {labels.kind}: use {' or '.join(engines)}."
         )
+    if settings.scores.trusted and (labels.kind == "classes" or settings.engine == "paper"):
+        raise InputError(
+            "--trust settles the direction of the Bayesian model's scores. For classes, use --gold."
+        )
+    if settings.total and labels.kind != "ratings":
+        raise InputError(f"--total adds up the grades of ratings, and these labels are {labels.kind}.")
     if gold is not None and (labels.kind != "classes" or "label" not in gold):
         raise InputError("Gold gives known classes: it is a table of `item, label`, for a table of classes.")
     if start is not None and start.labels.kind != labels.kind:

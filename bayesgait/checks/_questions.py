@@ -50,7 +50,9 @@ class Questions:
         self.grades = np.array(labels.scale if self.ordered else range(self.size), dtype=float)
         self.question, swapped = units(labels)
         given = self.grades[labels.answer]
-        self.sided = labels.second is not None and bool((given > 0).any() and (given < 0).any())
+        self.sided = (
+            labels.second is not None and labels.sided and bool((given > 0).any() and (given < 0).any())
+        )
         self.turned, self.swapped = swapped & (not self.sided), swapped & self.sided
         if labels.second is not None and not self.sided:
             labels = replace(

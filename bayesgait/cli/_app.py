@@ -13,6 +13,7 @@ _COMMANDS = (
     "demo",
     "simulate",
     "extract",
+    "measure",
     "suggest",
     "annotate",
     "inspect",
@@ -20,8 +21,10 @@ _COMMANDS = (
     "check",
     "predict",
     "evaluate",
+    "cross-validate",
     "compare",
     "contrast",
+    "explain",
 )
 
 app = typer.Typer(
@@ -45,7 +48,7 @@ def _root(
 
 
 for _name in _COMMANDS:
-    app.command(_name)(guarded(import_module(f"bayesgait.cli._{_name}").run))
+    app.command(_name)(guarded(import_module(f"bayesgait.cli._{_name.replace('-', '_')}").run))
 
 
 def main() -> None:

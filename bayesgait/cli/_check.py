@@ -1,14 +1,16 @@
 """``bayesgait check``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from bayesgait.cli._console import note, progress_bars
 from bayesgait.cli._options import Features, Kernel, Overwrite, Run, Seed, Silhouettes, Views, split_list
+from bayesgait.cli._pose_options import with_pose_options
 
 
+@with_pose_options
 def run(
     folder: Run,
     silhouettes: Silhouettes = None,
@@ -18,11 +20,13 @@ def run(
     seed: Seed = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Write here instead of in RUN.")] = None,
     overwrite: Overwrite = False,
+    *,
+    poses: Any,
 ) -> None:
     """Check the model against the labels, and write a report.
 
     Writes report.html, checks.csv and agreement.csv in RUN, in place of earlier ones. No inputs are needed;
-    with --silhouettes the report shows the walks.
+    with --silhouettes or --poses the report shows the walks.
     """
     from bayesgait.api._load import load
     from bayesgait.report._check import check, check_folder
@@ -33,6 +37,7 @@ def run(
         checks = check(
             folder if out is None else load(folder),
             silhouettes=silhouettes,
+            poses=poses,
             features=features,
             kernel=kernel,
             views=split_list(views),

@@ -5,11 +5,13 @@ from typer import Option
 
 from bayesgait.cli import _options as options
 from bayesgait.cli._console import note, progress_bars
+from bayesgait.cli._pose_options import with_pose_options
 from bayesgait.cli._table_options import with_table_options
 from bayesgait.core._errors import InputError
 
 
 @with_table_options
+@with_pose_options
 def run(
     labels: options.LabelsFile,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder to write.")],
@@ -52,6 +54,8 @@ def run(
     seed: options.Seed = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
+    *,
+    poses: Any,
 ) -> None:
     """Fit scores or classes, and each annotator's habits."""
     from bayesgait.core._settings import read_settings
@@ -76,6 +80,7 @@ def run(
             result = fit(
                 table,
                 silhouettes=silhouettes,
+                poses=poses,
                 features=features,
                 kernel=kernel,
                 views=options.split_list(views),

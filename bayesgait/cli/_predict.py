@@ -5,16 +5,22 @@ from typer import Argument, Option
 
 from bayesgait.cli import _options as options
 from bayesgait.cli._console import note, progress_bars
+from bayesgait.cli._pose_options import with_pose_options
 from bayesgait.cli._table_options import with_query_options
 
 
 @with_query_options
+@with_pose_options
 def run(
     run: options.Run,
     out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
     reading: dict[str, Any],
     queries: Annotated[
         Path | None, Argument(metavar="[QUERIES]", help="Questions whose answers to predict.")
+    ] = None,
+    videos: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="A video, or a folder of them, to extract as the run's were."),
     ] = None,
     silhouettes: options.Silhouettes = None,
     features: options.Features = None,
@@ -23,6 +29,8 @@ def run(
     item_depth: options.ItemDepth = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
+    *,
+    poses: Any,
 ) -> None:
     """Score or classify every item in the inputs, or predict the answers to QUERIES."""
     from bayesgait.api._load import load
@@ -34,7 +42,9 @@ def run(
     with progress_bars() as progress:
         table = fit.predict(
             None if queries is None else read_queries(queries, **{"kind": fit.labels.kind} | reading),
+            videos=videos,
             silhouettes=silhouettes,
+            poses=poses,
             features=features,
             kernel=kernel,
             views=options.split_list(views),

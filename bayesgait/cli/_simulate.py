@@ -16,6 +16,7 @@ class Kind(StrEnum):
 
 class Inputs(StrEnum):
     silhouettes = "silhouettes"
+    poses = "poses"
     features = "features"
     none = "none"
 
@@ -27,6 +28,12 @@ def run(
     pairs: Annotated[int | None, Option(min=1, metavar="N", help="Pairs compared.")] = None,
     grades: Annotated[int | None, Option(min=2, max=21, metavar="K", help="Steps of the scale.")] = None,
     classes: Annotated[int | None, Option(min=2, metavar="C", help="Classes.")] = None,
+    hard: Annotated[
+        float | None, Option(metavar="SHARE", help="Classes: items on which annotators err together.")
+    ] = None,
+    misleading: Annotated[
+        float | None, Option(metavar="SHARE", help="Classes: items that everyone takes for another class.")
+    ] = None,
     annotators: Annotated[
         str | None, Option(metavar="HABITS", help="Each annotator's habit, such as careful,noisy,random.")
     ] = None,
@@ -50,6 +57,8 @@ def run(
         "pairs": pairs,
         "grades": grades,
         "classes": classes,
+        "hard": hard,
+        "misleading": misleading,
         "seed": seed,
     }
     asked["annotators"] = options.split_list(annotators)

@@ -1,16 +1,18 @@
 """``bayesgait suggest``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from bayesgait.cli import _options as options
 from bayesgait.cli._console import progress_bars
+from bayesgait.cli._pose_options import with_pose_options
 
 _NAMED = 12
 
 
+@with_pose_options
 def run(
     count: Annotated[int, Option(min=1, metavar="N", help="How many questions, one to a row.")],
     out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
@@ -41,6 +43,9 @@ def run(
         str,
         Option(metavar="information|paper", help="paper is Long and Hua's, for classes; give it --state."),
     ] = "information",
+    for_gold: Annotated[
+        bool, Option("--for-gold", help="Pick items whose true classes to find out, for `fit --gold`.")
+    ] = False,
     state: Annotated[
         Path | None,
         Option(metavar="FILE", help="Keeps the questions suggested, and the Q-table, from round to round."),
@@ -53,6 +58,8 @@ def run(
     seed: options.Seed = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
+    *,
+    poses: Any,
 ) -> None:
     """Choose the next questions and whom to ask, as a table ready to fill in, best first."""
     from bayesgait.active._suggest import suggest
@@ -68,8 +75,10 @@ def run(
             attributes=options.split_list(attributes),
             per_annotator=per_annotator,
             method=method,
+            for_gold=for_gold,
             state=state,
             silhouettes=silhouettes,
+            poses=poses,
             features=features,
             kernel=kernel,
             views=options.split_list(views),
@@ -81,6 +90,9 @@ def run(
             progress=progress,
         )
     print(f"Wrote {len(table):,} question{'' if len(table) == 1 else 's'} to {out}.")
+    if for_gold:
+        print("Fill in their true classes, and fit again with --gold.")
+        return
     shares = table["annotator"].value_counts()
     if len(shares):
         rest = f", and {len(shares) - _NAMED:,} more annotators" if len(shares) > _NAMED else ""

@@ -83,6 +83,7 @@ def check(
     fit: FitOrRun,
     *,
     silhouettes: Any = None,
+    poses: Any = None,
     features: Any = None,
     kernel: Any = None,
     views: Sequence[str] | None = None,
@@ -96,8 +97,8 @@ def check(
     fit
         A fit, or a run folder. A folder gets ``checks.csv``, ``agreement.csv`` and ``report.html``, in place
         of any earlier ones. A fit writes nothing until you call ``save`` on the result.
-    silhouettes, features, kernel, views
-        The checks need none. Silhouettes are shown in the report; any of them draws a warning if it is not
+    silhouettes, poses, features, kernel, views
+        The checks need none. Walks are shown in the report; any input draws a warning if it is not
         what the run was fitted with.
     seed
         For the replicates; the fit's own by default.
@@ -116,7 +117,13 @@ def check(
         raise InputError(f"The seed is a whole number from 0 up, not {seed}.")
     if folder is not None:
         check_folder(folder, overwrite=True)
-    sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel, "views": views}
+    sources = {
+        "silhouettes": silhouettes,
+        "poses": poses,
+        "features": features,
+        "kernel": kernel,
+        "views": views,
+    }
     inputs = read_inputs(**fit.posterior.as_in_training(sources), items=fit.labels.items, progress=progress)
     if inputs is not None:
         _compare_inputs(fit, inputs)

@@ -11,8 +11,10 @@ from bayesgait.core._errors import InputError
 from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import Runtime, isolated, resolve_device
-from bayesgait.inputs._sources import read_inputs
+from bayesgait.inputs._sources import given_kind, read_inputs
 from bayesgait.tables._queries import read_queries
+from bayesgait.video._index import recipe_of
+from bayesgait.video._new_walks import extracted
 
 if TYPE_CHECKING:
     import xarray
@@ -55,7 +57,9 @@ class Fit:
         self,
         queries: Any = None,
         *,
+        videos: Any = None,
         silhouettes: Any = None,
+        poses: Any = None,
         features: Any = None,
         kernel: Any = None,
         views: Sequence[str] | None = None,
@@ -72,11 +76,29 @@ class Fit:
             answer: that row's annotator's, a typical new one's if they are unknown, or the consensus if
             there is no annotator column. Without it, every item in the inputs gets a row of scores or
             classes, with ``seen`` and ``unfamiliar``.
-        silhouettes, features, kernel
+        silhouettes, poses, features, kernel
             Inputs of the kind that the fit had. Training items need none.
+        videos
+            In place of silhouettes: a video, a folder of them or a list, to be extracted as the training
+            walks were.
         """
         runtime = Runtime(resolve_device(device), progress)
-        sources = {"silhouettes": silhouettes, "features": features, "kernel": kernel}
+        sources = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
+        if videos is not None:
+            record = self.posterior.record
+            if kind := given_kind(sources):
+                raise InputError(f"Give only one of videos and {kind}.")
+            if record.inputs is None or record.inputs.kind != "silhouettes":
+                raise InputError("Only a run that was fitted with --silhouettes can predict from videos.")
+            with extracted(videos, record.extraction, device=device, progress=progress) as folder:
+                return self.predict(
+                    queries,
+                    silhouettes=folder,
+                    views=views,
+                    item_depth=item_depth,
+                    device=device,
+                    progress=progress,
+                )
         sources = self.posterior.as_in_training(sources | {"views": views, "item_depth": item_depth})
         if queries is None:
             inputs = read_inputs(**sources, progress=progress)
@@ -86,6 +108,7 @@ class Fit:
                 item_depth is None
                 and isinstance(silhouettes, str | os.PathLike)
                 and self.posterior.record.inputs
+                and not recipe_of(silhouettes)
             ):
                 self.posterior.record.inputs.refuse_accidental_pooling(inputs)
             with isolated(self.posterior.record.settings.seed, runtime.device):

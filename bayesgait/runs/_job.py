@@ -13,6 +13,7 @@ from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._input_map import InputMap
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._record import Located, Record
+from bayesgait.video._index import Recipe
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Job:
     start: Fit | None = None
     hashes: dict[str, str] = field(default_factory=dict)
     views: tuple[str, ...] | None = None
+    extraction: Recipe | None = None
     conditioned: dict[str, Tensor] = field(default_factory=dict)
 
     def record(
@@ -60,6 +62,7 @@ class Job:
             self.hashes,
             custom,
             self.views,
+            self.extraction,
         )
 
     def locate_unlabelled(self, inputs: InputMap) -> Located | None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import Sources, as_in_training, read_inputs
 from bayesgait.tables._spelling import fold
+from bayesgait.video._new_walks import reading_of
 
 if TYPE_CHECKING:
     pass
@@ -44,6 +46,11 @@ class Posterior(ABC):
     def chains(self) -> int:
         """How many equal runs of successive draws there are; 1 if the draws are in no order."""
         return self.record.stages[-1].details.get("chains", 1)
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """What the labels cannot tell. A fit warns of each, and its summary and report repeat them."""
+        return []
 
     def thinned(self, count: int) -> Index:
         """At most ``count`` draws that stand for them all: evenly spaced along every chain."""
@@ -98,6 +105,11 @@ class Posterior(ABC):
 
     def as_in_training(self, sources: Sources) -> Sources:
         """Fill in the views and the depth of ids that the run's own inputs had."""
+        record = self.record
+        if reading := reading_of(
+            sources.get("silhouettes"), self.labels.items, record.views, record.extraction
+        ):
+            return as_in_training(sources, *reading)
         depths = {str(item).count("/") + 1 for item in self.labels.items}
         return as_in_training(sources, self.record.views, depths.pop() if len(depths) == 1 else None)
 
@@ -127,9 +139,9 @@ class Posterior(ABC):
     def variables(self) -> Variables:
         """The posterior draws for ``posterior.nc``."""
 
+    @abstractmethod
     def prior(self, count: int) -> tuple[Variables, Predictive]:
         """Draws of the same variables from the prior, and their predictive. The caller seeds torch."""
-        return self.prior_variables(count), None  # type: ignore
 
     @abstractmethod
     def coordinates(self) -> dict[str, Sequence[Hashable]]:

@@ -15,6 +15,7 @@ from bayesgait.inputs._input_map import Blocks, InputMap, section
 
 if TYPE_CHECKING:
     pass
+from bayesgait.video._index import Recipe
 
 Variables = dict[str, tuple[tuple[str, ...], Tensor]]
 """Draws by name, each with the names of its dimensions after the first."""
@@ -34,6 +35,8 @@ class Record:
     hashes: dict[str, str] = field(default_factory=dict)
     custom: tuple[str, ...] = ()
     views: tuple[str, ...] | None = None
+    extraction: Recipe | None = None
+    """How `extract` made the silhouettes, if it did."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,13 @@ class Located:
     items: Ids
     blocks: Blocks | None
     unfamiliar: np.ndarray
+
+
+def interval(level: float) -> tuple[float, float]:
+    """The quantiles that bound a central interval."""
+    if not 0 < level < 1:
+        raise InputError(f"An interval's level lies between 0 and 1, such as 0.95, not {level}.")
+    return round((1 - level) / 2, 12), round((1 + level) / 2, 12)
 
 
 def with_saved_weights(model: _Model, tensors: dict[str, Tensor]) -> _Model:

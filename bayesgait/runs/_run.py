@@ -26,12 +26,14 @@ from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings import read_settings
 from bayesgait.inputs._input_map import InputMap, prefixed, section
 from bayesgait.runs._folder import recover, replacing, unchanging
+from bayesgait.runs._migrations import current_settings
 from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._record import Record
 from bayesgait.tables._write import write_table
+from bayesgait.video._index import Recipe
 
 FORMAT = "bayesgait run"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST, _WEIGHTS, _POSTERIOR = "run.json", "weights.safetensors", "posterior.nc"
 _OWN_FILES = {_MANIFEST, _WEIGHTS, _POSTERIOR, "scores.csv", "classes.csv", "annotators.csv"}
 _CHECK_FILES = {"report.html", "checks.csv", "agreement.csv"}
@@ -129,6 +131,9 @@ def _weights(posterior: Posterior) -> bytes:
             tensors[f"labels.{name}"] = torch.from_numpy(column.astype(float if name == "time" else np.int32))
     ids = {name: getattr(labels, name) for name in _IDS}
     header = {"fit": facts, "labels": ids, "inputs": None, "declared": labels.declared}
+    header["table"] = {
+        name: getattr(labels, name) for name in ("scales", "declared_scales", "abstentions", "sided")
+    }
     if record.inputs is not None:
         mapped, header["inputs"] = record.inputs.state()
         tensors |= mapped
@@ -152,6 +157,7 @@ def _manifest(posterior: Posterior, folder: Path) -> dict[str, Any]:
         "scale": labels.scale,
         "skipped": dict(labels.skipped),
         "views": record.views,
+        "extraction": record.extraction and record.extraction._asdict(),
         "custom": record.custom,
         "settings": record.settings.model_dump(mode="json"),
         "versions": {"bayesgait": __version__}
@@ -181,7 +187,7 @@ def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, T
         with safe_open(path / _WEIGHTS, "pt") as file:
             header = json.loads(file.metadata()["bayesgait"])
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    settings = read_settings(manifest["settings"])
+    settings = read_settings(*current_settings(manifest))
     encoder = copy.deepcopy(encoder)
     record = Record(
         labels=_labels(manifest, header, section(tensors, "labels.")),
@@ -192,6 +198,7 @@ def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, T
         hashes=manifest["input_hashes"],
         custom=tuple(manifest["custom"]),
         views=manifest["views"] and tuple(manifest["views"]),
+        extraction=Recipe(**manifest["extraction"]) if manifest.get("extraction") else None,
     )
     return record, section(tensors, "fit."), header["fit"]
 
@@ -199,6 +206,10 @@ def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, T
 def _labels(manifest: dict[str, Any], header: dict[str, Any], rows: dict[str, Tensor]) -> Labels:
     fields: dict[str, Any] = {name: tuple(header["labels"][name]) for name in _IDS}
     fields["declared"] = header["declared"] and tuple(header["declared"])
+    fields |= header.get("table", {})
+    for name in ("scales", "declared_scales"):
+        if fields.get(name) is not None:
+            fields[name] = tuple(own and tuple(own) for own in fields[name])
     for name in _ROWS:
         fields[name] = (
             rows[name].numpy().astype(float if name == "time" else np.int64) if name in rows else None

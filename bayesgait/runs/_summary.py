@@ -7,9 +7,11 @@ _ENGINES = {"svi": "SVI", "ep": "EP/GEM", "nuts": "NUTS", "paper": "the paper's 
 _VERDICTS = {
     "random": "answer at random",
     "reversed": "use the scale the wrong way round",
-    "biased": "lean towards some answers",
-    "narrow": "keep to the middle of the scale",
-    "unsure": "gave too few labels to tell",
+    "constant": "nearly always give one answer, which says nothing",
+    "differs": "are consistent, but see the items otherwise than the rest",
+    "biased": "lean towards some answers, which the fit allows for",
+    "narrow": "keep to the middle of the scale, which the fit allows for",
+    "unsure": "their labels do not settle how reliable they are",
 }
 
 
@@ -33,15 +35,25 @@ def summarise(posterior: Posterior) -> str:
         for stage in record.stages
         if stage.converged is False
     ]
+    last = record.stages[-1]
+    corrected = "nested_rhat" in last.details
     if posterior.converged:
-        last = record.stages[-1]
-        lines.append(f"{'Converged after' if last.converged else 'Ran its'} {counted(last.steps, 'step')}.")
+        main = record.stages[-2] if corrected else last
+        lines.append(f"{'Converged after' if main.converged else 'Ran its'} {counted(main.steps, 'step')}.")
+    if corrected:
+        lines.append(
+            f"{counted(last.details['chains'], 'Markov chain')} of {counted(last.steps, 'sweep')} corrected "
+            f"the draws: nested R-hat {last.details['nested_rhat']:.3f}."
+        )
+    elif "no_chains" in last.details:
+        lines.append(f"No Markov chains corrected the draws, because {last.details['no_chains']}.")
     if record.engine == "nuts":
         found = record.stages[-1].details
         lines.append(
             f"{counted(found['chains'], 'chain')}: largest R-hat {found['rhat']:.3f}, smallest ESS "
             f"{found['ess']:.0f}, {counted(found['divergences'], 'divergence')}."
         )
+    lines += [f"CAUTION: {caution}" for caution in posterior.cautions]
     return "\n".join([*lines, "", *posterior.findings(), "", *_annotator_lines(posterior)])
 
 

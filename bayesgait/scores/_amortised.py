@@ -85,8 +85,8 @@ class AmortisedGuide(nn.Module):
         return self._unit * mean, self._unit * (0.01 + 0.3 * nn.functional.softplus(spread))
 
     def forward(self, data: ScoreData, items: list[int]) -> None:
-        with torch.no_grad():
-            self._rest[0](data, skip_scores=True)
+        for name, value in self._rest[0].others().items():
+            pyro.sample(name, dist.Delta(value, event_dim=value.dim()))
         mean, sd = self.head(self._normalised(items))
         with (
             pyro.plate("batch", len(items), device=mean.device),

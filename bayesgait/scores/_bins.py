@@ -59,6 +59,40 @@ class _LogNormalCDF(torch.autograd.Function):
         return gradient * math.sqrt(2 / math.pi) / torch.special.erfcx(z * -math.sqrt(0.5))
 
 
+def mixed_probability(halved: Tensor, steps: Tensor, middle: Tensor) -> Tensor:
+    """Eqs. 4 and 5 as one sum, given (K - 1, ..., N) edges over the root of 2, and :func:`as_steps`."""
+    return (_Erf.apply(halved) * steps).sum(0) + middle
+
+
+def as_steps(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """(K, ...) P(answer | grade) -> half of its falls from grade to grade, and the mean of its two ends."""
+    grades = torch.eye(len(columns), device=columns.device, dtype=columns.dtype)
+    steps, middle = torch.tensordot(
+        0.5 * torch.cat([grades[:-1] - grades[1:], grades[:1] + grades[-1:]]), columns, 1
+    ).split(len(columns) - 1)
+    return steps, middle[0]
+
+
+class _Erf(torch.autograd.Function):
+    """``erf``, with a gradient that never underflows: the processor takes ten times as long over that."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(z: Tensor) -> Tensor:
+        return torch.erf(z)
+
+    @staticmethod
+    def setup_context(ctx: FunctionCtx, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx: FunctionCtx, gradient: Tensor) -> Tensor:
+        (z,) = ctx.saved_tensors  # type: ignore[attr-defined]
+        peak = z.new_full((), math.log(2 / math.sqrt(math.pi)))
+        return gradient * torch.addcmul(peak, z, z, value=-1).clamp_min(-40).exp()
+
+
 def pick(table: Tensor, index: Tensor) -> Tensor:
     """``table[..., index]``, with a gradient several times quicker than indexing's."""
     if table.dim() == 1:

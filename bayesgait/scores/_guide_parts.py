@@ -13,9 +13,12 @@ from torch.distributions import biject_to, constraints
 
 from bayesgait.engines._gaussians import LOG_ROOT_TWO_PI
 from bayesgait.scores._bins import pick
+from bayesgait.scores._data import ScoreData
 from bayesgait.scores._terms import Term, spread_site
 
 Sites = dict[str, Tensor]
+_BY_ATTRIBUTE = ("score_scale", "gap", "gap_scale", "location", "taste_ratio")
+_FULL_LINKS = 10
 
 
 def split(flat: Tensor, shapes: Mapping[str, torch.Size]) -> Sites:
@@ -35,8 +38,9 @@ def _is_positive(support: constraints.Constraint) -> bool:
 class Shared(nn.Module):
     """One multivariate Gaussian over the unconstrained shared sites, whatever a model makes them."""
 
-    def __init__(self, sites: Mapping[str, dict], start: Mapping[str, Tensor], labels: int) -> None:
+    def __init__(self, sites: Mapping[str, dict], start: Mapping[str, Tensor], data: ScoreData) -> None:
         super().__init__()
+        sites = dict(sorted(sites.items(), key=lambda site: site[0] in _BY_ATTRIBUTE))
         supports = {name: site["fn"].support for name, site in sites.items()}
         self._transforms = {name: biject_to(support) for name, support in supports.items()}
         centres = {}
@@ -53,16 +57,19 @@ class Shared(nn.Module):
         self._others = [name for name, support in supports.items() if not _is_positive(support)]
         flat = torch.cat([centre.flatten() for centre in centres.values()])
         self._identity = torch.eye(len(flat), device=flat.device)
-        self._basis, self.zoom = self._zoom_basis(centres)
+        self._basis, self.scaling = self._scaling_basis(centres, data)
+        self._links = self._linked(data.attributes)
         self._log_determinant = torch.linalg.slogdet(self._basis)[1]
         self.loc = nn.Parameter(torch.linalg.solve(self._basis, flat))
-        self.log_sd = nn.Parameter(torch.full_like(self.loc, math.log(min(0.3, 3 / math.sqrt(labels)))))
+        self.log_sd = nn.Parameter(
+            torch.full_like(self.loc, math.log(min(0.3, 3 / math.sqrt(len(data) / data.attributes))))
+        )
         self.mixing = nn.Parameter(self.loc.new_zeros((len(self.loc),) * 2))
         self._positive = torch.cat(
             [torch.full_like(centre, name not in self._others).flatten() for name, centre in centres.items()]
         )
 
-    def _zoom_basis(self, centres: Sites) -> tuple[Tensor, Tensor]:
+    def _scaling_basis(self, centres: Sites, data: ScoreData) -> tuple[Tensor, Tensor]:
         """Coordinates in which one number per attribute scales its boundaries and scores together.
 
         The labels fix the ratio of scores to boundaries far better than their common size against the noise.
@@ -70,19 +77,34 @@ class Shared(nn.Module):
         (P, P) matrix from the coordinates to the sites, and the (P, R) one that picks out those numbers.
         """
         basis = self._identity.clone()
-        zoom = basis.new_zeros((len(basis), len(centres["score_scale"])))
+        scaling = basis.new_zeros((len(basis), data.attributes))
         places = split(torch.arange(len(basis), device=basis.device), self.shapes)
         if "gap" not in places or "gap" in self._others:
-            return basis, zoom
-        for attribute, gaps in enumerate(places["gap"]):
-            widest = gaps[centres["gap"][attribute].argmax()]
-            basis[widest, gaps] = -(centres["gap"][attribute] - centres["gap"][attribute].max()).exp()
-            basis[gaps, widest] = basis[places["score_scale"][attribute], widest] = zoom[
-                widest, attribute
-            ] = 1
+            return basis, scaling
+        for attribute, used in enumerate(data.observation.used):
+            gaps, sizes = places["gap"][attribute][used], centres["gap"][attribute][used].exp()
+            if "gap_scale" in places:
+                leader = places["gap_scale"][attribute]
+                basis[leader, gaps] = -sizes / sizes.sum()
+            elif len(gaps):
+                leader = gaps[sizes.argmax()]
+                basis[leader, gaps] = -sizes / sizes.max()
+                basis[gaps, leader] = 1
+            else:
+                continue
+            basis[places["score_scale"][attribute], leader] = scaling[leader, attribute] = 1
             if "location" in places:
-                basis[places["location"][attribute], widest] = centres["location"][attribute]
-        return basis, zoom
+                basis[places["location"][attribute], leader] = centres["location"][attribute]
+        return basis, scaling
+
+    def _linked(self, attributes: int) -> Tensor:
+        """(P, P) weights below the diagonal: attributes depend on each other only through the common sites.
+
+        Adam moves every entry equally fast, so those of a long row are scaled down, or together they explode.
+        """
+        own = torch.stack([self.averager(name, attributes) for name in _BY_ATTRIBUTE]).sum(0) > 0
+        links = ((own * 1.0) @ (own.T * 1.0) + ~own.any(1)).tril(-1)
+        return links * (_FULL_LINKS / links.sum(1, keepdim=True)).clamp_max(1)
 
     def median(self, name: str) -> Tensor:
         return self._transforms[name](split(self._basis @ self.loc.detach(), self.shapes)[name])
@@ -95,7 +117,7 @@ class Shared(nn.Module):
 
     def root(self) -> Tensor:
         """(P, P) the Cholesky factor of the coordinates' covariance."""
-        return self.log_sd.exp()[:, None] * (self.mixing.tril(-1) + self._identity)
+        return self.log_sd.exp()[:, None] * (torch.addcmul(self._identity, self.mixing, self._links))
 
     def place(self, coordinates: Tensor) -> tuple[Sites, Tensor]:
         """The sites at these coordinates, and each draw's log Jacobian but for a constant."""

@@ -10,51 +10,51 @@ import torch
 from torch import Tensor
 
 from bayesgait.core._progress import Progress
-from bayesgait.scores._graph import Graph
 from bayesgait.scores._guide import ScoreGuide
 from bayesgait.scores._kernel import ScoreBasis, kernel_priors, products, score_covariance
 
 _EXACT_ITEMS = 700
 _INDUCING = 600
+_BLOCK = 1_000_000
 
 
 def learn_basis(guide: ScoreGuide, blocks: Mapping[str, Tensor], progress: Progress) -> ScoreBasis:
     """``guide`` is fitted to the labels alone, and ``blocks`` place its items."""
-    graph = guide.graph
-    progress("Learning the kernel", 0, graph.shape[1])
-    scale, mean = guide.scale().double(), guide.mean_scores().detach().double()
-    weights = guide.weights.double()
-    degrees = graph.degrees(weights).view(graph.shape)
+    (count, attributes), gaussian = guide.design.shape, guide.gaussian()
+    progress("Learning the kernel", 0, attributes)
+    scale, mean = guide.scale().double(), guide.centre()["score"][0].double()
     spread = None
     fitted = []
-    for attribute in range(graph.shape[1]):
-        items = (degrees[:, attribute] > 0).nonzero()[:, 0]
+    for attribute, labels in enumerate(guide.design.counts().T):
+        items = (labels > 0).nonzero()[:, 0]
         prior = scale[attribute] ** -2
         if len(items) <= _EXACT_ITEMS:
-            precision = _laplacian(graph, weights, items * graph.shape[1] + attribute)
+            precision = _from_labels(guide, items * attributes + attribute)
         else:
             # A sample of the items, each summarised by its own marginal.
             if spread is None:
-                spread = guide.gaussian().sample(64)[0].square().mean(1).view(graph.shape)
+                spread = gaussian.sample(64)[0][: mean.numel()].double().square().mean(1).view_as(mean)
             items = items[torch.randperm(len(items), device=items.device)[:_EXACT_ITEMS]]
             precision = (1 / spread[items, attribute] - prior).clamp_min(0.01 * prior).diag()
         pull = precision @ mean[items, attribute] + prior * mean[items, attribute]
         own = {name: block[items].double() for name, block in blocks.items()}
         fitted.append(_maximise(own, precision / prior, pull * scale[attribute]))
-        progress("Learning the kernel", attribute + 1, graph.shape[1])
+        progress("Learning the kernel", attribute + 1, attributes)
     hyper = {name: torch.stack([own[name] for own in fitted]).float() for name in fitted[0]}
-    inducing = torch.randperm(graph.shape[0], device=mean.device)[:_INDUCING].sort()[0]
+    inducing = torch.randperm(count, device=mean.device)[:_INDUCING].sort()[0]
     return ScoreBasis.build(hyper, blocks, inducing)
 
 
-def _laplacian(graph: Graph, weights: Tensor, nodes: Tensor) -> Tensor:
-    """The dense precision that the labels give ``nodes``, which have no neighbours elsewhere."""
-    matrix = graph.degrees(weights)[nodes].diag()
-    if graph.paired:
-        inside = torch.isin(graph.low, nodes) & (graph.low != graph.high)
-        low, high = (torch.searchsorted(nodes, end[inside]) for end in (graph.low, graph.high))
-        matrix[low, high] = matrix[high, low] = -weights[inside]
-    return matrix
+def _from_labels(guide: ScoreGuide, nodes: Tensor) -> Tensor:
+    """The dense precision that the labels give these scores, with the tastes summed out."""
+    gaussian, parts = guide.gaussian(), []
+    for some in nodes.split(max(8, _BLOCK // len(guide.data))):
+        moves = (torch.arange(guide.design.size, device=nodes.device)[:, None] == some).float()
+        if guide.design.cells:
+            moves -= gaussian.solve(gaussian.labels_times(moves), scores_held=True)
+        parts.append(gaussian.labels_times(moves)[nodes].double())
+    precision = torch.cat(parts, 1)
+    return (precision + precision.T) / 2
 
 
 def _maximise(blocks: dict[str, Tensor], precision: Tensor, pull: Tensor) -> dict[str, Tensor]:
@@ -62,7 +62,7 @@ def _maximise(blocks: dict[str, Tensor], precision: Tensor, pull: Tensor) -> dic
     priors = kernel_priors(blocks)
     hyper = {name: centre.clone().requires_grad_() for name, (centre, _) in priors.items()}
     values, vectors = torch.linalg.eigh(precision)
-    informed = values > 1e-6
+    informed = values > 1e-6 + 1e-5 * values[-1:].sum()
     if not informed.any():
         return {name: value.detach() for name, value in hyper.items()}
     # The same evidence as observations of ``design.T @ s`` with unit noise.

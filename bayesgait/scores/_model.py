@@ -14,14 +14,48 @@ from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._labels import Labels
 from bayesgait.core._settings import read_settings
 from bayesgait.engines._gaussians import Gaussians
-from bayesgait.scores import _bins
 from bayesgait.scores._data import ScoreData, score_data
 from bayesgait.scores._item_covariance import ScoreProcess
 from bayesgait.scores._likelihood import Answers, Terms
-from bayesgait.scores._terms import ACUITY, AMBIGUITY, BUILT_IN, OFFSET, WIDTH, Term, on_device, spread_site
+from bayesgait.scores._tastes import taste_sd, taste_sizes
+from bayesgait.scores._terms import (
+    ACUITY,
+    AMBIGUITY,
+    BUILT_IN,
+    OFFSET,
+    TASTE_SIZE,
+    WIDTH,
+    Term,
+    on_device,
+    spread_site,
+)
 from bayesgait.scores._transitions import TransitionPrior
 
-_RESERVED = {"label", "origin", "ambiguity", "acuity", "width", "boundaries", "residual"}
+_RESERVED = {
+    *(
+        "label",
+        "origin",
+        "score",
+        "score_scale",
+        "gap",
+        "gap_scale",
+        "location",
+        "concentration",
+        "transition",
+    ),
+    *(
+        "ambiguity",
+        "acuity",
+        "width",
+        "boundaries",
+        "residual",
+        "taste",
+        "taste_ratio",
+        "taste_scale",
+        "taste_size",
+    ),
+}
+_TASTE_RATIO, _TASTE_LOG_SD = 0.3, 1.0
 _LOG_SD = 0.7
 
 
@@ -37,12 +71,16 @@ class ScoreModel(nn.Module):
     ``score``             (I, R)       absolute scores
     ``log_ambiguity``     (I, R)       log of the sd with which an item is perceived
     ``gap``               (R, G)       distances between neighbouring boundaries
+    ``gap_scale``         (R,)         a common factor on the gaps of a scale of over 11 grades
     ``location``          (R,)         the boundaries' mean (ratings only)
     ``origin``            (R,)         0; added to centred scores from ArviZ (ratings only)
     ``log_acuity``        (H,)         log of an annotator's gain
     ``log_width``         (H,)         log of the stretch of an annotator's boundaries
     ``offset``            (H,)         lean towards the first item, or towards high ratings
-    ``*_spread``          ()           sd of each of those four
+    ``log_taste``         (H,)         log of the size of an annotator's tastes, against the usual
+    ``*_spread``          ()           sd of each of those five
+    ``taste_ratio``       (R,)         the usual sd of tastes, over the scores'
+    ``taste``             (C,)         what an annotator sees in an item, beyond its score
     ``concentration``     ()           kappa
     ``transition``        (H, K, K)    row y: the answers given when grade y is perceived
     ``label``             (N,)         each answer's position on the scale
@@ -60,7 +98,7 @@ class ScoreModel(nn.Module):
         super().__init__()
         self.settings = read_settings({"scores": options}).scores
         self.terms = tuple(terms)
-        taken = {*_RESERVED, "score", "score_scale", "gap", "location", "concentration", "transition"}
+        taken = set(_RESERVED)
         for term in (*BUILT_IN, *self.terms):
             if not isinstance(term, Term):
                 raise InputError(f"Each of a model's terms is a bayesgait.models.Term, not {term!r}.")
@@ -74,7 +112,8 @@ class ScoreModel(nn.Module):
 
     def prepare(self, labels: Labels, *, device: torch.device | str = "cpu") -> ScoreData:
         """The model's argument, for these labels."""
-        return score_data(labels, per_attribute=self.settings.per_attribute, device=device, terms=self.terms)
+        options = self.settings.model_dump(include={"per_attribute", "taste", "trusted"})
+        return score_data(labels, device=device, terms=self.terms, **options)
 
     def prior(self, site: str, data: ScoreData, above: Mapping[str, Tensor]) -> dist.Distribution:
         """The prior of one value at ``site``, given the sites sampled so far. It is expanded as needed."""
@@ -92,8 +131,17 @@ class ScoreModel(nn.Module):
             if data.covariance is not None:
                 return ScoreProcess(data.covariance, above["score_scale"])
             return Gaussians(0, above["score_scale"], device)
+        if site == "taste" and data.cells:
+            sizes = taste_sizes(above)
+            if sizes["taste_scale"].dim() > 1:
+                sizes["taste_scale"] = sizes["taste_scale"][..., 0, :]
+            return Gaussians(0, taste_sd(sizes, data.cells.habit, data.cells.attribute), device)
+        if site == "taste_ratio":
+            return Gaussians(math.log(_TASTE_RATIO), _TASTE_LOG_SD, device, positive=True)
         if site == "transition":
-            return TransitionPrior(above["concentration"], data.grades, self.settings.careless)
+            return TransitionPrior(
+                above["concentration"], data.observation.levels, self.settings.careless, data.trusted
+            )
         if site == "location":
             return Gaussians(0, 2.0, device)
         medians = {"score_scale": self.settings.score_scale, "concentration": self.settings.concentration}
@@ -123,7 +171,7 @@ class ScoreModel(nn.Module):
             above[site] = value[:, None] if not plated and value.dim() > len(whole) else value
 
         for site in shapes:
-            if site not in by_item + by_annotator:
+            if site not in (*by_item, *by_annotator, "taste"):
                 sample(site, False)
         if data.subset is not None:
             with (
@@ -139,6 +187,9 @@ class ScoreModel(nn.Module):
             with pyro.plate(plate, size, device=device):
                 for site in names:
                     sample(site, True)
+        if data.cells:
+            with pyro.plate("cells", len(data.cells), device=device):
+                sample("taste", True)
         if data.second is None:
             origin = pyro.deterministic("origin", sites["score"].new_zeros(data.attributes))
             sites["score"] = sites["score"] + (
@@ -150,19 +201,24 @@ class ScoreModel(nn.Module):
     def _shapes(self, data: ScoreData) -> dict[str, tuple[int, ...]]:
         """The sites in use, with their shapes inside their plates."""
         settings, attributes = self.settings, (data.attributes,)
-        gaps = data.grades - 2 if data.second is None else (data.grades - 1) // 2
+        gaps = data.observation.layout.shape[1]
         several = data.habits > 1
         wanted = {
             AMBIGUITY: settings.ambiguity,
             ACUITY: settings.acuity and several,
             WIDTH: settings.width and several and gaps > 0,
             OFFSET: settings.offset and data.sided and (several or data.second is not None),
+            TASTE_SIZE: bool(data.cells),
         } | dict.fromkeys(self.terms, True)
         shapes: dict[str, tuple[int, ...]] = {"score_scale": attributes, "score": attributes}
         if gaps:
             shapes["gap"] = (data.attributes, gaps)
+        if data.observation.long:
+            shapes["gap_scale"] = attributes
         if data.second is None:
             shapes["location"] = attributes
+        if data.cells:
+            shapes |= {"taste_ratio": attributes, "taste": ()}
         for term in (term for term, used in wanted.items() if used):
             if spread := spread_site(term):
                 shapes[spread] = ()
@@ -175,8 +231,9 @@ class ScoreModel(nn.Module):
         """The likelihood's terms, from the sites' values, which may have leading dimensions of draws.
 
         Returns ``score`` and ``ambiguity`` (..., I, R); ``boundaries`` (..., R, K - 1); ``acuity``, ``width``
-        and ``offset`` (..., H); and ``transition`` (..., H, K, K) if there is one. Ambiguity has a
-        geometric mean of 1. Your own terms are passed on under their names.
+        and ``offset`` (..., H); ``transition`` (..., H, K, K) if there is one; and with tastes, ``taste``
+        (..., C), ``taste_scale`` (..., R) and ``taste_size`` (..., H). Ambiguity has a geometric mean of 1.
+        Your own terms are passed on under their names.
         """
         score = sites["score"]
         terms = {"score": score} | {term.name: sites[term.name] for term in self.terms}
@@ -186,15 +243,20 @@ class ScoreModel(nn.Module):
         terms["acuity"] = sites.get("log_acuity", nothing).exp()
         terms["width"] = sites.get("log_width", nothing).exp()
         terms["offset"] = sites.get("offset", nothing)
-        steps = sites["gap"].cumsum(-1) if "gap" in sites else score.mT[..., :0]
-        if data.second is None:
-            steps = nn.functional.pad(steps, (1, 0))
-            terms["boundaries"] = steps - steps.mean(-1, True) + sites["location"][..., None]
-        else:
-            terms["boundaries"] = _bins.symmetric_boundaries(steps, tie=data.tie)
-        if (transition := sites.get("transition")) is not None:
-            terms["transition"] = transition if data.sided else (transition + transition.flip(-2, -1)) / 2
+        gap = sites.get("gap", score.mT[..., :0])
+        if "gap_scale" in sites:
+            gap = gap * (sites["gap_scale"][..., None] * data.observation.usual_gap)
+        terms["boundaries"] = data.observation.boundaries(gap, sites.get("location"))
+        if "transition" in sites:
+            terms["transition"] = in_use(sites["transition"], data)
+        if "taste" in sites:
+            terms |= taste_sizes(sites) | {"taste": sites["taste"]}
         return terms
+
+
+def in_use(transition: Tensor, data: ScoreData) -> Tensor:
+    """Where the winner is always listed on one side, a matrix and its mirror image count alike."""
+    return transition if data.sided else (transition + transition.flip(-2, -1)) / 2
 
 
 def pooled_terms(model: ScoreModel) -> dict[str, Term]:
@@ -204,7 +266,7 @@ def pooled_terms(model: ScoreModel) -> dict[str, Term]:
 
 def shared_sites(model: ScoreModel, sites: Mapping[str, Any]) -> dict[str, Any]:
     """The sites that the whole table informs."""
-    local = ("score", "transition", *pooled_terms(model))
+    local = ("score", "taste", "transition", *pooled_terms(model))
     return {name: value for name, value in sites.items() if name not in local}
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import pyro
 import torch
+from pyro.infer.autoguide import AutoGuide
 from torch import Tensor, nn
 
-from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._runtime import CPU, Convergence, all_threads, draw_count
 from bayesgait.inputs._input_map import Blocks, InputMap
 from bayesgait.inputs.silhouettes._clips import encode_sample
@@ -14,7 +16,6 @@ from bayesgait.inputs.silhouettes._read import Silhouettes
 from bayesgait.runs._job import Job
 from bayesgait.scores._amortised import AmortisedGuide, train_encoder
 from bayesgait.scores._data import ScoreData
-from bayesgait.scores._graph import Graph
 from bayesgait.scores._guide import ScoreGuide, latent_sites
 from bayesgait.scores._item_covariance import ItemCovariance
 from bayesgait.scores._kernel import ScoreBasis
@@ -22,11 +23,11 @@ from bayesgait.scores._kernel_learning import learn_basis
 from bayesgait.scores._model import ScoreModel, shared_sites, with_fixed
 from bayesgait.scores._nuts import check_size, sample_nuts
 from bayesgait.scores._posterior import ScorePosterior
-from bayesgait.scores._refine import DRAWS, can_refine, refine
+from bayesgait.scores._refine import DRAWS, refine
 from bayesgait.scores._regression import ScoreRegression
 from bayesgait.scores._restart import restart_values
 from bayesgait.scores._result import ScoreFit
-from bayesgait.scores._settle import settled_scores
+from bayesgait.scores._settle import settled_means
 from bayesgait.scores._start import rough_start
 from bayesgait.scores._svi import train, train_own_guide
 from bayesgait.scores._unit import in_common_unit
@@ -40,7 +41,8 @@ def fit_scores(job: Job) -> ScoreFit:
         raise InputError(
             "NUTS trains no encoder and uses no guide. Use --engine svi, or fit on labels or features."
         )
-    data = _conditioned(model, model.prepare(job.labels, device=runtime.device), job.conditioned)
+    data = _as_far_as_known(model, job.guide, model.prepare(job.labels, device=runtime.device))
+    data = _conditioned(model, data, job.conditioned)
     if engine == "nuts":
         check_size(data)
     stages: list[Convergence] = []
@@ -57,25 +59,30 @@ def fit_scores(job: Job) -> ScoreFit:
         guide, basis = _fit_process(job, model, guide, blocks, stages)
         data = guide.data
 
-    size = data.items * data.attributes * 2 + data.habits * (data.grades**2 + 3)
-    count = draw_count(settings.draws, size)
+    size = data.items * data.attributes * 2 + data.habits * (data.observation.levels**2 + 4)
+    count = draw_count(settings.draws, size + len(data.cells or ()))
     if job.guide is not None:
         report, sites = train_own_guide(model, job.guide, data, count, settings=settings.svi, runtime=runtime)
-        stages.append(report)
+        stages.append(_uncorrected(report, "the guide is your own"))
     elif engine == "nuts":
         report, sites = sample_nuts(model, data, guide, settings=settings, runtime=runtime)
         stages = [report]
-    elif stages[-1].converged and can_refine(model, data, guide, settings.svi.refine_up_to):
-        sites, accepted = refine(model, data, guide, settings.draws or min(count, DRAWS), runtime)
-        stages[-1] = replace(stages[-1], details={"correction_acceptance": accepted})
+    elif stages[-1].converged and len(data) <= settings.svi.refine_up_to:
+        report, sites = refine(model, data, guide, settings.draws or min(count, DRAWS), runtime)
+        stages.append(report)
     else:
+        large = f"there are more labels than svi.refine_up_to = {settings.svi.refine_up_to:,}"
+        stages[-1] = _uncorrected(stages[-1], large if stages[-1].converged else "SVI did not converge")
+        guide.finish()
         sites = guide.draw(count)
 
+    data, model = data.to(CPU), model.cpu()
     with torch.no_grad():
         sites = with_fixed(sites, data)
-        terms, shared = in_common_unit(model.cpu().derive(sites, data), shared_sites(model, sites), data)
+        terms, shared = in_common_unit(model.derive(sites, data), shared_sites(model, sites), data)
+    settled = None
     if engine == "svi" and job.guide is None and not data.fixed and stages[-1].converged:
-        terms["score"] = settled_scores(terms, shared, data, guide.graph)
+        settled = settled_means(terms, shared, data)
     regression = unlabelled = None
     if inputs is not None and basis is not None and blocks is not None:
         regression = ScoreRegression.given(basis.to(CPU), blocks, terms["score"], shared["score_scale"])
@@ -88,10 +95,30 @@ def fit_scores(job: Job) -> ScoreFit:
             shared,
             model=model,
             own_terms=model.terms,
+            settled=settled,
             regression=regression,
             unlabelled=unlabelled,
         )
     )
+
+
+def _uncorrected(stage: Convergence, reason: str) -> Convergence:
+    return replace(stage, details={"no_chains": reason})
+
+
+def _as_far_as_known(model: ScoreModel, guide: nn.Module | None, data: ScoreData) -> ScoreData:
+    """Without tastes, if the user's own model or guide knows nothing of them."""
+    if not data.cells:
+        return data
+    with torch.random.fork_rng(devices=[]), pyro.get_param_store().scope():
+        sites = {name: site["value"] for name, site in latent_sites(model, data).items()}
+        known = "taste" in sites and "taste" in model.derive(sites, data)
+        known = known and (
+            guide is None or isinstance(guide, AutoGuide) or "taste" in latent_sites(guide, data)
+        )
+    if not known:
+        warn("Your model or guide has no site 'taste', so tastes are left out, as by scores.taste = false.")
+    return data if known else data.with_cells(None)
 
 
 def _choose_model(job: Job) -> tuple[Job, ScoreModel]:
@@ -101,6 +128,8 @@ def _choose_model(job: Job) -> tuple[Job, ScoreModel]:
         raise InputError(
             "A model for comparisons or ratings is a bayesgait.models.ScoreModel, or a subclass."
         )
+    if trusted := job.settings.scores.trusted:
+        job.model.settings = job.model.settings.model_copy(update={"trusted": trusted})
     settings = job.settings.model_copy(update={"scores": job.model.settings})
     rebuilt = type(job.model) is ScoreModel and not job.model.terms  # From the run's settings, on loading.
     return replace(job, settings=settings, model=None if rebuilt else job.model), job.model
@@ -124,11 +153,10 @@ def _conditioned(model: ScoreModel, data: ScoreData, values: Mapping[str, Tensor
 
 
 def fit_labels_alone(job: Job, model: ScoreModel, data: ScoreData, stages: list[Convergence]) -> ScoreGuide:
-    graph = Graph(data)
-    start = rough_start(data, graph) | dict(data.fixed)
+    start = rough_start(data)
     if isinstance(job.start, ScoreFit):
         start = restart_values(job.start, job.labels, start)
-    guide = ScoreGuide(model, data, graph, start)
+    guide = ScoreGuide(model, data, start | dict(data.fixed))
     stage = "Fitting scores" if job.inputs is None else "Fitting the labels alone"
     stages.append(train(model, guide, data, stage=stage, settings=job.settings.svi, runtime=job.runtime))
     return guide

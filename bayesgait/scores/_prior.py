@@ -1,7 +1,5 @@
 """The labels that the model expects before it has seen any."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 import torch
@@ -9,14 +7,12 @@ import torch
 from bayesgait.core._errors import InputError
 from bayesgait.core._labels import ANSWER_COLUMN
 from bayesgait.core._runtime import isolated
+from bayesgait.scores._draws import ScoreDraws
 from bayesgait.scores._likelihood import probabilities
 from bayesgait.scores._variables import prior_draws
 
-if TYPE_CHECKING:
-    from bayesgait.scores._posterior import ScorePosterior
 
-
-def prior_predictive(posterior: "ScorePosterior", draws: int, seed: int | None) -> pd.DataFrame:
+def prior_predictive(posterior: ScoreDraws, draws: int, seed: int | None) -> pd.DataFrame:
     if posterior.draw_count == 1:
         raise InputError("This run is a point estimate, so it has no prior.")
     if draws < 1:

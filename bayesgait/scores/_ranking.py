@@ -1,7 +1,6 @@
 """Questions about the order of items, answered from the joint draws of their scores."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,20 +8,16 @@ from scipy.special import ndtr
 
 from bayesgait.core._errors import InputError, warn
 from bayesgait.core._ids import positions, take
-from bayesgait.runs._record import INTERVAL
-
-if TYPE_CHECKING:
-    from bayesgait.scores._posterior import ScorePosterior
+from bayesgait.runs._record import interval
+from bayesgait.scores._posterior import ScorePosterior
 
 
-def _need_draws(posterior: "ScorePosterior") -> None:
+def _need_draws(posterior: ScorePosterior) -> None:
     if posterior.draw_count == 1:
         raise InputError("This run is a point estimate, so it has no probabilities. Refit with --engine svi.")
 
 
-def probability_above(
-    posterior: "ScorePosterior", first: Hashable, second: Hashable, attribute: int
-) -> float:
+def probability_above(posterior: ScorePosterior, first: Hashable, second: Hashable, attribute: int) -> float:
     _need_draws(posterior)
     at = positions(posterior.items, [first, second])
     if (at < 0).any():
@@ -48,7 +43,7 @@ def probability_above(
     return float(ndtr((score[:, at[0]] - score[:, at[1]]) / np.sqrt(residual + 1e-20)).mean())
 
 
-def rank_table(posterior: "ScorePosterior") -> pd.DataFrame:
+def rank_table(posterior: ScorePosterior, level: float) -> pd.DataFrame:
     _need_draws(posterior)
     labels, tables = posterior.labels, []
     for at, attribute in enumerate(labels.attributes):
@@ -60,8 +55,8 @@ def rank_table(posterior: "ScorePosterior") -> pd.DataFrame:
             "item": take(labels.items, items),
             "attribute": attribute,
             "rank": posterior.training_table["rank"].array[items * len(labels.attributes) + at].astype(int),
-            "lower": np.quantile(ranks, INTERVAL[0], axis=0, method="lower"),
-            "upper": np.quantile(ranks, INTERVAL[1], axis=0, method="higher"),
+            "lower": np.quantile(ranks, interval(level)[0], axis=0, method="lower"),
+            "upper": np.quantile(ranks, interval(level)[1], axis=0, method="higher"),
             "p_first": (ranks == 1).mean(0),
         }
         tables.append(pd.DataFrame(table).sort_values("rank", kind="stable"))

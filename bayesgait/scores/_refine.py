@@ -1,93 +1,75 @@
-"""Correcting a small fit's variational draws by short Markov chains that start from them.
+"""Correcting a fit's variational draws by short Markov chains that start from them.
 
 Few labels hardly fix the size of the scores against the noise. A variational fit then takes that size too
-small, and is too sure of it. Each sweep here is one Hamiltonian trajectory for the smooth sites and a Gibbs
-step for the transition matrices. Both leave the exact posterior unchanged, and all chains move at once.
+small, and is too sure of it. Each sweep here is one Hamiltonian trajectory and the Gibbs steps. Both leave
+the exact posterior unchanged, and all chains move at once.
 """
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from bayesgait.core._runtime import Runtime
-from bayesgait.engines._elbo import log_joint
-from bayesgait.scores._coordinates import DENSE_SCORES
+from bayesgait.core._runtime import Convergence, Runtime
+from bayesgait.engines._hmc import hmc_step, nested_rhat
 from bayesgait.scores._data import ScoreData
-from bayesgait.scores._gibbs import HeldMatrices, is_conjugate
 from bayesgait.scores._guide import ScoreGuide
 from bayesgait.scores._guide_parts import Sites
 from bayesgait.scores._model import ScoreModel
+from bayesgait.scores._targets import ScoreTarget
+from bayesgait.scores._unit import reported
 
 STAGE = "Correcting the draws"
 DRAWS = 500
-_LABELS_AT_ONCE, _CHAINS = 25_000, (16, 50)
-_WARM_UP, _LEAPS = 20, 5
-_ACCEPTANCE, _LEAST_ACCEPTANCE = 0.75, 0.4
-_MOST_ENTRIES = 20_000
-
-
-def can_refine(model: ScoreModel, data: ScoreData, guide: ScoreGuide, most_labels: int) -> bool:
-    small = (
-        len(data) <= most_labels
-        and guide.graph.size <= DENSE_SCORES
-        and data.habits * data.grades**2 <= _MOST_ENTRIES
-    )
-    return small and is_conjugate(model, data, guide)
+R_HAT = 1.1
+_CHAINS, _COPIES, _FEW_NUMBERS = 10, 2, 10_000
+_WARM_UP, _FEWEST_SWEEPS, _LEAPS = 15, 20, 7
+_ATTEMPTS = 4
+_ACCEPTANCE = 0.75
 
 
 def refine(
     model: ScoreModel, data: ScoreData, guide: ScoreGuide, count: int, runtime: Runtime
-) -> tuple[Sites, float]:
-    """``count`` draws of every site, on the CPU and in no order; and the share of trajectories accepted.
+) -> tuple[Convergence, Sites]:
+    """The report, and at least ``count`` draws of every site, on the CPU, chain after chain.
 
-    If the chains hardly move, the draws are the guide's.
+    Chains that have not yet forgotten their starts run on, and their earliest draws become warm-up.
     """
-    chains = min(max(_LABELS_AT_ONCE // len(data), _CHAINS[0]), _CHAINS[1])
-    coordinates = HeldMatrices(model, data, guide)
-    points = coordinates.start(chains)
+    numbers = len(data) * (data.grades + 3) + data.habits * data.observation.levels**2
+    # On a tiny table, twice the chains take hardly longer.
+    chains = 2 * _CHAINS if numbers <= _FEW_NUMBERS and count % (2 * _CHAINS) == 0 else _CHAINS
+    target = ScoreTarget(model, data, guide)
+    each = math.ceil(count / chains)
+    length = each * math.ceil(_FEWEST_SWEEPS / each)
+    points = target.start(chains, _COPIES)
+    step, sweeps, kept, accepted = points.new_tensor(0.3), 0, [], []
+    for attempt in range(_ATTEMPTS):
+        end = _WARM_UP + length * (attempt + 1)
+        while sweeps < end:
+            points, acceptance = hmc_step(target.density, points, step, _LEAPS)
+            sites, points = target.advance(points)
+            if sweeps < _WARM_UP:
+                step = step * ((acceptance.mean() - _ACCEPTANCE) / (1 + sweeps / 5)).exp()
+            else:
+                kept.append({name: value.cpu() for name, value in sites.items()})
+                accepted.append(acceptance.mean())
+            sweeps += 1
+            runtime.progress(STAGE, sweeps, end)
+        spaced = kept[attempt * length // 3 :]
+        spaced = [spaced[-1 - at * len(spaced) // each] for at in reversed(range(each))]
+        draws = {name: torch.stack([sweep[name] for sweep in spaced], 1).flatten(0, 1) for name in spaced[0]}
+        r_hat = _typical_worst(nested_rhat(reported(model, draws, data).unflatten(0, (chains, -1)), _COPIES))
+        if r_hat < R_HAT:
+            break
+    details = {
+        "chains": chains,
+        "nested_rhat": r_hat,
+        "acceptance": float(torch.stack(accepted).mean()),
+        "step": float(step),
+    }
+    return Convergence(STAGE, r_hat < R_HAT, sweeps, "log density", [], details), draws
 
-    def density(points: Tensor) -> tuple[Tensor, Tensor]:
-        points = points.detach().requires_grad_()
-        sites, jacobian = coordinates(points)
-        total = jacobian + torch.vmap(lambda one: log_joint(model, one, data))(sites)
-        return total.detach(), torch.autograd.grad(total.sum(), points)[0]
 
-    step, accepted = points.new_tensor(0.4), points.new_zeros(())
-    sweeps, kept = _WARM_UP + math.ceil(count / chains), []
-    for sweep in range(sweeps):
-        points, acceptance = hmc_step(density, points, step)
-        sites, points = coordinates.advance(points)
-        if sweep < _WARM_UP:
-            step = step * ((acceptance.mean() - _ACCEPTANCE) / (1 + sweep / 5)).exp()
-        else:
-            kept.append(sites)
-            accepted = accepted + acceptance.mean()
-        runtime.progress(STAGE, sweep + 1, sweeps)
-    if (share := float(accepted) / len(kept)) < _LEAST_ACCEPTANCE:
-        return guide.draw(count), share
-    # Shuffled, because every nth draw might otherwise come from one chain.
-    order = torch.randperm(len(kept) * chains, device="cpu")[:count]
-    return {name: torch.cat([sites[name] for sites in kept]).cpu()[order] for name in kept[0]}, share
-
-
-def hmc_step(
-    density: Callable[[Tensor], tuple[Tensor, Tensor]], points: Tensor, step: Tensor
-) -> tuple[Tensor, Tensor]:
-    """One trajectory for each chain, and its chance of being accepted.
-
-    Each has a step size of its own, so that a chain in a narrow place gets out of it.
-    """
-    step = step * (0.4 + 0.9 * torch.rand_like(points[:, :1]))
-    momentum = torch.randn_like(points)
-    value, gradient = density(points)
-    before, moved = value - 0.5 * momentum.square().sum(1), points
-    for _ in range(_LEAPS):
-        momentum = momentum + 0.5 * step * gradient
-        moved = moved + step * momentum
-        value, gradient = density(moved)
-        momentum = momentum + 0.5 * step * gradient
-    gain = value - 0.5 * momentum.square().sum(1) - before
-    acceptance = torch.where(gain.isfinite(), gain.clamp_max(0).exp(), 0)
-    return torch.where((torch.rand_like(gain) < acceptance)[:, None], moved, points), acceptance
+def _typical_worst(r_hats: Tensor) -> float:
+    """The 95th percentile: among thousands of scores, the largest is mostly the diagnostic's own noise."""
+    return float(r_hats.quantile(0.95))

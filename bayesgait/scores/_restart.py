@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from bayesgait.core._ids import Ids, positions
-from bayesgait.core._labels import Labels
+from bayesgait.core._labels import Labels, attribute_scales
 from bayesgait.scores._result import ScoreFit
 
 _ENOUGH = 0.5
@@ -13,11 +13,13 @@ _ENOUGH = 0.5
 def restart_values(earlier: ScoreFit, labels: Labels, rough: dict[str, Tensor]) -> dict[str, Tensor]:
     """``rough``, with the earlier posterior means wherever that fit knew the item or annotator."""
     before = earlier.labels
-    same_shape = before.scale == labels.scale and list(map(str, before.attributes)) == list(
-        map(str, labels.attributes)
-    )
+    same_shape = attribute_scales(before) == attribute_scales(labels) and list(
+        map(str, before.attributes)
+    ) == list(map(str, labels.attributes))
     if not same_shape or earlier.posterior.draw_count == 1 or len(before) < _ENOUGH * len(labels):
         return rough  # The new labels say more than that fit can.
+    if (positions(before.items, labels.items) >= 0).mean() < _ENOUGH:
+        return rough  # Habits that suited other items would only start the fit in the wrong mode.
     device = rough["score"].device
     terms = {name: value.mean(0).to(device) for name, value in earlier.posterior.terms.items()}
 
@@ -42,7 +44,7 @@ def restart_values(earlier: ScoreFit, labels: Labels, rough: dict[str, Tensor]) 
         start[site] = carried(
             old, rough.get(site, 0 * rough["log_acuity"]), before.annotators, labels.annotators
         )
-    if "transition" in terms:
+    if "transition" in terms and terms["transition"].shape[1:] == rough["transition"].shape[1:]:
         kept = carried(terms["transition"], rough["transition"], before.annotators, labels.annotators)
         # The labels may since have shown that an annotator is reversed, which no gradient step would find.
         reversed_ = rough["transition"][:, :1, :1] < rough["transition"][:, :1, -1:]

@@ -8,10 +8,11 @@ import torch
 
 from bayesgait.core._runtime import CPU
 from bayesgait.runs._fit import Fit
-from bayesgait.runs._record import INTERVAL
+from bayesgait.runs._record import interval
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._prior import prior_predictive
 from bayesgait.scores._ranking import probability_above, rank_table
+from bayesgait.scores._tables import score_table, taste_table, training_table
 from bayesgait.scores._verdicts import response_curves
 
 
@@ -20,23 +21,45 @@ class ScoreFit(Fit):
 
     posterior: ScorePosterior
 
-    def scores(self) -> pd.DataFrame:
+    def scores(self, *, level: float | None = None, total: bool | None = None) -> pd.DataFrame:
         """One row per item and attribute, best first, as in ``scores.csv``.
 
-        Scores are centred on the labelled items, in units of a typical item's ambiguity, with 90% intervals.
-        An item without labels has no rank and comes last.
-        """
-        return self.posterior.scores.copy()
+        A score is the mean perception of the population that the annotators come from. Scores are centred on
+        the labelled items, in units of a typical item's ambiguity. An item without labels has no rank and
+        comes last. Ratings also get the ``grade`` expected from a typical annotator.
 
-    def annotators(self) -> pd.DataFrame:
+        Parameters
+        ----------
+        level
+            Of the intervals. By default the fit's, which is 0.9 unless it was set.
+        total
+            For ratings, add a row with each item's grades summed over the attributes.
+        """
+        if level is None and total is None:
+            return self.posterior.scores.copy()
+        level, total = self._level(level), self.posterior.record.settings.total if total is None else total
+        return score_table(self.posterior, training_table(self.posterior, level), level, total=total)
+
+    def annotators(self, *, level: float | None = None) -> pd.DataFrame:
         """One row per annotator, as in ``annotators.csv``.
 
-        ``reliability`` is the absolute correlation between the annotator's answer and the true signal.
+        ``reliability`` is the absolute correlation between the annotator's answer and the true signal. With
+        tastes, ``consistency`` is that with the signal as they see it, and ``taste`` is the sd of their
+        tastes, in units of the scores' sd.
         """
-        return self.posterior.annotators.copy()
+        return super().annotators() if level is None else self.posterior.annotator_table(level)
 
-    def response_curves(self, signals: Sequence[float], *, attribute: Hashable | None = None) -> pd.DataFrame:
-        """P(answer | signal) for each annotator, with 90% intervals.
+    def tastes(self, *, level: float | None = None) -> pd.DataFrame:
+        """How far above its score each annotator sees each item that they judged more than once."""
+        return taste_table(self.posterior, self._level(level))
+
+    def _level(self, level: float | None) -> float:
+        return self.posterior.record.settings.level if level is None else level
+
+    def response_curves(
+        self, signals: Sequence[float], *, attribute: Hashable | None = None, level: float | None = None
+    ) -> pd.DataFrame:
+        """P(answer | signal) for each annotator, with intervals.
 
         A signal is a difference of scores or, for ratings, a score.
         """
@@ -50,16 +73,18 @@ class ScoreFit(Fit):
                     self.posterior.habits_for(at, draws),
                     signal[draws] if signal.dim() > 1 else signal,
                     at,
-                    paired=self.posterior.paired,
+                    self.posterior.data.observation,
                 )
                 for draws in self.posterior.draw_blocks(
-                    len(self.labels.annotators) * len(signals) * len(self.labels.scale)
+                    len(self.labels.annotators)
+                    * max(len(signals), len(self.labels.scale))
+                    * len(self.labels.scale)
                 )
             ]
         ).numpy()
         levels = [self.labels.annotators, list(signals), self.labels.scale]
         index = pd.MultiIndex.from_product(levels, names=["annotator", "signal", "answer"])
-        lower, upper = np.quantile(curves, INTERVAL, axis=0)
+        lower, upper = np.quantile(curves, interval(self._level(level)), axis=0)
         columns = {"probability": curves.mean(0).ravel(), "lower": lower.ravel(), "upper": upper.ravel()}
         return pd.DataFrame(columns, index=index).reset_index()
 
@@ -69,9 +94,9 @@ class ScoreFit(Fit):
         """The posterior probability that the item ``first`` has a higher score than ``second``."""
         return probability_above(self.posterior, first, second, self.posterior.attribute_position(attribute))
 
-    def ranks(self) -> pd.DataFrame:
-        """Each labelled item's ``rank``, its 90% interval, and ``p_first``, its chance of being top."""
-        return rank_table(self.posterior)
+    def ranks(self, *, level: float | None = None) -> pd.DataFrame:
+        """Each labelled item's ``rank``, its interval, and ``p_first``, its chance of being top."""
+        return rank_table(self.posterior, self._level(level))
 
     def prior_predictive(self, *, draws: int = 20, seed: int | None = None) -> pd.DataFrame:
         """The training table once for each ``draw``, with answers from the prior. Inputs play no part."""

@@ -13,64 +13,83 @@ from torch import Tensor
 from bayesgait.engines._dirichlet import log_beta
 from bayesgait.scores._bins import bin_probabilities, pick
 from bayesgait.scores._data import ScoreData
-from bayesgait.scores._graph import Graph, GraphGaussian
+from bayesgait.scores._design import Design
+from bayesgait.scores._least_squares import REVERSED, reweighted, sifted
+from bayesgait.scores._terms import ACUITY
 from bayesgait.scores._transitions import BASE
 
 _ROUNDS = 4
-_PRIOR_LABELS = 4.0
-_REVERSED = -2.5
+_SURELY, _GUESSING = 0.95, -2.5
+"""How sure it must be that someone guesses, and the log acuity that they then start with."""
+_MOST, _BETTER = 0.75, 1.05
 _CONCENTRATION = 20.0
 _WIDTHS, _OFFSETS = (1.0, 2.5, 0.5), (0.0, 1.0, -1.0)
 _USUAL_ODDS = 18.0
 """The default prior's odds of a faithful annotator against an erratic one."""
 
 
-def rough_start(data: ScoreData, graph: Graph) -> dict[str, Tensor]:
+def rough_start(data: ScoreData) -> dict[str, Tensor]:
     """Values for the sites that the labels say much about at a glance."""
-    cuts, target = _normal_scores(data)
-    ones = torch.ones(data.habits, device=target.device, dtype=target.dtype)
+    design, observation = Design(data, tastes=False), data.observation
+    cuts, target = (part.float() for part in _normal_scores(data))
+    reading = reweighted(data, design, target)
+    # Most annotators may be guessing, or cancel out. Those who agree best then give a better reading.
+    if reading.informative(data) < _MOST:
+        other = sifted(data, design, target)
+        reading = other if other.evidence > _BETTER * abs(reading.evidence) else reading
+    # Whoever is trusted, or else the majority of those who are not guessing, defines which way is up.
+    flip = -1.0 if (reading.agreement < REVERSED).sum() > (reading.agreement > -REVERSED).sum() else 1.0
+    if data.trusted is not None:
+        flip = -1.0 if reading.agreement[data.trusted].sum() < 0 else 1.0
+    score, fitted, others, slope = (
+        flip * part for part in (reading.score, reading.fitted, reading.others, reading.slope)
+    )
+    slope = torch.where(flip * reading.agreement < REVERSED, slope, slope.abs())
+    guessing = reading.kinds.softmax(-1)[:, 1] > _SURELY
+    guessing &= reading.agreement.abs() < -REVERSED
 
-    def by_habit(values: Tensor) -> Tensor:
-        return torch.zeros_like(ones).index_add_(0, data.habit, values)
-
-    slope = ones
-    for _ in range(_ROUNDS):
-        score, fitted, others = _regress(data, graph, target, slope[data.habit])
-        agreement, size = by_habit(target * others), by_habit(others.square())
-        evidence = agreement / by_habit((target * others).square()).sqrt().clamp_min(1e-9)
-        typical = (agreement.abs().sum() / size.sum().clamp_min(1e-9)).clamp_min(0.1)
-        prior = _PRIOR_LABELS * size.sum().clamp_min(1e-9) / len(data)
-        # Capped, or one emphatic annotator would set the scores alone and then seem to contradict the rest.
-        slope = ((agreement.abs() / typical + prior) / (size + prior)).clamp_max(1.5)
-        slope = torch.where(
-            evidence < _REVERSED, -slope, torch.where(agreement < 0, prior / (size + prior), slope)
-        )
-    # The majority of annotators defines which way is up.
-    flip = -1.0 if 2 * (slope < 0).sum() > (by_habit(target.abs()) > 0).sum() else 1.0
-    score, fitted, slope = flip * score, flip * fitted, flip * slope
-
-    unexplained = (target - slope[data.habit] * fitted).square().mean().sqrt().clamp(0.35, 1)
+    earnest = ~guessing[data.habit] | guessing.all()
+    unexplained = (target - slope[data.habit] * fitted)[earnest].square().mean().sqrt().clamp(0.35, 1)
     unit = (1 if data.second is None else math.sqrt(2)) / unexplained
-    score = (score * unit).view(graph.shape)
+    score = (score * unit).view(design.shape)
     start = {
         "score": score,
         "score_scale": score.square().mean(0).sqrt().clamp_min(0.7),
         "log_acuity": slope.abs().clamp(0.4, 2.5).log() / 2,
     }
-    if data.second is None:
-        start |= {"location": cuts.mean(1) * unit, "gap": cuts.diff() * unit}
-    else:
-        margins = cuts[:, data.grades // 2 :]
-        start["gap"] = torch.diff(margins, prepend=cuts.new_zeros((data.attributes, 1))) * unit
-    start["gap"] = start["gap"].clamp(0.1, 5)
-    diagonal = torch.eye(data.grades, device=target.device, dtype=target.dtype)
-    rows = _CONCENTRATION * torch.where(slope[:, None, None] < 0, diagonal.flip(0), diagonal) + BASE
-    signal = others * flip * unit
-    erratic, counts = _erratic(data, signal, cuts * unit, rows)
-    rows = torch.where(erratic[:, None, None], counts + 1, rows)
+    start |= _boundary_sites(cuts * unit, data)
+    diagonal = torch.eye(observation.levels, device=target.device, dtype=target.dtype)
+    careless = torch.ones_like(slope, dtype=torch.bool) if data.trusted is None else ~data.trusted
+    rows = (
+        _CONCENTRATION * torch.where((careless & (slope < 0))[:, None, None], diagonal.flip(0), diagonal)
+        + BASE
+    )
+    erratic = torch.zeros_like(careless)
+    if observation.is_plain(rows):
+        erratic, counts = _erratic(data, others * unit, cuts * unit, rows)
+        erratic &= careless
+        rows = torch.where(erratic[:, None, None], counts + 1, rows)
     start["transition"] = rows / rows.sum(-1, keepdim=True)
-    start["log_acuity"] = start["log_acuity"] * ~erratic
+    start["log_acuity"] = torch.where(guessing & careless, _GUESSING, start["log_acuity"]) * ~erratic
+    start["acuity_spread"] = start["log_acuity"].square().mean().sqrt().clamp_min(ACUITY.spread)
     return {site: value.float() for site, value in start.items()}
+
+
+def _boundary_sites(cuts: Tensor, data: ScoreData) -> dict[str, Tensor]:
+    """The sites that put the boundaries near these (R, K - 1) cuts."""
+    observation = data.observation
+    usual = observation.usual_gap.to(cuts.dtype) if observation.long else torch.ones_like(cuts[:, :1])
+    gap, location = usual.repeat(1, observation.layout.shape[1]), torch.zeros_like(cuts[:, 0])
+    for attribute, has in enumerate(observation.has):
+        own = cuts[attribute, has[:-1] & (observation.outside[attribute] == 0)]
+        location[attribute] = own.mean()
+        steps = own.diff() if data.second is None else own[(len(own) + 1) // 2 :].diff(prepend=0 * own[:1])
+        gap[attribute, : len(steps)] = steps
+    sites = {"gap": (gap / usual).clamp(0.1, 5)} | ({"location": location} if data.second is None else {})
+    if observation.long:
+        sites["gap_scale"] = sites["gap"].log().mean(1).exp()
+        sites["gap"] = sites["gap"] / sites["gap_scale"][:, None]
+    return sites
 
 
 def _erratic(data: ScoreData, signal: Tensor, cuts: Tensor, usual: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,27 +139,13 @@ def _normal_scores(data: ScoreData) -> tuple[Tensor, Tensor]:
     """(R, K - 1) cuts of a standard normal at the grades' frequencies, and (N,) each answer's mean on it."""
     assert data.answer is not None
     cell = data.attribute * data.grades + data.answer
-    counts = torch.bincount(cell, minlength=data.attributes * data.grades).view(data.attributes, -1) + 0.5
+    counts = (
+        torch.bincount(cell, minlength=data.attributes * data.grades).view(data.attributes, -1)
+        + 0.5 * data.observation.has
+    )
     if data.second is not None:
         counts = counts + counts.flip(1)
     shares = counts.double() / counts.sum(1, keepdim=True)
-    cuts = torch.special.ndtri(shares.cumsum(1)[:, :-1])
+    cuts = torch.special.ndtri(shares.cumsum(1)[:, :-1].clamp(1e-12, 1 - 1e-12))
     density = torch.nn.functional.pad(torch.exp(-cuts.square() / 2) / math.sqrt(2 * math.pi), (1, 1))
-    return cuts, (-density.diff() / shares).flatten()[cell]
-
-
-def _regress(data: ScoreData, graph: Graph, target: Tensor, slope: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Ridge scores, each label's fitted signal, and roughly what that would be without the label itself."""
-    gaussian = GraphGaussian(graph, graph.total(slope.square()), target.new_ones(data.attributes), None)
-    pull = target.new_zeros(graph.size).index_add_(0, data.first, slope * target)
-    if data.second is not None:
-        pull.index_add_(0, data.second, slope * target, alpha=-1)
-    score = gaussian.solve(pull[:, None])[:, 0]
-    variance = gaussian.diagonal[:, 0].reciprocal()
-    fitted, spread = score[data.first], variance[data.first]
-    if data.second is not None:
-        fitted = fitted - score[data.second]
-        spread = (spread + variance[data.second]) * (data.first != data.second)
-    # The diagonal overstates a label's leverage in a small graph, which would make agreement look reversed.
-    leverage = (spread * slope.square()).clamp_max(0.5) * 0.5
-    return score, fitted, fitted - leverage / (1 - leverage) * (target * slope.sign() - fitted)
+    return cuts, (-density.diff() / shares.clamp_min(1e-12)).flatten()[cell]

@@ -1,6 +1,7 @@
 """SVI for the score model."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import pyro
@@ -12,6 +13,7 @@ from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings._svi import SVISettings
 from bayesgait.engines._elbo import negative_elbo
 from bayesgait.engines._optimiser import optimise
+from bayesgait.engines._replay import Replayed
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._guide import ScoreGuide, latent_sites
 from bayesgait.scores._model import ScoreModel
@@ -26,6 +28,26 @@ def label_batch(data: ScoreData, size: int) -> ScoreData:
     return data.rows(torch.randint(len(data), (size,), device=data.first.device), len(data) / size)
 
 
+def _replayed_loss(model: ScoreModel, guide: ScoreGuide, data: ScoreData) -> Callable[[], Tensor]:
+    """Minus the ELBO of the whole table. It sets the parameters' gradients itself."""
+    both = nn.ModuleList([model, guide])
+    trained = [parameter for parameter in both.parameters() if parameter.requires_grad and parameter.numel()]
+
+    def differentiated(*noise: Tensor) -> list[Tensor]:
+        value = negative_elbo(model, lambda data: guide(data, noise), data)
+        return [value.detach(), *torch.autograd.grad(value, trained, materialize_grads=True)]
+
+    replayed = Replayed(differentiated, [*both.parameters(), *both.buffers()])
+
+    def loss() -> Tensor:
+        value, *gradients = replayed(*guide.next_noise())
+        for parameter, gradient in zip(trained, gradients, strict=True):
+            parameter.grad = gradient
+        return value
+
+    return loss
+
+
 def train(
     model: ScoreModel,
     guide: nn.Module,
@@ -36,13 +58,19 @@ def train(
     runtime: Runtime,
 ) -> Convergence:
     options: dict[str, Any] = {"patience": 5}  # A user's guide has no head start, and noisier gradients.
+
+    def loss() -> Tensor:
+        return negative_elbo(model, guide, label_batch(data, settings.batch_size))
+
     if isinstance(guide, ScoreGuide):
         groups = guide.groups(settings.learning_rate)
         groups[0]["params"] += list(model.parameters())
         patience = math.ceil(math.sqrt(len(data) / settings.batch_size))  # Mini-batches hide slow gains.
         options = {"groups": groups, "prepare": guide.refresh, "patience": patience}
     return optimise(
-        lambda: negative_elbo(model, guide, label_batch(data, settings.batch_size)),
+        _replayed_loss(model, guide, data)
+        if isinstance(guide, ScoreGuide) and len(data) <= settings.batch_size
+        else loss,
         nn.ModuleList([model, guide]),
         stage=stage,
         settings=settings,

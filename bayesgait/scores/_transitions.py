@@ -23,13 +23,29 @@ class TransitionPrior(dist.TorchDistribution):
     support = constraints.independent(constraints.simplex, 1)
 
     def __init__(
-        self, concentration: Tensor, grades: int, careless: float, batch_shape: tuple[int, ...] = ()
+        self,
+        concentration: Tensor,
+        grades: int,
+        careless: float,
+        trusted: Tensor | None = None,
+        batch_shape: tuple[int, ...] = (),
     ) -> None:
-        self.concentration, self.careless = concentration, careless
+        """Annotators who are ``trusted`` are never careless."""
+        self.concentration, self.careless, self.trusted = concentration, careless, trusted
         super().__init__(torch.Size(batch_shape), torch.Size((grades, grades)), validate_args=False)
 
     def expand(self, batch_shape: tuple[int, ...], _instance: None = None) -> "TransitionPrior":
-        return TransitionPrior(self.concentration, self.event_shape[0], self.careless, batch_shape)
+        return TransitionPrior(
+            self.concentration, self.event_shape[0], self.careless, self.trusted, batch_shape
+        )
+
+    def _log_shares(self) -> Tensor:
+        """(3,) or (H, 3): faithful, reversed and erratic."""
+        faithful = torch.eye(3, device=self.concentration.device)[0]
+        shares = faithful * (1 - 1.5 * self.careless) + self.careless / 2
+        return (
+            shares if self.trusted is None else torch.where(self.trusted[:, None], faithful, shares)
+        ).log()
 
     def sample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
         nothing = self.concentration.new_zeros(self.shape(sample_shape))
@@ -39,9 +55,9 @@ class TransitionPrior(dist.TorchDistribution):
         """A draw from the posterior, after (..., K, K) ``counts`` of perceived grade and answer."""
         kappa = self.concentration.detach()[..., None, None]
         chances = self._by_kind(counts).detach().softmax(-1)[..., None, None, :]
-        luck = torch.rand_like(chances[..., 0])
+        uniform = torch.rand_like(chances[..., 0])
         diagonal = torch.eye(self.event_shape[0], device=kappa.device)
-        peak = diagonal * (luck < chances[..., 0]) + diagonal.flip(0) * (luck > 1 - chances[..., 1])
+        peak = diagonal * (uniform < chances[..., 0]) + diagonal.flip(0) * (uniform > 1 - chances[..., 1])
         return dist.Dirichlet(kappa * peak + BASE + counts).sample()
 
     def log_evidence(self, counts: Tensor) -> Tensor:
@@ -58,23 +74,15 @@ class TransitionPrior(dist.TorchDistribution):
 
         rows = gain(counts.sum(-1), self.event_shape[0] * BASE)
         peaked = [gain(table.diagonal(0, -2, -1), BASE) - rows for table in (counts, counts.flip(-1))]
-        shares = counts.new_tensor([1 - self.careless, self.careless / 2, self.careless / 2])
-        return torch.stack([*peaked, 0 * rows], -1) + shares.log()
+        return torch.stack([*peaked, 0 * rows], -1) + self._log_shares()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        grades, kappa = self.event_shape[0], self.concentration
+        grades, kappa = self.event_shape[0], self.concentration[..., None]
         diagonal = torch.eye(grades, device=value.device, dtype=value.dtype)
-        patterns = torch.stack([torch.ones_like(diagonal), diagonal, diagonal.flip(0)], -1).flatten(0, 1)
-        every, same, opposite = (value.clamp_min(1e-30).log().flatten(-2) @ patterns).unbind(-1)
-        flat = (BASE - 1) * every + grades * (math.lgamma(grades * BASE) - grades * math.lgamma(BASE))
-        peaked = grades * (
-            torch.lgamma(kappa + grades * BASE)
-            - torch.lgamma(kappa + BASE)
-            + (math.lgamma(BASE) - math.lgamma(grades * BASE))
-        )
-        faithful = peaked + kappa * same
-        if not self.careless:
-            return flat + faithful
-        backwards = peaked + kappa * opposite
-        careless = math.log(self.careless / 2) + torch.nn.functional.softplus(backwards)
-        return flat + torch.logaddexp(math.log1p(-self.careless) + faithful, careless)
+        patterns = torch.stack([diagonal, diagonal.flip(0), 0 * diagonal], -1).flatten(0, 1)
+        logs = (value + 1e-30).log().flatten(-2)
+        peaked = torch.lgamma(kappa + grades * BASE) - torch.lgamma(kappa + BASE)
+        flat = math.lgamma(grades * BASE) - grades * math.lgamma(BASE)
+        beside_flat = (peaked + (math.lgamma(BASE) - math.lgamma(grades * BASE))) * patterns.sum(0)
+        kinds = kappa * (logs @ patterns) + beside_flat + (self._log_shares() + grades * flat)
+        return kinds.logsumexp(-1) + (BASE - 1) * logs.sum(-1)

@@ -5,10 +5,12 @@ from torch import Tensor
 
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._likelihood import Terms
+from bayesgait.scores._model import ScoreModel, with_fixed
+from bayesgait.scores._signal import slope_of
 from bayesgait.scores._terms import spread_site
 
-_SETTLING = 3
-_CARRIERS = {"score", "score_scale", "gap", "location", "log_acuity", "log_width"}
+_USUAL_SPREAD = 1.5
+_CARRIERS = {"score", "score_scale", "gap", "location", "log_acuity", "log_width", "gap_scale", "taste"}
 
 
 def in_common_unit(terms: Terms, shared: Terms, data: ScoreData) -> tuple[Terms, Terms]:
@@ -32,6 +34,8 @@ def in_common_unit(terms: Terms, shared: Terms, data: ScoreData) -> tuple[Terms,
         "location": stretch,
         "width": 1 / stretch.repeat(1, data.habits // groups),
     }
+    if data.cells and "taste" in terms:
+        factors |= {"taste_scale": gain, "taste": gain if groups == 1 else gain[:, data.cells.attribute]}
     for term in signals:
         factors[term.name] = gain.view(-1, *[1] * (terms[term.name].dim() - 1))
         factors[spread_site(term) or ""] = gain[:, 0]
@@ -50,16 +54,30 @@ def _typical(terms: Terms, data: ScoreData, groups: int) -> tuple[Tensor, Tensor
     and fade with their gain, so someone who answers at random has no say, whichever term explains them.
     """
     log_acuity, log_width = terms["acuity"].log(), terms["width"].log()
-    slope = torch.ones_like(log_acuity)
-    if (transition := terms.get("transition")) is not None:
-        steps = torch.linspace(-1, 1, transition.shape[-1], device=slope.device, dtype=slope.dtype)
-        slope = (transition.flatten(-2) @ steps.outer(steps).flatten() / steps.square().sum()).abs() + 1e-3
+    slope = (
+        slope_of(terms["transition"]).abs() + 1e-3 if "transition" in terms else torch.ones_like(log_acuity)
+    )
 
     def mean(values: Tensor, weights: Tensor) -> Tensor:
         total, mass = (part.unflatten(1, (-1, groups)).sum(1) for part in (weights * values, weights))
         return total / mass
 
-    weights = base = (data.workload.to(slope.device) + 1e-6) * slope.square()
-    for _ in range(_SETTLING):  # Acuity counts against the others', never against the arbitrary unit.
-        weights = base * (log_acuity - mean(log_acuity, weights).repeat(1, data.habits // groups)).sigmoid()
+    # The spread of what an annotator perceives, against their noise, does not depend on the unit.
+    spread = terms["score"].var(1, correction=0).unflatten(1, (-1, groups)).mean(1).sqrt()
+    strength = terms["acuity"] * spread.repeat(1, data.habits // groups) + 1e-6
+    weights = (data.workload + 1e-6) * slope.square() * strength / (_USUAL_SPREAD + strength)
     return mean(log_acuity + slope.log(), weights).exp(), mean(log_width, weights).exp()
+
+
+@torch.no_grad()
+def reported(model: ScoreModel, sites: Terms, data: ScoreData) -> Tensor:
+    """(S, J) what users read, on which chains are judged: the centred scores and the boundaries' gaps."""
+    sites = with_fixed({name: value.to(data.first.device) for name, value in sites.items()}, data)
+    terms = in_common_unit(model.derive(sites, data), {}, data)[0]
+    inner = (data.observation.outside[:, 1:] == 0) & (data.observation.outside[:, :-1] == 0)
+    values = [
+        (terms["score"] - terms["score"].mean(1, True)).flatten(1),
+        terms["boundaries"].diff()[:, inner],
+    ]
+    found = torch.cat(values, 1).cpu()
+    return found[:, found.std(0) > 1e-6]

@@ -1,7 +1,6 @@
 """A score fit's draws under named dimensions, for ArviZ."""
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
 
 import pyro
 import torch
@@ -9,16 +8,14 @@ from torch import Tensor
 
 from bayesgait.core._errors import InputError
 from bayesgait.runs._record import Variables
+from bayesgait.scores._draws import ScoreDraws
 from bayesgait.scores._guide import latent_sites
 from bayesgait.scores._likelihood import Terms, habit_terms
 from bayesgait.scores._model import shared_sites
 from bayesgait.scores._unit import in_common_unit
 
-if TYPE_CHECKING:
-    from bayesgait.scores._posterior import ScorePosterior
 
-
-def score_coordinates(posterior: "ScorePosterior") -> dict[str, Sequence[Hashable]]:
+def score_coordinates(posterior: ScoreDraws) -> dict[str, Sequence[Hashable]]:
     labels = posterior.labels
     return {
         "item": labels.items,
@@ -30,7 +27,7 @@ def score_coordinates(posterior: "ScorePosterior") -> dict[str, Sequence[Hashabl
     }
 
 
-def score_variables(posterior: "ScorePosterior", terms: Terms, shared: dict[str, Tensor]) -> Variables:
+def score_variables(posterior: ScoreDraws, terms: Terms, shared: dict[str, Tensor]) -> Variables:
     """The likelihood's terms and the model's sites, so that Pyro's ``Predictive`` can take the draws back.
 
     Scores are centred. Terms that the model holds fixed are left out.
@@ -41,10 +38,15 @@ def score_variables(posterior: "ScorePosterior", terms: Terms, shared: dict[str,
         "ambiguity": by_item,
         "boundaries": ("attribute", "boundary"),
     }
-    known |= dict.fromkeys(("score_scale", "location", "origin"), ("attribute",))
+    known |= dict.fromkeys(
+        ("score_scale", "gap_scale", "location", "origin", "taste_ratio", "taste_scale"), ("attribute",)
+    )
+    known["taste"] = ("cell",)
     known |= {term.name: by_item if term.dims == ("item",) else term.dims for term in posterior.own_terms}
     habits = habit_terms(terms, posterior.data)
     values = shared | terms | {"score": terms["score"] - centre}
+    outside = posterior.data.observation.outside != 0
+    values["boundaries"] = terms["boundaries"].masked_fill(outside, torch.nan)
     if not posterior.paired:
         values["origin"] = centre[:, 0]
     variables: Variables = {}
@@ -65,13 +67,13 @@ def score_variables(posterior: "ScorePosterior", terms: Terms, shared: dict[str,
                 else value
             )
         variables[name] = (dims, value)
-        if name in ("ambiguity", "acuity", "width"):
-            variables[f"log_{name}"] = (dims, value.log())
+        if name in ("ambiguity", "acuity", "width", "taste_size"):
+            variables[f"log_{name.removesuffix('_size')}"] = (dims, value.log())
     return variables
 
 
 @torch.no_grad()
-def prior_draws(posterior: "ScorePosterior", count: int) -> tuple[Terms, dict[str, Tensor]]:
+def prior_draws(posterior: ScoreDraws, count: int) -> tuple[Terms, dict[str, Tensor]]:
     """Draws of the terms and shared sites before any label, and with items taken as independent."""
     if posterior.model is None:
         raise InputError(

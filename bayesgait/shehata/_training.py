@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from bayesgait.core._errors import FitError
 from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings._paper import Recipe
+from bayesgait.engines._adam import Adam
 from bayesgait.engines._optimiser import restore_training, snapshot_training
 from bayesgait.shehata._heads import Heads, standardised
 from bayesgait.shehata._objective import PairObjective
@@ -74,14 +75,13 @@ def train_pairs(
     """Run the recipe's epochs. Adam treats each weight alone, so stacked networks never interact."""
     rate = recipe.item_rate if isinstance(network, ItemScores) else recipe.learning_rate
     own = {"params": list(network.parameters()), "lr": rate, "weight_decay": recipe.weight_decay}
-    optimiser = torch.optim.Adam([own, *objective.groups()], fused=True)
+    optimiser = Adam([own, *objective.groups()], 1e-3, memory=0.999)
     both = nn.ModuleList([network, objective])
     state = restore_training(stage, both, optimiser, runtime)
     steps = recipe.epochs * pairs.steps(recipe.batch_size)
     while state.steps < steps:
         total = torch.zeros((), device=runtime.device)
         for batch in pairs.epoch(recipe.batch_size, runtime.device):
-            optimiser.zero_grad()
             loss = objective(network(batch.items), batch).sum()
             loss.backward()
             optimiser.step()
@@ -98,5 +98,4 @@ def train_pairs(
             after_epoch()
         if runtime.checkpoint.due():
             snapshot_training(stage, both, optimiser, state, runtime)
-    optimiser.zero_grad()
     return Convergence(stage, None, state.steps, "Loss per pair", state.trace)

@@ -9,9 +9,9 @@ import pandas as pd
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.simulate._annotators import PANEL, judge, panel
 from bayesgait.simulate._simulation import Simulation
-from bayesgait.simulate._walkers import ATTRIBUTES, draw_walkers, render_walker
+from bayesgait.simulate._walkers import ATTRIBUTES, draw_walkers, render_walker, walker_poses
 
-Source = Literal["features", "silhouettes"] | None
+Source = Literal["features", "silhouettes", "poses"] | None
 _FEATURES = 8
 
 
@@ -44,7 +44,7 @@ def simulate_comparisons(
     grades
         An even number has no tie, and 2 is a forced choice.
     inputs
-        Also make noisy features of the walkers, or draw their silhouettes.
+        Also make noisy features of the walkers, or their silhouettes, or their poses.
     """
     return _simulate(True, items, new_items, pairs, attributes, annotators, answers, grades, inputs, seed)
 
@@ -87,8 +87,8 @@ def _simulate(
         raise InputError(
             f"Each question can have 1 to {len(people)} answers, one per annotator, not {answers}."
         )
-    if inputs not in (None, "features", "silhouettes"):
-        raise InputError(f"Simulated inputs are features or silhouettes, not {inputs!r}.")
+    if inputs not in (None, "features", "silhouettes", "poses"):
+        raise InputError(f"Simulated inputs are features, silhouettes or poses, not {inputs!r}.")
     walkers = draw_walkers(items + new_items, seed=seed)
     walkers["split"] = ["train"] * items + ["test"] * new_items
     rng = np.random.default_rng([seed, 1])
@@ -104,7 +104,10 @@ def _simulate(
         rows = walkers.to_dict("records")
         silhouettes = {row["item"]: [render_walker(row, "side"), render_walker(row, "front")] for row in rows}
     features = _features(walkers, rng) if inputs == "features" else None
-    return Simulation(tables[0], tables[1], truth, people, features, silhouettes)
+    poses = (
+        {row["item"]: walker_poses(row) for row in walkers.to_dict("records")} if inputs == "poses" else None
+    )
+    return Simulation(tables[0], tables[1], truth, people, features, silhouettes, poses)
 
 
 def _pairs(items: int, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Simulated data together with the truth behind it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,8 @@ class Simulation:
         ``item`` and numbers, for every item.
     silhouettes
         Item -> its sequences, uint8 (frames, height, width): from the side, then from the front.
+    poses
+        Item -> its ``keypoints``, ``joints`` and ``fps``.
     """
 
     labels: pd.DataFrame
@@ -30,6 +33,7 @@ class Simulation:
     annotators: pd.DataFrame
     features: pd.DataFrame | None = None
     silhouettes: dict[str, list[np.ndarray]] | None = None
+    poses: dict[str, dict[str, Any]] | None = None
 
     def __repr__(self) -> str:
         return f"<Simulation: {len(self.labels):,} labels of {self.truth['item'].nunique():,} items>"

@@ -39,4 +39,8 @@ def write_simulation(simulation: Simulation, folder: Path, *, overwrite: bool) -
         (folder / "silhouettes" / item).mkdir(parents=True)
         for view, frames in zip(("side", "front"), sequences, strict=False):
             np.savez_compressed(folder / "silhouettes" / item / f"{view}.npz", frames=frames)
-    return written + ["silhouettes/"] * bool(simulation.silhouettes)
+    shutil.rmtree(folder / "poses", ignore_errors=True)
+    for item, arrays in (simulation.poses or {}).items():
+        (folder / "poses").mkdir(exist_ok=True)
+        np.savez_compressed(folder / "poses" / f"{item}.npz", **arrays)
+    return written + ["silhouettes/"] * bool(simulation.silhouettes) + ["poses/"] * bool(simulation.poses)

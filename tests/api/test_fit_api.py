@@ -99,7 +99,7 @@ def test_an_own_model_follows_the_device_and_keeps_its_weights(tmp_path):
     model, blank = Learned(), Learned()
     with torch.device("meta"):
         fit = bg.fit(STUDY.labels, model=model, device="cpu", config={"draws": 50})
-    assert fit.posterior.record.stages[-1].details["correction_acceptance"] > 0.4
+    assert fit.posterior.record.stages[-1].details["acceptance"] > 0.4
     fit.save(tmp_path / "run")
     assert bg.load(tmp_path / "run", model=blank).posterior.model.centre == fit.posterior.model.centre != 0
     assert blank.centre == 0

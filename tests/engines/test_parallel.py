@@ -14,7 +14,6 @@ from torch import nn
 import bayesgait as bg
 from bayesgait.engines import _parallel
 from bayesgait.scores._amortised import AmortisedGuide, AmortisedLoss
-from bayesgait.scores._graph import Graph
 from bayesgait.scores._guide import ScoreGuide
 from bayesgait.scores._start import rough_start
 from bayesgait.encoders import GaitSet
@@ -26,7 +25,7 @@ study = bg.simulate.simulate_comparisons(items=6, new_items=0, annotators=panel,
 torch.manual_seed(0)
 model = bg.models.ScoreModel()
 data = model.prepare(bg.read_labels(study.labels))
-rest = ScoreGuide(model, data, Graph(data), rough_start(data, Graph(data)))
+rest = ScoreGuide(model, data, rough_start(data))
 frames = torch.rand(6, 3, 64, 44)
 guide = AmortisedGuide(GaitSet(), lambda net, items: net(frames[items, :2], frames[items, 1:]), rest)
 nn.init.normal_(guide.weight)

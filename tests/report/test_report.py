@@ -126,7 +126,7 @@ def test_classes_are_replicated_through_their_items_class(tmp_path, no_figures):
     checks.save(tmp_path)
     assert "runner-up" in (tmp_path / "report.html").read_text(encoding="utf-8")
     with pytest.raises(bg.InputError, match="comparisons or ratings"):
-        bg.plots.scores(checks._fit)
+        bg.plots.scores(checks.contents.fit)
 
 
 def test_checking_leaves_the_callers_random_state_alone(fit, checks):

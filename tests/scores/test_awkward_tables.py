@@ -76,7 +76,7 @@ def test_an_annotator_with_one_answer_is_uninformative():
     labels.loc[labels["annotator"] == "a04", "label"] = 0
     labels.loc[labels["annotator"] == "a05", "label"] = 2
     found = bg.fit(labels, config={"draws": 200}).annotators()
-    assert found["verdict"].tolist() == ["ok", "ok", "ok", "narrow", "biased"]
+    assert found["verdict"].tolist() == ["ok", "ok", "ok", "constant", "constant"]
     assert (found["reliability"][3:] < 0.3).all()
 
 
@@ -110,7 +110,7 @@ ROWS = st.lists(
 @given(ROWS, st.randoms(use_true_random=False))
 def test_the_density_has_the_models_symmetries(rows, random):
     rows = [("a", "b", "x", 2), ("c", "d", "y", -2), ("a", "c", "x", 0), *rows]
-    model = bg.models.ScoreModel()
+    model = bg.models.ScoreModel(taste=False)
 
     def density(rows, **changed):
         return log_joint(model, sites | changed, model.prepare(bg.read_labels(table(rows)))).item()

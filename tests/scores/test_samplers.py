@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyro.distributions as dist
 import pytest
 import torch
 from scipy import stats
@@ -10,8 +11,7 @@ import bayesgait as bg
 from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.core._settings import read_settings
 from bayesgait.scores._coordinates import Coordinates
-from bayesgait.scores._gibbs import is_conjugate
-from bayesgait.scores._graph import Graph
+from bayesgait.scores._gibbs import Gibbs
 from bayesgait.scores._guide import ScoreGuide
 from bayesgait.scores._likelihood import log_likelihood
 from bayesgait.scores._nuts import sample_nuts
@@ -33,8 +33,7 @@ def untrained(rows, kind=bg.models.ScoreModel, **options):
     model = kind(concentration=KAPPA, careless=CARELESS, **options)
     table = pd.DataFrame(rows, columns=["first", "second", "annotator", "label"])
     data = model.prepare(bg.read_labels(table, scale="-1..1"))
-    graph = Graph(data)
-    return model, data, ScoreGuide(model, data, graph, rough_start(data, graph))
+    return model, data, ScoreGuide(model, data, rough_start(data))
 
 
 def prior_draws(count, sided):
@@ -49,6 +48,13 @@ def prior_draws(count, sided):
     sites["log_ambiguity"] = about(0.15, 1, 1) * rng.normal(size=(count, 3, 1))
     for name, spread in {"log_acuity": 0.4, "log_width": 0.3, "offset": 0.2 * sided}.items():
         sites[name] = about(spread, 1) * rng.normal(size=(count, 2))
+    # Both annotators see every item at least twice, but for y and b.
+    sites |= {
+        "taste_ratio": 0.3 * np.exp(rng.normal(size=(count, 1))),
+        "log_taste": about(0.3, 1) * rng.normal(size=(count, 2)),
+    }
+    sizes = sites["taste_ratio"] * sites["score_scale"] * np.exp(sites["log_taste"])
+    sites["taste"] = sizes[:, [0, 0, 0, 1, 1]] * rng.normal(size=(count, 5))
     kinds = rng.choice(3, (count, 2), p=[1 - CARELESS, CARELESS / 2, CARELESS / 2])
     peaks = np.stack([np.eye(3), np.eye(3)[::-1], np.zeros((3, 3))])[kinds]
     gammas = rng.gamma(sites["concentration"][:, None, None, None] * peaks + 0.5)
@@ -57,9 +63,10 @@ def prior_draws(count, sided):
 
 
 def watched(sites):
-    columns = [sites[name].log() for name in ("score_scale", "gap", "concentration")]
+    columns = [sites[name].log() for name in ("score_scale", "gap", "concentration", "taste_ratio")]
     columns += [
         sites["score"].diff(dim=1).asinh(),
+        sites["taste"].asinh(),
         sites["log_acuity"],
         sites["log_width"],
         sites["transition"],
@@ -68,11 +75,13 @@ def watched(sites):
 
 
 class OwnMatrices(bg.models.ScoreModel):
-    """The same model, but for a slight pull on the matrices that the Gibbs step knows nothing of."""
+    """The same model, but for slight changes of prior that the Gibbs steps know nothing of."""
 
     def prior(self, site, data, above):
         if site == "transition":
             return TransitionPrior(1.02 * above["concentration"], data.grades, CARELESS)
+        if site == "score":
+            return dist.StudentT(60.0, 0.0, above["score_scale"] * 0.97)
         return super().prior(site, data, above)
 
 
@@ -80,7 +89,7 @@ class OwnMatrices(bg.models.ScoreModel):
 def test_chains_reach_the_exact_posterior_from_an_untrained_guide(rows):
     with isolated(0):
         model, data, guide = untrained(rows)
-        assert_exact(refine(model, data, guide, 3000, Runtime())[0], model, data, within=0.15)
+        assert_exact(refine(model, data, guide, 3000, Runtime())[1], model, data, within=0.15)
 
 
 @pytest.mark.slow
@@ -90,7 +99,8 @@ def test_nuts_reaches_the_exact_posterior_with_and_without_gibbs_steps(kind):
     with isolated(0):
         model, data, guide = untrained(SIDED, kind)
         train(model, guide, data, stage="SVI", settings=settings.svi, runtime=Runtime())
-        assert is_conjugate(model, data, guide) == (kind is bg.models.ScoreModel)
+        steps = Gibbs(model, data, guide.centre())
+        assert steps.moves_matrices == steps.moves_scores == (kind is bg.models.ScoreModel)
         sites = sample_nuts(model, data, guide, settings=settings, runtime=Runtime())[1]
     assert_exact(sites, model, data, within=0.3)
 
@@ -101,7 +111,7 @@ def assert_exact(sites, model, data, within):
     weights = log_likelihood(model.derive(prior, data), data, data.answer).sum(1).softmax(0)
     # No chain crosses to the mirror image, in which everyone reverses the scale.
     weights = weights * (prior["score"][:, 0, 0] > prior["score"][:, 2, 0])
-    weights, found = weights / weights.sum(), found[found[:, 3].sinh() + found[:, 4].sinh() < 0]
+    weights, found = weights / weights.sum(), found[found[:, 4].sinh() + found[:, 5].sinh() < 0]
     mean = weights @ watched(prior)
     sd = (weights @ (watched(prior) - mean).square()).sqrt()
     assert ((mean - watched(prior).mean(0)).abs() / sd).max() > 0.5, "the labels must matter"
@@ -137,9 +147,16 @@ def test_a_matrix_is_summed_out_as_a_dirichlet_multinomial():
     assert found.diff().item() == pytest.approx(exact(30) - exact(2), abs=1e-3)
 
 
-def test_only_small_tables_are_corrected():
+def test_the_summary_says_whether_chains_ran():
     labels = pd.DataFrame(SIDED, columns=["first", "second", "annotator", "label"])
-    assert len(bg.fit(labels).posterior.score_draws) == 500
-    assert (
-        len(bg.fit(labels, config={"svi": {"refine_up_to": len(labels) - 1}}).posterior.score_draws) == 1000
-    )
+    fit = bg.fit(labels)
+    assert dict(fit.to_arviz()["posterior"]["score"].sizes) == {
+        "chain": 20,
+        "draw": 25,
+        "item": 3,
+        "attribute": 1,
+    }
+    assert "20 Markov chains" in fit.summary()
+    fit = bg.fit(labels, config={"svi": {"refine_up_to": len(labels) - 1}})
+    assert len(fit.posterior.score_draws) == 1000
+    assert "No Markov chains corrected the draws, because there are more labels" in fit.summary()

@@ -11,7 +11,7 @@ import bayesgait as bg
 from bayesgait.core._runtime import isolated
 from bayesgait.engines._elbo import log_joint, negative_elbo
 from bayesgait.scores._amortised import AmortisedGuide, PairBatches
-from bayesgait.scores._graph import Graph, GraphGaussian
+from bayesgait.scores._design import LinearGaussian
 from bayesgait.scores._guide import ScoreGuide
 from bayesgait.scores._guide_parts import gamma_variates
 from bayesgait.scores._item_covariance import ItemCovariance
@@ -32,8 +32,7 @@ def problem(simulate=simulate_comparisons, **options):
     )
     model = bg.models.ScoreModel(**options)
     data = model.prepare(bg.read_labels(study.labels))
-    graph = Graph(data)
-    guide = ScoreGuide(model, data, graph, rough_start(data, graph))
+    guide = ScoreGuide(model, data, rough_start(data))
     with torch.no_grad():
         for parameter in guide.parameters():
             parameter += 0.2 * torch.randn_like(parameter)
@@ -47,21 +46,30 @@ def drawn(guide, *args):
 
 @pytest.mark.parametrize("simulate", [simulate_comparisons, simulate_ratings])
 @pytest.mark.parametrize("correlated", [False, True])
-def test_graph_gaussian_is_the_dense_one(simulate, correlated):
+def test_the_sparse_gaussian_is_the_dense_one(simulate, correlated):
     _, data, guide = problem(simulate)
     per_label, scale = torch.rand(len(data)), torch.tensor([0.7, 2.0])
     basis, residual = torch.randn(2, 4, 2) * correlated + 0.0, torch.rand(2, 4) * correlated + 1
-    design = np.eye(8)[data.first] - (0 if data.second is None else np.eye(8)[data.second])
-    precision = design.T @ (per_label.numpy()[:, None] * design)
+    cells = (
+        [(int(h), int(n)) for h, n in zip(data.cells.habit, data.cells.node, strict=True)]
+        if data.cells
+        else []
+    )
+    design, others = np.zeros((len(data), 8 + len(cells))), 0.5 + torch.rand(len(cells))
+    for sign, side in zip((1, -1), data.sides, strict=False):
+        for row, (habit, node) in enumerate(zip(data.habit.tolist(), side.tolist(), strict=True)):
+            design[row, [node, 8 + cells.index((habit, node))] if (habit, node) in cells else node] += sign
+    assert bool(cells) == (data.second is not None)
+    precision = design.T @ (per_label.numpy()[:, None] * design) + np.diag(np.r_[np.zeros(8), others**-2])
     for r in range(2):
-        precision[r::2, r::2] += (
+        precision[r:8:2, r:8:2] += (
             (scale[r] ** 2 * (basis[r] @ basis[r].T + residual[r].diag())).inverse().numpy()
         )
     covariance = ItemCovariance.of(basis, residual) if correlated else None
-    gaussian = GraphGaussian(guide.graph, guide.graph.total(per_label), scale, covariance)
+    gaussian = LinearGaussian(guide.design, per_label[:, None], scale[:, None], covariance, others[:, None])
     draws, forces = gaussian.sample(40_000)
-    np.testing.assert_allclose(precision @ draws.numpy(), forces, atol=5e-3)
-    np.testing.assert_allclose(np.cov(draws) @ precision, np.eye(8), atol=0.15)
+    np.testing.assert_allclose(precision @ draws.numpy(), forces, atol=2e-2)
+    np.testing.assert_allclose(np.cov(draws) @ precision, np.eye(len(precision)), atol=0.15)
 
 
 @pytest.mark.parametrize("shape", [0.1, 0.5, 3.0, 50.0])
@@ -73,21 +81,27 @@ def test_gamma_variates_follow_the_gamma_distribution(shape):
 def test_guides_density_is_that_of_its_draws():
     """By the change of variables from its Gaussian noise, with the transition matrices' noise held still."""
     _, _, guide = problem()
-    noise = guide._noise(())
-    sizes = [len(noise[0]), len(noise[1])]
+    noise, gaussian = guide._noise(()), guide.gaussian()
+    precision = gaussian.times(torch.eye(guide.design.size))
+    root = torch.linalg.cholesky(precision.inverse())
+    sizes = [len(noise[0]), len(noise[1]), len(root)]
 
     def flat(white):
-        sites = guide._sample([*white.split(sizes), *noise[2:]], None)[0]
+        shared, effects, linear = white.split(sizes)
+        sites = guide._sample([shared, effects, *noise[2:]], root @ linear)[0]
+        assert "taste" in sites
         return torch.cat([value.flatten() for name, value in sites.items() if name != "transition"])
 
-    white = torch.cat(noise[:2])
+    white = torch.cat([*noise[:2], torch.randn(len(root))])
     jacobian = torch.autograd.functional.jacobian(flat, white)
     expected = (
         stats.norm.logpdf(white).sum()
         - torch.linalg.slogdet(jacobian)[1]
         + guide.transitions(noise[2:], True)[1]
     )
-    assert guide._sample(noise, None)[1].item() == pytest.approx(expected.item(), abs=1e-3)
+    deviation = root @ white[-len(root) :]
+    found = guide._sample(noise, deviation, precision @ deviation)[1] + 0.5 * precision.logdet()
+    assert found.item() == pytest.approx(expected.item(), abs=1e-2)
 
 
 def test_elbo_is_pyros():

@@ -28,16 +28,31 @@ def traced(model, data):
 
 @pytest.mark.parametrize("simulate", [simulate_comparisons, simulate_ratings])
 def test_likelihood_is_the_generative_story(simulate):
-    labels = bg.read_labels(simulate(**SMALL).labels)
+    labels = bg.read_labels(simulate(**SMALL).labels.sample(28, random_state=0))
     model = bg.models.ScoreModel()
     data = model.prepare(labels)
     nodes = traced(model, data).nodes
     site = {name: node["value"].numpy() for name, node in nodes.items() if node["type"] == "sample"}
     sigma = np.exp(site["log_ambiguity"] - site["log_ambiguity"].mean(0))
+    both = labels.to_frame().melt(["annotator", "attribute"], ["first", "second"] if data.cells else [])
+    cells = (
+        []
+        if data.cells is None
+        else list(zip(data.cells.habit.tolist(), data.cells.node.tolist(), strict=True))
+    )
+    times = both.value_counts(["annotator", "attribute", "value"])
+    assert len(cells) == (times > 1).sum()
+    assert (times == 1).any() == (times > 1).any() == (labels.second is not None)
     expected = []
     for row in range(len(labels)):
         item, who, attribute = labels.item[row], labels.annotator[row], labels.attribute[row]
         signal, variance = site["score"][item, attribute], sigma[item, attribute] ** 2
+        for sign, side in zip((1, -1), (labels.item, labels.second), strict=True):
+            if side is not None and (who, side[row] * 2 + attribute) in cells:
+                signal += sign * site["taste"][cells.index((who, side[row] * 2 + attribute))]
+            elif cells and side is not None:
+                size = site["taste_ratio"] * site["score_scale"] * np.exp(site["log_taste"][who])
+                variance += (np.exp(site["log_acuity"][who]) * size[attribute]) ** 2
         steps = np.cumsum(site["gap"][attribute])
         if labels.second is None:
             cuts = np.r_[0, steps] - np.r_[0, steps].mean() + site["location"][attribute]
@@ -99,7 +114,7 @@ def test_factorised_process_is_the_dense_gaussian():
 
 
 def test_model_works_with_pyros_own_tools():
-    model = bg.models.ScoreModel(transitions=False)
+    model = bg.models.ScoreModel(transitions=False, taste=False)
     data = model.prepare(bg.read_labels(simulate_comparisons(**SMALL).labels))
     ladder = 1000.0 * torch.arange(5.0)[:, None].expand(5, 2)
     with isolated(0):

@@ -81,7 +81,7 @@ def drawn(model, data, count=1):
 
 def test_each_role_acts_where_it_says():
     labels = bg.read_labels(simulate_comparisons(**SMALL, grades=3).labels)
-    off = dict.fromkeys(["ambiguity", "acuity", "width", "offset", "transitions"], False)
+    off = dict.fromkeys(["ambiguity", "acuity", "width", "offset", "transitions", "taste"], False)
     model = ScoreModel(terms=EVERY_KIND, **off)
     data = model.prepare(labels)
     sites = drawn(model, data)

@@ -25,6 +25,10 @@ class Settings(Section):
     seed: int = Field(default=0, ge=0, lt=2**32)
     draws: int | None = Field(default=None, ge=10)
     """Posterior draws kept. By default 100 to 1,000, as the model's size allows."""
+    level: float = Field(default=0.9, gt=0, lt=1)
+    """Of the intervals in the run's tables."""
+    total: bool = False
+    """For ratings, add each item's total grade to the scores."""
     scores: ScoreSettings = ScoreSettings()
     classes: ClassSettings = ClassSettings()
     encoder: EncoderSettings = EncoderSettings()

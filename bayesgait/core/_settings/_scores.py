@@ -1,4 +1,6 @@
-from pydantic import Field, PositiveFloat
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, PositiveFloat
 
 from bayesgait.core._settings._section import Section
 
@@ -13,10 +15,13 @@ class ScoreSettings(Section):
     offset: bool = True
     ambiguity: bool = True
     transitions: bool = True
-    """Each of these five, when false, leaves its term out of the model."""
+    taste: bool = True
+    """Each of these six, when false, leaves its term out of the model."""
     score_scale: PositiveFloat = 1.5
     """Prior median of the scores' sd."""
     concentration: PositiveFloat = 20.0
     """Prior median of kappa, the weight on a transition matrix's diagonal."""
     careless: float = Field(default=0.1, ge=0, lt=0.5)
     """Prior share of annotators who reverse the scale or answer erratically, half each."""
+    trusted: tuple[Annotated[str, BeforeValidator(str)], ...] = ()
+    """Annotators who are known to use the scale the right way round, which settles its direction."""

@@ -12,5 +12,5 @@ class SVISettings(Section):
     """Adam's first step size, halved whenever the ELBO levels off."""
     batch_size: PositiveInt = 100_000
     """Labels in one step. Smaller tables are used whole."""
-    refine_up_to: NonNegativeInt = 10_000
+    refine_up_to: NonNegativeInt = 30_000
     """With this many comparisons or ratings or fewer, short Markov chains correct the guide's draws."""

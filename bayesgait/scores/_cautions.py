@@ -1,0 +1,47 @@
+"""What the labels cannot tell, however well the fit went."""
+
+import numpy as np
+
+from bayesgait.core._errors import name_list
+from bayesgait.core._labels import components
+from bayesgait.scores._draws import ScoreDraws
+from bayesgait.scores._signal import directions, holds_no_signal
+
+
+def score_cautions(posterior: ScoreDraws) -> list[str]:
+    labels, data = posterior.labels, posterior.data
+    found: list[str] = []
+    if posterior.draw_count == 1:
+        return found
+    way = directions(posterior.terms, data)
+    if holds_no_signal(data, way) and not (posterior.annotators["verdict"] == "ok").any():
+        return [
+            "The labels hold no signal: annotators agree no more than chance would have them, so "
+            "the order of "
+            "the scores means nothing. Check the instructions, and that the columns were read as you meant."
+        ]
+    # A single annotator more on one side leaves the mirror image at least a chance in twenty.
+    if data.trusted is None and (way < 0).any() and way.sum() <= 1:
+        sides = (
+            name_list(
+                dict.fromkeys(
+                    labels.annotators[at * len(labels.annotators) // data.habits]
+                    for at in np.flatnonzero(way == sign)
+                )
+            )
+            for sign in (1, -1)
+        )
+        found.append(
+            "The labels cannot tell which way is up: {} use the scale one way, and {} the other. "
+            "The scores may "
+            "be upside down. To settle it, name one annotator who is right: --trust NAME.".format(*sides)
+        )
+    if not posterior.paired and posterior.record.inputs is None and (parts := components(labels).max()) > 1:
+        found.append(
+            f"The ratings fall into {parts:,} panels that share no item and no annotator. A "
+            "difference between "
+            "panels may only be their annotators' severity: nothing but the prior links them. See "
+            "the component "
+            "column, and have some annotators rate items of several panels."
+        )
+    return found
