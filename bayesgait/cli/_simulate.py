@@ -37,6 +37,15 @@ def run(
     annotators: Annotated[
         str | None, Option(metavar="HABITS", help="Each annotator's habit, such as careful,noisy,random.")
     ] = None,
+    taste: Annotated[
+        float | None, Option(min=0, metavar="SD", help="Each annotator's own lasting deviation on an item.")
+    ] = None,
+    camps: Annotated[
+        float | None, Option(min=0, metavar="SD", help="A deviation that divides the annotators in two.")
+    ] = None,
+    repeats: Annotated[
+        int | None, Option(min=1, metavar="N", help="Times that an annotator rates an item.")
+    ] = None,
     inputs: Annotated[
         Inputs | None, Option(help="By default silhouettes, and for classes features.", show_default=False)
     ] = None,
@@ -59,6 +68,9 @@ def run(
         "classes": classes,
         "hard": hard,
         "misleading": misleading,
+        "taste": taste,
+        "camps": camps,
+        "repeats": repeats,
         "seed": seed,
     }
     asked["annotators"] = options.split_list(annotators)

@@ -24,6 +24,34 @@ def panel(habits: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame({"annotator": names, "habit": list(habits)})
 
 
+def camp(annotator: np.ndarray) -> np.ndarray:
+    """1 or 2, in turn, so that the habits of a panel are spread over both camps."""
+    return 1 + annotator % 2
+
+
+class Tastes:
+    """Lasting deviations from the true scores: each annotator's own, and one that divides two camps.
+
+    They have their own random numbers, so that adding them changes nothing else in a simulation.
+    """
+
+    def __init__(self, taste: float, camps: float, seed: int) -> None:
+        if not (0 <= taste < np.inf and 0 <= camps < np.inf):
+            raise InputError(f"taste and camps are standard deviations, from 0 up, not {taste} and {camps}.")
+        self.taste, self.camps = taste, camps
+        self._rng = np.random.default_rng([seed, 2])
+
+    def draw(self, annotator: np.ndarray, score: np.ndarray) -> np.ndarray:
+        """(sides, N) deviations of (N,) annotators on (sides, N) numbered scores, all new to them."""
+        if not (self.taste or self.camps) or not score.size:
+            return np.zeros(score.shape)
+        scores = score.max() + 1
+        cells, cell = np.unique(annotator * scores + score, return_inverse=True)
+        own = self._rng.standard_normal(len(cells))[cell.reshape(score.shape)]
+        shared = self._rng.standard_normal(scores)[score]
+        return self.taste * own + self.camps * np.where(camp(annotator) == 1, shared, -shared)
+
+
 def judge(
     signal: np.ndarray, habit: np.ndarray, grades: int, spread: float, rng: np.random.Generator
 ) -> np.ndarray:

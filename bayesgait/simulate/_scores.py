@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.simulate._annotators import PANEL, judge, panel
+from bayesgait.simulate._annotators import PANEL, Tastes, camp, judge, panel
 from bayesgait.simulate._simulation import Simulation
 from bayesgait.simulate._walkers import ATTRIBUTES, draw_walkers, render_walker, walker_poses
 
@@ -24,6 +24,8 @@ def simulate_comparisons(
     annotators: Sequence[str] = PANEL,
     answers: int | None = None,
     grades: int = 7,
+    taste: float = 0.0,
+    camps: float = 0.0,
     inputs: Source = None,
     seed: int = 0,
 ) -> Simulation:
@@ -43,10 +45,18 @@ def simulate_comparisons(
         Annotators who judge each pair; all by default.
     grades
         An even number has no tie, and 2 is a forced choice.
+    taste
+        The sd of each annotator's own, lasting deviation on each item. The true scores have sd 1.
+    camps
+        The sd of a shared deviation on each item, which every other annotator adds and the rest
+        subtract. ``Simulation.annotators`` then has a column ``camp``, 1 or 2.
     inputs
         Also make noisy features of the walkers, or their silhouettes, or their poses.
     """
-    return _simulate(True, items, new_items, pairs, attributes, annotators, answers, grades, inputs, seed)
+    tastes = Tastes(taste, camps, seed)
+    return _simulate(
+        True, items, new_items, pairs, attributes, annotators, answers, 1, grades, tastes, inputs, seed
+    )
 
 
 def simulate_ratings(
@@ -56,12 +66,23 @@ def simulate_ratings(
     attributes: Sequence[str] = ("arm_swing",),
     annotators: Sequence[str] = PANEL,
     answers: int | None = None,
+    repeats: int = 1,
     grades: int = 7,
+    taste: float = 0.0,
+    camps: float = 0.0,
     inputs: Source = None,
     seed: int = 0,
 ) -> Simulation:
-    """As :func:`simulate_comparisons`, with each walker rated alone, from 1 to ``grades``."""
-    return _simulate(False, items, new_items, None, attributes, annotators, answers, grades, inputs, seed)
+    """As :func:`simulate_comparisons`, with each walker rated alone, from 1 to ``grades``.
+
+    Whoever rates a walker does so ``repeats`` times, with the same taste and fresh noise.
+    """
+    if repeats < 1:
+        raise InputError(f"Each walker is rated at least once, so repeats cannot be {repeats}.")
+    tastes = Tastes(taste, camps, seed)
+    return _simulate(
+        False, items, new_items, None, attributes, annotators, answers, repeats, grades, tastes, inputs, seed
+    )
 
 
 def _simulate(
@@ -72,7 +93,9 @@ def _simulate(
     attributes: Sequence[str],
     annotators: Sequence[str],
     answers: int | None,
+    repeats: int,
     grades: int,
+    tastes: Tastes,
     inputs: Source,
     seed: int,
 ) -> Simulation:
@@ -95,7 +118,8 @@ def _simulate(
     tables = []
     for group, count in ((walkers[:items], pairs or 3 * items), (walkers[items:], 3 * new_items)):
         sides = _pairs(len(group), count, rng) if paired else np.arange(len(group))[None]
-        tables.append(_ask(group, sides, attributes, people, answers or len(people), grades, rng))
+        asked = _ask(group, sides, attributes, people, answers or len(people), grades, rng, tastes, repeats)
+        tables.append(asked)
     truth = walkers.melt(["item", "split"], attributes, "attribute", "score")[
         ["item", "attribute", "score", "split"]
     ]
@@ -107,6 +131,8 @@ def _simulate(
     poses = (
         {row["item"]: walker_poses(row) for row in walkers.to_dict("records")} if inputs == "poses" else None
     )
+    if tastes.camps:
+        people["camp"] = camp(np.arange(len(people)))
     return Simulation(tables[0], tables[1], truth, people, features, silhouettes, poses)
 
 
@@ -126,14 +152,18 @@ def _ask(
     answers: int,
     grades: int,
     rng: np.random.Generator,
+    tastes: Tastes | None = None,
+    repeats: int = 1,
 ) -> pd.DataFrame:
     paired, questions = len(sides) == 2, sides.shape[1]
-    question, turn, attribute = np.indices((questions, answers, len(attributes))).reshape(3, -1)
+    question, turn, _, attribute = np.indices((questions, answers, repeats, len(attributes))).reshape(4, -1)
     # A run of annotators from a random start, in a random order: distinct, without a table of all pairings.
     orders = np.stack([rng.permutation(len(people)) for _ in range(16)])
     order, start = (rng.integers(0, len(options), (questions,)) for options in (orders, people))
     who = turn if answers == len(people) else orders[order[question], (start[question] + turn) % len(people)]
     scores = walkers[attributes].to_numpy()[sides[:, question], attribute]
+    if tastes is not None:
+        scores = scores + tastes.draw(who, sides[:, question] * len(attributes) + attribute)
     signal = scores[0] - scores[1] if paired else scores[0]
     answer = judge(signal, people["habit"].to_numpy()[who], grades, np.sqrt(len(sides)), rng)
     names = ("first", "second") if paired else ("item",)

@@ -18,7 +18,7 @@ class Simulation:
     truth
         ``item, attribute, score, split`` or ``item, label, split``.
     annotators
-        Each annotator's planted ``habit``.
+        Each annotator's planted ``habit``, and their ``camp`` if there are camps.
     features
         ``item`` and numbers, for every item.
     silhouettes
