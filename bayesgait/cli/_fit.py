@@ -21,6 +21,14 @@ def run(
     kernel: options.Kernel = None,
     views: options.Views = None,
     gold: Annotated[Path | None, Option(metavar="FILE", help="Known classes: `item, label`.")] = None,
+    trust: Annotated[
+        list[str] | None,
+        Option(metavar="ANNOTATOR", help="One who uses the scale the right way round. May be repeated."),
+    ] = None,
+    level: Annotated[
+        float | None, Option(metavar="0.9", help="Of the intervals in the run's tables.")
+    ] = None,
+    total: Annotated[bool, Option("--total", help="For ratings, add each item's total grade.")] = False,
     engine: Annotated[
         str | None, Option(metavar="svi|ep|nuts|paper", help="By default the one that suits the data.")
     ] = None,
@@ -62,7 +70,12 @@ def run(
     from bayesgait.tables._read_labels import declared_scale, read_labels
 
     flags = {"scores": {"per_attribute": per_attribute or None}, "encoder": {"train": train_encoder}}
-    recipe = read_settings(config, *map(_setting, settings or ()), flags, {"engine": engine, "seed": seed})
+    recipe = read_settings(
+        config,
+        *map(_setting, settings or ()),
+        flags,
+        {"engine": engine, "seed": seed, "level": level, "total": total or None},
+    )
     earlier = None
     if start is not None:
         from bayesgait.api._load import load
@@ -85,6 +98,7 @@ def run(
                 kernel=kernel,
                 views=options.split_list(views),
                 gold=gold,
+                trust=trust,
                 config=recipe.model_dump(exclude_unset=True),
                 device=device,
                 encoder_weights=encoder_weights,

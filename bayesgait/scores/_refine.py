@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from bayesgait.core._runtime import Convergence, Runtime
-from bayesgait.engines._hmc import hmc_step, nested_rhat
+from bayesgait.engines._hmc import hmc_step, nested_rhat, tuned, warm_up
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._guide import ScoreGuide
 from bayesgait.scores._guide_parts import Sites
@@ -20,12 +20,11 @@ from bayesgait.scores._targets import ScoreTarget
 from bayesgait.scores._unit import reported
 
 STAGE = "Correcting the draws"
-DRAWS = 500
+DRAWS = 400
 R_HAT = 1.1
 _CHAINS, _COPIES, _FEW_NUMBERS = 10, 2, 10_000
-_WARM_UP, _FEWEST_SWEEPS, _LEAPS = 15, 20, 7
+_WARM_UP, _FEWEST_SWEEPS, _LEAPS = 15, 15, 6
 _ATTEMPTS = 4
-_ACCEPTANCE = 0.75
 
 
 def refine(
@@ -41,20 +40,23 @@ def refine(
     target = ScoreTarget(model, data, guide)
     each = math.ceil(count / chains)
     length = each * math.ceil(_FEWEST_SWEEPS / each)
-    points = target.start(chains, _COPIES)
-    step, sweeps, kept, accepted = points.new_tensor(0.3), 0, [], []
+    points, step = warm_up(
+        target,
+        target.start(chains, _COPIES),
+        _WARM_UP,
+        _LEAPS,
+        lambda done: runtime.progress(STAGE, done, _WARM_UP + length),
+    )
+    kept: list[Sites] = []
+    accepted = []
     for attempt in range(_ATTEMPTS):
-        end = _WARM_UP + length * (attempt + 1)
-        while sweeps < end:
-            points, acceptance = hmc_step(target.density, points, step, _LEAPS)
+        while len(kept) < length * (attempt + 1):
+            points, acceptance, _ = hmc_step(target.density, points, step, _LEAPS)
             sites, points = target.advance(points)
-            if sweeps < _WARM_UP:
-                step = step * ((acceptance.mean() - _ACCEPTANCE) / (1 + sweeps / 5)).exp()
-            else:
-                kept.append({name: value.cpu() for name, value in sites.items()})
-                accepted.append(acceptance.mean())
-            sweeps += 1
-            runtime.progress(STAGE, sweeps, end)
+            kept.append({name: value.cpu() for name, value in sites.items()})
+            accepted.append(acceptance.mean())
+            step = tuned(step, acceptance, _WARM_UP // 3 + len(kept))
+            runtime.progress(STAGE, _WARM_UP + len(kept), _WARM_UP + length * (attempt + 1))
         spaced = kept[attempt * length // 3 :]
         spaced = [spaced[-1 - at * len(spaced) // each] for at in reversed(range(each))]
         draws = {name: torch.stack([sweep[name] for sweep in spaced], 1).flatten(0, 1) for name in spaced[0]}
@@ -65,9 +67,8 @@ def refine(
         "chains": chains,
         "nested_rhat": r_hat,
         "acceptance": float(torch.stack(accepted).mean()),
-        "step": float(step),
     }
-    return Convergence(STAGE, r_hat < R_HAT, sweeps, "log density", [], details), draws
+    return Convergence(STAGE, r_hat < R_HAT, _WARM_UP + len(kept), "log density", [], details), draws
 
 
 def _typical_worst(r_hats: Tensor) -> float:

@@ -34,7 +34,7 @@ def holds_no_signal(data: ScoreData, way: np.ndarray) -> bool:
     """Whether labels of the same item agree no better than chance, in a table that could show it.
 
     It is the score test for a variance of zero: the sum of products of labels that share an item, each taken
-    about its annotator's mean, and turned round if their ``way`` is negative. No fitted score enters it.
+    about the middle, and turned round if their ``way`` is negative. No fitted score enters it.
     """
     assert data.answer is not None
     group = (data.habit * data.attributes + data.attribute).numpy()
@@ -43,8 +43,8 @@ def holds_no_signal(data: ScoreData, way: np.ndarray) -> bool:
     if data.second is None:
         attribute = data.attribute.numpy()
         values = answer - (np.bincount(attribute, answer) / np.bincount(attribute).clip(min=1))[attribute]
-    if data.sided:  # The mean of an annotator's few labels is mostly the items'.
-        values = values - np.bincount(group, values)[group] / sizes * (sizes >= _FEWEST_LABELS)
+        # Severity is no signal, but the mean of an annotator's few ratings is mostly the items'.
+        values = values - (sizes >= _FEWEST_LABELS) * np.bincount(group, values)[group] / sizes
     values = values * np.where(way < 0, -1, 1)[data.habit.numpy()]
     rows, shape = np.arange(len(data)), (len(data), data.items * data.attributes)
     design = csr_array(shape)

@@ -12,12 +12,13 @@ from bayesgait.scores._guide import ScoreGuide
 from bayesgait.scores._guide_parts import Sites
 from bayesgait.scores._model import ScoreModel
 
+_BESIDE_GIBBS = 0.5
 _SHARPEN = 0.25
 """About the posterior sd of log kappa, when the matrices move with it."""
 
 
 class ScoreTarget:
-    """For any number of chains, which is fixed by :meth:`start`."""
+    """A :class:`Target` for any number of chains."""
 
     def __init__(self, model: ScoreModel, data: ScoreData, guide: ScoreGuide) -> None:
         self._model, self._data = model, data
@@ -26,15 +27,26 @@ class ScoreTarget:
         self._matrices: _Matrices = _Matrices()
         if guide.transitions:
             self._matrices = _HeldMatrices(guide) if self.gibbs.moves_matrices else _FreeMatrices(guide)
-        self._replayed = Replayed(self._density)
+        self.held: tuple[Tensor, ...] = ()
+        self._replayed: dict[int, Replayed] = {}
 
     def start(self, chains: int, copies: int = 1) -> Tensor:
         points = self._smooth.start(chains // copies)
-        points = torch.cat([points, self._matrices.start(points, copies)], 1)
+        rest, held = self._matrices.start(points)
+        points, self.held = (
+            torch.cat([points, rest], 1),
+            tuple(value.repeat_interleave(copies, 0) for value in held),
+        )
         return points.repeat_interleave(copies, 0)
 
+    def pace(self) -> Tensor:
+        pace = torch.ones(self._smooth.size + self._matrices.size, device=self._data.first.device)
+        pace[self._smooth.linear] = _BESIDE_GIBBS if self.gibbs.moves_scores else 1
+        return pace
+
     def density(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        value, gradient = self._replayed(points.detach().requires_grad_(), *self._matrices.held)
+        replayed = self._replayed.setdefault(len(points), Replayed(self._density))
+        value, gradient = replayed(points.detach().requires_grad_(), *self.held)
         return value, gradient
 
     def _density(self, points: Tensor, *held: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,11 +62,11 @@ class ScoreTarget:
 
     @torch.no_grad()
     def advance(self, points: Tensor) -> tuple[Sites, Tensor]:
-        sites = self._sites(points, self._matrices.held)[0]
+        sites = self._sites(points, self.held)[0]
         moved = self.gibbs(sites)
         smooth, rest = points.tensor_split([self._smooth.size], 1)
         if self.gibbs.moves_matrices:
-            self._matrices.held, rest = (moved["concentration"], moved["transition"]), 0 * rest
+            self.held, rest = (moved["concentration"], moved["transition"]), 0 * rest
         if linear := {name: moved[name] for name in moved if name not in ("concentration", "transition")}:
             smooth = self._smooth.reaching(smooth, sites, linear)
         return sites | moved, torch.cat([smooth, rest], 1)
@@ -63,10 +75,10 @@ class ScoreTarget:
 class _Matrices:
     """Coordinates for the transition matrices; these are for a model that has none."""
 
-    held: tuple[Tensor, ...] = ()
+    size = 0
 
-    def start(self, points: Tensor, copies: int) -> Tensor:
-        return points[:, :0]
+    def start(self, points: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+        return points[:, :0], ()
 
     def __call__(self, points: Tensor, held: tuple[Tensor, ...]) -> tuple[Sites, Tensor | float]:
         return {}, 0.0
@@ -76,15 +88,13 @@ class _HeldMatrices(_Matrices):
     """Kappa and the matrices stay where the last Gibbs step left them. One coordinate sharpens them all."""
 
     def __init__(self, guide: ScoreGuide) -> None:
-        self._guide = guide
+        self._guide, self.size = guide, 1
 
-    def start(self, points: Tensor, copies: int) -> Tensor:
+    def start(self, points: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
         first = self._guide.draw(len(points), mirrored=False)
-        self.held = tuple(
-            first[name].to(points.device).repeat_interleave(copies, 0)
-            for name in ("concentration", "transition")
+        return 0 * points[:, :1], tuple(
+            first[name].to(points.device) for name in ("concentration", "transition")
         )
-        return 0 * points[:, :1]
 
     def __call__(self, points: Tensor, held: tuple[Tensor, ...]) -> tuple[Sites, Tensor]:
         """Raise the logs of kappa and of every diagonal's odds."""
@@ -104,9 +114,10 @@ class _FreeMatrices(_Matrices):
         logs = guide.draw(200)["transition"].to(self._total_sd.device).log()
         logs = logs + (self._total_sd * torch.randn_like(logs[..., 0]))[..., None]
         self._scale, self._centre = torch.std_mean(logs, 0)
+        self.size = self._centre.numel()
 
-    def start(self, points: Tensor, copies: int) -> Tensor:
-        return 0.7 * torch.randn((len(points), self._centre.numel()), device=points.device)
+    def start(self, points: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+        return 0.7 * torch.randn((len(points), self._centre.numel()), device=points.device), ()
 
     def __call__(self, points: Tensor, held: tuple[Tensor, ...]) -> tuple[Sites, Tensor]:
         free = torch.addcmul(self._centre, self._scale, points.unflatten(1, self._centre.shape))

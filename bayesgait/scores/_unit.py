@@ -66,7 +66,14 @@ def _typical(terms: Terms, data: ScoreData, groups: int) -> tuple[Tensor, Tensor
     spread = terms["score"].var(1, correction=0).unflatten(1, (-1, groups)).mean(1).sqrt()
     strength = terms["acuity"] * spread.repeat(1, data.habits // groups) + 1e-6
     weights = (data.workload + 1e-6) * slope.square() * strength / (_USUAL_SPREAD + strength)
-    return mean(log_acuity + slope.log(), weights).exp(), mean(log_width, weights).exp()
+
+    def robust(values: Tensor) -> Tensor:
+        centre = mean(values, weights)
+        for _ in range(3):  # Huber's estimate: the labels set no limit to the gain of someone who never errs.
+            centre = centre + mean((values - centre.repeat(1, data.habits // groups)).clamp(-1, 1), weights)
+        return centre.exp()
+
+    return robust(log_acuity + slope.log()), robust(log_width)
 
 
 @torch.no_grad()

@@ -111,7 +111,9 @@ def assert_exact(sites, model, data, within):
     weights = log_likelihood(model.derive(prior, data), data, data.answer).sum(1).softmax(0)
     # No chain crosses to the mirror image, in which everyone reverses the scale.
     weights = weights * (prior["score"][:, 0, 0] > prior["score"][:, 2, 0])
-    weights, found = weights / weights.sum(), found[found[:, 4].sinh() + found[:, 5].sinh() < 0]
+    weights = weights * (prior["transition"][:, 0, 0, 0] > prior["transition"][:, 0, 0, 2])
+    upright = sites["transition"][:, 0, 0, 0] > sites["transition"][:, 0, 0, 2]
+    weights, found = weights / weights.sum(), found[upright & (found[:, 4].sinh() + found[:, 5].sinh() < 0)]
     mean = weights @ watched(prior)
     sd = (weights @ (watched(prior) - mean).square()).sqrt()
     assert ((mean - watched(prior).mean(0)).abs() / sd).max() > 0.5, "the labels must matter"
@@ -152,7 +154,7 @@ def test_the_summary_says_whether_chains_ran():
     fit = bg.fit(labels)
     assert dict(fit.to_arviz()["posterior"]["score"].sizes) == {
         "chain": 20,
-        "draw": 25,
+        "draw": 20,
         "item": 3,
         "attribute": 1,
     }
