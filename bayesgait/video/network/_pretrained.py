@@ -86,8 +86,10 @@ class PretrainedNetworks:
 
 def _load_detector(folder: Path) -> Any:
     backbone = {"model_type": "resnet", "out_features": ["stage4"]}
-    settings = DetrConfig.get_config_dict(folder)[0] | {"backbone": None, "backbone_config": backbone}
-    config = DetrConfig.from_dict(settings)
+    no_timm = {"backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
+    config = DetrConfig.from_dict(
+        DetrConfig.get_config_dict(folder)[0] | no_timm | {"backbone_config": backbone}
+    )
     weights = {}
     for name, value in load_file(folder / "model.safetensors").items():
         for old, new in _RESNET_NAMES.items() if "backbone." in name else ():

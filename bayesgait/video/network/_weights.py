@@ -53,18 +53,21 @@ def _from_hub(name: str, progress: Progress) -> Path:
     if all(isinstance(path, str) for path in paths):
         return Path(paths[0]).parent
     stage = f"Downloading {name} from Hugging Face, once ({megabytes} MB)"
+    quiet = hub.utils.are_progress_bars_disabled()
+    hub.utils.disable_progress_bars()
     try:
-        with hub.utils.disable_progress_bars():
-            config = hub.hf_hub_download(name, _FILES[0], revision=revision)
-            progress(stage, 0, 1)
-            hub.hf_hub_download(name, _FILES[1], revision=revision)
-    except (
-        Exception
-    ) as error:  # The hub's client lets its HTTP library's errors through, and has changed that.
+        # Offline this fails at once, where a download would retry aloud for half a minute.
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, _FILES[0], revision=revision), timeout=30)
+        progress(stage, 0, 1)
+        paths = [hub.hf_hub_download(name, file, revision=revision) for file in _FILES]
+    except Exception as error:  # The client lets through the errors of whichever HTTP library it uses.
         total = sum(size for _, size in _MODELS.values())
         raise InputError(
             f"The networks' weights ({total} MB) are not on this machine, and {name} could not be downloaded "
             f"from Hugging Face ({type(error).__name__}). Connect once, or name their folder with --weights."
         ) from error
+    finally:
+        if not quiet:
+            hub.utils.enable_progress_bars()
     progress(stage, 1, 1)
-    return Path(config).parent
+    return Path(paths[0]).parent
