@@ -183,6 +183,12 @@ def test_legs_alone_are_reported_and_nobody_else_is_followed(run, networks):
     assert networks.calls["embed"] == 0
 
 
+def test_a_detector_that_blinks_loses_no_frames(run, networks, monkeypatch):
+    detect, seen = networks.detect, iter([1, 1, 1, 0, 0, 1, 1, 0, 1, 1, 1, 1, 1])
+    monkeypatch.setattr(networks, "detect", lambda picture: detect(picture)[: next(seen)])
+    assert run({RED: person(line(40, 200))})[0]["frames"].tolist() == [60]
+
+
 def test_an_empty_video(run):
     with pytest.raises(InputError, match="no cow is found"):
         run({RED: np.zeros((10, *SHAPE), bool)}, species="cow")

@@ -23,9 +23,8 @@ def video(tmp_path):
     return tmp_path / "walk.mp4"
 
 
-def test_offline_and_without_weights_there_is_one_message(cli, video, tmp_path, monkeypatch):
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+def test_offline_and_without_weights_there_is_one_message(cli, video, tmp_path):
+    assert constants.HF_HUB_OFFLINE, "conftest.py keeps the tests from downloading"
     (line,) = cli(
         "extract", video, "--out", tmp_path / "out", "--method", "network", code=2
     ).stderr.splitlines()

@@ -37,8 +37,10 @@ def boxes_of(track: Track, walk: np.ndarray) -> dict[int, np.ndarray]:
     heights, direction = boxes[:, 3] - boxes[:, 1], track.course.part(walk).direction()
     missed = np.minimum(dips(heights, 7, direction), dips(-boxes[:, 1], 7, direction))
     boxes[:, 1] -= np.minimum(missed, _HEAD * heights) * (missed > _HEAD * heights / 3)
-    # One detection may be missed, but a longer gap, or a detection left out, is someone in the way.
-    joined = (np.diff(ticks) <= 2 * step) & (np.diff(places) == 1)
+    # The detector may miss the walker twice running, unless that is because someone is in the way.
+    joined = (
+        (np.diff(ticks) <= 3 * step) & (np.diff(places) == 1) & ~np.isin(ticks[:-1], list(track.eclipsed))
+    )
     wanted = set(ticks).union(*(range(*ticks[at : at + 2]) for at in np.flatnonzero(joined)))
     wanted -= {every[at].tick for at in ends}
     return {

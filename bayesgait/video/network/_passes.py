@@ -118,7 +118,7 @@ class NetworkPasses:
         walking = {at for walk in track.walks(whole=False) for at in range(walk[0], walk[-1])}
         first, last = min(walking, default=0), max(walking, default=len(track.detections))
         for at, (one, following) in enumerate(pairwise(track.detections)):
-            hidden = (one.hidden or following.hidden) and first <= at < last
+            hidden = (one.hidden or following.hidden or one.tick in track.eclipsed) and first <= at < last
             if hidden or at in walking:
                 edge = one.edge or following.edge
                 cause = "side" if edge in ("left", "right") else edge or ("hidden" if hidden else "missed")

@@ -10,6 +10,8 @@ import numpy as np
 from bayesgait.video.network._networks import Networks
 
 _SAMPLE_SECONDS = 0.2
+_MISSES = 5
+"""Samples without anybody, after which the picture is taken to be empty."""
 _SKIPPED = 3
 """Samples that wait while nobody is in view. They are searched only if somebody then is."""
 _FLOW_SECONDS = 0.08
@@ -96,13 +98,13 @@ def _searched(moments: Iterable[_Moment], networks: Networks) -> Iterator[tuple[
     def release() -> Iterator[tuple[_Moment, np.ndarray]]:
         found: list[np.ndarray] = []
         for moment in reversed(waiting):
-            worthwhile = not found or len(found[-1])
+            worthwhile = not found or len(found[0])
             found.append(_distinct(networks.detect(moment.picture), moment.picture) if worthwhile else nobody)
         return zip(waiting, reversed(found), strict=True)
 
     for moment in moments:
         waiting.append(moment)
-        if misses < 2 or len(waiting) > _SKIPPED:
+        if misses < _MISSES or len(waiting) > _SKIPPED:
             for searched, boxes in release():
                 misses = 0 if len(boxes) else misses + 1
                 yield searched, boxes

@@ -9,7 +9,7 @@ from scipy.ndimage import median_filter
 from scipy.optimize import linear_sum_assignment
 
 from bayesgait.video._course import ON_THE_SPOT, Course
-from bayesgait.video.network._survey import Detection, Sample
+from bayesgait.video.network._survey import Detection, Sample, overlap
 
 _LOST_SECONDS = 1.5
 _RECENT = 5
@@ -34,6 +34,8 @@ class _Step(NamedTuple):
 class Track:
     def __init__(self, first: Detection, rate: float) -> None:
         self.detections, self.rate = [first], rate
+        self.eclipsed: set[int] = set()
+        """The ticks of detections after which it was lost behind someone."""
         self._steps = [_Step(0, 1, (0, 0, 0))]
         self._colours = first.colours.copy()
         self._left_at = first.box
@@ -64,6 +66,12 @@ class Track:
             min(0.8, colour_difference(new.colours, usual) / (4 * ALIKE)),
         ]
         return float(np.linalg.norm(parts))
+
+    def miss(self, others: list[Detection]) -> None:
+        height = self._left_at[3] - self._left_at[1]
+        near = self._left_at + height * np.array([-0.3, 0, 0.3, 0])
+        if others and overlap(near, np.array([one.box for one in others])).max() > 0.15:
+            self.eclipsed.add(self.detections[-1].tick)
 
     def add(self, new: Detection) -> None:
         last, height = self.detections[-1], self._left_at[3] - self._left_at[1]
@@ -133,6 +141,8 @@ def follow(samples: Iterable[Sample], rate: float) -> Iterator[Track]:
         owners = {
             at: owner for owner, at in zip(*linear_sum_assignment(costs), strict=True) if costs[owner, at] < 1
         }
+        for owner in set(range(len(tracks))) - set(owners.values()):
+            tracks[owner].miss(detections)
         for at, new in enumerate(detections):
             if at in owners:
                 tracks[owners[at]].add(new)
