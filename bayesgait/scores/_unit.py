@@ -78,13 +78,9 @@ def _typical(terms: Terms, data: ScoreData, groups: int) -> tuple[Tensor, Tensor
 
 @torch.no_grad()
 def reported(model: ScoreModel, sites: Terms, data: ScoreData) -> Tensor:
-    """(S, J) what users read, on which chains are judged: the centred scores and the boundaries' gaps."""
+    """(S, J) what users read, on which chains are judged: the centred scores, in the common unit."""
     sites = with_fixed({name: value.to(data.first.device) for name, value in sites.items()}, data)
-    terms = in_common_unit(model.derive(sites, data), {}, data)[0]
-    inner = (data.observation.outside[:, 1:] == 0) & (data.observation.outside[:, :-1] == 0)
-    values = [
-        (terms["score"] - terms["score"].mean(1, True)).flatten(1),
-        terms["boundaries"].diff()[:, inner],
-    ]
-    found = torch.cat(values, 1).cpu()
-    return found[:, found.std(0) > 1e-6]
+    score = in_common_unit(model.derive(sites, data), {}, data)[0]["score"]
+    found = (score - score.mean(1, True)).flatten(1).cpu()
+    moving = found.std(0) > 1e-6
+    return found[:, moving] if moving.any() else sites["score_scale"].cpu()
