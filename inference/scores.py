@@ -38,7 +38,14 @@ def comparisons_cell(folder: Path) -> dict:
     fit = bg.fit(folder / "train.csv")
     found = bg.evaluate(fit, folder / "test.csv")
     measures = {name: found[name] for name in ("log_loss", "frequency_log_loss", "accuracy")}
-    return {"data": folder.name, "labels": len(fit.labels), **measures, "converged": fit.converged}
+    tastes = fit.posterior.shared["taste_ratio"].median().item()
+    return {
+        "data": folder.name,
+        "labels": len(fit.labels),
+        **measures,
+        "taste ratio": tastes,
+        "converged": fit.converged,
+    }
 
 
 def against_truth(table: pd.DataFrame, folder: Path) -> dict:
@@ -189,6 +196,7 @@ def main() -> None:
     if "comparisons" in args.parts:
         names = ["hd_uhd"] if args.quick else ["hd_uhd", "llmfao", "ukpconvarg1", "tournesol"]
         cells = [{"folder": args.data / "comparisons" / name} for name in names]
+        cells += [] if args.quick else [{"folder": gait / "cow_pairs"}]
         sections["Real comparisons, labels alone, test labels"] = pd.DataFrame(
             run_cells(comparisons_cell, cells, args)
         )
@@ -223,7 +231,7 @@ def main() -> None:
             lambda own: spearmanr(own["mean"], own["rating"]).statistic
         )
         sections["Real ratings: held-out log-loss, and scores from silhouettes"] = table.reset_index()
-    report(args.out / "README.md", "Scores", sections)
+    report(args.out / f"{'-'.join(args.parts)}.md", "Scores", sections)
 
 
 if __name__ == "__main__":

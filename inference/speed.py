@@ -10,6 +10,7 @@ import warnings
 import pandas as pd
 import speed_classes
 import speed_encoder
+import speed_numpyro
 import speed_scores
 import torch
 from _study import parser, report
@@ -25,6 +26,10 @@ def main() -> None:
     parts = {
         "comparisons": lambda: speed_scores.peers(
             args.data / "comparisons" / "ukpconvarg1", args.device, few(300)
+        ),
+        "release-1": lambda: speed_scores.beside_release_1(args.data, few(100)),
+        "numpyro": lambda: speed_numpyro.effective_draws(
+            args.data / "gait" / "cow_pairs" / "train.csv", few(300)
         ),
         "classifiers": lambda: [
             row

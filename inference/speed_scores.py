@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from _measure import in_fresh_process, peak_gb, timed
+from _study import ROOT
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -86,6 +87,41 @@ def peers(folder: Path, device: str, rows: int | None = None) -> pd.DataFrame:
     return table
 
 
+_RELEASE_1 = "8bfb086"
+_TIMED_FIT = """
+import sys, time, warnings, pandas, bayesgait as bg
+warnings.simplefilter("ignore")
+fit, labels = bg.fit, bg.read_labels(pandas.read_csv(sys.argv[1], nrows=int(sys.argv[2]) or None))
+started = time.perf_counter()
+fit(labels).scores()
+print(time.perf_counter() - started)
+"""
+
+
+def beside_release_1(data: Path, rows: int | None = None) -> pd.DataFrame:
+    """A default fit in a new process, after its imports. Release 1 comes from the repository's history."""
+    with tempfile.TemporaryDirectory() as old:
+        archive = subprocess.run(["git", "archive", _RELEASE_1, "bayesgait"], capture_output=True, check=True)
+        subprocess.run(["tar", "-x", "-C", old], input=archive.stdout, check=True)
+
+        def seconds(root: object, name: str) -> float:
+            command = [
+                sys.executable,
+                "-c",
+                _TIMED_FIT,
+                str(data.resolve() / name / "train.csv"),
+                str(rows or 0),
+            ]
+            return float(subprocess.run(command, cwd=str(root), capture_output=True, check=True).stdout)
+
+        names = ("comparisons/hd_uhd", "gait/cow_pairs", "comparisons/llmfao", "comparisons/ukpconvarg1")
+        table = pd.DataFrame(
+            {"data": Path(name).name, "release 1, s": seconds(old, name), "now, s": seconds(ROOT, name)}
+            for name in names
+        )
+    return table.assign(ratio=table["now, s"] / table["release 1, s"])
+
+
 def _whole_job(labels: Path, device: str, walks: Path | None = None) -> dict:
     run, started = labels.parent / "run", time.process_time()
     seconds, fit = timed(bg.fit, labels, silhouettes=walks, device=device, out=run)
@@ -98,10 +134,10 @@ def _whole_job(labels: Path, device: str, walks: Path | None = None) -> dict:
 
 
 def comparisons_at_scale(labels: int, device: str) -> dict:
-    """Ten simulated labels an item, and 200 an annotator."""
-    annotators = np.resize(PANEL, max(3, labels // 200)).tolist()
+    """Ten simulated labels an item, by so few annotators that each sees most of their items again."""
+    annotators = list(PANEL)
     study = bg.simulate.simulate_comparisons(
-        items=labels // 10, new_items=0, pairs=labels, annotators=annotators, answers=1
+        items=labels // 10, new_items=0, pairs=labels, annotators=annotators, answers=1, taste=0.4
     )
     with tempfile.TemporaryDirectory() as name:
         study.labels.to_csv(Path(name) / "labels.csv", index=False)

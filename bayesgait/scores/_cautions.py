@@ -21,7 +21,7 @@ def score_cautions(posterior: ScoreDraws) -> list[str]:
             "the scores means nothing. Check the instructions, and that the columns were read as you meant."
         ]
     # A single annotator more on one side leaves the mirror image at least a chance in twenty.
-    if data.trusted is None and (way < 0).any() and way.sum() <= 1:
+    if not posterior.record.settings.scores.trusted and (way < 0).any() and way.sum() <= 1:
         sides = (
             name_list(
                 dict.fromkeys(

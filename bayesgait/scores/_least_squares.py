@@ -77,6 +77,27 @@ def sifted(data: ScoreData, design: Design, target: Tensor) -> Reading:
     return found
 
 
+def self_agreement(data: ScoreData, target: Tensor) -> Tensor:
+    """(H,) how many sds the products of an annotator's own labels of the same item add up to."""
+    found = torch.zeros_like(data.workload)
+    if not data.cells:
+        return found
+    design = Design(data)
+    centred = (
+        target
+        - (found.index_add(0, data.habit, target) / data.workload.clamp_min(1))[data.habit] * data.sided
+    )
+    total = design.totals(centred[:, None])[design.scores :, 0]
+    squares, fourths = design.totals(torch.stack([centred**2, centred**4], 1), unsigned=True)[
+        design.scores :
+    ].T
+    products, variance = (
+        found.index_add(0, data.cells.habit, part)
+        for part in (total**2 - squares, 2 * (squares**2 - fourths))
+    )
+    return products / variance.clamp_min(1e-9).sqrt()
+
+
 def _agreeing(data: ScoreData, target: Tensor) -> Tensor:
     """(H,) the leading eigenvector of the busiest annotators' mutual agreement, and 0 for the rest."""
     busiest = data.workload.argsort(descending=True, stable=True)[:_COMPARED]

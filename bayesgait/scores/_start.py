@@ -14,13 +14,14 @@ from bayesgait.engines._dirichlet import log_beta
 from bayesgait.scores._bins import bin_probabilities, pick
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._design import Design
-from bayesgait.scores._least_squares import REVERSED, reweighted, sifted
+from bayesgait.scores._least_squares import REVERSED, reweighted, self_agreement, sifted
 from bayesgait.scores._terms import ACUITY
 from bayesgait.scores._transitions import BASE
 
 _ROUNDS = 4
 _SURELY, _GUESSING = 0.95, -2.5
 """How sure it must be that someone guesses, and the log acuity that they then start with."""
+_CONSISTENT = 5.0
 _MOST, _BETTER = 0.75, 1.05
 _CONCENTRATION = 20.0
 _WIDTHS, _OFFSETS = (1.0, 2.5, 0.5), (0.0, 1.0, -1.0)
@@ -47,8 +48,10 @@ def rough_start(data: ScoreData) -> dict[str, Tensor]:
     slope = torch.where(flip * reading.agreement < REVERSED, slope, slope.abs())
     guessing = reading.kinds.softmax(-1)[:, 1] > _SURELY
     guessing &= reading.agreement.abs() < -REVERSED
+    own_view = guessing & (self_agreement(data, target) > _CONSISTENT)
+    guessing &= ~own_view
 
-    earnest = ~guessing[data.habit] | guessing.all()
+    earnest = ~(apart := guessing | own_view)[data.habit] | apart.all()
     unexplained = (target - slope[data.habit] * fitted)[earnest].square().mean().sqrt().clamp(0.35, 1)
     unit = (1 if data.second is None else math.sqrt(2)) / unexplained
     score = (score * unit).view(design.shape)
@@ -67,10 +70,13 @@ def rough_start(data: ScoreData) -> dict[str, Tensor]:
     erratic = torch.zeros_like(careless)
     if observation.is_plain(rows):
         erratic, counts = _erratic(data, others * unit, cuts * unit, rows)
-        erratic &= careless
+        erratic &= careless & ~own_view
         rows = torch.where(erratic[:, None, None], counts + 1, rows)
     start["transition"] = rows / rows.sum(-1, keepdim=True)
     start["log_acuity"] = torch.where(guessing & careless, _GUESSING, start["log_acuity"]) * ~erratic
+    if own_view.any():  # They see little of the scores, and much of their own.
+        start["log_acuity"] = torch.where(own_view, _GUESSING / 2, start["log_acuity"])
+        start |= {"log_taste": -_GUESSING * own_view, "taste_spread": target.new_ones(())}
     start["acuity_spread"] = start["log_acuity"].square().mean().sqrt().clamp_min(ACUITY.spread)
     return {site: value.float() for site, value in start.items()}
 

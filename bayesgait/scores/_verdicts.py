@@ -141,7 +141,7 @@ def _verdicts(found: Tensor, terms: Terms, data: ScoreData) -> np.ndarray:
     rules = {
         "constant": ~few & (_one_answer(data) | (one_note & (uninformative > 0.5))),
         "unsure": few | unproven,
-        "reversed": (chance(correlation < 0) > 0.95) & (uninformative < 0.5),
+        "reversed": (chance(correlation < 0) > 0.95) & (uninformative < 0.25),
         "differs": chance(own_view) > _SURE,
         "random": uninformative > 0.75,
         "biased": chance(bias.abs() > _BIAS) > _SURE,

@@ -16,7 +16,9 @@ def correlation(scores, study):
     return joined["mean"].corr(joined["score"])
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(at, marks=pytest.mark.slow) for at in range(4, 8))]
+)
 def test_scores_are_the_right_way_up_among_bad_annotators(seed):
     habits = ["careful", "careful", "noisy", "reversed", "random", "random"]
     grades = [2, 3, 5, 7][seed % 4]

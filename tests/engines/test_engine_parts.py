@@ -1,0 +1,100 @@
+"""The optimiser, the replay of operations, and the chains' diagnostic, on problems with known answers."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from bayesgait.core._runtime import Runtime, isolated
+from bayesgait.core._settings import Settings
+from bayesgait.engines._adam import Adam
+from bayesgait.engines._hmc import hmc_step, nested_rhat
+from bayesgait.engines._optimiser import optimise
+from bayesgait.engines._replay import Replayed
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with isolated(0):
+        yield
+
+
+def test_adam_is_torchs():
+    ours, theirs = (torch.arange(6.0).view(2, 3).clone().requires_grad_() for _ in range(2))
+    steps = (
+        Adam([{"params": [ours], "weight_decay": 0.1}], 0.2),
+        torch.optim.Adam([theirs], 0.2, (0.9, 0.99), weight_decay=0.1),
+    )
+    for _ in range(5):
+        for value, optimiser in zip((ours, theirs), steps, strict=True):
+            value.grad = value.detach().T.contiguous().cos().T
+            optimiser.step()
+    np.testing.assert_allclose(ours.detach(), theirs.detach(), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("extra", "converged"),
+    [(lambda step: 0, True), (lambda step: step, False), (lambda step: 500 * torch.randn(()), False)],
+    ids=["level", "falling", "noisy"],
+)
+def test_only_a_steady_objective_has_converged(extra, converged):
+    module, steps = torch.nn.Linear(1, 1), itertools.count()
+
+    def loss():
+        return 100 + module.weight.square().sum() + module.bias.square().sum() + extra(next(steps))
+
+    assert (
+        optimise(
+            loss, module, stage="test", settings=Settings().svi, runtime=Runtime(), tolerance=0.1
+        ).converged
+        is converged
+    )
+
+
+def test_a_replay_follows_its_arguments_and_state_without_running_the_function():
+    weight, index, calls = torch.ones(3, requires_grad=True), torch.tensor([0, 2, 2, 1]), []
+
+    def differentiated(values):
+        calls.append(1)
+        total = (weight.index_select(0, index) * values).exp().sum() / 2 + (weight * (index[:3] + 1)).sum()
+        return [total.detach(), *torch.autograd.grad(total, weight)]
+
+    replayed = Replayed(differentiated, [weight])
+    for _ in range(5):
+        values = torch.randn(4)
+        weight.data.normal_()
+        for found, expected in zip(replayed(values), differentiated(values), strict=True):
+            assert torch.equal(found, expected)
+    assert len(calls) == 5 + 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: [x if x.sum() > 0 else -x], lambda x: [x * x.tolist()[0]], lambda x: [x[x > 0].sum()]],
+    ids=["branch", "python number", "mask"],
+)
+def test_what_cannot_be_replayed_is_run(function):
+    replayed = Replayed(function)
+    for values in torch.randn(8, 3):
+        assert torch.equal(replayed(values)[0], function(values)[0])
+
+
+def test_hamiltonian_steps_keep_a_skewed_distribution():
+    """The logarithm of a Gamma(3) variable."""
+    points = torch.zeros(4000, 1)
+    for _ in range(30):
+        points = hmc_step(lambda x: ((3 * x - x.exp()).sum(1), 3 - x.exp()), points, torch.tensor(0.6), 3)[0]
+    assert (points.exp().mean().item(), points.exp().var().item()) == pytest.approx((3, 3), rel=0.07)
+
+
+def test_nested_rhat_sees_a_remembered_start_but_not_a_short_chain():
+    noise = torch.randn(4000, 2, 1)
+    assert nested_rhat(noise, 100).item() == pytest.approx(1, abs=0.005)
+    remembered = torch.randn(40, 1, 1)
+    expected = (
+        (1 + remembered.var() / 1.5).sqrt().item()
+    )  # Within a group: 1 along a chain, and 1/2 between chains.
+    assert nested_rhat(noise + remembered.repeat_interleave(100, 0), 100).item() == pytest.approx(
+        expected, abs=0.02
+    )
