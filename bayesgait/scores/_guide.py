@@ -118,11 +118,14 @@ class ScoreGuide(nn.Module):
         after = self.gaussian()
         deviations, forces = after.sample(self.deviations.shape[1])
         # Only the ELBO's record needs the determinant. It moves by tr(covariance @ change of precision).
-        old = self.deviations * (after.times(self.deviations) - self.forces)
+        # The first of the old draws made that change, so it is left out.
+        old = (self.deviations * (after.times(self.deviations) - self.forces))[:, 1:]
         new = deviations * (forces - before.times(deviations))
         # That trapezoid overshoots a large change, by about as much as it would for the diagonal alone.
         ratio = after.diagonal / before.diagonal
-        self.log_determinant += 0.5 * (old + new).sum(0).mean() + (ratio.log() - ratio.log().sinh()).sum()
+        self.log_determinant += (
+            0.5 * (old.sum(0).mean() + new.sum(0).mean()) + (ratio.log() - ratio.log().sinh()).sum()
+        )
         self._keep(deviations, forces)
 
     def _keep(self, deviations: Tensor, forces: Tensor) -> None:

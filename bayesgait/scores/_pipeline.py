@@ -67,12 +67,12 @@ def fit_scores(job: Job) -> ScoreFit:
     elif engine == "nuts":
         report, sites = sample_nuts(model, data, guide, settings=settings, runtime=runtime)
         stages = [report]
-    elif stages[-1].converged and len(data) <= settings.svi.refine_up_to:
+    elif (finished := stages[-1].steps < settings.svi.max_steps) and len(data) <= settings.svi.refine_up_to:
         report, sites = refine(model, data, guide, settings.draws or min(count, DRAWS), runtime)
         stages.append(report)
     else:
         large = f"there are more labels than svi.refine_up_to = {settings.svi.refine_up_to:,}"
-        stages[-1] = _uncorrected(stages[-1], large if stages[-1].converged else "SVI did not converge")
+        stages[-1] = _uncorrected(stages[-1], large if finished else "SVI did not converge")
         guide.finish()
         sites = guide.draw(count)
 

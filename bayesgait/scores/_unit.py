@@ -49,31 +49,35 @@ def in_common_unit(terms: Terms, shared: Terms, data: ScoreData) -> tuple[Terms,
 def _typical(terms: Terms, data: ScoreData, groups: int) -> tuple[Tensor, Tensor]:
     """(S, groups) the typical gain and width: geometric means over annotators.
 
-    An annotator's gain is their acuity times the slope of their answer on the grade perceived. Lapses lower
-    that slope, and the labels determine the product better than either. Annotators count by their labels
-    and fade with their gain, so someone who answers at random has no say, whichever term explains them.
+    The labels hardly tell lapses from noise, but they do fix what the two cost together. So each annotator is
+    taken as one without lapses whose answers follow the signal just as closely. Annotators count by their
+    labels and fade with their gain, so someone who guesses has no say, whichever term explains them.
     """
-    log_acuity, log_width = terms["acuity"].log(), terms["width"].log()
-    slope = (
-        slope_of(terms["transition"]).abs() + 1e-3 if "transition" in terms else torch.ones_like(log_acuity)
-    )
+    acuity, repeats = terms["acuity"], data.habits // groups
+    slope = slope_of(terms["transition"]).abs() + 1e-3 if "transition" in terms else torch.ones_like(acuity)
+
+    def by_habit(variance: Tensor) -> Tensor:
+        return variance.unflatten(1, (-1, groups)).mean(1).repeat(1, repeats)
+
+    variance = by_habit(terms["score"].var(1, correction=0))
+    # The spread of what an annotator perceives, against their noise, does not depend on the unit.
+    strength = acuity * variance.sqrt() + 1e-6
+    if "taste_scale" in terms:
+        variance = variance + by_habit(terms["taste_scale"].square()) * terms["taste_size"].square()
+    noise = (1 + acuity.square() * variance * (1 - slope.square()).clamp_min(0)).sqrt()
+    weights = (data.workload + 1e-6) * slope.square() * strength / (_USUAL_SPREAD + strength)
 
     def mean(values: Tensor, weights: Tensor) -> Tensor:
         total, mass = (part.unflatten(1, (-1, groups)).sum(1) for part in (weights * values, weights))
         return total / mass
 
-    # The spread of what an annotator perceives, against their noise, does not depend on the unit.
-    spread = terms["score"].var(1, correction=0).unflatten(1, (-1, groups)).mean(1).sqrt()
-    strength = terms["acuity"] * spread.repeat(1, data.habits // groups) + 1e-6
-    weights = (data.workload + 1e-6) * slope.square() * strength / (_USUAL_SPREAD + strength)
-
     def robust(values: Tensor) -> Tensor:
         centre = mean(values, weights)
         for _ in range(3):  # Huber's estimate: the labels set no limit to the gain of someone who never errs.
-            centre = centre + mean((values - centre.repeat(1, data.habits // groups)).clamp(-1, 1), weights)
+            centre = centre + mean((values - centre.repeat(1, repeats)).clamp(-1, 1), weights)
         return centre.exp()
 
-    return robust(log_acuity + slope.log()), robust(log_width)
+    return robust((acuity * slope / noise).log()), robust((terms["width"] / noise).log())
 
 
 @torch.no_grad()

@@ -148,7 +148,7 @@ def test_points_of_equal_likelihood_have_the_same_unit(per_attribute):
     data = model.prepare(bg.read_labels(simulate_comparisons(**SMALL).labels))
     raw = model.derive(drawn(model, data, 5), data)
     factor = torch.tensor([5.0, 0.3 if per_attribute else 5.0])
-    moved = raw | {"score": raw["score"] * factor}
+    moved = raw | {"score": raw["score"] * factor, "taste_scale": raw["taste_scale"] * factor}
     moved["acuity"] = raw["acuity"] / (factor.repeat(3) if per_attribute else 5.0)
     one, other = (in_common_unit(terms, {}, data)[0]["score"] for terms in (raw, moved))
     np.testing.assert_allclose(one, other, rtol=1e-4)
