@@ -1,13 +1,14 @@
 """Classes from a crowd: accuracy on public data, with the default settings throughout.
 
-    python inference/classes.py [--data DIR] [--only crowds uci gait] [--jobs N]
+    python inference/classes.py [--data DIR] [--only consensus crowds uci gait] [--jobs N]
 
-Truth files are read only to score a finished fit. Finished cells are kept under out/classes/, so an
-interrupted study continues; delete that folder to start afresh.
+Truth files are read only to score a finished fit, or as its gold where a table says so. Finished cells are
+kept under out/classes/, so an interrupted study continues; delete that folder to start afresh.
 """
 
 import time
 import warnings
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -23,14 +24,20 @@ import bayesgait as bg
 
 VARIANTS = {
     "default": {},
+    "independent labels": {"config": {"classes": {"annotators": "confusion"}}},
     "SVI": {"engine": "svi"},
     "flip": {"config": {"classes": {"annotators": "flip"}}},
     "paper's recipe": {"config": ROOT / "models" / "marmgpc.toml"},
 }
 CROWDS = [
     *((name, variant) for name in ("music", "labelme") for variant in VARIANTS),
-    *((name, "default") for name in ("sentiment", "dog", "web")),
+    *(("sentiment", variant) for variant in ("default", "independent labels")),
 ]
+ALONE, GOLD, GOLD_DRAWS = ("dog", "web", "music", "labelme", "sentiment"), 50, 5
+PRIORS = (49, 19, 12, 8, 5)
+"""beta of the misleading rate's Beta(1, beta), among which four data sets choose for the fifth."""
+BINS = (0, 0.5, 0.7, 0.85, 0.9, 0.99, 1)
+PARTS = ("consensus", "crowds", "uci", "gait")
 UCI, REDRAWN, SPLITS = ("wine", "glass", "new_thyroid"), (0.0, 0.1, 0.2), 5
 
 
@@ -58,7 +65,7 @@ def tuned_svm(features, labels):
 def crowd_cell(data, name, variant):
     folder = data / "classes" / name
     labels = read(folder / "labels.csv")
-    features = read(folder / "features.csv") if (folder / "features.csv").exists() else None
+    features = read(folder / "features.csv")
     began = time.process_time()
     fit = bg.fit(labels, features=features, device="cpu", **VARIANTS[variant])
     seconds = time.process_time() - began
@@ -67,11 +74,121 @@ def crowd_cell(data, name, variant):
     row = {"data": name, "settings": variant, "engine": fit.engine, "converged": fit.converged}
     row["majority vote"] = (majority(labels)[train["item"]].to_numpy() == train["label"].to_numpy()).mean()
     row["consensus"], row["consensus log-loss"] = score(table, train)
-    if features is not None:
-        row["test accuracy"], row["test log-loss"] = score(table, truth[truth["split"] == "test"])
-        # An item without labels is an outlier with probability rho.
-        row["rho"] = table.loc[table["labels"] == 0, "outlier"].iloc[0]
+    row["test accuracy"], row["test log-loss"] = score(table, truth[truth["split"] == "test"])
+    # An item without labels is an outlier with probability rho.
+    row["rho"] = table.loc[table["labels"] == 0, "outlier"].iloc[0]
     return row | {"CPU s": seconds}
+
+
+def consensus_cell(data, name, method, setting=None):
+    """Each item's confidence, whether it is right, and its log-loss, from the labels alone.
+
+    ``setting`` is the prior's beta, or the seed that picks the gold items. Those are not scored.
+    """
+    labels, truth = (read(data / "classes" / name / f"{part}.csv") for part in ("labels", "truth"))
+    truth = truth[truth["item"].isin(labels["item"])]
+    options = {"config": {"classes": {"misleading_prior": (1, setting)}}} if method == "prior" else {}
+    if method == "random gold":
+        options["gold"] = truth.sample(GOLD, random_state=setting)
+    elif method == "suggested gold":
+        picked = bg.fit(labels).posterior.items_for_gold(GOLD, tuple(truth["item"]), setting)
+        options["gold"] = truth[truth["item"].isin(map(str, picked))]
+    if "gold" in options:
+        truth = truth.drop(options["gold"].index)
+    if method == "crowd-kit Dawid-Skene":
+        from crowdkit.aggregation import DawidSkene
+    bg.fit(labels[:50], device="cpu")  # The first fit in a process also imports the engine.
+    began = time.process_time()
+    if method == "vote shares":
+        chances = pd.crosstab(labels["item"], labels["label"]) + 0.5
+    elif method == "crowd-kit Dawid-Skene":
+        chances = DawidSkene().fit_predict_proba(labels.set_axis(["task", "worker", "label"], axis=1))
+    else:
+        table = bg.fit(labels, device="cpu", **VARIANTS.get(method, options)).classes()
+        chances = (
+            table.set_index(table["item"].astype(str))
+            .filter(regex="^p_")
+            .rename(columns=lambda name: name[2:])
+        )
+    seconds = time.process_time() - began
+    chances = chances.div(chances.sum(axis=1), axis=0).loc[truth["item"]]
+    true = chances.to_numpy()[np.arange(len(truth)), chances.columns.get_indexer(truth["label"])]
+    found = {
+        "confidence": chances.max(axis=1).to_numpy(),
+        "accuracy": chances.idxmax(axis=1).to_numpy() == truth["label"].to_numpy(),
+        "log-loss": -np.log(true.clip(1e-15)),
+    }
+    return pd.DataFrame(found | {"CPU s": seconds, "data": name, "method": method, "setting": setting or 0})
+
+
+def held_out_cell(data, name, method):
+    """The log-loss of a random fifth of the labels, from the rest."""
+    labels = read(data / ("gait" if name == "limps" else "classes") / name / "labels.csv")
+    held = np.random.default_rng(0).random(len(labels)) < 0.2
+    with warnings.catch_warnings(
+        action="ignore", category=bg.BayesgaitWarning
+    ):  # Some items lose every label.
+        table = bg.fit(labels[~held], device="cpu", **VARIANTS[method]).predict(labels[held])
+    chance = [row[f"p_{row['label']}"] for row in table.to_dict("records")]
+    return {"data": name, "method": method, "log-loss": -np.log(chance).mean()}
+
+
+def consensus_sections(run, quick):
+    names = ALONE[:3:2] if quick else ALONE
+    methods = [(method, None) for method in ("default", "independent labels", "vote shares")]
+    methods += [("crowd-kit Dawid-Skene", None)] * bool(find_spec("crowdkit"))
+    methods += [
+        (f"{kind} gold", seed)
+        for kind in ("random", "suggested")
+        for seed in range(1 if quick else GOLD_DRAWS)
+    ]
+    methods += [("prior", beta) for beta in PRIORS]
+    cells = [
+        {"name": name, "method": method, "setting": setting} for method, setting in methods for name in names
+    ]
+    items = pd.concat(run(consensus_cell, cells), ignore_index=True)
+
+    losses = items[items["method"] == "prior"].pivot_table("log-loss", "setting", "data")[list(names)]
+    chosen = {name: losses.drop(columns=name).mean(axis=1).idxmin() for name in names}
+    items = items[(items["method"] != "prior") | (items["setting"] == items["data"].map(chosen))]
+    items = items.replace({"method": {"prior": "prior chosen on the other sets"}})
+
+    def by_set(rows, measure):
+        table = rows.pivot_table(measure, "method", "data", sort=False)
+        return table.assign(mean=table.mean(axis=1)).reset_index()
+
+    def calibration(rows):
+        grouped = rows.groupby(["method", pd.cut(rows["confidence"], BINS).rename("bin")], observed=True)
+        table = grouped[["confidence", "accuracy"]].mean()
+        return table.assign(items=grouped.size()).reset_index()
+
+    cells = [
+        {"name": name, "method": method}
+        for method in ("default", "independent labels")
+        for name in (*names, "limps")
+    ]
+    priors = losses.assign(
+        mean=losses.mean(axis=1),
+        **{
+            "chosen for": [", ".join(name for name in names if chosen[name] == beta) for beta in losses.index]
+        },
+    )
+    return {
+        f"Consensus log-loss (with gold: {GOLD} items, which are not scored; means of several draws)": by_set(
+            items, "log-loss"
+        ),
+        "Consensus accuracy": by_set(items, "accuracy"),
+        "CPU seconds": by_set(items[~items["method"].str.contains("gold|prior")], "CPU s"),
+        "Calibration, with all sets pooled": calibration(
+            items[items["method"].isin(["default", "independent labels", "random gold"])]
+        ),
+        "Consensus log-loss under Beta(1, beta) priors on the misleading rate": priors.rename_axis(
+            "beta"
+        ).reset_index(),
+        "Log-loss of a random fifth of the labels": by_set(
+            pd.DataFrame(run(held_out_cell, cells)), "log-loss"
+        ),
+    }
 
 
 def uci_cell(data, name, redrawn, seed):
@@ -166,23 +283,28 @@ def plot_uci(table, path):
 
 def main():
     arguments = parser("classes", __doc__)
-    arguments.add_argument(
-        "--only", nargs="+", choices=["crowds", "uci", "gait"], default=["crowds", "uci", "gait"]
-    )
+    arguments.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     args = arguments.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     warnings.filterwarnings("ignore", module="sklearn")
 
-    def table(function, cells):
-        return pd.DataFrame(run_cells(function, [{"data": args.data, **cell} for cell in cells], args))
+    def run(function, cells):
+        return run_cells(function, [{"data": args.data, **cell} for cell in cells], args)
 
+    def table(function, cells):
+        return pd.DataFrame(run(function, cells))
+
+    if "consensus" in args.only:
+        report(args.out / "consensus.md", "Consensus from labels alone", consensus_sections(run, args.quick))
     if "crowds" in args.only:
-        cells = [
-            {"name": name, "variant": variant} for name, variant in CROWDS if name == "dog" or not args.quick
-        ]
+        cells = [{"name": name, "variant": variant} for name, variant in CROWDS[: 1 if args.quick else None]]
         found = table(crowd_cell, cells)
         found["CPU s"] = found.pop("CPU s").map("{:.1f}".format)
-        report(args.out / "crowds.md", "Classes from real crowds", {"Against the data sets' truth": found})
+        report(
+            args.out / "crowds.md",
+            "Classes from real crowds, with features",
+            {"Against the data sets' truth": found},
+        )
     if "uci" in args.only:
         names, seeds = (UCI[:1], 2) if args.quick else (UCI, SPLITS)
         cells = [

@@ -159,7 +159,7 @@ def one_sweep(items=1000, classes=8, device="cpu", repeats=3):
 
 
 def labels_only(data, name="web", rows=None, peers=("DawidSkene", "MACE", "GLAD")):
-    """Bayesian Dawid-Skene beside crowd-kit's aggregators at their defaults."""
+    """A fit of labels alone beside crowd-kit's aggregators at their defaults."""
     from crowdkit import aggregation
 
     labels, truth = (read(data / "classes" / name / f"{part}.csv") for part in ("labels", "truth"))

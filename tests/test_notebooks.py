@@ -40,6 +40,8 @@ CLAIMS = {
         "np.ptp(measures['accuracy, new']) < 0.03",
         "(items['EP']['label'] == items['SVI']['label']).mean() > 0.97",
         "(suspects['label'] == suspects['true_class']).all()",
+        "(calibration['confidence'] - calibration['accuracy']).is_monotonic_decreasing",
+        "abs(calibration.iloc[-1].diff().iloc[-1]) < 0.06",
     ],
     "4_active_learning": [
         "gaps(questions).mean() < gaps(fit.labels.to_frame()).mean()",

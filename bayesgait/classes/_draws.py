@@ -1,5 +1,7 @@
 """Draws from a fit of classes, for the parts whose posterior is in closed form, and from its prior."""
 
+from collections.abc import Callable
+
 import torch
 from pyro import poutine
 from torch import Tensor
@@ -8,7 +10,6 @@ from torch.distributions import Dirichlet
 from bayesgait.classes._consensus import Consensus
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._kernel import Basis, ClassKernel
-from bayesgait.classes._model import ClassModel
 from bayesgait.classes._svi import site_values
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.annotators._dependence import LEVELS, difficulty_prior
@@ -85,11 +86,11 @@ def prior_data(votes: Votes, kernel: ClassKernel | None, sketch: Tensor | None) 
 
 
 def draw_prior(
-    model: ClassModel, data: ClassData, seed: int, left_out: set[str]
+    sample_items: Callable[[ClassData], Tensor], data: ClassData, left_out: set[str], seed: int
 ) -> tuple[dict[str, Tensor], Tensor]:
     """One draw of the sites, and the (N, C) distributions of the labels under it."""
     with isolated(seed), poutine.trace() as tracer, torch.no_grad():
-        chances = model.sample_items(data)
+        chances = sample_items(data)
     sites = {name: value for name, value in site_values(tracer.trace).items() if name not in left_out}
     return {
         name: value.float() if value.is_floating_point() else value.to(torch.int16)

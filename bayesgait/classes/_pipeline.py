@@ -220,6 +220,7 @@ def _assemble(
     facts = {
         "other_items": [*items[len(job.labels.items) :], *others],
         "classifier": classifier and classifier.facts(),
+        "conditioned": list(job.conditioned),
     }
     present = {name: value for name, value in tensors.items() if value is not None}
     posterior = ClassPosterior(job.record(engine, outcome.stages, inputs), present, facts, job.model)

@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
+from pyro import poutine
 from torch import Tensor, nn
 
 from bayesgait.classes._classifier import Classifier, restore_classifier
@@ -179,7 +180,7 @@ class ClassPosterior(Posterior):
         """``item, gold, label, chance, right``: each gold item as if it had none, for a calibration plot.
 
         ``label`` is the likeliest class and ``chance`` its probability, from a refit of the annotators
-        without that item's gold class. None if there is no gold, or the model was the user's own.
+        without that item's gold class. None if there is no gold, or if SVI fitted every site at once.
         """
         if self.votes.gold is None or section(self._tensors, "draws.confusion"):
             return None
@@ -285,10 +286,12 @@ class ClassPosterior(Posterior):
         data = prior_data(self.votes, self.classifier.kernel if self.classifier else None, self.points())
         seeds = torch.randint(2**31, (count,), device="cpu")
         left_out = {"weights", "score", "deviation"} | ({"confusion"} - self.draws.keys())
-        drawn = [draw_prior(model, data, seed, left_out)[0] for seed in seeds.tolist()]
+        fixed = {name: self.draws[name][0].double() for name in self._facts.get("conditioned", ())}
+        draw = partial(draw_prior, poutine.condition(model.sample_items, fixed), data, left_out)
+        drawn = [draw(seed)[0] for seed in seeds.tolist()]
 
         def predictive(draws: Draws) -> Tensor:
-            return torch.stack([draw_prior(model, data, seed, left_out)[1] for seed in seeds[draws].tolist()])
+            return torch.stack([draw(seed)[1] for seed in seeds[draws].tolist()])
 
         return _named({name: torch.stack([sites[name] for sites in drawn]) for name in drawn[0]}), predictive
 
@@ -311,6 +314,8 @@ class ClassPosterior(Posterior):
         ]
         if self.gold_evidence is not None:
             lines += self.gold_evidence.findings(self.draws["misleading_rate"])
+        elif self.votes.lone:
+            lines.append("Assumed, since nothing checks them: the one annotator's labels are all right.")
         if self.classifier is not None:
             kernel = self.classifier.kernel
             outliers = table[table["outlier"] > 0.5].sort_values("outlier", ascending=False)["item"]

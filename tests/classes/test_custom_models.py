@@ -103,7 +103,8 @@ def test_a_conditioned_site_keeps_its_value_and_moves_the_answer():
     model = pyro.condition(ClassModel(), {"misleading_rate": torch.tensor(0.4)})
     fit = bg.fit(LABELS, model=model, config={"draws": 20, "svi": {"learning_rate": 0.02, "max_steps": 40}})
     assert fit.engine == "svi"
-    np.testing.assert_allclose(fit.to_arviz().posterior["misleading_rate"], 0.4)
+    for variables in (fit.posterior.variables(), fit.posterior.prior(3)[0]):
+        np.testing.assert_allclose(variables["misleading_rate"][1], 0.4)
     assert fit.classes().filter(regex="^p_").max(axis=1).median() < 0.7
 
 
