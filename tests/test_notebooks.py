@@ -57,7 +57,7 @@ CLAIMS = {
     ],
 }
 # From these headings on, a notebook makes no use of the reader's files.
-ALWAYS_SIMULATED = ("## A race", "## Another encoder")
+ALWAYS_SIMULATED = ("## A race", "## Another encoder", "## When the whole crowd")
 
 
 def read(name):

@@ -64,7 +64,9 @@ def fit_consensus(
             expected = 1 + probabilities.sum(0) - probabilities
         else:
             # Each draw has already seen the item's labels. Dividing by their likelihood takes them out again.
-            likelihood = (priors * weights.to(priors)).sum(2, keepdim=True)
+            # Dependent labels' weights move too far for the latest to stand in for those that it saw.
+            seen = earlier.log_weights.softmax(1) if earlier and earlier.dependence else weights
+            likelihood = (priors * seen.to(priors)).sum(2, keepdim=True)
             expected = (priors / likelihood).mean(0).to(weights)
         expected = expected / expected.sum(1, keepdim=True)
         joint = expected.log() + crowd.log_weights

@@ -62,6 +62,15 @@ def test_features_improve_the_consensus_and_classify_new_items(fits, name):
     assert accuracy(table, MADE, "test") >= 0.85
 
 
+@pytest.mark.realdata
+@pytest.mark.slow
+def test_the_annotators_settle_after_svi_on_a_real_crowd(data):
+    folder = data / "classes" / "labelme"
+    config = {"classes": {"inducing": 128, "length": 1.0, "noise": 0.05, "standardise": False}}
+    fit = bg.fit(folder / "labels.csv", features=folder / "features.csv", engine="svi", config=config)
+    assert max(stage.steps for stage in fit.posterior.record.stages if "Annotators after" in stage.stage) < 30
+
+
 def test_svi_agrees_with_ep(fits):
     assert np.abs(chances(fits["ep"].classes()) - chances(fits["svi"].classes())).mean() < 0.03
 

@@ -38,6 +38,8 @@ Values = dict[str, Tensor]
 _STEPS_PER_ROUND, _STEPS_PER_UPDATE = 25, 8
 _LEVEL = 1.5e-3
 """The search ends with a round that gains less than this log density for each label."""
+_LEVEL_UPDATE = 5e-5
+"""An M-step that gains less is not taken: skill and the abilities could creep against each other for long."""
 _QUALITY = ("skill", "ease", "ability", "difficulty")
 _SWAY = 0.2
 """Another start is worth trying if the annotators whom it distrusts gave this share of the labels."""
@@ -116,7 +118,9 @@ class Dependent(AnnotatorModel):
     def update(self, votes: Votes, crowd: Crowd | None, beliefs: Beliefs) -> Crowd:
         """Climb the labels' likelihood under ``expected``, whose gradient is that of EP's evidence."""
         start = self._usual(votes) if crowd is None else crowd.values
-        values = self._maximise(votes, start, beliefs.expected, _STEPS_PER_UPDATE, {})[0]
+        values, climb = self._maximise(votes, start, beliefs.expected, _STEPS_PER_UPDATE, {})
+        if climb[-1] - climb[0] < _LEVEL_UPDATE * len(votes.item):
+            values = {name: start[name] for name in values}
         return self._crowd(votes, values, beliefs.expected.mean(0), beliefs.expected)
 
     def _priors(self, votes: Votes) -> dict[str, dist.Distribution]:
