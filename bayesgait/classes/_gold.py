@@ -15,7 +15,7 @@ from bayesgait.classes._votes import Votes
 from bayesgait.classes.annotators._dependence import Dependence
 from bayesgait.core._ids import Index
 from bayesgait.core._settings._classes import ClassSettings
-from bayesgait.runs._record import INTERVAL
+from bayesgait.runs._record import interval
 from bayesgait.runs._summary import counted
 
 SETTLED = 0.05
@@ -87,12 +87,12 @@ class GoldEvidence:
         marks = random.random() + np.arange(count - certain.sum())
         return random.permutation(np.append(order[certain], order[np.searchsorted(share.cumsum(), marks)]))
 
-    def findings(self, rates: Tensor) -> list[str]:
+    def findings(self, rates: Tensor, level: float) -> list[str]:
         """The summary's lines, from (S,) draws of the rate."""
         dependence, known, information = self.dependence, int((self.gold >= 0).sum()), self.information()
         moved = float(dependence.shares @ (1 - dependence.misled().diagonal()))
         wrong = moved * float(dependence.misleading_rate)
-        low, high = np.quantile(moved * rates.numpy(), INTERVAL)
+        low, high = np.quantile(moved * rates.numpy(), interval(level))
         lacking = (moved * 1.645 / SETTLED) ** 2 - 1 / max(float(rates.var(correction=0)), 1e-12)
         each = np.square(information).sum() / information.sum() if information.any() else math.inf
         needed = min(10 * math.ceil(lacking / each / 10), int(np.count_nonzero(information)))

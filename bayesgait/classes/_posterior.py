@@ -17,7 +17,7 @@ from bayesgait.classes._draws import DIMENSIONS, draw_frequencies, draw_items, d
 from bayesgait.classes._gold import GoldEvidence, held_out_gold
 from bayesgait.classes._model import ClassModel
 from bayesgait.classes._svi import default_model
-from bayesgait.classes._verdicts import VERDICT_DRAWS, annotator_table
+from bayesgait.classes._verdicts import VERDICT_DRAWS, agree_only_by_chance, annotator_table
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.annotators._base import Crowd, matrices_in
 from bayesgait.classes.annotators._choose import annotator_model
@@ -84,8 +84,13 @@ class ClassPosterior(Posterior):
 
     @cached_property
     def annotators(self) -> pd.DataFrame:
+        return self.annotator_table(self.record.settings.level)
+
+    def annotator_table(self, level: float) -> pd.DataFrame:
         drawn = self._matrices(slice(VERDICT_DRAWS))
-        table = annotator_table(self.votes, self.consensus, drawn, with_inputs=self.classifier is not None)
+        table = annotator_table(
+            self.votes, self.consensus, drawn, level, with_inputs=self.classifier is not None
+        )
         table["favourite"] = take(self.labels.scale, table["favourite"].to_numpy())
         table.insert(0, "annotator", pd.Series(list(self.labels.annotators)))
         table.insert(1, "attribute", "all")
@@ -303,6 +308,15 @@ class ClassPosterior(Posterior):
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"classes.csv": self.classes(), "annotators.csv": self.annotators}
 
+    @cached_property
+    def cautions(self) -> list[str]:
+        if self.classifier is None and self.votes.gold is None and agree_only_by_chance(self.votes):
+            return [
+                "The annotators agree no more than they would by chance, so the classes and their "
+                "probabilities may mean nothing. Check the table, or give some known classes as --gold."
+            ]
+        return []
+
     def findings(self) -> list[str]:
         table = self.classes()[: self.known]
         sizes = table["label"].value_counts()
@@ -313,7 +327,9 @@ class ClassPosterior(Posterior):
             f"In doubt (no class reaches {_SURE:.0%}): {counted(int((best < _SURE).sum()), 'item')}.",
         ]
         if self.gold_evidence is not None:
-            lines += self.gold_evidence.findings(self.draws["misleading_rate"])
+            if self.classifier is None and self.votes.gold is None and len(self.labels) == self.known:
+                lines.append("No item has a second label, so these probabilities are the prior's accuracy.")
+            lines += self.gold_evidence.findings(self.draws["misleading_rate"], self.record.settings.level)
         elif self.votes.lone:
             lines.append("Assumed, since nothing checks them: the one annotator's labels are all right.")
         if self.classifier is not None:

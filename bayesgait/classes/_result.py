@@ -23,13 +23,14 @@ class ClassFit(Fit):
         """
         return self.posterior.classes()
 
-    def annotators(self) -> pd.DataFrame:
+    def annotators(self, *, level: float | None = None) -> pd.DataFrame:
         """One row per annotator, as in ``annotators.csv``.
 
         ``accuracy`` is the chance of a right answer, and ``reliability`` what it gains on guessing, 0 to 1.
         ``favourite`` is the class that they name most in excess of its share of the items, by ``bias``.
+        ``level`` is that of the interval, and by default the fit's.
         """
-        return super().annotators()
+        return super().annotators() if level is None else self.posterior.annotator_table(level)
 
     def confusion(self) -> pd.DataFrame:
         """The confusion matrices: a row per ``annotator`` and ``class``, with ``p_<answer>``.

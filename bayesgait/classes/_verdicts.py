@@ -9,15 +9,15 @@ from torch import Tensor
 from bayesgait.classes._consensus import Consensus
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.annotators._matrices import Matrices
-from bayesgait.runs._record import INTERVAL
+from bayesgait.runs._record import interval
 
 VERDICT_DRAWS = 200
-_FEWEST_LABELS = 10
+_FEWEST_LABELS, _FEWEST_ITEMS = 10, 20
 _INFORMATIVE, _LEANING, _CONSTANT = 0.2, 0.2, 0.35
 
 
 def annotator_table(
-    votes: Votes, consensus: Consensus, drawn: Matrices, *, with_inputs: bool
+    votes: Votes, consensus: Consensus, drawn: Matrices, level: float, *, with_inputs: bool
 ) -> pd.DataFrame:
     """One row per annotator, from S draws of their matrices.
 
@@ -34,7 +34,7 @@ def annotator_table(
     by_chance = usage.gather(2, matching.expand_as(usage)) @ shares
     informedness = (right - by_chance) / (1 - shares.square().sum())
     reliability = informedness.abs().clamp(max=1)
-    lower, upper = np.quantile(reliability.numpy(), INTERVAL, axis=0)
+    lower, upper = np.quantile(reliability.numpy(), interval(level), axis=0)
 
     # A label says something of its annotator only if something else speaks of its item.
     compared = torch.ones_like(votes.item, dtype=torch.bool)
@@ -74,6 +74,26 @@ def annotator_table(
         "favourite": (usage - shares).mean(0).argmax(1).numpy(),
     }
     return pd.DataFrame(table)
+
+
+def agree_only_by_chance(votes: Votes) -> bool:
+    """Whether an item's labels are no more alike than their annotators' habits make them, by a z-test.
+
+    The model expects annotators to be useful, and on a small table of guesses it finds some classes anyway.
+    """
+    given = votes.answer_counts()
+    usage = given / given.sum(1, keepdim=True).clamp(min=1)
+    squares = usage.square().sum(1)
+    spread = (squares - 2 * usage.pow(3).sum(1) + squares.square()).clamp(min=0).sqrt()[votes.annotator, None]
+    residual = torch.nn.functional.one_hot(votes.answer, votes.classes) - usage[votes.annotator]
+
+    def over_pairs(values: Tensor) -> float:
+        totals = values.new_zeros(votes.items, values.shape[1]).index_add_(0, votes.item, values)
+        return float(totals.square().sum() - values.square().sum()) / 2
+
+    variance = over_pairs(spread)
+    shared = int((votes.item.bincount() > 1).sum())
+    return shared >= _FEWEST_ITEMS and variance > 1e-6 and over_pairs(residual) < 2 * variance**0.5
 
 
 def _matching(votes: Votes, probabilities: Tensor) -> Tensor:

@@ -115,6 +115,12 @@ def test_ep_draws_have_the_posteriors_moments(fits):
     np.testing.assert_allclose(draws["confusion"].mean(0), fit.posterior.crowd.matrices.dense(), atol=0.03)
 
 
+def test_intervals_have_the_level_asked_for(fits):
+    narrow, usual = fits["alone"].annotators(level=0.5), fits["alone"].annotators()
+    assert (narrow["reliability_lower"] > usual["reliability_lower"]).all()
+    pd.testing.assert_frame_equal(bg.fit(MADE.labels, config={"level": 0.5}).annotators(), narrow)
+
+
 def test_label_probabilities_follow_each_draw(fits):
     fit = fits["independent"]
     labels, matrices = fit.labels, fit.posterior.draws["confusion"][2].numpy()

@@ -71,6 +71,17 @@ def test_annotators_who_rightly_say_one_thing_of_a_common_class_are_believed():
     assert "biased" not in set(fit.annotators()["verdict"])
 
 
+@pytest.mark.parametrize(
+    ("items", "classes", "annotators", "seed"), [(60, 2, 5, 0), (300, 4, 10, 1), (100, 3, 30, 2)]
+)
+def test_a_crowd_of_guessers_is_warned_of_and_a_weak_one_is_not(items, classes, annotators, seed, recwarn):
+    shares = [1 / classes] * classes
+    bg.fit(crowd(items, shares, [0.35 + 0.65 / classes] * annotators, 0, 5, seed)[0])
+    assert not recwarn.list
+    with pytest.warns(bg.BayesgaitWarning, match="by chance"):
+        bg.fit(crowd(items, shares, [1 / classes] * annotators, 0, 5, seed)[0])
+
+
 def test_gold_overturns_a_majority_who_have_the_classes_the_wrong_way_round():
     labels, true = crowd(100, [0.5, 0.5], [0.9, 0.9, 0.1, 0.1, 0.1], 0, None, 0)
     fit = bg.fit(labels, gold=pd.DataFrame({"item": range(20), "label": [f"c{n}" for n in true[:20]]}))
@@ -92,6 +103,7 @@ def test_one_label_an_item_is_worth_the_priors_accuracy(items, classes, annotato
     right = prior["class"][:, data.votes.item] == prior["label"]
     assert confidence.mean() == pytest.approx(right.double().mean().item(), abs=0.05)
     assert confidence.max() < 0.85
+    assert "No item has a second label" in fit.summary()
     people = fit.annotators()
     assert set(people["verdict"]) == {"unsure"}
     assert (people["reliability_upper"] - people["reliability_lower"]).min() > 0.4
