@@ -12,7 +12,9 @@ from bayesgait.classes.annotators._matrices import Matrices
 from bayesgait.runs._record import interval
 
 VERDICT_DRAWS = 200
-_FEWEST_LABELS, _FEWEST_ITEMS = 10, 20
+_FEWEST_LABELS = 10
+_FEWEST_PAIRS = 200
+"""With fewer pairs of labels on the same item, even a useful crowd could pass for guessers."""
 _INFORMATIVE, _LEANING, _CONSTANT = 0.2, 0.2, 0.35
 
 
@@ -92,8 +94,8 @@ def agree_only_by_chance(votes: Votes) -> bool:
         return float(totals.square().sum() - values.square().sum()) / 2
 
     variance = over_pairs(spread)
-    shared = int((votes.item.bincount() > 1).sum())
-    return shared >= _FEWEST_ITEMS and variance > 1e-6 and over_pairs(residual) < 2 * variance**0.5
+    enough = over_pairs(torch.ones_like(spread)) >= _FEWEST_PAIRS
+    return enough and variance > 1e-6 and over_pairs(residual) < 2 * variance**0.5
 
 
 def _matching(votes: Votes, probabilities: Tensor) -> Tensor:

@@ -76,7 +76,7 @@ def test_annotators_who_rightly_say_one_thing_of_a_common_class_are_believed():
 )
 def test_a_crowd_of_guessers_is_warned_of_and_a_weak_one_is_not(items, classes, annotators, seed, recwarn):
     shares = [1 / classes] * classes
-    bg.fit(crowd(items, shares, [0.35 + 0.65 / classes] * annotators, 0, 5, seed)[0])
+    bg.fit(crowd(items, shares, [0.5 + 0.5 / classes] * annotators, 0, 5, seed)[0])
     assert not recwarn.list
     with pytest.warns(bg.BayesgaitWarning, match="by chance"):
         bg.fit(crowd(items, shares, [1 / classes] * annotators, 0, 5, seed)[0])

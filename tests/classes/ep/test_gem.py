@@ -209,18 +209,20 @@ def test_the_order_of_rows_and_classes_is_immaterial():
     )
 
 
-def test_a_warm_start_reaches_the_cold_result_sooner_and_leaves_its_start_alone():
+# The default's M-step declines tiny gains, so where it stops depends a little on where it began.
+@pytest.mark.parametrize(("annotators", "gap"), [("confusion", 0.015), ("dependent", 0.04)])
+def test_a_warm_start_reaches_the_cold_result_sooner_and_leaves_its_start_alone(annotators, gap):
     _, votes, covariance = crowd_problem(items=120)
     rows = (votes.item != 17) & (torch.arange(len(votes.item)) != 0)
     fewer = replace(votes, item=votes.item[rows], annotator=votes.annotator[rows], answer=votes.answer[rows])
-    settings = ClassSettings()
+    settings = ClassSettings(annotators=annotators)
     earlier = fit_gem(covariance, fewer, settings)
     before = earlier.probabilities(covariance)
     cold = fit_gem(covariance, votes, settings)
     for start in (earlier, earlier.sites):
         warm = fit_gem(covariance, replace(votes, annotators=8), settings, start=start)
         assert warm.report.sweeps < 0.7 * cold.report.sweeps
-        np.testing.assert_allclose(warm.probabilities(covariance), cold.probabilities(covariance), atol=0.02)
+        np.testing.assert_allclose(warm.probabilities(covariance), cold.probabilities(covariance), atol=gap)
     assert len(earlier.gaussian.prior) == 119
     assert torch.equal(earlier.probabilities(covariance), before)
 
