@@ -11,11 +11,12 @@ import pyro
 import torch
 
 from bayesgait.core._checkpoint import Checkpoint
-from bayesgait.core._errors import InputError
+from bayesgait.core._errors import InputError, warn
 from bayesgait.core._progress import Progress, silent
 
 CPU = torch.device("cpu")
 _DRAWN_NUMBERS = 8_000_000
+_MANY_LABELS, _MANY_ITEMS = 20_000, 1_000
 _ALLOWED_THREADS = ContextVar("threads", default=0)
 
 
@@ -42,23 +43,66 @@ class Convergence:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def resolve_device(name: str | torch.device) -> torch.device:
+def resolve_device(name: str | torch.device, *, large: bool = True) -> torch.device:
+    """``auto`` is a GPU if the work is ``large`` and this process can have a card that works."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        if not (large and torch.cuda.is_available()):
+            return CPU
+        try:
+            return _gpu(None)
+        except InputError as error:
+            # Processes must agree on the kind of device, and each knows only its own card's faults.
+            if 1 < _local_processes() <= torch.cuda.device_count():
+                raise
+            warn(f"The CPU is used. {error}")
+            return CPU
     try:
         device = torch.device(name)
     except RuntimeError:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"Unknown device {name!r}: choose auto, cpu or cuda.")
-    if device.type == "cpu":
-        return CPU
-    if (device.index or 0) >= torch.cuda.device_count():
+    return CPU if device.type == "cpu" else _gpu(device.index)
+
+
+def is_large(labels: int, items_with_inputs: int = 0) -> bool:
+    """Whether a fit's arithmetic outweighs the launch of a few hundred GPU kernels in every step."""
+    return labels >= _MANY_LABELS or items_with_inputs >= _MANY_ITEMS
+
+
+def _local_processes() -> int:
+    """How many ``torchrun`` has started on this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def _gpu(index: int | None) -> torch.device:
+    cards, processes = torch.cuda.device_count(), _local_processes()
+    if (index or 0) >= cards:
+        name = "cuda" if index is None else f"cuda:{index}"
         raise InputError(f"Device {name} was asked for, but torch finds no such GPU. Use --device cpu.")
-    usual = int(
-        os.environ.get("LOCAL_RANK", torch.cuda.current_device())
-    )  # torchrun gives each process a GPU.
-    return torch.device("cuda", usual if device.index is None else device.index)
+    if processes > cards:
+        raise InputError(
+            f"torchrun started {processes} processes, and each needs a GPU of its own, but torch finds "
+            f"{cards}. Use --nproc-per-node {cards}, or --device cpu."
+        )
+    if processes > 1:
+        own = int(os.environ["LOCAL_RANK"])
+        if index not in (None, own):
+            raise InputError(
+                f"Under torchrun each process takes its own GPU, so they cannot all have cuda:{index}. "
+                "Use --device cuda, and choose the cards with CUDA_VISIBLE_DEVICES."
+            )
+        index = own
+    device = torch.device("cuda", torch.cuda.current_device() if index is None else index)
+    try:
+        torch.ones((), device=device).item()
+    except RuntimeError as error:  # Above all, a card too old or too new for this build's kernels.
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"torch {torch.__version__} cannot run on {device} ({cause}). Install a build of torch for that "
+            "card, or use --device cpu."
+        ) from None
+    return device
 
 
 @contextmanager

@@ -16,6 +16,8 @@ from bayesgait.inputs.silhouettes._clips import encode_sample
 from bayesgait.inputs.silhouettes._describe import describe
 from bayesgait.inputs.silhouettes._read import Silhouettes
 from bayesgait.runs._job import Job
+from bayesgait.scores._model import ScoreModel
+from bayesgait.scores._pipeline import fit_encoder, fit_labels_alone
 from bayesgait.scores._result import ScoreFit
 from bayesgait.shehata._heads import Heads, standardised
 from bayesgait.shehata._objective import PaperObjective, gaussian_scores
@@ -40,6 +42,8 @@ def fit_paper(job: Job) -> ScoreFit:
     _warn_of_stiff_matrices(recipe, max(pairs.steps(recipe.batch_size) for pairs in trainer.pairs))
     if job.inputs is None:
         return trainer.result(trainer.on_labels(), None, None)
+    if isinstance(job.inputs, Silhouettes) and job.settings.encoder.train is None:
+        trainer.pretrain(job.inputs)
     inputs, scorer, training = trainer.end_to_end() if end_to_end else trainer.on_frozen_inputs()
     return trainer.result(scorer.outputs(training), inputs, scorer)
 
@@ -71,6 +75,12 @@ class _Trainer:
         trained = [self._train(ItemScores(count, self.device), pairs) for pairs in self.pairs]
         return torch.cat([network.to(CPU)(everyone)[:, 0] for network in trained]).detach()
 
+    def pretrain(self, walks: Silhouettes) -> None:
+        """In place of the paper's pretrained GaitSet: one for all attributes, trained as SVI trains it."""
+        job, model = self.job, ScoreModel(taste=False)
+        guide = fit_labels_alone(job, model, model.prepare(job.labels, device=self.device), [])
+        fit_encoder(job, model, guide, walks.select(job.labels.items), self.stages)
+
     def on_frozen_inputs(self) -> tuple[InputMap, Scorer, list[Tensor]]:
         inputs, blocks = self._learn_map(self.job.encoder)
         table = side_by_side(blocks)
@@ -90,18 +100,16 @@ class _Trainer:
         if self.device == CPU and encodings > _MANY_ENCODINGS:
             warn(
                 f"Training end to end will encode up to {encodings:,} walks, which can take hours on a CPU. "
-                "To encode each once, give --encoder-weights, or a recipe with train = false under [encoder]."
+                "Without train = true under [encoder], one encoder is shared and frozen, which takes minutes."
             )
 
         def encode(encoder: nn.Module, items: Tensor) -> Tensor:
             return encode_sample(encoder, walks, items, options, self.device)
 
-        width = describe(job.encoder, walks.select(walks.items[:1]), options, self.device)["embedding"].shape[
-            1
-        ]
+        sample = describe(job.encoder, walks.select(walks.items[:1]), options, self.device)
         heads, encoders, training = [], [], []
         for pairs in self.pairs:
-            heads.append(self._heads(width))
+            heads.append(self._heads(sample["embedding"].shape[1]))
             encoders.append(copy.deepcopy(job.encoder).train())
             self._train(EncodedNetwork(heads[-1], encoders[-1], encode), pairs)
             blocks = describe(encoders[-1].eval(), walks, options, self.device, job.runtime.progress)
@@ -122,7 +130,7 @@ class _Trainer:
         objective = PaperObjective(pairs.labels, self.recipe, self.device)
         (attribute,) = pairs.labels.attributes
         # The number keeps the snapshots' file names apart, whatever the attributes are called.
-        stage = f"Training model {len(self.stages) + 1} of {len(self.pairs)} ({str(attribute)[:40]})"
+        stage = f"Training model {len(self.objectives) + 1} of {len(self.pairs)} ({str(attribute)[:40]})"
         report = train_pairs(
             network, objective, pairs, recipe=self.recipe, runtime=self.job.runtime, stage=stage
         )
