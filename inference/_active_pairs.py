@@ -51,7 +51,13 @@ def _fit(table, seed, steps, start=None):
     with warnings.catch_warnings():
         if start is not None:
             warnings.filterwarnings("ignore", "The fit has not converged")
-        return bg.fit(labels, config={"draws": 500, "svi": svi}, seed=seed, device="cpu", start=start)
+        return bg.fit(
+            labels,
+            config={"draws": 500, "svi": svi, "scores": {"taste": False}},
+            seed=seed,
+            device="cpu",
+            start=start,
+        )
 
 
 @lru_cache(maxsize=1)
@@ -69,7 +75,7 @@ def pair_curve(panel, method, seed, items, budget, rounds, steps):
     for share in rounds:
         if count := round(share * budget) - len(table):
             pool = _pool(panel, items, table)
-            beliefs = score_beliefs(fit, pool, fit.posterior.without_inputs([]), random)
+            beliefs = score_beliefs(fit, pool, fit.posterior.without_inputs([]))
             asked = pool.table(choose_scores(beliefs, pool, count, random, OURS[method]))
             table = pd.concat([table, _answered(panel, asked, truth, random)], ignore_index=True)
             fit = _fit(table, seed, steps, fit)

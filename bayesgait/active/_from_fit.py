@@ -2,16 +2,22 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from bayesgait.active._criteria import Floats
 from bayesgait.active._pool import Pool
 from bayesgait.active._scores import ScoreBeliefs
+from bayesgait.active._tastes import Exposure, Tastes
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError
-from bayesgait.core._ids import positions
+from bayesgait.core._ids import Ids, Index, positions
+from bayesgait.core._labels import Labels
+from bayesgait.core._runtime import CPU
 from bayesgait.runs._record import Located
-from bayesgait.scores._likelihood import habit_terms
+from bayesgait.scores._likelihood import Terms, habit_terms
+from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._result import ScoreFit
+from bayesgait.scores._terms import covariate_of
 
 _HABIT_DRAWS, _FEWEST_HABIT_DRAWS, _CURVES = 32, 4, 2000
 _LEAST_CROWDING = 0.1
@@ -32,46 +38,88 @@ def class_beliefs(fit: ClassFit, pool: Pool, new: Located) -> tuple[Floats, Floa
     return probabilities.double().numpy()[at], None if points is None else points.double().numpy()[at]
 
 
-def score_beliefs(fit: ScoreFit, pool: Pool, new: Located, random: np.random.Generator) -> ScoreBeliefs:
+def score_beliefs(fit: ScoreFit, pool: Pool, new: Located) -> ScoreBeliefs:
     """``new`` holds the pool's items that the fit does not know."""
     if fit.posterior.draw_count == 1:
         raise InputError(
             "This run is a point estimate, and suggestions need uncertainty. Refit with --engine svi."
         )
-    labels = fit.labels
-    groups = [group for group in (fit.posterior.unlabelled, new) if group is not None and group.items]
-    known = {
-        "score": fit.posterior.terms["score"],
-        "residual": torch.zeros_like(fit.posterior.terms["score"][:1]),
-    }
-    parts = [known, *map(fit.posterior.new_terms, groups)]
+    posterior, labels = fit.posterior, fit.labels
+    groups = [group for group in (posterior.unlabelled, new) if group is not None and group.items]
+    parts = [posterior.terms, *map(posterior.new_terms, groups)]
     item = positions((*labels.items, *(item for group in groups for item in group.items)), pool.items)
     attribute = positions(labels.attributes, pool.attributes)
-    score = torch.cat([part["score"] for part in parts], 1)[:, item][:, :, attribute]
-    residual = torch.cat([part["residual"].mean(0) for part in parts])[item][:, attribute]
-    centred = (score - fit.posterior.centre[:, :, attribute]).flatten(1)
-    spread = fit.posterior.shared["score_scale"].mean(0)[attribute]
-    crowding = (
-        (-0.5 * (centred.mean(0).view(len(item), -1) / spread).square()).exp().clamp_min(_LEAST_CROWDING)
-    )
+    by_item = ["score", *(term.name for term in posterior.own_terms if term.dims == ("item",))]
+    pooled = {name: torch.cat([part[name] for part in parts], 1)[:, item] for name in by_item}
+    known = torch.zeros_like(posterior.terms["score"][0])
+    residual = torch.cat([known, *(part["residual"].mean(0) for part in parts[1:])])[item][:, attribute]
+    standard = (pooled["score"] - posterior.centre).mean(0) / posterior.shared["score_scale"].mean(0)
+    crowding = (-0.5 * standard[:, attribute].square()).exp().clamp_min(_LEAST_CROWDING)
+
+    # How large all the scores are is often the least certain thing about them, and changes no rank. Left in,
+    # it makes the pairs that are furthest apart look the most uncertain. So every draw gets the same size.
+    labelled = _signal(posterior, posterior.terms, labels.items)
+    centre = posterior.centre_of(labelled)
+    size = posterior.centre_of((labelled - centre).square()).sqrt() + 1e-6
+    centred = _signal(posterior, posterior.terms | pooled, pool.items) - centre
+    centred, centre = (centred * (size.median(0)[0] / size))[..., attribute], centre[..., attribute]
 
     place = positions(labels.annotators, pool.annotators)
-    count = min(max(_CURVES // len(place), _FEWEST_HABIT_DRAWS), _HABIT_DRAWS, fit.posterior.draw_count)
-    # In each draw, a newcomer has the habits of another known annotator.
-    lender = np.where(place >= 0, place, random.integers(len(labels.annotators), size=(count, len(place))))
-    draw, habits = np.arange(count)[:, None], []
-    for at in attribute.tolist():
-        terms = fit.posterior.habits_for(at, fit.posterior.thinned(count))
-        own = {name: terms[name][draw, lender] for name in habit_terms(terms, fit.posterior.data)}
-        habits.append(
-            (at, own | {name: terms[name] for name in ("boundaries", "taste_scale") if name in terms})
-        )
+    habits, taste_variance = _habits(posterior, place, attribute)
     return ScoreBeliefs(
-        mean=score.mean(0).flatten().double().numpy(),
-        deviations=(centred - centred.mean(0)).T.contiguous().numpy(),
+        mean=(centred.mean(0) + centre.median(0)[0]).flatten().double().numpy(),
+        deviations=(centred - centred.mean(0)).flatten(1).T.contiguous().numpy(),
         residual=residual.flatten().double().numpy(),
         habits=habits,
         crowding=crowding.flatten().double().numpy(),
         experience=np.bincount(labels.annotator, minlength=len(labels.annotators) + 1)[place],
-        observation=fit.posterior.data.observation,
+        observation=posterior.data.observation,
+        tastes=None if taste_variance is None else Tastes(taste_variance, _exposure(labels, pool)),
+    )
+
+
+def _signal(posterior: ScorePosterior, terms: Terms, items: Ids) -> Tensor:
+    """(S, I, R) the scores, plus the user's terms that everyone perceives with them."""
+    signal = terms["score"]
+    for term in posterior.own_terms:
+        if term.role == "signal" and term.dims != ("annotator",):
+            value = terms[term.name]
+            value = value if term.dims == ("item",) else value.reshape(len(value), 1, -1)
+            signal = signal + (
+                value if term.covariate is None else value * covariate_of(term, items, CPU)[:, None]
+            )
+    return signal
+
+
+def _habits(
+    posterior: ScorePosterior, place: Index, attribute: Index
+) -> tuple[list[tuple[int, Terms]], Floats | None]:
+    """Draws of the habits of those at ``place``, where -1 is new; and (R, A) their tastes' variance."""
+    draws = posterior.thinned(min(max(_CURVES // len(place), _FEWEST_HABIT_DRAWS), _HABIT_DRAWS))
+    if (place < 0).any():
+        place = np.where(place >= 0, place, posterior.lenders(len(draws))[:, None])
+    habits, variance = [], []
+    for at in attribute.tolist():
+        terms = posterior.habits_for(at, draws)
+        own = {
+            name: terms[name][np.arange(len(draws))[:, None], place]
+            for name in habit_terms(terms, posterior.data)
+        }
+        if "taste_scale" in terms:
+            variance.append((terms["taste_scale"][:, at, None] * own.pop("taste_size")).square().mean(0))
+        habits.append((at, own | {"boundaries": terms["boundaries"]}))
+    return habits, torch.stack(variance).double().numpy() if variance else None
+
+
+def _exposure(labels: Labels, pool: Pool) -> Exposure:
+    """From the answers given, also beside items outside the pool, and those that are still to come."""
+    items = positions(pool.items, labels.items)
+    attribute = positions(pool.attributes, labels.attributes)[labels.attribute]
+    sides = np.stack([items[side] for side in (labels.item, labels.second) if side is not None])
+    nodes = np.where((sides >= 0) & (attribute >= 0), sides * len(pool.attributes) + attribute, -1)
+    people = np.tile(positions(pool.annotators, labels.annotators)[labels.annotator], len(sides))
+    return Exposure(
+        np.append(nodes, pool.waiting).astype(np.int64),
+        np.append(people, pool.awaited).astype(np.int64),
+        (len(pool.items) * len(pool.attributes), len(pool.annotators)),
     )

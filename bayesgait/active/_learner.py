@@ -1,6 +1,5 @@
 """``bayesgait.Learner``."""
 
-import math
 import os
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -14,16 +13,16 @@ from bayesgait.active._round import plan_round
 from bayesgait.active._state import read_state, write_state
 from bayesgait.api._fit import fit
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.core._ids import positions
-from bayesgait.core._labels import ITEM_COLUMNS, Labels, make_labels
+from bayesgait.core._ids import Ids, positions
+from bayesgait.core._labels import ITEM_COLUMNS, Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._settings import Config, read_settings
 from bayesgait.inputs._sources import read_inputs
 from bayesgait.runs._fit import Fit
+from bayesgait.tables._attribute_scales import Scales, StudyScales, labels_on_scales, parse_scales
 from bayesgait.tables._layout import NoAnswersError
-from bayesgait.tables._numbers import number
 from bayesgait.tables._read_labels import read_labels
-from bayesgait.tables._scale import parse_scale
+from bayesgait.tables._reading import DeclaredScale
 from bayesgait.tables._spelling import fold
 
 
@@ -35,7 +34,8 @@ class Learner:
     kind
         ``comparisons``, ``ratings`` or ``classes``.
     scale
-        The possible answers, as in :func:`read_labels`. The first few answers would not show them all.
+        The possible answers, as in :func:`read_labels`: one scale, or a mapping with one for each
+        attribute. The first few answers would not show them all.
     labels
         Answers that are already in hand.
     items, within, annotators, attributes, method, state
@@ -57,7 +57,7 @@ class Learner:
         self,
         kind: str,
         *,
-        scale: str | Iterable[Hashable],
+        scale: DeclaredScale,
         labels: Any = None,
         items: Any = None,
         within: Hashable | None = None,
@@ -78,7 +78,7 @@ class Learner:
     ) -> None:
         if kind not in ITEM_COLUMNS:
             raise InputError(f"Unknown kind {kind!r}: choose {', '.join(ITEM_COLUMNS)}.")
-        self._kind, self._scale = kind, parse_scale(kind, scale)
+        self._kind, self._scales = kind, parse_scales(kind, scale)
         self._path, self._state = state, read_state(state)
         self._seed = read_settings(config, {"seed": seed}).seed
         self._running: dict[str, Any] = {"device": device, "progress": progress}
@@ -93,6 +93,8 @@ class Learner:
             progress=progress,
         )
         self._given: dict[str, Any] = {} if inputs is None else {inputs.kind: inputs}
+        if attributes is None and self._scales.plain is None and self._scales.named:
+            attributes = list(self._scales.named)
         wanted = {"items": items, "annotators": annotators, "attributes": attributes}
         self._wanted: dict[str, Any] = {name: _kept(value) for name, value in wanted.items()}
         self._wanted |= {"kind": kind, "method": method, "within": within, "sources": self._given}
@@ -101,7 +103,8 @@ class Learner:
         if labels is not None:
             with suppress(NoAnswersError):  # A study may start from a table that nobody has filled in.
                 self.tell(labels)
-        self._request(None, None)  # Mistakes in the options show now, before any fit.
+        # Mistakes in the options show now, before any fit.
+        _check_scales(self._request(None, None).attributes, self._scales)
 
     def __repr__(self) -> str:
         return f"<Learner: {len(self._labels or ()):,} {self._kind}>"
@@ -140,15 +143,26 @@ class Learner:
             found = positions(self._inputs.items, new.items)
             if missing := [item for item, at in zip(new.items, found, strict=True) if at < 0]:
                 raise InputError(f"The items {name_list(missing)} are missing from the {self._inputs.kind}.")
-        tables = [new.to_frame()]
+        scales = self._scales
+        if isinstance(answers, Labels) and new.declared_scales:  # They were read on scales of their own.
+            own = {
+                str(name): words
+                for name, words in zip(new.attributes, new.declared_scales, strict=True)
+                if words
+            }
+            scales = replace(scales, named={**parse_scales(new.kind, own).named, **scales.named})
+        _check_scales(new.attributes, scales)
+        tables, sided = [new.to_frame()], new.sided
         if (old := self._labels) is not None:
             people, topics = (
                 _respelt(new.annotators, old.annotators),
                 _respelt(new.attributes, old.attributes),
             )
             tables = [old.to_frame(), replace(new, annotators=people, attributes=topics).to_frame()]
+            sided = sided and old.sided
         whole = pd.concat(tables, join="inner", ignore_index=True)
-        self._labels = make_labels(new.kind, whole, scale=self._scale.grades)
+        self._labels = replace(labels_on_scales(new.kind, whole, scales, {}), sided=sided)
+        self._scales = scales
 
     def fit(self) -> Any:
         """The ScoreFit or ClassFit of all the answers so far. It is refitted only when there are new ones."""
@@ -174,14 +188,27 @@ class Learner:
         return read_request(current, **wanted, **self._running)
 
     def _read(self, answers: Any) -> Labels:
+        named, plain = self._scales.named, self._scales.plain
+
+        def read(shared: Ids | None) -> Labels:
+            own = StudyScales({name: scale.names for name, scale in named.items()})
+            if shared is not None:
+                own[None] = shared
+            return read_labels(answers, kind=self._kind, scale=own if named else shared)
+
         try:
-            return read_labels(answers, kind=self._kind, scale=self._scale.names)
+            return read(plain.names if plain else None)
         except InputError:
             # A saved table has grades where the scale has words, and the two cannot be confused.
-            if self._scale.ordered and all(math.isnan(number(name)) for name in self._scale.names):
+            if plain and plain.worded:
                 with suppress(InputError):
-                    return read_labels(answers, kind=self._kind, scale=self._scale.grades)
+                    return read(plain.grades)
             raise
+
+
+def _check_scales(attributes: Ids, scales: Scales) -> None:
+    if missing := [name for name in attributes if scales.of(name) is None]:
+        raise InputError(f"The scale has no entry for the attributes {name_list(missing)}.")
 
 
 def _kept(value: Any) -> Any:

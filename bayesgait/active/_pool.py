@@ -46,6 +46,8 @@ class Pool:
         Who has been asked about each topic.
     waiting
         The nodes, ``item * R + attribute``, of questions whose answers are still to come.
+    awaited
+        The annotator behind each of those.
     """
 
     kind: Kind
@@ -56,6 +58,7 @@ class Pool:
     room: Index
     asked: dict[Topic, set[int]] = field(default_factory=lambda: defaultdict(set))
     waiting: list[int] = field(default_factory=list)
+    awaited: list[int] = field(default_factory=list)
 
     @property
     def paired(self) -> bool:
@@ -71,10 +74,12 @@ class Pool:
         sides = [positions(self.items, table[name]) for name in ITEM_COLUMNS[self.kind]]
         attribute = positions(self.attributes, table.get("attribute", [DEFAULT_ATTRIBUTE] * len(table)))
         known = (np.array([*sides, attribute]) >= 0).all(0)
+        people = positions(self.annotators, table["annotator"])
         if waiting:
+            self.awaited += people[known].tolist() * len(sides)
             self.waiting += (np.array(sides) * len(self.attributes) + attribute)[:, known].ravel().tolist()
         sides += [np.full(len(table), NOBODY)] * (2 - len(sides))
-        rows = np.stack([*sides, attribute, positions(self.annotators, table["annotator"])], 1)
+        rows = np.stack([*sides, attribute, people], 1)
         for first, second, about, annotator in rows[known].tolist():
             if first != second:
                 self.asked[topic(first, second, about)].add(annotator)

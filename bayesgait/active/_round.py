@@ -65,7 +65,7 @@ def plan_round(
         assert request.new is not None
         pool, random = pool_of(known), np.random.default_rng([seed, len(fit.labels), len(earlier)])
         if isinstance(fit, ScoreFit):
-            questions = choose_scores(score_beliefs(fit, pool, request.new, random), pool, rest, random)
+            questions = choose_scores(score_beliefs(fit, pool, request.new), pool, rest, random)
         else:
             assert isinstance(fit, ClassFit)
             questions, agent = _class_questions(request, fit, pool, rest, agent, random)

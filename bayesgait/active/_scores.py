@@ -10,6 +10,7 @@ from bayesgait.active._candidates import candidate_pairs
 from bayesgait.active._criteria import Floats
 from bayesgait.active._pool import NOBODY, Pool, Question
 from bayesgait.active._precision import Precisions
+from bayesgait.active._tastes import Tastes, through_tastes
 from bayesgait.core._ids import Index
 from bayesgait.scores._likelihood import Terms
 from bayesgait.scores._observation import Observation
@@ -29,12 +30,14 @@ class ScoreBeliefs:
     Attributes
     ----------
     mean : (U,)
+        Of the signals: the scores, plus any terms of the user's own that are perceived with them.
     deviations : (U, S)
-        Draws of the centred scores, less their mean.
+        Draws of the centred signals, less their mean.
     residual : (U,)
         The variance of an unlabelled item's score that the draws leave out.
     habits
-        For each attribute, its position in the fit, and some draws of the annotators' habits for it.
+        For each attribute, its position in the fit, and some draws of the annotators' habits for it,
+        without their tastes.
     crowding : (U,)
         The density of scores around each, relative to the densest place.
     experience : (A,)
@@ -48,6 +51,7 @@ class ScoreBeliefs:
     crowding: Floats
     experience: Index
     observation: Observation
+    tastes: Tastes | None = None
 
     def variance(self, first: Index, second: Index | None = None) -> Floats:
         """(N,) of scores or of their differences, with the correlations that the comparison graph gives."""
@@ -85,14 +89,13 @@ def choose_scores(
             free = np.flatnonzero(pool.available(*batch.topic(index)))
             if owed[free].any() and active.annotators:
                 free = free[owed[free] == owed[free].max()]
-            draws = batch.precisions(index)
-            luck = draws[random.integers(len(draws), size=len(free)), free] + 1e-12 * random.random(len(free))
-            person = int(free[luck.argmax()] if active.annotators else random.choice(free))
+            free = random.permutation(free)
+            person = int(free[batch.gains(index)[free].argmax() if active.annotators else 0])
             owed[person] = max(owed[person] - 1, 0)
             chosen.append(batch.ask(index, person))
         # Rarely, the sampled pairs run out before the pool does.
         exhaustive = not pool.paired or wanted > len(pool.items) ** 2
-        wanted = 4 * max(wanted, len(batch.first))
+        wanted = 4 * max(wanted, len(batch.value))
     return chosen
 
 
@@ -101,6 +104,9 @@ class _Batch:
 
     As in ASAP (Mikhailiuk et al. 2020), that update treats the scores as independent, so it touches only the
     candidates that share an item with the question. ``left`` (U,) is the nodes' variance after it.
+
+    An answer counts as a Gaussian measurement of ``slope`` times each side's score, with some ``precision``.
+    Each candidate holds these for its best annotator, as last checked; until then, for an ideal one.
     """
 
     def __init__(
@@ -115,61 +121,72 @@ class _Batch:
     ) -> None:
         self.pool, self.left, self.random, self.active = pool, left, random, active
         self.attributes = attributes = len(pool.attributes)
-        self.crowding = beliefs.crowding
+        self.crowding, self.tastes = beliefs.crowding, beliefs.tastes
         self.parts = pool.parts() if pool.paired else None
         self.group = (pool.groups[:, None] * attributes + np.arange(attributes)).ravel()
         if self.parts is None:
-            self.first = self.second = random.permutation(len(left))
-            mean, self.variance = beliefs.mean[self.first], node_variance[self.first]
+            self.sides = random.permutation(len(left))[None]
+            mean, variance = beliefs.mean[self.sides[0]], node_variance[self.sides[0]]
         else:
             groups = [items * attributes + at for items in pool.members() for at in range(attributes)]
-            self.first, self.second = candidate_pairs(groups, beliefs.mean, self.parts, wanted, random)
-            swap = random.random(len(self.first)) < 0.5
-            self.first[swap], self.second[swap] = self.second[swap], self.first[swap]
-            mean = beliefs.mean[self.first] - beliefs.mean[self.second]
-            self.variance = beliefs.variance(self.first, self.second)
+            pairs = np.stack(candidate_pairs(groups, beliefs.mean, self.parts, wanted, random))
+            self.sides = np.where(random.random(pairs.shape[1]) < 0.5, pairs[::-1], pairs)
+            mean = beliefs.mean[self.sides[0]] - beliefs.mean[self.sides[1]]
+            variance = beliefs.variance(*self.sides)
             self.begun = np.bincount(self.group, self.parts.compared) > 0
-        self.unit = self.variance / (node_variance[self.first] + node_variance[self.second])
+        self.correlated = variance / node_variance[self.sides].sum(0)
         self.cell, tables = np.zeros(len(mean), dtype=np.int64), []
+        self.usual = np.zeros((attributes, len(pool.annotators)))
         for at, (place, habits) in enumerate(beliefs.habits):
-            rows = self.first % attributes == at
-            table = Precisions.tabulate(habits, place, mean[rows], self.variance[rows], beliefs.observation)
-            self.cell[rows] = table.cells(mean[rows], self.variance[rows]) + at * len(table.values)
+            rows = self.sides[0] % attributes == at
+            table = Precisions.tabulate(habits, place, mean[rows], variance[rows], beliefs.observation)
+            cells = table.cells(mean[rows], variance[rows])
+            self.cell[rows] = cells + at * len(table.values)
+            self.usual[at] = (
+                np.bincount(cells, minlength=len(table.values)) @ table.values.mean(1) / len(cells)
+            )
             tables.append(table.values)
         self.table = np.concatenate(tables)
         self.expected = self.table.mean(1)
-        self.value = np.zeros(len(mean))
-        self.times = np.zeros(len(mean))
-        self.luck = random.random(len(mean))
-        self._reprice()
+        self.slope = np.ones(self.sides.shape)
+        self.precision = self.expected[:, pool.room > 0].max(1)[self.cell]
+        self.open = np.ones(len(mean), dtype=bool)
+        self.value, self.times = np.zeros((2, len(mean)))
+        self.chance = random.random(len(mean))
+        self._value(np.arange(len(mean)))
 
     def topic(self, index: int) -> tuple[int, int, int]:
-        first, attribute = divmod(int(self.first[index]), self.attributes)
-        return first, int(self.second[index]) // self.attributes if self.pool.paired else NOBODY, attribute
-
-    def precisions(self, index: int) -> Floats:
-        """(S, A)."""
-        return self.table[self.cell[index]]
+        (first, *second), attribute = np.divmod(self.sides[:, index], self.attributes)
+        return int(first), int(second[0]) if second else NOBODY, int(attribute[0])
 
     def best(self) -> int | None:
-        """A candidate is first priced for the best annotator of all, and checked only when it comes top."""
-        while self.value[index := int(self.value.argmax())] > -np.inf:
-            free = self.pool.available(*self.topic(index))
-            precision = self.expected[self.cell[index], free].max(initial=-np.inf)
-            if precision == self.precision[index]:
+        """The best candidate whose value survives a check. After each failure, more are checked at once."""
+        width, widest = 1, min(len(self.value), max(1, _BLOCK // 8 // len(self.pool.annotators)))
+        while (before := self.value[index := int(self.value.argmax())]) > -np.inf:
+            self._check(np.array([index]))
+            if self.value[index] >= before:
                 return index
-            self.precision[index] = precision
-            self._value(np.array([index]))
+            self._check(np.argpartition(-self.value, width - 1)[:width])
+            width = min(2 * width, widest)
         return None
 
+    def gains(self, index: int) -> Floats:
+        """(A,) of asking each annotator, under a fresh draw of each one's habits."""
+        rows, draws = np.array([index]), self.table[self.cell[index]]
+        drawn = draws[self.random.integers(len(draws), size=draws.shape[1]), np.arange(draws.shape[1])]
+        return self._gain(rows, *self._measurement(rows, drawn[None]))[0]
+
     def ask(self, index: int, person: int) -> Question:
-        question = Question(*self.topic(index), person)
+        question, rows, nodes = Question(*self.topic(index), person), np.array([index]), self.sides[:, index]
         self.pool.ask(question)
-        nodes = np.unique([self.first[index], self.second[index]])
-        precision, variance = self.expected[self.cell[index], person], self.left[nodes]
-        self.left[nodes] -= precision * variance**2 / (1 + precision * variance.sum())
+        slope, precision = (part[..., 0, person] for part in self._measurement(rows))
+        variance = self.left[nodes]
+        self.left[nodes] -= precision * (slope * variance) ** 2 / (1 + precision * (slope**2 @ variance))
+        if self.tastes is not None:
+            for node in nodes.tolist():
+                self.tastes.exposure.add(node, person)
         self.times[index] += 1
-        self.luck[index] *= self.random.random()
+        self.chance[index] *= self.random.random()
         changed = np.zeros(len(self.left), dtype=bool)
         changed[nodes] = True
         if self.parts is not None:
@@ -177,30 +194,47 @@ class _Batch:
             if not self.begun[group := self.group[nodes[0]]]:
                 self.begun[group] = True
                 changed[self.group == group] = True
-        if self.pool.room[person]:
-            self._value(np.flatnonzero(changed[self.first] | changed[self.second]))
-        else:
-            self._reprice()
+        self._value(np.flatnonzero(changed[self.sides].any(0)))
         return question
 
-    def _reprice(self) -> None:
-        self.precision = self.expected[:, self.pool.room > 0].max(1, initial=-np.inf)[self.cell]
-        self._value(np.arange(len(self.value)))
+    def _measurement(self, rows: Index, precision: Floats | None = None) -> tuple[Floats, Floats]:
+        """(sides, M, A) slopes and (M, A) precisions, from each answer's ``precision`` without tastes."""
+        precision = self.expected[self.cell[rows]] if precision is None else precision
+        sides = self.sides[:, rows]
+        if self.tastes is None:
+            return np.ones((len(sides), *precision.shape)), precision
+        attribute = sides[0] % self.attributes
+        evidence = self.tastes.exposure.of(sides) * self.usual[attribute]
+        return through_tastes(precision, self.tastes.variance[attribute], evidence)
+
+    def _gain(self, rows: Index, slope: Floats, precision: Floats) -> Floats:
+        """(M, A) the expected fall in each side's variance, weighted by how many ranks that moves."""
+        sides = self.sides[:, rows, None]
+        variance = self.correlated[rows, None] * self.left[sides]
+        fall = precision * (slope * variance) ** 2 / (1 + precision * (slope**2 * variance).sum(0))
+        return (self.crowding[sides] * fall).sum(0)
+
+    def _check(self, rows: Index) -> None:
+        """Value these candidates by the best annotator who can still be asked."""
+        free = np.array([self.pool.available(*self.topic(index)) for index in rows])
+        slope, precision = self._measurement(rows)
+        best = np.arange(len(rows)), np.where(free, self._gain(rows, slope, precision), -1).argmax(1)
+        self.slope[:, rows], self.precision[rows], self.open[rows] = (
+            slope[:, *best],
+            precision[best],
+            free[best],
+        )
+        self._value(rows)
 
     def _value(self, rows: Index) -> None:
-        first, second, precision = self.first[rows], self.second[rows], self.precision[rows]
-        variance = self.unit[rows] * (self.left[first] + self.left[second])
-        value = self.luck[rows]
+        value = self.chance[rows]
         if self.active.items:
-            # The expected fall in each score's variance, weighted by how many ranks that moves.
-            share = precision.clip(min=0) / (1 + precision.clip(min=0) * variance)
-            value = share * sum(
-                self.crowding[side] * (self.unit[rows] * self.left[side]) ** 2 for side in (first, second)
-            )
+            value = self._gain(rows, self.slope[:, rows, None], self.precision[rows, None])[:, 0]
         if self.parts is not None and self.active.items:
             # Join up the graph's parts. Start no new one, and repeat no pair, while anything else is left.
+            first, second = self.sides[:, rows]
             one, other = self.parts.compared[first], self.parts.compared[second]
             value = value + _BRIDGE * (one & other & (self.parts.part[first] != self.parts.part[second]))
             value = value - _BRIDGE * (~one & ~other & self.begun[self.group[first]])
             value = value - 2 * _BRIDGE * self.times[rows]
-        self.value[rows] = np.where(precision > -np.inf, value, -np.inf)
+        self.value[rows] = np.where(self.open[rows], value, -np.inf)

@@ -15,6 +15,8 @@ from bayesgait.active._classes import choose_classes, information
 from bayesgait.active._pool import NOBODY, Pool, Question
 from bayesgait.active._precision import Precisions
 from bayesgait.active._scores import ScoreBeliefs, choose_scores
+from bayesgait.active._tastes import Exposure, Tastes, through_tastes
+from bayesgait.scores._observation import Observation
 
 
 def test_class_information_against_the_joint_distribution():
@@ -73,6 +75,10 @@ def test_a_shortlist_keeps_the_best_and_limits_hold(monkeypatch):
     assert [person for _, person in chosen] == [0, 0, 1, 1]
 
 
+def three_grades(paired=True):
+    return Observation.of(np.ones((1, 3), bool), paired=paired, device="cpu")
+
+
 def habits(acuity):
     acuity = torch.tensor([acuity])
     boundaries = torch.tensor([[[-0.8, 0.8]]])
@@ -82,7 +88,7 @@ def habits(acuity):
 @pytest.mark.parametrize("paired", [True, False])
 def test_tabulated_information_against_a_fine_grid(paired):
     mean, variance = np.array([-2.0, 0.0, 2.0]), np.array([0.1, 0.4, 1.6])
-    table = Precisions.tabulate(habits([1.0, 2.0]), 0, mean, variance, paired=paired)
+    table = Precisions.tabulate(habits([1.0, 2.0]), 0, mean, variance, three_grades(paired))
     found = 0.5 * np.log1p(variance[:, None] * table.values[table.cells(mean, variance), 0])
     z = np.linspace(-7, 7, 2001)
     mass = norm.pdf(z) / norm.pdf(z).sum()
@@ -98,6 +104,7 @@ def ask_scores(mean, variance, count, *, edges=None, kind="comparisons", acuity=
     size, people = len(mean), len(acuity)
     fields = {
         "deviations": np.zeros((size, 2), dtype=np.float32),
+        "observation": three_grades(kind == "comparisons"),
         "crowding": np.ones(size),
         "experience": np.full(people, 100),
     }
@@ -174,6 +181,7 @@ def test_sampled_candidates_still_reach_the_last_open_question(monkeypatch):
         [(0, habits([1.0]))],
         np.ones(60),
         np.array([99]),
+        three_grades(),
     )
     assert pairs(choose_scores(beliefs, pool, 2, np.random.default_rng(0))) == [{0, 59}]
 
@@ -181,3 +189,37 @@ def test_sampled_candidates_still_reach_the_last_open_question(monkeypatch):
 def test_ratings_go_to_uncertain_items_within_the_scale():
     questions, _ = ask_scores([0, 0, 9], [0.05, 1, 1], 9, edges=[], kind="ratings")
     assert [question.first for question in questions] == [1, 0, 2]
+
+
+@pytest.mark.parametrize("evidence", [(0.0, 0.0), (3.0, 0.5), (50.0, 0.0)])
+def test_an_answer_through_tastes_against_the_joint_gaussian(evidence):
+    precision, taste = 0.8, 0.6
+    # The unknowns are two scores and one annotator's two tastes.
+    perceived = np.hstack([np.eye(2), np.eye(2)])
+    before = np.diag([1.0, 2.0, 1 / taste, 1 / taste]) + perceived.T @ np.diag(evidence) @ perceived
+    after = before + precision * np.outer(*[perceived[0] - perceived[1]] * 2)
+    added = np.linalg.inv(np.linalg.inv(after)[:2, :2]) - np.linalg.inv(np.linalg.inv(before)[:2, :2])
+    slope, found = through_tastes(precision, taste, np.array(evidence))
+    np.testing.assert_allclose(found * np.outer(*[slope * [1, -1]] * 2), added)
+
+
+def tastes(variance, nodes, people):
+    return Tastes(np.full((1, 2), variance), Exposure(np.array(nodes, int), np.array(people, int), (8, 2)))
+
+
+@pytest.mark.parametrize(("variance", "asked"), [(0.0, {(0, 0), (1, 0)}), (0.5, {(0, 1), (1, 0)})])
+def test_with_tastes_an_item_goes_to_someone_who_has_not_seen_it(variance, asked):
+    """The keener annotator has seen the first four items ten times each, and the other the last four."""
+    seen = tastes(variance, np.arange(80) // 10, np.arange(80) // 40)
+    questions, _ = ask_scores([-2] * 4 + [2] * 4, [0.1] * 8, 8, acuity=(1.0, 0.7), tastes=seen)
+    assert {(question.first // 4, question.annotator) for question in questions} == asked
+
+
+def test_one_annotator_saturates_within_a_batch():
+    def share(variance):
+        questions, _ = ask_scores([0] * 8, [0.1] * 8, 24, acuity=(1.0, 0.7), tastes=tastes(variance, [], []))
+        assert questions[0].annotator == 0
+        return np.mean([question.annotator for question in questions])
+
+    assert share(0.0) == 0
+    assert 0.3 < share(1.0) < 0.6

@@ -3,14 +3,18 @@
 import json
 import tracemalloc
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from exact_fit import comparisons, exact_fit
+from scipy.sparse.csgraph import shortest_path
 
 import bayesgait as bg
 from bayesgait.core._labels import make_labels
+from bayesgait.models import Term
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.simulate import simulate_classes, simulate_comparisons, simulate_ratings
 
@@ -126,6 +130,70 @@ def test_ten_thousand_items_need_no_table_of_all_pairs(walks):
     assert peak < size**2  # One byte for each pair.
 
 
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+@pytest.mark.filterwarnings("ignore::bayesgait.BayesgaitWarning")
+def test_a_judge_who_never_errs_is_asked_the_pairs_whose_order_is_open(seed):
+    random = np.random.default_rng(seed)
+    pairs = random.permuted(random.permutation(list(combinations(range(10), 2)))[:24], axis=1)
+    table = pd.DataFrame(pairs, columns=["first", "second"]).assign(label=np.sign(pairs[:, 0] - pairs[:, 1]))
+    below = np.zeros((10, 10))
+    below[*np.sort(pairs).T] = 1
+    unordered = np.triu(np.isinf(shortest_path(below)))
+    asked = bg.suggest(bg.fit(table, seed=seed), count=5)[["first", "second"]].to_numpy(int)
+    assert unordered[*np.sort(asked).T].sum() >= 4
+
+
+def test_a_signal_term_decides_which_pairs_are_close():
+    """Ages spread the items out, whose scores are all alike; only items 2 and 5 are of one age."""
+    labels = comparisons(items=8, pairs=40, annotators=3, answers=1)
+    score = 0.3 * np.random.default_rng(0).standard_normal((400, 8, 1))
+    plain = exact_fit(labels, score=score).posterior
+    term = Term("age", covariate=dict(enumerate([0, 1, 2, 3, 4, 2, 6, 7])))
+    terms = plain.terms | {"age": torch.full((400,), 6.0)}
+    fit = bg.ScoreFit(ScorePosterior(plain.record, terms, plain.shared, own_terms=(term,)))
+    assert set(bg.suggest(fit, count=1, annotators=["new"]).iloc[0, :2]) == {2, 5}
+
+
+def test_a_new_pair_of_eyes_is_preferred_only_if_people_have_tastes():
+    made = simulate_comparisons(items=24, new_items=0, pairs=72, annotators=["careful"] * 4, taste=0.8)
+    shares = {}
+    for taste in (True, False):
+        config = {"draws": 200, "svi": {"max_steps": 60, "refine_up_to": 0}, "scores": {"taste": taste}}
+        fit = bg.fit(made.labels, config=config)
+        asked = bg.suggest(fit, count=30, annotators=["a01", "a02", "a03", "a04", "new"])
+        shares[taste] = (asked["annotator"] == "new").mean()
+    assert shares[True] > 0.7
+    assert shares[False] < 0.55
+
+
+def test_a_learner_keeps_each_attributes_scale():
+    scales = {"trunk": "none,mild,severe", "step": "1..5"}
+    learner = bg.Learner("ratings", scale=scales, items=range(3), annotators=["ann"])
+    table = learner.ask(6)
+    answers = table.assign(rating=np.where(table["attribute"] == "trunk", "mild", "2"))
+    learner.tell(answers[answers["attribute"] == "trunk"])
+    with pytest.raises(bg.InputError, match="not on the scale"):
+        learner.tell(table.assign(rating=5))
+    with pytest.raises(bg.InputError, match="no entry for the attributes 'lean'"):
+        learner.tell(table.assign(attribute="lean", rating=range(6)))
+    learner.tell(answers[answers["attribute"] == "step"])
+    saved = bg.Learner("ratings", scale=scales, labels=learner.labels.to_frame())
+    handed = bg.Learner("ratings", scale="1..5", labels=learner.labels)
+    handed.tell(answers.assign(annotator="bo"))
+    for labels in (learner.labels, saved.labels, handed.labels):
+        assert labels.scales == ((1, 2, 3, 4, 5), (1, 2, 3))
+        assert labels.declared_scales[1] == ("none", "mild", "severe")
+
+
+def test_a_learner_remembers_that_winners_were_listed_first():
+    learner = bg.Learner("comparisons", scale="-1,1", items=list("abc"))
+    learner.tell(pd.DataFrame({"first": ["a"], "second": ["b"], "label": [1]}))
+    assert learner.labels.sided
+    learner.tell(pd.DataFrame({"winner": ["a", "b"], "loser": ["c", "c"]}))
+    learner.tell(pd.DataFrame({"first": ["c"], "second": ["b"], "label": [-1]}))
+    assert not learner.labels.sided
+
+
 def test_a_learner_of_ratings_asks_where_labels_are_few():
     made = simulate_ratings(items=12, new_items=0, annotators=["careful"] * 4)
     items = made.labels["item"].unique()
@@ -224,7 +292,8 @@ def test_a_run_continues_when_labels_items_and_annotators_are_added(cli, walks, 
     )
     table["label"] = ((first.to_numpy() - second.to_numpy()) / 0.7).round().clip(-3, 3).astype(int)
     pd.concat([made.labels, table]).to_csv(tmp_path / "labels.csv", index=False)
-    cli("fit", tmp_path / "labels.csv", "--from", tmp_path / "first", "--out", tmp_path / "second")
+    options = ["--from", tmp_path / "first", "--set", "svi.refine_up_to=0"]
+    cli("fit", tmp_path / "labels.csv", *options, "--out", tmp_path / "second")
     following = bg.load(tmp_path / "second")
     scores = following.scores().merge(made.truth)
     assert len(scores) == 2 * 28

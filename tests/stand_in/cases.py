@@ -2,12 +2,15 @@
 
 import warnings
 from collections import defaultdict
+from contextlib import contextmanager, nullcontext
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pyro
 import pyro.distributions as dist
+import torch
 from pyro.infer.autoguide import AutoNormal
 
 import bayesgait as bg
@@ -21,7 +24,7 @@ BRIEF = {
     "draws": 20,
     "encoder": {"epochs": 2, "batch_size": 4, "frames": 2},
 }
-PAPER = {"engine": "paper", "paper": {"epochs": 2, "hidden": [4]}}
+PAPER = {"engine": "paper", "paper": {"epochs": 4, "hidden": [4]}}
 
 
 def inputs(study, kind):
@@ -94,10 +97,20 @@ CASES = {
 }
 
 
+@contextmanager
+def hurried():
+    """SVI that soon passes for converged, and then a few sweeps of the chains."""
+    with (
+        mock.patch.multiple("bayesgait.engines._optimiser", ROUND=2, _record=lambda *_: (True, True)),
+        mock.patch.multiple("bayesgait.scores._refine", _WARM_UP=2, _FEWEST_SWEEPS=3, _ATTEMPTS=1),
+    ):
+        yield
+
+
 def results(case, device, folder, **changes):
     """The tables of a fit; and of its saved run's predictions and suggestions."""
     labels, given, options = CASES[case]()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), hurried() if case == "chains" else nullcontext():
         warnings.simplefilter("ignore", bg.BayesgaitWarning)
         fit = bg.fit(labels, **given, **options | changes, device=device, out=folder / device)
         run, given = bg.load(folder / device), given | {"device": device}
@@ -111,17 +124,28 @@ def results(case, device, folder, **changes):
 
 @cache
 def _installed():
-    from bayesgait.core import _runtime
     from stand_in import device
+
+    from bayesgait.core import _runtime
 
     place = device.install()
     _runtime._gpu = lambda index: place
     return device
 
 
+def cost_of(code):
+    """The launches and waits of an expression in ``there``, two ones on the stand-in."""
+    device = _installed()
+    there = torch.ones(2, device=device.NAME)
+    device.reset()
+    eval(code, {"torch": torch, "there": there})
+    return device.launches.total(), device.waits.total()
+
+
 def on_stand_in(case, folder):
-    """:func:`results`, and for each stage its launches and waits in a step, after the first few."""
+    """:func:`results`; each stage's launches and waits in a step, after the first few; and all launches."""
     device, marks = _installed(), defaultdict(dict)
+    device.reset()
 
     def progress(stage, done, total):
         marks[stage].setdefault(done, (done, device.launches.total(), device.waits.total()))
@@ -131,4 +155,8 @@ def on_stand_in(case, folder):
         if len(rows := np.array(list(seen.values()))[2:]) > 1:
             steps, *spent = rows[-1] - rows[0]
             costs[stage] = np.array(spent) / steps
-    return tables, pd.DataFrame.from_dict(costs, "index", columns=["launches", "waits"])
+    return (
+        tables,
+        pd.DataFrame.from_dict(costs, "index", columns=["launches", "waits"]),
+        device.launches.total(),
+    )

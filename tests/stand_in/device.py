@@ -8,6 +8,7 @@ CUDA's own rounding, speed or memory, and code under ``device.type == "cuda"`` d
 """
 
 from collections import Counter
+from contextlib import nullcontext
 from functools import cache, partial
 
 import torch
@@ -37,8 +38,10 @@ class DeviceTensor(torch.Tensor):
         # A sparse matrix passes for a dense one outside, which is enough for products.
         dense = held.layout == torch.strided
         layout = {"strides": held.stride(), "storage_offset": held.storage_offset()} if dense else {}
-        with torch.inference_mode(held.is_inference()):
-            self = cls._make_wrapper_subclass(cls, held.shape, dtype=held.dtype, device=f"{NAME}:0", **layout)
+        # A view that is taken in inference mode is an inference tensor only if its base is.
+        usual = held.is_inference() == torch.is_inference_mode_enabled()
+        with nullcontext() if usual else torch.inference_mode(held.is_inference()):
+            self = cls._make_wrapper_subclass(cls, held.shape, dtype=held.dtype, device=_place(), **layout)
         self.held = held
         return self
 
@@ -65,7 +68,7 @@ class DeviceTensor(torch.Tensor):
     def __torch_dispatch__(cls, operator, types, args=(), kwargs=None):
         kwargs, host = kwargs or {}, []
         inner, options = _opened(args, host), {name: _opened(value, host) for name, value in kwargs.items()}
-        name, launched, waited = _traits(operator)
+        name, launched, waited, reshapes = _traits(operator)
         leaving = kwargs.get("device") is not None and kwargs["device"].type != NAME
         if "device" in options:
             options["device"] = torch.device("cpu")
@@ -73,7 +76,9 @@ class DeviceTensor(torch.Tensor):
         if name == "copy_" or name == "_to_copy":
             waited = leaving or bool(host)
         elif name.lstrip("_").startswith(("index_put", "unsafe_index")) or name == "index":
-            waited = any(_is_host(index) or index.dtype == torch.bool for index in args[1] if index is not None)
+            waited = any(
+                _is_host(index) or index.dtype == torch.bool for index in args[1] if index is not None
+            )
         elif name == "repeat_interleave":
             waited = kwargs.get("output_size") is None
         launches[name] += launched
@@ -81,9 +86,14 @@ class DeviceTensor(torch.Tensor):
         result = operator(*inner, **options)
         if leaving or result is None:
             return result
-        if torch.Tag.inplace_view in operator.tags or "out" in kwargs:
+        if reshapes or "out" in kwargs:
             return return_and_correct_aliasing(operator, args, kwargs, _wrapped(result))
         return args[0] if name.endswith("_") else _wrapped(result)
+
+
+@cache
+def _place():
+    return torch.device(NAME, 0)
 
 
 def _is_host(value):
@@ -94,7 +104,7 @@ def _opened(value, host):
     """With the numbers in place of each device tensor. Any others are added to ``host``."""
     if isinstance(value, DeviceTensor):
         return value.held
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [_opened(part, host) for part in value]
     if isinstance(value, torch.Tensor):
         host.append(value)
@@ -102,17 +112,18 @@ def _opened(value, host):
 
 
 def _wrapped(value):
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return type(value)(map(_wrapped, value))
     return DeviceTensor(value) if isinstance(value, torch.Tensor) else value
 
 
 @cache
 def _traits(operator):
-    """Its name, whether it launches a kernel, and whether the host needs its result to go on."""
+    """Its name; and whether it launches a kernel, makes the host wait, and changes a shape in place."""
     name = operator.overloadpacket.__name__
     needed = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.intersection(operator.tags)
-    return name, not (operator.is_view or name.startswith(_FREE)), bool(needed) or name in _CHECKED_ON_HOST
+    launched = not (operator.is_view or name.startswith(_FREE))
+    return name, launched, bool(needed) or name in _CHECKED_ON_HOST, torch.Tag.inplace_view in operator.tags
 
 
 def _enforce(operator, args, kwargs, host):
@@ -131,11 +142,11 @@ def _enforce(operator, args, kwargs, host):
         written = name.endswith("_") and _is_host(args[0])
         allowed = scalars and not written and not any(tensor.dim() for tensor in host)
     if not allowed:
-        raise RuntimeError(f"Expected all tensors to be on the same device, but {operator} has some on the CPU.")
+        raise RuntimeError(f"Expected all tensors to be on the same device, but {operator} mixes two.")
 
 
 def _create(operator, *args, **kwargs):
-    name, launched, _ = _traits(operator)
+    name, launched, *_ = _traits(operator)
     launches[name] += launched
     return DeviceTensor(operator(*args, **kwargs | {"device": "cpu"}))
 
@@ -153,6 +164,11 @@ def _sparse(make, *args, **kwargs):
     return DeviceTensor(make(*_opened(args, []), **kwargs | {"device": "cpu", "check_invariants": True}))
 
 
+def reset():
+    launches.clear()
+    waits.clear()
+
+
 def install():
     """Register the device, and return it."""
     _setup_privateuseone_for_python_backend(NAME)
@@ -167,4 +183,4 @@ def install():
     library.impl("_copy_from", _upload, "PrivateUse1")
     torch.sparse_csr_tensor = partial(_sparse, torch.sparse_csr_tensor)
     torch.autograd.set_multithreading_enabled(False)  # The backend has no thread of its own.
-    return torch.device(NAME, 0)
+    return _place()

@@ -1,0 +1,106 @@
+"""Every engine on the stand-in device, which has a process of its own; and on a real GPU, if there is one."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import pandas as pd
+import pytest
+from stand_in import cases
+
+import bayesgait as bg
+
+QUICK = ("svi", "paper", "classes", "classes-ep")
+BUDGETS = {
+    "Fitting scores": (1200, 0),
+    "Fitting the labels alone": (1100, 0),
+    "Fitting scores from inputs": (1100, 0),
+    "Correcting the draws": (7500, 32),
+    "Sampling by NUTS": (5000, 55),
+    "Training the encoder": (900, 4),
+    "Training model": (200, 1),
+    "Encoding walks": (100, 1),
+    "Kernel": (330, 14),
+    "SVI": (350, 0),
+}
+"""The most launches and waits in one step of the stages whose names start so."""
+OWN_BUDGETS = {
+    "autoguide": {"Fitting scores": (1600, 0)},
+    "chains": {"Fitting scores": (1500, 2)},  # Hurried, it looks at the loss every other step.
+    "paper-end-to-end": {"Training model": (700, 6)},
+}
+
+
+@pytest.fixture(scope="module")
+def apart():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        yield lambda function, *arguments: process.submit(function, *arguments).result()
+
+
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [
+        ("there + torch.ones(2)", "same device"),
+        ("torch.cat([there, torch.ones(2)])", "same device"),
+        ("torch.ones(2)[there.long()]", "same device"),
+        ("torch.ones(()).add_(there[0])", "same device"),
+        ("there.numpy()", "convert"),
+        ("there.normal_(generator=torch.Generator())", "generator"),
+        ("there.long() @ there.long()", "CUDA has no"),
+        (
+            "torch.sparse_csr_tensor(torch.tensor([0, 2]).to(there.device), 0 * there.long(), there)",
+            "distinct",
+        ),
+    ],
+)
+def test_the_stand_in_refuses_what_cuda_does(apart, code, error):
+    with pytest.raises((RuntimeError, TypeError), match=error):
+        apart(cases.cost_of, code)
+
+
+@pytest.mark.parametrize(
+    ("code", "cost"),
+    [
+        ("there.view(2, 1).T", (0, 0)),
+        ("(there * torch.tensor(2.0)).sum()", (2, 0)),
+        ("there.sum().item()", (1, 1)),
+        ("there[there > 0]", (2, 1)),
+        ("there.cpu()", (1, 1)),
+        ("torch.ones(2).to(there.device)", (1, 1)),
+    ],
+)
+def test_the_stand_in_counts_launches_and_waits(apart, code, cost):
+    assert apart(cases.cost_of, code) == cost
+
+
+@pytest.mark.parametrize(
+    "case", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in cases.CASES]
+)
+def test_the_stand_in_gives_the_cpus_results_within_its_budget(apart, case, tmp_path):
+    tables, costs, launches = apart(cases.on_stand_in, case, tmp_path)
+    for name, expected in cases.results(case, "cpu", tmp_path).items():
+        pd.testing.assert_frame_equal(tables[name], expected, atol=1e-5, obj=name)
+    assert launches > 100 or case == "classes"  # Without inputs, classes are fitted on the CPU.
+    budgets = BUDGETS | OWN_BUDGETS.get(case, {})
+    for stage, cost in costs.iterrows():
+        start = max((start for start in budgets if stage.startswith(start)), key=len, default=None)
+        assert (cost <= budgets.get(start, (0, 0))).all(), f"{stage}: {cost.to_dict()}"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("case", cases.CASES)
+def test_a_gpu_fills_the_tables_that_the_cpu_does(case, tmp_path):
+    """It has other random numbers, so fits as brief as these cannot be equal."""
+    found, expected = (cases.results(case, device, tmp_path) for device in ("cuda", "cpu"))
+    for name, table in expected.items():
+        pd.testing.assert_series_equal(found[name].notna().any(), table.notna().any(), obj=name)
+        assert found[name].shape == table.shape
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["comparisons", "ratings"])
+def test_with_tastes_a_gpu_finds_the_cpus_posterior(kind):
+    repeats = {"repeats": 2} if kind == "ratings" else {}
+    study = getattr(bg.simulate, f"simulate_{kind}")(items=30, taste=0.6, **repeats)
+    found, expected = (bg.fit(study.labels, device=device).scores() for device in ("cuda", "cpu"))
+    assert ((found["mean"] - expected["mean"]).abs() < expected["sd"]).all()
+    assert (found["sd"] / expected["sd"]).median() == pytest.approx(1, abs=0.2)
