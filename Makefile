@@ -37,7 +37,8 @@ lint: install
 benchmark: peers
 	$(BIN)/python inference/speed.py
 
-gpu-check: peers
+# The tests include the segmenter, whose weights are downloaded once.
+gpu-check: install
 	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no GPU.')"
-	$(BIN)/pytest -q -m gpu
-	$(BIN)/python inference/speed.py --device cuda --out out/speed-cuda
+	$(BIN)/pytest -q -m gpu --durations 5
+	$(BIN)/python inference/speed.py --device cuda --only encoder sweep many-comparisons --out out/speed-cuda

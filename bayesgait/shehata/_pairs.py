@@ -129,7 +129,7 @@ class Pairs:
             self.labels.annotator[rows],
             self.labels.answer[rows],
         )
-        return PairBatch(*(torch.from_numpy(field).to(device) for field in fields))
+        return PairBatch(*(torch.from_numpy(field).to(device, non_blocking=True) for field in fields))
 
 
 def _majority(counts: Index, grades: Index) -> Index:

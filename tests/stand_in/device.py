@@ -73,8 +73,8 @@ class DeviceTensor(torch.Tensor):
         if "device" in options:
             options["device"] = torch.device("cpu")
         _enforce(operator, args, kwargs, host)
-        if name == "copy_" or name == "_to_copy":
-            waited = leaving or bool(host)
+        if name in ("copy_", "_to_copy"):
+            waited = (leaving or bool(host)) and not (kwargs.get("non_blocking") or any(args[2:]))
         elif name.lstrip("_").startswith(("index_put", "unsafe_index")) or name == "index":
             waited = any(
                 _is_host(index) or index.dtype == torch.bool for index in args[1] if index is not None

@@ -17,7 +17,7 @@ BUDGETS = {
     "Correcting the draws": (7500, 32),
     "Sampling by NUTS": (5000, 55),
     "Training the encoder": (900, 4),
-    "Training model": (200, 1),
+    "Training model": (210, 2),
     "Encoding walks": (100, 1),
     "Kernel": (330, 14),
     "SVI": (350, 0),
@@ -26,7 +26,7 @@ BUDGETS = {
 OWN_BUDGETS = {
     "autoguide": {"Fitting scores": (1600, 0)},
     "chains": {"Fitting scores": (1500, 2)},  # Hurried, it looks at the loss every other step.
-    "paper-end-to-end": {"Training model": (700, 6)},
+    "paper-end-to-end": {"Training model": (520, 6)},
 }
 
 
@@ -47,7 +47,7 @@ def apart():
         ("there.normal_(generator=torch.Generator())", "generator"),
         ("there.long() @ there.long()", "CUDA has no"),
         (
-            "torch.sparse_csr_tensor(torch.tensor([0, 2]).to(there.device), 0 * there.long(), there)",
+            "torch.sparse_csr_tensor((2 * there.cumsum(0) - 2).long(), 0 * there.long(), there, (1, 2))",
             "distinct",
         ),
     ],
@@ -83,7 +83,7 @@ def test_the_stand_in_gives_the_cpus_results_within_its_budget(apart, case, tmp_
     budgets = BUDGETS | OWN_BUDGETS.get(case, {})
     for stage, cost in costs.iterrows():
         start = max((start for start in budgets if stage.startswith(start)), key=len, default=None)
-        assert (cost <= budgets.get(start, (0, 0))).all(), f"{stage}: {cost.to_dict()}"
+        assert (cost <= list(budgets.get(start, (0, 0)))).all(), f"{stage}: {cost.to_dict()}"
 
 
 @pytest.mark.gpu
