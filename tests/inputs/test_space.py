@@ -93,3 +93,19 @@ def test_cuda_agrees_with_the_cpu():
     assert cpu.unfamiliar({"x": x}).tolist() == cuda.unfamiliar({"x": x.cuda()}).tolist()
     ours, theirs = cpu.transform({"x": x})["x"], cuda.transform({"x": x.cuda()})["x"].cpu()
     torch.testing.assert_close(torch.pdist(ours), torch.pdist(theirs))
+
+
+@pytest.mark.parametrize("clips", [1, 2])
+def test_few_varied_items_notice_a_slight_change_in_many_columns(clips):
+    """Styles differ widely along a few directions. Other footage differs slightly along all the rest."""
+    generator = torch.Generator().manual_seed(0)
+    styles = torch.randn(8, 600, generator=generator)
+
+    def walks(count, noise=0.1, clips=1):
+        style = torch.randn(count, 8, generator=generator).repeat(clips, 1)
+        return {"x": style @ styles + noise * torch.randn(count * clips, 600, generator=generator)}
+
+    space = InputSpace.from_state(InputSpace.fit(training := walks(30 // clips, clips=clips)).state())
+    assert not space.unfamiliar(training).any()
+    assert space.unfamiliar(walks(300)).mean() < 0.2
+    assert space.unfamiliar(walks(100, noise=1.5)).mean() > 0.9

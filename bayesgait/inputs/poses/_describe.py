@@ -15,8 +15,8 @@ _PAIRED_JOINTS = 24
 """The most joints whose every pair is described."""
 _NEIGHBOURS = 4
 _FRAMES = 600
-_LEAST_SPREAD = 0.002
-"""Smaller differences between walks, as in the length of a rigid bone, are not blown up to unit variance."""
+_LEAST_SPREAD = {"posture": 0.002, "range": 0.002, "timing": 0.02, "asymmetry": 0.02, "side": 0.02}
+"""Smaller differences between walks, as in a rigid bone's length, are not blown up to unit variance."""
 
 
 def learn_constants(walks: Sequence[Walk]) -> Arrays:
@@ -38,7 +38,7 @@ def learn_constants(walks: Sequence[Walk]) -> Arrays:
     for name in described[0]:
         values = np.array([own[name] for own in described])
         centre = mean(values)
-        spread = np.sqrt(mean(np.square(values - centre)) + _LEAST_SPREAD**2)
+        spread = np.sqrt(mean(np.square(values - centre)) + _LEAST_SPREAD[name.partition(".")[0]] ** 2)
         weight = 1 / np.sqrt(max(_standard(values, centre, spread).var(0).sum(), 1))
         constants |= {f"{name}.centre": centre, f"{name}.spread": spread, f"{name}.weight": np.array(weight)}
     return constants
