@@ -38,7 +38,8 @@ class Explanation:
         A row for each ``attribute`` (or ``class``) and ``measure``, with its ``items``. ``alone`` is their
         correlation. ``given_others`` is the standardised coefficient among all the measures, and ``clear``
         says that its sign is beyond reasonable doubt. ``unexplained`` is the share of the variance that the
-        measures together leave. Each has a 90% interval, ``_lower`` to ``_upper``.
+        measures together leave, in the ``unexplained_items`` that have them all. Each has
+        a 90% interval, ``_lower`` to ``_upper``.
     """
 
     table: pd.DataFrame
@@ -62,11 +63,15 @@ def _in_words(name: Hashable, rows: pd.DataFrame) -> str:
     )
     text = f"{name}: given the other measures, " + (f"it goes with {named}." if named else "none stands out.")
     single = rows[~rows["clear"] & (rows["alone_lower"] * rows["alone_upper"] > 0)]
-    if len(single := single.sort_values("alone", key=abs, ascending=False)[:3]):
-        listed = ", ".join(f"{row.measure} ({row.alone:+.2f})" for row in single.itertuples())
+    if len(single := single.sort_values("alone", key=abs, ascending=False)[:4]):
+        listed = ", ".join(
+            f"{row.measure} ({row.alone_lower:+.2f} to {row.alone_upper:+.2f})" for row in single.itertuples()
+        )
         text += f" Taken alone, it {'also ' if named else ''}correlates with {listed}."
     if pd.notna((first := rows.iloc[0])["unexplained"]):
-        text += " Unexplained: {:.0%} ({:.0%} to {:.0%}).".format(*first.filter(like="unexplained"))
+        text += " Unexplained: {:.0%} ({:.0%} to {:.0%}), over {:,} items.".format(
+            *first.filter(like="unexplained")
+        )
     return text
 
 
@@ -178,6 +183,7 @@ def _associations(
     for name in ("alone", "given_others", "unexplained"):
         found[_with_interval(name)] = np.nan
     found.insert(8, "clear", False)
+    found["unexplained_items"] = 0
     for name in table:
         if len(own := table[[name]].dropna()) >= _FEWEST_ITEMS and own[name].nunique() > 1:
             draws = regress(of_items(tuple(own.index)), own.to_numpy(), rng)[0]
@@ -186,6 +192,7 @@ def _associations(
         draws, left = regress(of_items(tuple(together.index)), together.to_numpy(), rng)
         found.loc[together.columns, _with_interval("given_others")] = _described(draws)
         found[_with_interval("unexplained")] = _described(left[:, None]).repeat(len(found), 0)
+        found["unexplained_items"] = len(together)
         # Bonferroni's correction: one chance in twenty of naming any measure that has no part.
         doubt = np.minimum((draws > 0).mean(0), (draws < 0).mean(0))
         found.loc[together.columns, "clear"] = doubt < 0.025 / together.shape[1]

@@ -123,7 +123,7 @@ def _statistics(
     weighted = places.T * (weights / weights.sum())
     together, ahead = weighted @ places, weighted @ speeds
     leads, above = ahead - ahead.T, np.triu_indices(len(together), 1)
-    backward = np.tanh(-4 * _scaled(velocity[..., 0], weights, 0.03))
+    backward = np.tanh(-4 * _scaled(velocity[..., 0], weights, 0.3))
     return found | {
         "timing.stance": _moments(backward, weights)[0] / 2,
         "timing.correlations": together[2 * first, 2 * second],

@@ -1,5 +1,7 @@
 """What a GP sees of a walk depends on the walk, and not on how it was recorded."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -25,12 +27,15 @@ def walk(points, fps=30, joints=JOINTS):
 
 
 def distances(dimensions, one, other):
-    """By block, in units of the distance between two different walkers."""
-    population = [walk(keypoints(row)[..., :dimensions]) for row in ROWS]
+    """By block, in units of that block's spread among walkers, some of whom limp."""
+    population = [
+        walk(keypoints(row, limp=side)[..., :dimensions])
+        for row, side in zip(ROWS, cycle([None, "left", "right"]))
+    ]
     constants = learn_constants(population)
     one, other, *rest = (describe(own, constants) for own in (one, other, *population))
-    usual = max(np.linalg.norm(rest[1][name] - rest[2][name]) for name in one)
-    return {name: np.linalg.norm(one[name] - other[name]) / usual for name in one}
+    usual = {name: np.sqrt(2 * np.var([own[name] for own in rest], axis=0).sum()) for name in one}
+    return {name: np.linalg.norm(one[name] - other[name]) / usual[name] for name in one}
 
 
 @pytest.mark.parametrize("speed", [1.2, 0])
