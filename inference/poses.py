@@ -1,7 +1,7 @@
 """Poses as input, named measures, explain and unfamiliar, on real data and on simulated walkers.
 
-Parts: cows, limps, measures, explain, traits, unfamiliar and memory by default; cycle and drawn, which try
-two other descriptions of the cows, on request. Each writes its own table.
+Parts: cows, recording, limps, measures, explain, traits, unfamiliar and memory by default; and on request
+cycle and drawn, which try two other descriptions of the cows. Each writes its own table.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import torch
 from _study import parser, report, run_cells
-from scipy.ndimage import binary_dilation
+from scipy.ndimage import binary_dilation, zoom
 from sklearn.svm import SVC
 
 import bayesgait as bg
@@ -103,6 +103,41 @@ def cows(args: argparse.Namespace, description: str = "poses") -> Sections:
         f"cow_poses, its five folds by cow, described by: {description}": found.reset_index(names="measure"),
         "As cross-validate reports it, with standard errors over the five folds": measures,
         "Flagged unfamiliar": f"{table['unfamiliar'].mean():.1%} of held-out walks",
+    }
+
+
+def recording(args: argparse.Namespace) -> Sections:
+    """One fold's cows, predicted as they were recorded and as they might have been."""
+    folder, rng = args.data / "gait" / "cow_poses", np.random.default_rng(0)
+    held = pd.read_csv(folder / "items.csv").query("fold == 1")["item"]
+    labels = pd.read_csv(folder / "labels.csv")
+    fit = bg.fit(labels[~labels["item"].isin(held)], poses=folder / "poses")
+    changes = {
+        "as recorded": lambda points: (points, 30),
+        "mirrored, rescaled and moved": lambda points: (points * [-0.01, 0.01] + 40, 30),
+        "interpolated to 60 fps": lambda points: (
+            zoom(points, ((2 * len(points) - 1) / len(points), 1, 1), order=1),
+            60,
+        ),
+        "every second frame": lambda points: (points[::2], 15),
+        "a tenth of the points missing": lambda points: (
+            np.where(rng.random((*points.shape[:2], 1)) < 0.1, np.nan, points),
+            30,
+        ),
+    }
+    scores = {}
+    for name, change in changes.items():
+        walks = {item: dict(np.load(folder / "poses" / f"{item}.npz")) for item in held}
+        for arrays in walks.values():
+            arrays["keypoints"], arrays["fps"] = change(arrays["keypoints"].astype(float))
+        scores[name] = fit.predict(poses=walks)["mean"]
+    table = pd.DataFrame(scores)
+    shifts = table.sub(table["as recorded"], axis=0).pow(2).mean().pow(0.5) / table["as recorded"].std()
+    return {
+        "Root mean square change of held-out scores, in their sds": shifts[1:]
+        .rename("change")
+        .rename_axis("walks")
+        .reset_index()
     }
 
 
@@ -296,7 +331,9 @@ def memory(args: argparse.Namespace) -> Sections:
     }
 
 
-PARTS = {part.__name__: part for part in (cows, limps, measures, explain, traits, unfamiliar, memory)}
+PARTS = {
+    part.__name__: part for part in (cows, recording, limps, measures, explain, traits, unfamiliar, memory)
+}
 TRIALS = {name: lambda args, name=name: cows(args, name) for name in ("cycle", "drawn")}
 
 if __name__ == "__main__":

@@ -29,7 +29,11 @@ _HEADER_ROWS = 30
 
 def read_csv(path: Path) -> People:
     with path.open("rb") as file, decode(file, path.name, path.stat().st_size, None) as text:
-        found, separator = delimited_rows(text, path.name, ())
+        # The right separator is the one that leaves these as cells of their own.
+        cells = {cell.strip('" ') for cell in re.split("[,;\t|\r\n]", text.read(4096))}
+        named = [cell for cell in cells if cell == "scorer" or any(form.fullmatch(cell) for form in _COLUMNS)]
+        text.seek(0)
+        found, separator = delimited_rows(text, path.name, named)
         rows = ((at, [cell.strip() for cell in row]) for at, row in found if row)
         head = list(islice(rows, _HEADER_ROWS))
         for place, (_, row) in enumerate(head):
@@ -103,6 +107,8 @@ def read_trc(path: Path) -> People:
             raise InputError("it lacks a TRC file's five header rows, with tabs between their cells.")
         facts = dict(zip(head[1], map(number, head[2]), strict=False))
         markers = [name for name in head[3][2:] if name]
+        if len({name.rpartition(":")[0] for name in markers}) == 1:  # The subject's name.
+            markers = [name.rpartition(":")[2] for name in markers]
         if len(set(markers)) < len(markers):
             raise InputError(f"several markers are named {max(markers, key=markers.count)!r}.")
         header = ["Frame#", "Time", *(f"{name} {axis}" for name in markers for axis in "xyz")]

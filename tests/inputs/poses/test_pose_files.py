@@ -45,7 +45,7 @@ def triples(points):
 @pytest.mark.parametrize("name", ["{joint}_{axis}", "{joint}.{axis}", "{axis}_{joint}"])
 @pytest.mark.parametrize("saved", [{}, {"sep": ";", "decimal": ",", "encoding": "utf-16"}])
 def test_csv(tmp_path, name, saved):
-    table = columns(PIXELS, name).assign(frame=np.arange(60) + 7, video="clip")
+    table = columns(PIXELS, name).assign(frame=np.arange(60) + 7)
     table.sample(frac=1, random_state=0).to_csv(tmp_path / "a.csv", index=False, **saved)
     assert_same(walk(tmp_path, fps=30), clean(PIXELS))
     with pytest.raises(InputError, match=r"a\.csv: it does not state its frame rate\. Pass --fps"):
