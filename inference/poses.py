@@ -287,16 +287,7 @@ def unfamiliar(args: argparse.Namespace) -> Sections:
             "item"
         )
         table = table[~table["seen"]].set_index("item")["unfamiliar"]
-        # The rule was chosen with every second mocap walk and the first ten people of KTH in view.
-        unseen = table[table.index >= "person11"] if folder == "kth" else table[1::2]
-        rows.append(
-            {
-                "items": name,
-                "count": len(table),
-                "flagged": table.mean(),
-                "of the half not looked at": unseen.mean(),
-            }
-        )
+        rows.append({"items": name, "count": len(table), "flagged": table.mean()})
     return {"Fitted on the 30 rated mocap walks": pd.DataFrame(rows)}
 
 

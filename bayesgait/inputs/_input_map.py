@@ -47,7 +47,19 @@ class InputMap(Learned):
             raise InputError(f"This run was fitted with --{self.kind}, not --{inputs.kind}.")
         with all_threads(self.encoder is not None or len(inputs.items) > 1000):
             raw = inputs.blocks(self, runtime)
-            return self.place(raw), self.space.unfamiliar(raw)
+            return self.place(raw), self._unfamiliar(inputs, raw, runtime)
+
+    def _unfamiliar(self, inputs: Inputs, raw: Blocks, runtime: Runtime) -> np.ndarray:
+        """Pooling averages away what sets footage apart, so if training did not pool, sequences vote."""
+        flags = self.space.unfamiliar(raw)
+        if isinstance(inputs, Silhouettes) and self.constants.get("sequences") == 1 and self.space.of_few:
+            for at, clips in enumerate(inputs.clips):
+                if len(clips) > 1:
+                    apart = Silhouettes(range(len(clips)), [[clip] for clip in clips])
+                    flags[at] = (
+                        self.space.unfamiliar(apart.blocks(self, Runtime(runtime.device))).mean() >= 0.5
+                    )
+        return flags
 
     def refuse_accidental_pooling(self, inputs: Inputs) -> None:
         """``p01/before`` and ``p01/after`` look like two views of ``p01``, unless training had none."""

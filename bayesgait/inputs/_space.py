@@ -51,6 +51,11 @@ class InputSpace:
     def from_state(cls, tensors: Mapping[str, Tensor]) -> "InputSpace":
         return cls(tensors)
 
+    @property
+    def of_few(self) -> bool:
+        """Whether the training items were so few that :func:`novelty` tells what is unfamiliar."""
+        return "bound" in self._tensors
+
     def state(self) -> dict[str, Tensor]:
         return {key: tensor.to("cpu", copy=True).contiguous() for key, tensor in self._tensors.items()}
 
@@ -74,7 +79,7 @@ class InputSpace:
     def unfamiliar(self, blocks: Mapping[str, Tensor]) -> np.ndarray:
         """Whether each item (I,) is further from the training items than nearly all fresh ones like them."""
         self._check(blocks)
-        if "bound" in self._tensors:
+        if self.of_few:
             own = [blocks[name] for name in self._names]
             few = [self._own(name, blocks[name])["references"] for name in self._names]
             chunks = zip(*(block.split(1024) for block in own), strict=True)
