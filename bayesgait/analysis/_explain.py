@@ -80,7 +80,7 @@ def explain(fit: FitOrRun, measures: Any) -> Explanation:
 
     The intervals allow for the uncertainty of the scores and for the number of items, which are taken to be
     independent. For scores it goes back to the labels, so that neither the fit's shrinkage nor its inputs
-    play a part.
+    play a part. For a class it explains the items' probabilities of being in it.
 
     Parameters
     ----------
@@ -166,12 +166,10 @@ def _classes(fit: ClassFit) -> Iterator[_Target]:
 
 
 def _class_evidence(chance: np.ndarray, items: Index) -> Evidence:
-    """A calibrated probability is the 0 or 1 of membership, shrunk by its reliability, and with noise."""
-    share = chance.mean()
-    variance = share * (1 - share)
-    reliability = min(chance.var() / variance, 0.999)
-    information = np.full(len(items), reliability / (variance * (1 - reliability)))
-    return Evidence(information, information * (chance[items] - share) / reliability, None, variance**0.5)
+    """The probabilities as they are. Undoing their shrinkage would overshoot wherever they are cautious."""
+    unit = float(chance.std())
+    information = np.full(len(items), 1e4 / unit**2)
+    return Evidence(information, information * (chance[items] - chance.mean()), None, unit)
 
 
 def _associations(

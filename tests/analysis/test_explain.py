@@ -76,7 +76,10 @@ def test_a_class_goes_with_the_measure_that_defines_it():
     fit = bg.fit(pd.DataFrame({"item": item, "annotator": annotator, "label": label}))
     row = bg.explain(fit, as_table(measures)).table.query("clear").set_index("class").loc["limp"]
     assert row["measure"] == "c"
-    assert row["alone"] == pytest.approx(np.sqrt(2 / np.pi), abs=0.1)
+    assert row["alone"] == pytest.approx(
+        fit.classes().set_index("item")["p_limp"].corr(pd.Series(measures[:, 2])), abs=0.02
+    )
+    assert 0.6 < row["alone"] < np.sqrt(2 / np.pi)  # The correlation with the true class.
 
 
 def test_an_untidy_table_through_the_command(rated, cli, tmp_path):
