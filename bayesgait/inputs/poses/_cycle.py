@@ -26,7 +26,8 @@ class Cycle:
 
 def find_cycle(walk: Walk) -> Cycle:
     velocity = np.gradient(smooth(walk.points, max(0.5, walk.fps / 60)), axis=0)
-    frames, regularity = period(velocity)
+    fastest = np.nanquantile(np.abs(velocity), 0.95)  # A detector's slips would drown the stride.
+    frames, regularity = period(velocity.clip(-fastest, fastest))
     stride = frames if np.isfinite(frames) else walk.fps
     activity = np.nan_to_num(smooth(mean(np.linalg.norm(velocity, axis=2), 1), stride / 4))
     walking = activity >= 0.35 * np.quantile(activity, 0.9)
