@@ -53,11 +53,13 @@ CLAIMS = {
     "5_under_the_hood": [
         "engines['correlation of means'] > 0.99 and 0.8 < engines['median ratio of sds'] < 1.25",
         "0 < priors['largest shift, in sds'] < 1",
+        "guides['correlation of means'] > 0.98",
+        "0.3 < np.quantile(effect, 0.05) < 0.8 < np.quantile(effect, 0.95)",
         "spearman > 0.8",
     ],
 }
 # From these headings on, a notebook makes no use of the reader's files.
-ALWAYS_SIMULATED = ("## A race", "## Another encoder", "## When the whole crowd")
+ALWAYS_SIMULATED = ("## A race", "## A covariate", "## When the whole crowd")
 
 
 def read(name):
