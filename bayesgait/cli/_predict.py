@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -7,6 +7,10 @@ from bayesgait.cli import _options as options
 from bayesgait.cli._console import note, progress_bars
 from bayesgait.cli._pose_options import with_pose_options
 from bayesgait.cli._table_options import with_query_options
+from bayesgait.core._errors import InputError, name_list
+
+if TYPE_CHECKING:
+    from bayesgait.core._labels import Labels
 
 
 @with_query_options
@@ -38,7 +42,11 @@ def run(
     from bayesgait.tables._write import check_writable, write_table
 
     check_writable(out, overwrite)
+    if queries is None and reading:
+        raise InputError("Options for reading a table need QUERIES, and none were given.")
     fit = load(run)
+    if "scale" in reading:
+        _check_scale(fit.labels, reading["scale"])
     with progress_bars() as progress:
         table = fit.predict(
             None if queries is None else read_queries(queries, **{"kind": fit.labels.kind} | reading),
@@ -57,3 +65,18 @@ def run(
         strange, items = table.loc[table["unfamiliar"], "item"].nunique(), table["item"].nunique()
         note(f"Warning: {strange:,} of {items:,} items are unlike anything in training; see `unfamiliar`.")
     print(f"Wrote {len(table):,} rows to {out}.")
+
+
+def _check_scale(labels: "Labels", declared: Any) -> None:
+    """Answers are predicted on the run's scale, so another one cannot be had."""
+    from bayesgait.core._labels import attribute_scales
+    from bayesgait.tables._attribute_scales import parse_scales
+
+    scales = parse_scales(labels.kind, declared)
+    for attribute, own in zip(labels.attributes, attribute_scales(labels), strict=True):
+        if (asked := scales.of(attribute)) and set(map(str, asked.grades)) != set(map(str, own)):
+            raise InputError(
+                f"The run's answers are {name_list(own, 12)}, and --scale gives "
+                f"{name_list(asked.grades, 12)}. "
+                "Leave --scale out, or fit again on that scale."
+            )
