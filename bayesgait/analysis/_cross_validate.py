@@ -16,7 +16,7 @@ from bayesgait.core._errors import BayesgaitWarning, FitError, InputError, warn
 from bayesgait.core._ids import positions
 from bayesgait.core._labels import Labels, grade_mask
 from bayesgait.core._progress import Progress, silent
-from bayesgait.core._runtime import Runtime, isolated, resolve_device
+from bayesgait.core._runtime import isolated, resolve_device
 from bayesgait.core._settings import Config, read_settings
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import read_inputs
@@ -104,7 +104,7 @@ def cross_validate(
         Folds to run at once. By default one, or as ``joblib.parallel_config`` says.
     """
     settings = read_settings(config, {"engine": engine, "seed": seed})
-    resolve_device(device)
+    resolve_device(device, large=False)
     if jobs is not None and jobs < 1:
         raise InputError(f"The number of jobs is a whole number from 1 up, not {jobs}.")
     labels = read_labels(labels)
@@ -172,7 +172,7 @@ def _run_fold(
 
 def _predict(fitted: Fit, test: Labels, inputs: Inputs | None, device: str) -> tuple[pd.DataFrame, Answers]:
     posterior, table = fitted.posterior, test.to_frame()
-    runtime = Runtime(resolve_device(device))
+    runtime = posterior.runtime(device)
     unseen = positions(posterior.items, test.items) < 0
     new = [item for item, is_new in zip(test.items, unseen, strict=True) if is_new]
     with isolated(posterior.record.settings.seed, runtime.device):

@@ -14,7 +14,7 @@ from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import positions
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels
 from bayesgait.core._progress import Progress, silent
-from bayesgait.core._runtime import Runtime, isolated, resolve_device
+from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import read_inputs
 from bayesgait.runs._fit import Fit
@@ -77,7 +77,7 @@ def evaluate(
     inputs = _inputs_of(fit, new, sources, progress)
     found: dict[str, Any] = {}
     if labels is not None:
-        runtime = Runtime(resolve_device(device), progress)
+        runtime = fit.posterior.runtime(device, progress)
         labels = replace(
             labels, scale=fit.labels.scale, answer=positions(fit.labels.scale, labels.scale)[labels.answer]
         )

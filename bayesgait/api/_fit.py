@@ -21,7 +21,7 @@ from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import positions
 from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
-from bayesgait.core._runtime import Runtime, isolated, resolve_device
+from bayesgait.core._runtime import Runtime, is_large, isolated, resolve_device
 from bayesgait.core._settings import Config, Settings, read_settings
 from bayesgait.encoders._build import build_encoder
 from bayesgait.engines._parallel import is_first, process_group, wait_for_all
@@ -106,7 +106,6 @@ def fit(
     """
     trusted = [trust] if isinstance(trust, str | int) else trust and list(trust)
     settings = read_settings(config, {"engine": engine, "seed": seed, "scores": {"trusted": trusted or None}})
-    chosen = resolve_device(device)
     model, fixed = _unconditioned(model)
     if out is not None:
         check_target(Path(out), overwrite=overwrite)
@@ -127,6 +126,8 @@ def fit(
         warn(f"The earlier fit used {start.posterior.record.inputs.kind}. This one uses labels alone.")
     if silhouettes is None and (encoder is not None or encoder_weights is not None):
         raise InputError("An encoder or its weights need silhouettes.")
+    with_inputs = len(labels.items) if given_kind(sources) else 0
+    chosen = resolve_device(device, large=silhouettes is not None or is_large(len(labels), with_inputs))
     claim = claimed(Path(out), overwrite=overwrite) if out is not None and is_first() else nullcontext()
     with claim, process_group(chosen), isolated(settings.seed, chosen):
         first = is_first()
@@ -268,5 +269,7 @@ def _choose_encoder(
         encoder = build_encoder(settings.encoder, None if weights is None else Path(weights))
     train = weights is None if settings.encoder.train is None else settings.encoder.train
     train = train and any(parameter.requires_grad for parameter in encoder.parameters())
+    if train and settings.engine == "paper":  # It trains end to end only on request, and otherwise briefly.
+        return encoder, settings
     decided = settings.encoder.model_copy(update={"train": train})
     return encoder, settings.model_copy(update={"encoder": decided})

@@ -14,7 +14,7 @@ Features = Annotated[Path | None, Option(metavar="FILE", help="A table of `item`
 Kernel = Annotated[Path | None, Option(metavar="FILE", help="A matrix of similarities between items.")]
 Views = Annotated[str | None, Option(metavar="A,B", help="Use only these of each item's sequences.")]
 ItemDepth = Annotated[int | None, Option(min=1, metavar="N", help="Folder levels that make one item's id.")]
-Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto picks a GPU if there is one.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto picks a GPU for large work.")]
 Seed = Annotated[int | None, Option(min=0, metavar="N", help="The same seed gives the same result.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier output.")]
 

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesgait.core._errors import InputError
 from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
-from bayesgait.core._runtime import Runtime, isolated, resolve_device
+from bayesgait.core._runtime import isolated
 from bayesgait.inputs._sources import given_kind, read_inputs
 from bayesgait.tables._queries import read_queries
 from bayesgait.video._index import recipe_of
@@ -82,7 +82,7 @@ class Fit:
             In place of silhouettes: a video, a folder of them or a list, to be extracted as the training
             walks were.
         """
-        runtime = Runtime(resolve_device(device), progress)
+        runtime = self.posterior.runtime(device, progress)
         sources = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
         if videos is not None:
             record = self.posterior.record

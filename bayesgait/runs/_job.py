@@ -26,7 +26,8 @@ class Job:
         Hold every labelled item, and perhaps others; ``inputs.select(labels.items)`` puts them in order.
     model, guide, encoder
         Private copies on the runtime's device. The model and guide are None unless the user gave their own;
-        the encoder is there whenever the inputs are silhouettes, and ``settings.encoder.train`` is decided.
+        the encoder is there whenever the inputs are silhouettes, and ``settings.encoder.train`` is decided,
+        but for the paper's engine, where None means brief training.
     gold
         ``item, label``: known classes.
     start

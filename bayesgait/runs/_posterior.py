@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Ids, positions
 from bayesgait.core._labels import ITEM_COLUMNS, Labels
-from bayesgait.core._runtime import Runtime, isolated
+from bayesgait.core._progress import Progress, silent
+from bayesgait.core._runtime import Runtime, isolated, resolve_device
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import Sources, as_in_training, read_inputs
 from bayesgait.tables._spelling import fold
@@ -67,6 +68,11 @@ class Posterior(ABC):
     def held_out_probabilities(self, draws: Draws) -> Tensor:
         """(S, N, K) for the training labels, in the form that leave-one-out needs."""
         return self.label_probabilities(self.labels, draws)
+
+    def runtime(self, device: str, progress: Progress = silent) -> Runtime:
+        """For predictions, in which only an encoder gains from a GPU."""
+        encodes = self.record.inputs is not None and self.record.inputs.encoder is not None
+        return Runtime(resolve_device(device, large=encodes), progress)
 
     def answer(self, questions: pd.DataFrame, sources: dict[str, Any], runtime: Runtime) -> np.ndarray:
         """(N, K) probabilities for a table under our column names, reading inputs for its new items only."""

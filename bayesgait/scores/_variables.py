@@ -16,13 +16,16 @@ from bayesgait.scores._unit import in_common_unit
 
 
 def score_coordinates(posterior: ScoreDraws) -> dict[str, Sequence[Hashable]]:
-    labels = posterior.labels
+    labels, transition = posterior.labels, posterior.terms.get("transition")
+    # With a long scale, or scales that differ, the matrices are over levels and not over the grades.
+    size = len(labels.scale) if transition is None else transition.shape[-1]
+    levels = labels.scale if size == len(labels.scale) else range(1, size + 1)
     return {
         "item": labels.items,
         "attribute": labels.attributes,
         "annotator": labels.annotators,
-        "perceived": labels.scale,
-        "answer": labels.scale,
+        "perceived": levels,
+        "answer": levels,
         "boundary": [f"{low}|{high}" for low, high in zip(labels.scale, labels.scale[1:], strict=False)],
     }
 

@@ -164,7 +164,11 @@ def test_each_attribute_trains_its_own_encoder(walks, tmp_path):
     torch.manual_seed(0)
     start = Pooled()
     fit = paper(
-        made.labels, {"epochs": 15}, {"frames": 4, "mirror": False}, silhouettes=frames, encoder=start
+        made.labels,
+        {"epochs": 15},
+        {"frames": 4, "mirror": False, "train": True},
+        silhouettes=frames,
+        encoder=start,
     )
     weights = [own.mix.weight for own in (start, *fit.posterior.scorer.encoders)]
     assert len({own.sum().item() for own in weights}) == 3
@@ -175,6 +179,20 @@ def test_each_attribute_trains_its_own_encoder(walks, tmp_path):
         silhouettes={item: frames[item], "copy": frames[item]}
     )
     np.testing.assert_allclose(again["mean"][2:], again["mean"][:2], atol=1e-4)
+
+
+def test_without_weights_one_encoder_is_trained_briefly_and_shared(walks, tmp_path):
+    made, frames = walks
+    start = Pooled()
+    fit = paper(made.labels, {"epochs": 15}, {"frames": 4}, silhouettes=frames, encoder=start)
+    record = fit.posterior.record
+    assert [stage.stage.split(" ")[2] for stage in record.stages] == ["encoder", "1", "2"]
+    assert not torch.equal(record.inputs.encoder.mix.weight, start.mix.weight)
+    assert not fit.posterior.scorer.encoders
+    assert evaluate(fit, truth=made.truth, silhouettes=frames)["truth"]["unseen"]["spearman"]["posture"] > 0.7
+    fit.save(tmp_path / "run")
+    opened = bg.load(tmp_path / "run", encoder=Pooled())
+    pd.testing.assert_frame_equal(opened.predict(silhouettes=frames), fit.predict(silhouettes=frames))
 
 
 def test_a_frozen_encoder_embeds_each_walk_once(walks, monkeypatch):

@@ -15,7 +15,8 @@ class EncoderSettings(Section):
     mirror: bool = True
     """Give a walk and its mirror image the same result."""
     train: bool | None = None
-    """Train the network end to end. By default: yes, unless its weights come from a checkpoint."""
+    """Train the network end to end. By default: yes, unless its weights come from a checkpoint.
+    The paper's engine by default trains one encoder briefly and freezes it; true trains one per attribute."""
     describe: tuple[Literal["embedding", "shape", "motion"], ...] = ("embedding", "shape", "motion")
     """What the GP sees: the network's embedding, the mean silhouette, the mean frame difference."""
     epochs: PositiveFloat = 12
