@@ -46,13 +46,18 @@ class Reading:
         return gain + self.products.new_tensor(_SHARES).log()
 
     @property
+    def _upheld(self) -> Tensor:
+        """:attr:`kinds`, but for the kind that contradicts the slope which the annotator was read with."""
+        return self.kinds.masked_fill(self.slope[:, None] * self.slope.new_tensor([1, 0, -1]) < 0, -torch.inf)
+
+    @property
     def evidence(self) -> float:
         """How well the labels predict each other, in nats beyond guessing."""
-        return float(self.kinds.logsumexp(-1).sum())
+        return float(self._upheld.logsumexp(-1).sum())
 
     def informative(self, data: ScoreData) -> float:
         """The share of the labels that come from annotators who probably do not guess."""
-        return float(data.workload[self.kinds.softmax(-1)[:, 1] < 0.2].sum() / data.workload.sum())
+        return float(data.workload[self._upheld.softmax(-1)[:, 1] < 0.2].sum() / data.workload.sum())
 
 
 def reweighted(data: ScoreData, design: Design, target: Tensor) -> Reading:

@@ -37,7 +37,7 @@ def rough_start(data: ScoreData) -> dict[str, Tensor]:
     # Most annotators may be guessing, or cancel out. Those who agree best then give a better reading.
     if reading.informative(data) < _MOST:
         other = sifted(data, design, target)
-        reading = other if other.evidence > _BETTER * abs(reading.evidence) else reading
+        reading = other if other.evidence > max(reading.evidence, _BETTER * reading.evidence) else reading
     # Whoever is trusted, or else the majority of those who are not guessing, defines which way is up.
     flip = -1.0 if (reading.agreement < REVERSED).sum() > (reading.agreement > -REVERSED).sum() else 1.0
     if data.trusted is not None:

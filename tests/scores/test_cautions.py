@@ -42,8 +42,9 @@ def test_guesses_hold_no_signal(simulate, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_an_even_split_is_reported_and_one_trusted_annotator_settles_it(seed):
-    study = simulate_comparisons(items=20, annotators=["careful", "reversed"] * 3, seed=seed)
+@pytest.mark.parametrize("simulate", [simulate_comparisons, simulate_ratings])
+def test_an_even_split_is_reported_and_one_trusted_annotator_settles_it(simulate, seed):
+    study = simulate(items=20, annotators=["careful", "reversed"] * 3, seed=seed)
     with pytest.warns(bg.BayesgaitWarning, match="cannot tell which way is up.*--trust"):
         bg.fit(study.labels, config=QUICK)
     with warnings.catch_warnings(action="error", category=bg.BayesgaitWarning):
