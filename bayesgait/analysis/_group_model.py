@@ -8,7 +8,7 @@ from scipy.special import softmax
 _SPREADS = np.geomspace(0.003, 10, 60)
 _LOG_RATIOS = np.linspace(-2, 2, 11)
 _LOG_RATIO_SD = 1.0
-WIDE = 20.0
+_WIDE = 20.0
 """The prior sd of a group's mean, in units of the scores' own sd."""
 
 
@@ -22,7 +22,12 @@ class GroupDraws:
 
 
 def fit_groups(
-    precision: np.ndarray, pull: np.ndarray, group: np.ndarray, unit: float, rng: np.random.Generator
+    precision: np.ndarray,
+    pull: np.ndarray,
+    group: np.ndarray,
+    unit: float,
+    count: int,
+    rng: np.random.Generator,
 ) -> GroupDraws:
     """value_p ~ Normal(mean_g, spread_g^2) for the (P,) ``group`` of each subject, one or two groups in all.
 
@@ -36,13 +41,12 @@ def fit_groups(
     weights = (
         np.stack([grid.log_posterior for grid in grids]) - 0.5 * (log_ratios[:, None] / _LOG_RATIO_SD) ** 2
     )
-    count = int(np.clip(2_000_000 // len(pull), 2_000, 20_000))
     chosen = rng.choice(weights.size, count, p=softmax(weights.ravel()))
     ratio, size = np.divmod(np.sort(chosen), len(_SPREADS))
     means, values = zip(*(grid.draw(size[ratio == at], rng) for at, grid in enumerate(grids)), strict=True)
-    return GroupDraws(
-        np.concatenate(means), unit * _SPREADS[size, None] * factors[ratio], np.concatenate(values)
-    )
+    parts = np.concatenate(means), unit * _SPREADS[size, None] * factors[ratio], np.concatenate(values)
+    order = rng.permutation(count)
+    return GroupDraws(*(part[order] for part in parts))
 
 
 class _Grid:
@@ -58,7 +62,7 @@ class _Grid:
         information = information.clip(min=0)
         self._kept = kept = 1 / (1 + self._variance * information)  # The share of a value left to its group.
         weights = np.einsum("pg,wp,ph->wgh", self._design, kept * information, self._design)
-        self._covariance = np.linalg.inv(weights + np.eye(design.shape[1]) / (WIDE * unit) ** 2)
+        self._covariance = np.linalg.inv(weights + np.eye(design.shape[1]) / (_WIDE * unit) ** 2)
         evidence = (kept * self._pull) @ self._design
         self._mean = np.einsum("wgh,wh->wg", self._covariance, evidence)
         self.log_posterior = 0.5 * (

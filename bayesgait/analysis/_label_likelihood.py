@@ -10,12 +10,12 @@ from scipy.sparse.linalg import cg, splu
 from bayesgait.core._errors import FitError
 from bayesgait.core._ids import Index
 from bayesgait.scores._draws import ScoreDraws
-from bayesgait.scores._likelihood import STEP, log_likelihood, probabilities
+from bayesgait.scores._likelihood import STEP, probabilities
 from bayesgait.scores._result import ScoreFit
 from bayesgait.scores._tastes import taste_sd
 
 _FACTORISED = 4_000
-_DRAWS = 100
+_DRAWS = 40
 _FLAT = 1e-5
 
 
@@ -145,14 +145,16 @@ class AttributeLabels:
         scores -= scores.mean(0)
         scores *= 0 if sds is None else np.nan_to_num(sds / scores.std(0).clip(min=1e-9) - 1)
         slope, information, done = np.zeros(len(data)), np.zeros(len(data)), 0
+        rows = np.arange(len(data))
         for draws in posterior.draw_blocks(len(data) * data.grades, len(self._draws)):
             terms = {name: value[draws] for name, value in posterior.terms.items()}
             moved = (design[:, : data.items] @ scores[done : done + len(draws)].T).T
             shift = torch.from_numpy(moved + design @ (mean - self._centre)).float()
-            high, low = (log_likelihood(terms, data, shift=shift + step) for step in (STEP, -STEP))
-            roots = [probabilities(terms, data, shift + step).relu().sqrt() for step in (STEP, -STEP)]
-            slope += (high - low).sum(0).numpy() / (2 * STEP)
-            information += (roots[0] - roots[1]).square().sum((0, 2)).numpy() / STEP**2
+            high, low = (probabilities(terms, data, shift + step).relu() + 1e-12 for step in (STEP, -STEP))
+            slope += (high[:, rows, data.answer] / low[:, rows, data.answer]).log().sum(0).numpy() / (
+                2 * STEP
+            )
+            information += (high.sqrt() - low.sqrt()).square().sum((0, 2)).numpy() / STEP**2
             done += len(draws)
         precision = design.T @ diags_array(information / done) @ design
         pull = precision @ mean + design.T @ slope / done

@@ -10,19 +10,46 @@ from bayesgait.cli._options import Overwrite, Run
 from bayesgait.core._errors import InputError
 
 _SHOWN = 60
+_PICTURES = (".png", ".pdf", ".svg")
 
 
 def run(
     folder: Run,
-    items: Annotated[Path, Option(metavar="FILE", help="A table of `item`, with its group and subject.")],
-    by: Annotated[str, Option(metavar="COLUMN", help="The column of groups, such as before and after.")],
-    paired: Annotated[str | None, Option(metavar="COLUMN", help="The column of subjects.")] = None,
+    items: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of `item`, with its groups and subject.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="One column of groups, such as before and after.")
+    ] = None,
+    formula: Annotated[
+        list[str] | None, Option(metavar="TERMS", help='In place of --by, a model such as "arm*visit + age".')
+    ] = None,
+    subject: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column of subjects, where they have several items.")
+    ] = None,
+    paired: Annotated[
+        str | None, Option(metavar="COLUMN", help="As --subject, for subjects who are in both groups.")
+    ] = None,
     baseline: Annotated[
-        str | None,
+        list[str] | None,
         Option(
             metavar="GROUP",
-            help="What the others are compared with: before, control or the like, else the first.",
+            help="What the others are compared with: before, control or the like, else the first. "
+            "A formula may have one for each column.",
         ),
+    ] = None,
+    annotators: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="In place of --items, a table of `annotator` and their group."),
+    ] = None,
+    level: Annotated[
+        float | None, Option(metavar="0.95", help="Of the intervals. By default the run's.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE.png", help="Draw each subject before and after: PNG, PDF or SVG.")
+    ] = None,
+    draws_out: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write the effects' posterior draws here.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write the differences here.")] = None,
     subjects_out: Annotated[
@@ -30,26 +57,55 @@ def run(
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Compare the scores of groups of items, such as after a treatment and before it.
+    """Compare the scores of groups of items, such as the arms and visits of a trial.
 
-    The 90% intervals allow for the doubt in the scores and the variation between subjects, and the difference
-    is not shrunk as the scores are.
+    The intervals allow for the uncertainty of the scores and the variation between subjects, and the effects
+    are not shrunk as the scores are.
     """
+    if len(by or ()) > 1 or len(formula or ()) > 1:
+        example = "*".join(by) if by else " + ".join(formula or ())
+        raise InputError(f'Give one --by, or one --formula for several columns: --formula "{example}".')
+    if subjects_out is not None and (formula or not (paired or subject)):
+        raise InputError(
+            "--subjects-out needs --by and --paired: only a subject who is in both groups has a change."
+        )
+    if plot is not None and (annotators is not None or plot.suffix.lower() not in _PICTURES):
+        raise InputError("--plot draws groups of items, in a file that ends in .png, .pdf or .svg.")
+    targets = [path for path in (out, subjects_out, draws_out, plot) if path is not None]
+    if len({path.resolve() for path in targets}) < len(targets):
+        raise InputError("--out, --subjects-out and --draws-out are separate tables, and need a file each.")
+
     from bayesgait.analysis._contrast import contrast
     from bayesgait.tables._write import check_writable, write_table
 
-    if subjects_out is not None and paired is None:
-        raise InputError("--subjects-out needs --paired: only a subject who is in both groups has a change.")
-    if out is not None and subjects_out is not None and out.resolve() == subjects_out.resolve():
-        raise InputError("--out and --subjects-out are two tables, and need two files.")
-    for path in filter(None, (out, subjects_out)):
+    for path in targets:
         check_writable(path, overwrite)
-    found = contrast(folder, items, by=by, paired=paired, baseline=baseline)
+    found = contrast(
+        folder,
+        items,
+        by=by[0] if by else None,
+        formula=formula[0] if formula else None,
+        subject=subject,
+        paired=paired,
+        baseline=[*baseline] if baseline else None,
+        annotators=annotators,
+        level=level,
+    )
     for table, target in ((found.differences, out), (found.subjects, subjects_out)):
         if target is not None:
             write_table(table, target, overwrite=overwrite)
+    if draws_out is not None:
+        draws = found.draws.rename_axis("draw").melt(ignore_index=False).reset_index()
+        write_table(draws, draws_out, overwrite=overwrite)
+    if plot is not None:
+        from bayesgait.report._contrast_plots import save_before_and_after
+
+        save_before_and_after(found, plot)
     print(found.summary(), end="\n\n")
     show_table(found.differences)
+    if len(found.spreads):
+        print("\nThe sd of the scores between:")
+        show_table(found.spreads)
     if len(found.subjects):
         print("\nEach subject's change:")
         show_table(found.subjects[:_SHOWN])

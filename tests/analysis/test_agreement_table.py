@@ -3,7 +3,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesgait.analysis import _agreement as _agreement_table
 from bayesgait.analysis._agreement import agreement_table, intraclass
 from bayesgait.checks._questions import Questions
 from bayesgait.core._labels import make_labels
@@ -12,16 +11,15 @@ from bayesgait.core._labels import make_labels
 JUDGED = np.array([[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]])
 
 
-def agreement(ratings, kind="ratings"):
+def agreement(ratings, kind="ratings", level=0.9):
     item, rater = np.nonzero(np.isfinite(ratings))
     answer = {"rating" if kind == "ratings" else "label": ratings[item, rater].astype(int)}
     labels = make_labels(kind, pd.DataFrame({"item": item, "annotator": rater} | answer))
-    return agreement_table(Questions(labels), 0).set_index("statistic")
+    return agreement_table(Questions(labels), 0, level).set_index("statistic")
 
 
-def test_icc_of_the_published_example(monkeypatch):
-    monkeypatch.setattr(_agreement_table, "INTERVAL", (0.025, 0.975))
-    table = agreement(JUDGED)[["value", "lower", "upper", "k"]]
+def test_icc_of_the_published_example():
+    table = agreement(JUDGED, level=0.95)[["value", "lower", "upper", "k"]]
     np.testing.assert_allclose(table.loc["ICC(2,1)"], [0.29, 0.019, 0.76, 1], atol=0.003)
     np.testing.assert_allclose(table.loc["ICC(2,k)"], [0.62, 0.071, 0.93, 4], atol=0.003)
 

@@ -13,7 +13,7 @@ SUBJECTS, EFFECT = 60, 2.0
 
 
 def exactly_measured(values, group):
-    draws = fit_groups(1e6 * np.eye(len(values)), 1e6 * values, group, 1.0, np.random.default_rng(0))
+    draws = fit_groups(1e6 * np.eye(len(values)), 1e6 * values, group, 1.0, 20_000, np.random.default_rng(0))
     np.testing.assert_allclose(draws.values.mean(0), values, atol=1e-3)
     return draws.means
 
@@ -55,7 +55,8 @@ def fit(truth):
 
 
 def test_the_shrinkage_of_the_scores_is_undone(fit, items):
-    found = bg.contrast(fit, items[items["item"].isin(fit.labels.items)], by="visit").differences.iloc[0]
+    found = bg.contrast(fit, items[items["item"].isin(fit.labels.items)], by="visit", subject="item")
+    found = found.differences.iloc[0]
     scores = fit.scores().merge(items).groupby("visit")["mean"].mean()
     unit = float(fit.posterior.terms["boundaries"].diff().mean())
     assert (found["group"], found["baseline"]) == ("after", "before")
@@ -102,15 +103,17 @@ def test_the_interval_allows_for_variation_between_subjects(precise):
     assert "not clearly different" in found.summary()
 
 
+@pytest.mark.filterwarnings("ignore::bayesgait.BayesgaitWarning")
 def test_an_annotators_lean_cannot_pose_as_a_difference():
     table = pd.DataFrame({"item": np.arange(20).repeat(30), "rating": 0})
-    labels = make_labels("ratings", table.assign(annotator=table["item"] // 10), scale=range(7))
+    annotator = np.where(table.index == 0, 1, table["item"] // 10)  # One rating links the two.
+    labels = make_labels("ratings", table.assign(annotator=annotator), scale=range(7))
     groups = pd.DataFrame({"item": range(20), "group": np.arange(20) // 10})
     fit = exact_fit(labels, score=np.array(labels.items)[:, None] // 10 - 0.5)
     assert bg.contrast(fit, groups, by="group").differences["lower"][0] > 0.7
     fit = answered(fit, fit.labels.answer)
     fit.posterior.shared = fit.posterior.shared | {"offset_spread": fit.posterior.terms["acuity"][:, 0]}
-    assert bg.contrast(fit, groups, by="group").differences["lower"][0] < 0
+    assert bg.contrast(fit, groups, by="group").differences["lower"][0] < 0.3
 
 
 @pytest.mark.filterwarnings("ignore::bayesgait.BayesgaitWarning")

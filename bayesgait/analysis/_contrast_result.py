@@ -1,0 +1,90 @@
+"""What :func:`bayesgait.contrast` returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+SUBJECT_COLUMNS = ["attribute", "group", "baseline", "subject", "change", "lower", "upper", "p_positive"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Contrast:
+    """Differences between groups, with intervals. Made by :func:`bayesgait.contrast`.
+
+    Attributes
+    ----------
+    differences
+        With ``by``, a row per attribute and group: ``difference`` is the group's mean score less the
+        baseline's, in the population that the subjects come from, and ``subject_sd`` is how much subjects
+        differ: in their change if paired, otherwise in their scores. With a formula, or for groups of
+        annotators, a row per attribute and ``term``, with its ``estimate``. ``p_positive`` is the chance that
+        the effect is above zero, and for ratings ``grade`` is the effect in a typical annotator's grades.
+    subjects
+        Each subject's ``change``. It has no rows unless the contrast is ``by`` a column, and paired.
+    draws
+        Posterior draws of the effects, with a column for each row of ``differences``.
+    spreads
+        With a formula, the sd of each random effect.
+    profiles
+        Each subject's mean score at each visit, as :func:`bayesgait.plots.before_and_after` draws them.
+    level, cautions
+        The intervals' level, and what the labels or the table leave in doubt.
+    """
+
+    differences: pd.DataFrame
+    subjects: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=SUBJECT_COLUMNS))
+    draws: pd.DataFrame = field(default_factory=pd.DataFrame)
+    spreads: pd.DataFrame = field(default_factory=pd.DataFrame)
+    profiles: pd.DataFrame = field(default_factory=pd.DataFrame)
+    level: float = 0.9
+    cautions: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def summary(self) -> str:
+        """Each difference in a sentence."""
+        columns = self.differences.columns
+        sentence = (
+            self._group if "difference" in columns else self._raters if "group" in columns else self._term
+        )
+        lines = map(sentence, self.differences.itertuples())
+        return "\n".join([*(f"CAUTION: {caution}" for caution in self.cautions), *lines])
+
+    def _size(self, value: float, row: Any, basis: str) -> str:
+        text = f"{value:+.2f} ({100 * self.level:g}% interval {row.lower:+.2f} to {row.upper:+.2f}; {basis})"
+        if hasattr(row, "grade"):
+            text += f", or {row.grade:+.2f} grades ({row.grade_lower:+.2f} to {row.grade_upper:+.2f})"
+        return text
+
+    def _group(self, row: Any) -> str:
+        start = f"{row.attribute}: {str(row.group)!r} less {str(row.baseline)!r}"
+        if np.isnan(row.difference):
+            return f"{start} cannot be told from these labels."
+        design = f"{row.subjects:,} {'paired' if row.paired else 'unpaired'} subjects"
+        return f"{start} is {self._size(row.difference, row, design)}: {str(row.group)!r} is {_verdict(row)}."
+
+    def _term(self, row: Any) -> str:
+        if np.isnan(row.estimate):
+            return f"{row.attribute}: {row.term} cannot be told from these labels."
+        verdict = "above zero" if row.lower > 0 else "below zero" if row.upper < 0 else "no clear effect"
+        size = self._size(row.estimate, row, f"{row.subjects:,} subjects")
+        return f"{row.attribute}: {row.term} is {size}: {verdict}."
+
+    def _raters(self, row: Any) -> str:
+        group, baseline = repr(str(row.group)), repr(str(row.baseline))
+        start = (
+            f"{row.attribute}: the {row.term} of {group} {'with' if row.term == 'correlation' else 'less'} "
+        )
+        if np.isnan(row.estimate):
+            return f"{start}{baseline} cannot be told from these labels."
+        start += f"{baseline} is {self._size(row.estimate, row, f'{row.annotators:,} annotators')}"
+        if row.term == "correlation":
+            return f"{start}: {'they see the items differently' if row.upper < 1 else 'they may see alike'}."
+        return f"{start}: {group} is {_verdict(row)}."
+
+
+def _verdict(row: Any) -> str:
+    return "higher" if row.lower > 0 else "lower" if row.upper < 0 else "not clearly different"

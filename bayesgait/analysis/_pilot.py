@@ -1,0 +1,196 @@
+"""What a pilot says of another study's reliability and power, for one attribute."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import brentq
+from scipy.stats import nct, norm, qmc, t
+
+from bayesgait.analysis._by_formula import fit_layout
+from bayesgait.analysis._effects import DRAWS, Scale
+from bayesgait.analysis._formula import Layout
+from bayesgait.core._errors import InputError
+from bayesgait.core._ids import Index
+from bayesgait.core._labels import components
+from bayesgait.scores._draws import ScoreDraws
+from bayesgait.scores._likelihood import fisher_information, habit_terms
+from bayesgait.scores._tastes import cell_keys, taste_sd
+from bayesgait.scores._verdicts import response_curves
+
+DESIGNS = {"trial": ((0, 0), (0, 1)), "parallel": ((0,), (1,)), "paired": ((0, 1),)}
+"""For each arm and visit, whether it has the effect."""
+_DRAWS, _SUBJECTS = 100, 128
+_GRID = np.linspace(-5, 5, 61)
+_RATERS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """S draws of the scores' distribution, and of how A earnest raters answer on a grid of G scores.
+
+    Attributes
+    ----------
+    subject, visit, clip : (S,)
+        Variances of the scores: between subjects, between a subject's visits, and between a visit's clips.
+    explained : (S,)
+        The variance between subjects that the formula explains, which a like analysis takes out again.
+    centre : (S,), grid : (G,)
+        The scores' mean, and distances from it.
+    mean, variance, information : (S, A, G)
+        Of a rater's answer about one clip; and what it tells of the score.
+    """
+
+    scale: Scale
+    draws: Index
+    subject: np.ndarray
+    visit: np.ndarray
+    clip: np.ndarray
+    explained: np.ndarray
+    centre: np.ndarray
+    grid: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    information: np.ndarray
+
+    def components(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """(S,) variances of the answers: of a subject at a visit, of clips, of raters, and the rest.
+
+        The third does not fall with more clips: it is the raters' severity, and their use of the scale.
+        """
+
+        def masses(distance: np.ndarray, variance: np.ndarray) -> np.ndarray:
+            found = np.exp(-(distance**2) / (2 * variance + 1e-12))
+            return found / found.sum(-1, keepdims=True)
+
+        across = masses(self.grid, (self.subject + self.visit + self.explained)[:, None])
+        spread = masses(self.grid - self.grid[:, None], self.clip[:, None, None])
+
+        def over_clips(values: np.ndarray) -> np.ndarray:
+            return values @ spread.transpose(0, 2, 1)
+
+        def overall(values: np.ndarray) -> np.ndarray:
+            return (values * across).sum(1)
+
+        own, panel = over_clips(self.mean), self.mean.mean(1, keepdims=True)
+        true, finite = own.mean(1), self.mean.shape[1] / max(1, self.mean.shape[1] - 1)
+        clips = overall(over_clips(panel**2)[:, 0] - true**2)
+        rest = overall((over_clips(self.mean**2 + self.variance) - own**2).mean(1)) - clips
+        return overall(true**2) - overall(true) ** 2, clips, finite * overall(own.var(1)), rest
+
+    def in_scores(self, grades: float) -> float:
+        """The shift of all scores that moves their mean grade so far."""
+        total = (self.subject + self.visit + self.clip + self.explained)[:, None]
+
+        def mean_grade(shift: float) -> float:
+            return self.scale.grades(self.centre[:, None] + shift, self.draws, total).mean()
+
+        ends = (-10 * self.scale.unit - 10, 10 * self.scale.unit + 10)
+        low, high = (mean_grade(end) - mean_grade(0) for end in ends)
+        if not low < grades < high:
+            raise InputError(
+                f"No effect can be {grades:+g} grades: the scale has room for {low:+.2f} to {high:+.2f}."
+            )
+        return brentq(lambda shift: mean_grade(shift) - mean_grade(0) - grades, *ends, xtol=1e-3)
+
+    def error(self, design: str, effect: float, raters: int, clips: int) -> np.ndarray:
+        """(S,) the variance of the effect's estimate, times the number of subjects.
+
+        It is that of generalised least squares, over subjects whose clips tell as much as the raters can of
+        such scores: little, at the end of a scale.
+        """
+        arms, visits = DESIGNS[design], len(DESIGNS[design][0])
+        noise = norm.ppf(qmc.Sobol(1 + visits * (1 + clips), seed=0).random(_SUBJECTS))
+        who, when, which = noise[:, :1, None], noise[:, 1 : 1 + visits, None], noise[:, 1 + visits :]
+        level, visit, clip, total = (
+            part[:, None, None, None] for part in (self.subject, self.visit, self.clip, self.explained)
+        )
+        scores = (
+            (level + total) ** 0.5 * who + visit**0.5 * when + clip**0.5 * which.reshape(-1, visits, clips)
+        )
+        variance = np.zeros(len(self.subject))
+        for arm in arms:
+            shifted = scores + effect * np.array(arm)[:, None]
+            curves = zip(shifted, self.information.mean(1), strict=True)
+            seen = raters * np.array([np.interp(own, self.grid, curve) for own, curve in curves]) + 1e-9
+            # Each visit's precision, for its subject's level; and then that level is integrated out.
+            weight = 1 / (visit[..., 0] + 1 / (1 / (clip + 1 / seen)).sum(-1))
+            shared = weight / np.sqrt(1 / level[..., 0] + weight.sum(-1, keepdims=True))
+            precision = (
+                weight.mean(1)[..., None] * np.eye(visits) - shared.transpose(0, 2, 1) @ shared / _SUBJECTS
+            )
+            change = np.array([-1.0, 1.0][-visits:])
+            variance += len(arms) * (np.linalg.inv(precision) @ change @ change)
+        return variance
+
+
+def power(effect: float, error: np.ndarray, subjects: int, design: str, level: float) -> np.ndarray:
+    """(S,) the chance that the interval lies wholly on the effect's side of zero."""
+    freedom = subjects - len(DESIGNS[design])
+    return nct.sf(t.ppf((1 + level) / 2, freedom), freedom, abs(effect) / np.sqrt(error / subjects))
+
+
+def learn_pilot(
+    posterior: ScoreDraws, attribute: int, layout: Layout | None, rng: np.random.Generator
+) -> Pilot:
+    """Without a layout, each item is a subject."""
+    scale, chosen = Scale(posterior, attribute), rng.permutation(DRAWS)[:_DRAWS]
+    draws, measured = scale.draws[chosen], np.flatnonzero(posterior.counts[:, attribute])
+    scores = posterior.terms["score"][..., attribute][draws].double().numpy()
+    visit = clip = explained = np.zeros(_DRAWS)
+    if layout is None:
+        freedom = len(measured) - 1
+        subject = scores[:, measured].var(1, ddof=1) * freedom / rng.chisquare(freedom, _DRAWS)
+    else:
+        panels, measured = components(posterior.labels)[attribute], layout.items
+        effects, sds = fit_layout(posterior, attribute, layout, panels, scale, rng)
+        subject, *variances = (sd[chosen] ** 2 for sd in sds.values())
+        # With one clip a visit, the pilot cannot tell clips from visits, and more clips are not offered.
+        clip = variances.pop() if layout.clips > 1 else clip
+        visit = sum(variances, visit)
+        steady = layout.fixed.groupby(layout.subject, sort=False).transform("mean").to_numpy()
+        explained = explained + (steady @ effects.mean(0)).var()
+    centre, grid = scores[:, measured].mean(1), _GRID * scale.unit
+    answers = _compared if posterior.paired else _rated
+    raters = np.unique(posterior.lenders(_RATERS))
+    mean, variance, information = answers(posterior, attribute, draws, raters, centre[:, None] + grid)
+    return Pilot(scale, draws, subject, visit, clip, explained, centre, grid, mean, variance, information)
+
+
+def _rated(
+    posterior: ScoreDraws, attribute: int, draws: Index, raters: Index, scores: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    terms, signal = posterior.habits_for(attribute, draws), torch.from_numpy(scores).float()
+    terms |= {name: terms[name][:, raters] for name in habit_terms(terms, posterior.data)}
+    curves = (
+        response_curves(terms, signal, attribute, posterior.data.observation).double().numpy().clip(min=0)
+    )
+    grades = np.array(posterior.labels.scale, float)
+    mean, slopes = curves @ grades, np.gradient(np.sqrt(curves), scores[0], axis=2)
+    return mean, curves @ grades**2 - mean**2, 4 * np.square(slopes).sum(-1)
+
+
+def _compared(
+    posterior: ScoreDraws, attribute: int, draws: Index, raters: Index, scores: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """A rater's answer about a clip is the score from their comparisons of it: as many as in the pilot."""
+    labels = posterior.labels
+    rows = np.flatnonzero((labels.attribute == attribute) & (labels.item != labels.second))
+    rows = rows[np.isin(labels.annotator[rows], raters)]
+    data = posterior.data.rows(torch.from_numpy(rows[:: 1 + len(rows) // 2_000]))
+    terms = {name: value[draws] for name, value in posterior.terms.items()}
+    each = comparisons_per_clip(posterior, attribute) * fisher_information(terms, data).double().mean(1)
+    variance = 1 / each
+    if data.cells:  # A taste that is seen once is in that label's information already.
+        lasting = (torch.cat(data.seen) < len(data.cells)).double().mean()
+        variance = variance + lasting * taste_sd(terms, data.habit, data.attribute).square().mean(1)
+    variance = variance.numpy()[:, None, None] + 0 * scores[:, None]
+    return scores[:, None], variance, 1 / variance
+
+
+def comparisons_per_clip(posterior: ScoreDraws, attribute: int) -> float:
+    """How often a rater who saw an item compared it, on average."""
+    data = posterior.data
+    own = (data.attribute == attribute) & (data.first != data.second)
+    cells = torch.cat([cell_keys(data.habit, side)[own] for side in data.sides])
+    return len(cells) / len(cells.unique())

@@ -1,0 +1,75 @@
+"""The before-and-after plot of a contrast."""
+
+import io
+from collections.abc import Hashable
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayesgait.analysis._contrast_result import Contrast
+from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._files import write_file
+from bayesgait.report._style import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    PINK,
+    SKY,
+    VERMILION,
+    axes,
+    name_ticks,
+    place_of,
+    plain,
+)
+
+_MOST_PANELS, _ACROSS = 24, 4
+
+
+def before_and_after(
+    contrast: Contrast, *, attribute: Hashable | None = None, grades: bool = True, ax: Axes | None = None
+) -> Axes:
+    """A thin line for each subject across the visits, and a thick one for each arm's mean.
+
+    With a formula, the visits are its first column that changes within subjects, and the arms the first that
+    does not. Ratings are drawn in a typical annotator's grades, unless ``grades`` is false.
+    """
+    table = contrast.profiles
+    if table.empty:
+        raise InputError("This contrast compares annotators, so it has no subjects to draw.")
+    names = tuple(table["attribute"].unique())
+    if attribute is None and len(names) > 1:
+        raise InputError(f"Name one attribute of {name_list(names, 12)}.")
+    name = names[0 if attribute is None else place_of(names, attribute, "attribute")]
+    column = "grade" if grades and "grade" in table else "score"
+    arms, visits = table["arm"].unique(), table["visit"].cat.categories
+    table, ax = table[table["attribute"] == name], axes(ax)
+    colours = cycle((BLUE, VERMILION, GREEN, ORANGE, PINK, SKY))
+    for at, (arm, colour, marker) in enumerate(zip(arms, colours, cycle("os^Dv"), strict=False)):
+        rows = table[table["arm"] == arm]
+        values = rows.pivot(index="visit", columns="subject", values=column).reindex(visits)
+        places = np.arange(len(visits)) + 0.16 * ((at + 0.5) / len(arms) - 0.5)
+        ax.plot(places, values.to_numpy(), ".-", color=colour, alpha=0.35, linewidth=0.8, markersize=4)
+        label = f"{plain(arm)} ({values.shape[1]:,})"
+        ax.plot(places, values.mean(axis=1), color=colour, marker=marker, linewidth=3, label=label, zorder=3)
+    name_ticks(ax.xaxis, visits)
+    ax.set(xlim=(-0.3, len(visits) - 0.7), title=plain(name))
+    ax.set_ylabel("Expected grade" if column == "grade" else "Score")
+    if len(arms) > 1:
+        low, high = ax.get_ylim()
+        ax.set_ylim(low, high + 0.12 * (high - low))
+        ax.legend(loc="upper center", ncols=3, frameon=False, fontsize="small", borderaxespad=0)
+    return ax
+
+
+def save_before_and_after(contrast: Contrast, path: Path) -> None:
+    """A panel for each of the first 24 attributes, in the format that the file's name ends in."""
+    names = contrast.profiles["attribute"].unique()[:_MOST_PANELS]
+    down, across = -(-len(names) // _ACROSS), min(len(names), _ACROSS)
+    figure = Figure(figsize=(3.4 * across, 3.6 * down), layout="constrained")
+    for at, name in enumerate(names):
+        before_and_after(contrast, attribute=name, ax=figure.add_subplot(down, across, at + 1))
+    figure.savefig(content := io.BytesIO(), format=path.suffix[1:].lower(), dpi=150)
+    write_file(path, content.getvalue())
