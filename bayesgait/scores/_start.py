@@ -39,13 +39,15 @@ def rough_start(data: ScoreData) -> dict[str, Tensor]:
         other = sifted(data, design, target)
         reading = other if other.evidence > max(reading.evidence, _BETTER * reading.evidence) else reading
     # Whoever is trusted, or else the majority of those who are not guessing, defines which way is up.
-    flip = -1.0 if (reading.agreement < REVERSED).sum() > (reading.agreement > -REVERSED).sum() else 1.0
+    clear = (reading.agreement.abs() > -REVERSED) | (reading.slope * reading.agreement.sign() > 0.5)
+    way = reading.agreement.sign() * clear
+    flip = -1.0 if way.sum() < 0 else 1.0
     if data.trusted is not None:
         flip = -1.0 if reading.agreement[data.trusted].sum() < 0 else 1.0
     score, fitted, others, slope = (
         flip * part for part in (reading.score, reading.fitted, reading.others, reading.slope)
     )
-    slope = torch.where(flip * reading.agreement < REVERSED, slope, slope.abs())
+    slope = torch.where(flip * way < 0, -slope.abs(), slope.abs())
     guessing = reading.kinds.softmax(-1)[:, 1] > _SURELY
     guessing &= reading.agreement.abs() < -REVERSED
     own_view = guessing & (self_agreement(data, target) > _CONSISTENT)
