@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from bayesgait.analysis._cross_validate import cross_validate as cross_validate
     from bayesgait.analysis._evaluate import evaluate as evaluate
     from bayesgait.analysis._explain import explain as explain
+    from bayesgait.analysis._plan import plan as plan
+    from bayesgait.analysis._reliability import reliability as reliability
     from bayesgait.api._fit import fit as fit
     from bayesgait.api._load import load as load
     from bayesgait.classes._result import ClassFit as ClassFit
@@ -47,6 +49,8 @@ _HOMES = {
     "check": "report._check",
     "compare": "analysis._compare",
     "contrast": "analysis._contrast",
+    "reliability": "analysis._reliability",
+    "plan": "analysis._plan",
     "read_poses": "inputs.poses._read",
     "read_features": "inputs._features",
     "measure": "inputs.measures._table",

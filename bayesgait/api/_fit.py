@@ -15,6 +15,7 @@ from pyro.infer.autoguide import AutoGuide
 from pyro.poutine.condition_messenger import ConditionMessenger
 from torch import Tensor, nn
 
+from bayesgait.api._anchor import anchor_run, anchored_settings, joined_labels, suggest_anchor
 from bayesgait.api._load import load
 from bayesgait.core._checkpoint import Checkpoint
 from bayesgait.core._errors import InputError, name_list, warn
@@ -63,6 +64,7 @@ def fit(
     encoder: nn.Module | None = None,
     encoder_weights: PathLike | None = None,
     start: Fit | PathLike | None = None,
+    anchor: Fit | PathLike | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -95,6 +97,9 @@ def fit(
     start
         An earlier fit or run to continue from. ``labels`` is still the whole table, and is read on any scale
         that was declared for that fit.
+    anchor
+        An earlier fit or run of scores, on whose scale the new items in ``labels`` are scored. Its own items
+        keep their scores.
     out, overwrite, resume
         Save the run to ``out``, and keep snapshots beside it meanwhile, from which ``resume`` continues.
     progress
@@ -105,16 +110,25 @@ def fit(
     ScoreFit or ClassFit
     """
     trusted = [trust] if isinstance(trust, str | int) else trust and list(trust)
-    settings = read_settings(config, {"engine": engine, "seed": seed, "scores": {"trusted": trusted or None}})
+    flags = {"engine": engine, "seed": seed, "scores": {"trusted": trusted or None}}
+    settings = read_settings(config, flags)
     model, fixed = _unconditioned(model)
     if out is not None:
         check_target(Path(out), overwrite=overwrite)
     elif resume:
         raise InputError("Resuming needs `out`, beside which the interrupted fit left its snapshots.")
+    if anchor is not None:
+        unwanted = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
+        anchor = anchor_run(anchor, unwanted | {"--from": start, "model": model, "guide": guide})
+        settings = anchored_settings(anchor, config, flags)
+        labels = read_labels(labels, scale=declared_scale(anchor.labels, labels))
+        labels = joined_labels(anchor.labels, labels)
     start = start if start is None or isinstance(start, Fit) else load(start, model=model, encoder=encoder)
     labels = read_labels(labels, scale=None if start is None else declared_scale(start.labels, labels))
     gold = None if gold is None else read_truth(gold)
     _check_request(labels, settings, gold, start)
+    if start is not None:
+        suggest_anchor(start.labels, labels)
     sources = {
         "silhouettes": silhouettes,
         "poses": poses,
@@ -139,6 +153,8 @@ def fit(
         inputs = read_inputs(**sources, items=items, progress=progress)
         _check_coverage(labels, inputs)
         hashes = input_hashes(labels, inputs, gold, encoder, start)
+        if anchor is not None:
+            hashes["anchor"] = digest(*anchor.posterior.record.hashes.values())
         checkpoint = Checkpoint()
         if out is not None:
             fingerprint = digest(
@@ -155,6 +171,7 @@ def fit(
             inputs,
             gold=gold,
             start=start,
+            anchor=anchor,
             conditioned={name: value.to(chosen) for name, value in fixed.items()},
         )
         own = _copies({"model": model, "guide": guide, "encoder": encoder}, chosen)

@@ -25,6 +25,8 @@ _COMMANDS = (
     "compare",
     "contrast",
     "explain",
+    "reliability",
+    "plan",
 )
 
 app = typer.Typer(

@@ -56,6 +56,9 @@ def run(
     start: Annotated[
         Path | None, Option("--from", metavar="RUN", help="Continue from an earlier fit.")
     ] = None,
+    anchor: Annotated[
+        Path | None, Option(metavar="RUN", help="Score new items on this earlier run's scale.")
+    ] = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue this same command, after an interruption.")
     ] = False,
@@ -77,10 +80,10 @@ def run(
         {"engine": engine, "seed": seed, "level": level, "total": total or None},
     )
     earlier = None
-    if start is not None:
+    if (before := anchor or start) is not None:
         from bayesgait.api._load import load
 
-        earlier = load(start)
+        earlier = load(before)
         reading = {"scale": declared_scale(earlier.labels, labels)} | reading
     table = read_labels(labels, **reading)
 
@@ -102,7 +105,8 @@ def run(
                 config=recipe.model_dump(exclude_unset=True),
                 device=device,
                 encoder_weights=encoder_weights,
-                start=earlier,
+                start=start if anchor else earlier,
+                anchor=earlier if anchor else None,
                 out=out,
                 overwrite=overwrite,
                 resume=resume,

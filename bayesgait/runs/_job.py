@@ -32,6 +32,8 @@ class Job:
         ``item, label``: known classes.
     start
         An earlier fit of the same kind to start from. Its ids may differ.
+    anchor
+        An earlier fit of scores whose scale to keep. ``labels`` already hold its labels too.
     conditioned
         The sites that ``pyro.condition`` fixed.
     """
@@ -45,6 +47,7 @@ class Job:
     encoder: nn.Module | None = None
     gold: pd.DataFrame | None = None
     start: Fit | None = None
+    anchor: Fit | None = None
     hashes: dict[str, str] = field(default_factory=dict)
     views: tuple[str, ...] | None = None
     extraction: Recipe | None = None

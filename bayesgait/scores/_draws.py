@@ -14,6 +14,7 @@ from bayesgait.core._labels import Labels, label_counts
 from bayesgait.core._runtime import CPU
 from bayesgait.runs._posterior import Draws, Posterior
 from bayesgait.runs._record import Located, Record, interval
+from bayesgait.scores._anchor import Anchor
 from bayesgait.scores._data import ScoreData, score_data
 from bayesgait.scores._likelihood import Terms, habit_terms, probabilities
 from bayesgait.scores._model import ScoreModel
@@ -33,6 +34,8 @@ class ScoreDraws(Posterior):
         Draws of the sites that have no value per item or annotator.
     settled : (I, R) or None
         The mean scores without Monte Carlo noise, where that matters.
+    anchor
+        The earlier runs' scores, if this one is on their scale.
     """
 
     def __init__(
@@ -46,11 +49,12 @@ class ScoreDraws(Posterior):
         settled: Tensor | None = None,
         regression: ScoreRegression | None = None,
         unlabelled: Located | None = None,
+        anchor: Anchor | None = None,
     ) -> None:
         super().__init__(record)
         self.terms = terms
         self.shared = shared
-        self.own_terms, self.settled = own_terms, settled
+        self.own_terms, self.settled, self.anchor = own_terms, settled, anchor
         self.model, self.regression, self.unlabelled = model, regression, unlabelled
 
     def habits_for(self, attribute: int, draws: Draws) -> Terms:
@@ -98,7 +102,8 @@ class ScoreDraws(Posterior):
 
     def centre_of(self, score: Tensor) -> Tensor:
         """(S, 1, R) the labelled items' mean score, which the labels cannot determine."""
-        measured = torch.from_numpy(self.counts > 0).to(score.dtype)
+        first = self.anchor is None or self.anchor.cohort_of(len(self.counts))[:, None] == 0
+        measured = torch.from_numpy((self.counts > 0) & first).to(score.dtype)
         return torch.einsum("sir,ir->sr", score, measured / measured.sum(0).clamp_min(1))[:, None]
 
     @property

@@ -15,6 +15,7 @@ from bayesgait.inputs.silhouettes._clips import encode_sample
 from bayesgait.inputs.silhouettes._read import Silhouettes
 from bayesgait.runs._job import Job
 from bayesgait.scores._amortised import AmortisedGuide, train_encoder
+from bayesgait.scores._anchoring import anchor_to, on_published_scale, with_cohort_means
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._guide import ScoreGuide, latent_sites
 from bayesgait.scores._item_covariance import ItemCovariance
@@ -43,6 +44,9 @@ def fit_scores(job: Job) -> ScoreFit:
         )
     data = _as_far_as_known(model, job.guide, model.prepare(job.labels, device=runtime.device))
     data = _conditioned(model, data, job.conditioned)
+    earlier = job.anchor.posterior if isinstance(job.anchor, ScoreFit) else None
+    anchor = None if earlier is None else anchor_to(earlier, job.labels)
+    data = data if anchor is None else with_cohort_means(data, anchor)
     if engine == "nuts":
         check_size(data)
     stages: list[Convergence] = []
@@ -81,7 +85,9 @@ def fit_scores(job: Job) -> ScoreFit:
         sites = with_fixed(sites, data)
         terms, shared = in_common_unit(model.derive(sites, data), shared_sites(model, sites), data)
     settled = None
-    if engine == "svi" and job.guide is None and not data.fixed and stages[-1].converged:
+    if earlier is not None:
+        terms, shared = on_published_scale(terms, shared, data, job.labels, earlier)
+    elif engine == "svi" and job.guide is None and not data.fixed and stages[-1].converged:
         settled = settled_means(terms, shared, data)
     regression = unlabelled = None
     if inputs is not None and basis is not None and blocks is not None:
@@ -96,6 +102,7 @@ def fit_scores(job: Job) -> ScoreFit:
             model=model,
             own_terms=model.terms,
             settled=settled,
+            anchor=anchor,
             regression=regression,
             unlabelled=unlabelled,
         )

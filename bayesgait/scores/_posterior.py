@@ -14,6 +14,7 @@ from bayesgait.core._ids import positions
 from bayesgait.inputs._input_map import prefixed, section
 from bayesgait.runs._posterior import Draws, Predictive
 from bayesgait.runs._record import Located, Record, Variables, with_saved_weights
+from bayesgait.scores._anchor import Anchor
 from bayesgait.scores._cautions import score_cautions
 from bayesgait.scores._draws import ScoreDraws
 from bayesgait.scores._likelihood import probabilities
@@ -39,7 +40,7 @@ class ScorePosterior(ScoreDraws):
 
     @cached_property
     def cautions(self) -> list[str]:
-        return score_cautions(self)
+        return (self.anchor.cautions(self.labels) if self.anchor else []) + score_cautions(self)
 
     def predict_items(self, located: Located) -> pd.DataFrame:
         table, attributes = new_table(self, located, self.record.settings.level), len(self.labels.attributes)
@@ -71,12 +72,16 @@ class ScorePosterior(ScoreDraws):
         return {"scores.csv": self.scores, "annotators.csv": self.annotators}
 
     def findings(self) -> list[str]:
-        return score_findings(self, self.scores)
+        level = self.record.settings.level
+        cohort = self.anchor.findings(self.labels, self.score_draws, level) if self.anchor else []
+        return cohort + score_findings(self, self.scores)
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         tensors = prefixed(self.terms, "terms.") | prefixed(self.shared, "shared.")
         if self.settled is not None:
             tensors["settled"] = self.settled
+        if self.anchor is not None:
+            tensors |= prefixed(self.anchor.state(), "anchor.")
         if self.model is not None:
             tensors |= prefixed(self.model.state_dict(), "model.")
         if self.regression is not None:
@@ -105,6 +110,7 @@ class ScorePosterior(ScoreDraws):
             section(tensors, "shared."),
             model=model,
             settled=tensors.get("settled"),
+            anchor=Anchor.restore(section(tensors, "anchor.")),
             own_terms=tuple(Term(**term) for term in facts.get("terms", ())),
             regression=ScoreRegression.restore(regression) if regression else None,
             unlabelled=Located(others, section(tensors, "unlabelled."), np.zeros(len(others), bool))

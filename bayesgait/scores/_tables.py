@@ -43,9 +43,12 @@ def training_table(posterior: ScoreDraws, level: float) -> pd.DataFrame:
     table["component"] = pd.Series(components(posterior.labels).T.ravel(), dtype="Int64").where(
         table["labels"] > 0
     )
+    table = table.assign(rank=0, **_grade_columns(posterior, terms, level))
+    if posterior.anchor is not None:
+        table = posterior.anchor.as_published(table, level)
     ranked = table["mean"].where(table["labels"] > 0).groupby(table["attribute"])
     table["rank"] = ranked.rank(ascending=False, method="min").astype("Int64")
-    return table.assign(**_grade_columns(posterior, terms, level))
+    return table
 
 
 def new_table(posterior: ScoreDraws, new: Located, level: float) -> pd.DataFrame:
@@ -113,9 +116,10 @@ def _totals(posterior: ScoreDraws, level: float) -> pd.DataFrame:
     sums = torch.cat([expected_grades(posterior, items).sum(-1) for items in (posterior.terms, *others)], 1)
     counts = np.pad(posterior.counts.sum(1), (0, sums.shape[1] - len(posterior.counts)))
     table = pd.DataFrame({"item": list(posterior.items), "attribute": TOTAL, "labels": counts})
-    return table.assign(**_described("grade", sums, level)).sort_values(
-        "grade", ascending=False, kind="stable"
-    )
+    table = table.assign(**_described("grade", sums, level))
+    if posterior.anchor is not None:
+        table = posterior.anchor.totals_as_published(table, level)
+    return table.sort_values("grade", ascending=False, kind="stable")
 
 
 def taste_table(posterior: ScoreDraws, level: float) -> pd.DataFrame:

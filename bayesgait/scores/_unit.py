@@ -24,7 +24,14 @@ def in_common_unit(terms: Terms, shared: Terms, data: ScoreData) -> tuple[Terms,
         return terms, shared
     # With habits for each attribute, nothing ties one attribute's unit to another's.
     groups = data.attributes if data.per_attribute and not signals else 1
-    gain, stretch = _typical(terms, data, groups)
+    return rescaled(terms, shared, data, *_typical(terms, data, groups))
+
+
+def rescaled(
+    terms: Terms, shared: Terms, data: ScoreData, gain: Tensor, stretch: Tensor
+) -> tuple[Terms, Terms]:
+    """Scores times ``gain`` and boundaries times ``stretch``, both (S, 1 or R), with habits to match."""
+    groups, signals = gain.shape[1], [term for term in data.terms if term.role == "signal"]
     factors = {
         "score": gain[:, None],
         "score_scale": gain,

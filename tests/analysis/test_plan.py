@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import pytest
+from exact_fit import comparisons, exact_fit
+from exact_trial import rated, trial_table
+from statsmodels.stats.power import TTestIndPower, TTestPower
+
+import bayesgait as bg
+
+MODEL = {"formula": "arm*visit + age", "subject": "who"}
+
+
+@pytest.fixture(scope="module")
+def table():
+    return trial_table(60)
+
+
+@pytest.fixture(scope="module")
+def fit(table):
+    return rated(table, raters=20)
+
+
+def test_the_pilots_own_design_gives_its_iccs(fit):
+    planned = bg.plan(fit, raters=[1, 20]).reliability
+    found = bg.reliability(fit).agreement.set_index("statistic")["value"]
+    np.testing.assert_allclose(planned["reliability"], found[["ICC(2,1)", "ICC(2,k)"]], atol=0.025)
+    assert planned["sem"][0] == pytest.approx(found["SEM"], rel=0.03)
+
+
+@pytest.mark.parametrize("design", ["trial", "paired", "parallel"])
+def test_power_is_that_of_a_t_test_on_mean_ratings(fit, table, design):
+    """Away from the ends of the scale, a rating is the score with a noise of variance 1 + 1/12."""
+    found = bg.plan(fit, table, **MODEL, raters=3, clips=[1, 3], effect=0.5, subjects=30, design=design).power
+    for row in found.itertuples():
+        visit = 0.3**2 + (0.2**2 + 13 / 12 / 3) / row.clips
+        size = 0.5 / np.sqrt(0.6**2 + visit if design == "parallel" else 2 * visit)
+        test, count = (TTestPower(), 30) if design == "paired" else (TTestIndPower(), 15)
+        assert row.power == pytest.approx(test.power(size, count, 0.05, alternative="larger"), abs=0.06)
+
+
+def test_an_effect_in_grades_and_the_command(fit, cli, tmp_path):
+    fit.save(tmp_path / "run")
+    command = [
+        "plan",
+        tmp_path / "run",
+        "--raters",
+        "2",
+        "--subjects",
+        "20,40",
+        "--out",
+        tmp_path / "plan.csv",
+    ]
+    assert "each seen once" in cli(*command, "--effect-in-grades", "-0.4").stdout
+    written = pd.read_csv(tmp_path / "plan.csv")
+    assert written["effect"][0] == pytest.approx(-0.4, abs=0.03)  # These grades are one score apart.
+    assert written["power"][0] < written["power"][1]
+    assert "whole numbers" in cli("plan", tmp_path / "run", "--raters", "two", code=2).stderr
+
+
+def test_comparisons_gain_from_raters_as_spearman_and_brown_say():
+    one, four = bg.plan(exact_fit(comparisons(pairs=30, answers=2)), raters=[1, 4]).reliability["reliability"]
+    assert 0.3 < one < 0.8
+    assert four == pytest.approx(4 * one / (1 + 3 * one), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"effect": 0.5}, "both --subjects"),
+        ({"clips": 2}, "several clips"),
+        ({"raters": [0]}, "whole numbers"),
+        ({"subject": "who"}, "--items"),
+        ({"effect": 1, "subjects": 20, "design": "trial"}, "how subjects change"),
+        ({"effect_in_grades": 5, "subjects": 20}, "has room for"),
+    ],
+)
+def test_bad_requests(fit, options, message):
+    with pytest.raises(bg.InputError, match=message):
+        bg.plan(fit, **options)
