@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, diags_array
-from scipy.sparse.linalg import cg
 
 from bayesgait.analysis._label_likelihood import Likelihood, score_likelihoods
 from bayesgait.analysis._regression import Evidence, regress
@@ -23,7 +21,7 @@ from bayesgait.scores._result import ScoreFit
 MAX_MEASURES = 60
 _FEWEST_ITEMS = 6
 _JOINT_ITEMS = 1_500
-"""Of more items, each score's likelihood is taken with the other scores held at their estimates."""
+"""Of more items, each score's likelihood is taken by itself."""
 _Target = tuple[Hashable, np.ndarray, Callable[[Index], Evidence]]
 """An attribute or class, (I,) whether each item has labels for it, and the evidence about some items."""
 
@@ -92,6 +90,8 @@ def explain(fit: FitOrRun, measures: Any) -> Explanation:
     """
     fit = opened(fit)
     table = _measures(measures, fit.labels.items)
+    for caution in fit.posterior.cautions:
+        warn(caution)
     rng = np.random.default_rng(fit.posterior.record.settings.seed)
     if isinstance(fit, ScoreFit):
         noun, targets = "attribute", _attributes(fit)
@@ -145,15 +145,9 @@ def _attributes(fit: ScoreFit) -> Iterator[_Target]:
 
 def _score_evidence(likelihood: Likelihood, unit: float, items: Index) -> Evidence:
     if len(items) <= _JOINT_ITEMS:
-        chosen = csr_array(
-            (np.ones(len(items)), (np.arange(len(items)), items)), (len(items), likelihood.items)
-        )
-        return Evidence.joint(*likelihood.of(chosen, unit**2), unit)
-    precision = likelihood.precision
-    posterior = precision + diags_array((np.arange(precision.shape[0]) < likelihood.items) / unit**2)
-    estimate = cg(posterior, likelihood.pull, M=diags_array(1 / posterior.diagonal()))[0]
-    own = precision.diagonal()
-    return Evidence(own[items], (likelihood.pull - precision @ estimate + own * estimate)[items], None, unit)
+        return Evidence.joint(*likelihood.of_items(items, unit**2), unit)
+    information, pull = likelihood.of_each(unit**2)
+    return Evidence(information[items], pull[items], None, unit)
 
 
 def _classes(fit: ClassFit) -> Iterator[_Target]:
