@@ -57,6 +57,11 @@ CLAIMS = {
         "0.3 < np.quantile(effect, 0.05) < 0.8 < np.quantile(effect, 0.95)",
         "spearman > 0.8",
     ],
+    "7_poses_and_measures": [
+        "list(found.table.query('clear').nlargest(9, 'alone')['measure']) == ['arm_swing', 'step_length']",
+        "result.measures.query('measure == \"gain\"').eval('value / se').iloc[0] > 3",
+        "measures.iloc[:, -3:].max().max() < 0.02",
+    ],
 }
 # From these headings on, a notebook makes no use of the reader's files.
 ALWAYS_SIMULATED = ("## A race", "## A covariate", "## When the whole crowd")
@@ -87,6 +92,12 @@ def write_own_files(name, folder):
         study.features.to_csv(folder / "features.csv", index=False)
         return
     options = {"items": 8, "new_items": 3, "annotators": ["careful"] * 4, "grades": 3}
+    if name.startswith("7"):
+        study = simulate.simulate_ratings(**options | {"items": 16}, inputs="poses")
+        write_simulation(study, folder, overwrite=False)
+        study.labels.drop(columns="attribute").to_csv(folder / "ratings.csv", index=False)
+        study.truth.assign(subject=study.truth.index // 2).to_csv(folder / "items.csv", index=False)
+        return
     if name.startswith("1"):
         study = simulate.simulate_comparisons(**options, inputs="silhouettes")
         write_simulation(study, folder / "study", overwrite=False)
