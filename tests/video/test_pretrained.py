@@ -48,12 +48,14 @@ def test_a_damaged_network_is_refused(cli, video, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_real_networks_outline_a_walker_without_the_reflection(video, tmp_path):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_real_networks_outline_a_walker_without_the_reflection(video, tmp_path, device):
     online = {
         name: value for name, value in os.environ.items() if name not in ("HF_HUB_OFFLINE", "HF_HUB_CACHE")
     }
     command = [sys.executable, "-m", "bayesgait", "extract", video, "--out", tmp_path / "out"]
-    done = subprocess.run([*command, "--frame-rate", "12.5"], env=online, capture_output=True, text=True)
+    command += ["--frame-rate", "12.5", "--device", device]
+    done = subprocess.run(command, env=online, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert all(line.endswith(" ...") for line in done.stderr.splitlines()), done.stderr
     (row,) = pd.read_csv(tmp_path / "out" / "index.csv").itertuples()
