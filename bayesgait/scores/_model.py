@@ -77,7 +77,7 @@ class ScoreModel(nn.Module):
     ``log_acuity``        (H,)         log of an annotator's gain
     ``log_width``         (H,)         log of the stretch of an annotator's boundaries
     ``offset``            (H,)         lean towards the first item, or towards high ratings
-    ``log_taste``         (H,)         log of the size of an annotator's tastes, against the usual
+    ``log_taste``         (H,)         how far an annotator's tastes exceed the usual size
     ``*_spread``          ()           sd of each of those five
     ``taste_ratio``       (R,)         the usual sd of tastes, over the scores'
     ``taste``             (C,)         what an annotator sees in an item, beyond its score

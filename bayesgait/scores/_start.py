@@ -21,7 +21,7 @@ from bayesgait.scores._transitions import BASE
 _ROUNDS = 4
 _SURELY, _GUESSING = 0.95, -2.5
 """How sure it must be that someone guesses, and the log acuity that they then start with."""
-_CONSISTENT = 5.0
+_CONSISTENT, _OWN_TASTES = 5.0, 5.5
 _MOST, _BETTER = 0.75, 1.05
 _CONCENTRATION = 20.0
 _WIDTHS, _OFFSETS = (1.0, 2.5, 0.5), (0.0, 1.0, -1.0)
@@ -78,7 +78,7 @@ def rough_start(data: ScoreData) -> dict[str, Tensor]:
     start["log_acuity"] = torch.where(guessing & careless, _GUESSING, start["log_acuity"]) * ~erratic
     if own_view.any():  # They see little of the scores, and much of their own.
         start["log_acuity"] = torch.where(own_view, _GUESSING / 2, start["log_acuity"])
-        start |= {"log_taste": -_GUESSING * own_view, "taste_spread": target.new_ones(())}
+        start |= {"log_taste": _OWN_TASTES * own_view, "taste_spread": target.new_full((), _OWN_TASTES / 2)}
     start["acuity_spread"] = start["log_acuity"].square().mean().sqrt().clamp_min(ACUITY.spread)
     return {site: value.float() for site, value in start.items()}
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from bayesgait.scores._bins import pick
 
+USUAL_EXCESS = 0.05
 _HABIT = 2**32
 
 
@@ -60,11 +61,13 @@ def repeated_cells(habit: np.ndarray, sides: list[np.ndarray]) -> np.ndarray:
 
 
 def taste_sizes(sites: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """``taste_scale`` (..., R), the usual sd of tastes; and ``taste_size`` (..., H), each one's multiple."""
-    return {
-        "taste_scale": sites["taste_ratio"] * sites["score_scale"],
-        "taste_size": sites["log_taste"].exp(),
-    }
+    """``taste_scale`` (..., R), the usual sd of tastes; and ``taste_size`` (..., H), each one's multiple.
+
+    A few may have far larger tastes than usual, but nobody has smaller ones. Otherwise a group who agree with
+    each other would pass for the consensus, and outweigh everyone else.
+    """
+    size = 1 + USUAL_EXCESS * sites["log_taste"].exp()
+    return {"taste_scale": sites["taste_ratio"] * sites["score_scale"], "taste_size": size}
 
 
 def taste_sd(sizes: Mapping[str, Tensor], habit: Tensor, attribute: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from bayesgait.scores._draws import ScoreDraws
 from bayesgait.scores._guide import latent_sites
 from bayesgait.scores._likelihood import Terms, habit_terms
 from bayesgait.scores._model import shared_sites
+from bayesgait.scores._tastes import USUAL_EXCESS
 from bayesgait.scores._unit import in_common_unit
 
 
@@ -70,8 +71,10 @@ def score_variables(posterior: ScoreDraws, terms: Terms, shared: dict[str, Tenso
                 else value
             )
         variables[name] = (dims, value)
-        if name in ("ambiguity", "acuity", "width", "taste_size"):
-            variables[f"log_{name.removesuffix('_size')}"] = (dims, value.log())
+        if name in ("ambiguity", "acuity", "width"):
+            variables[f"log_{name}"] = (dims, value.log())
+        elif name == "taste_size":
+            variables["log_taste"] = (dims, ((value - 1).clamp_min(1e-7) / USUAL_EXCESS).log())
     return variables
 
 

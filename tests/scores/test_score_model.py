@@ -51,7 +51,7 @@ def test_likelihood_is_the_generative_story(simulate):
             if side is not None and (who, side[row] * 2 + attribute) in cells:
                 signal += sign * site["taste"][cells.index((who, side[row] * 2 + attribute))]
             elif cells and side is not None:
-                size = site["taste_ratio"] * site["score_scale"] * np.exp(site["log_taste"][who])
+                size = site["taste_ratio"] * site["score_scale"] * (1 + 0.05 * np.exp(site["log_taste"][who]))
                 variance += (np.exp(site["log_acuity"][who]) * size[attribute]) ** 2
         steps = np.cumsum(site["gap"][attribute])
         if labels.second is None:
