@@ -50,7 +50,7 @@ def read_request(
     progress: Progress,
 ) -> Request:
     """``sources`` holds ``silhouettes``, ``features``, ``kernel``, ``views`` and ``item_depth``."""
-    runtime = Runtime(resolve_device(device), progress)
+    resolve_device(device, large=False)
     kind = _kind(kind, fit, method)
     if kind == "classes" and attributes is not None:
         raise InputError("Classes have no attributes. Leave them out, or ask for comparisons or ratings.")
@@ -73,7 +73,10 @@ def read_request(
     if kind == "comparisons" and len(listed) < 2:
         raise InputError(f"Comparisons need at least two items, and there is only {name_list(listed)}.")
     groups = np.zeros(len(listed), dtype=np.int64) if groups is None else groups
-    new = None if fit is None else _locate_new(fit, _absent(listed, fit.posterior.items), sources, runtime)
+    new = None
+    if fit is not None:
+        runtime = fit.posterior.runtime(device, progress)
+        new = _locate_new(fit, _absent(listed, fit.posterior.items), sources, runtime)
     return Request(kind, method, listed, groups, people, topics, new)
 
 

@@ -32,10 +32,13 @@ def empirical_transitions(pairs: Pairs) -> np.ndarray:
 def fitted_transitions(fit: ScoreFit, labels: Labels) -> np.ndarray:
     """(R, A, K, K) the fit's mean matrices for these labels' attributes and annotators; NaN for strangers."""
     known, grades = fit.labels, len(fit.labels.scale)
-    found = fit.posterior.terms.get("transition")
-    mean = (
-        np.eye(grades) if found is None else found.mean(0).unflatten(0, (len(known.annotators), -1)).numpy()
-    )
+    mean = np.eye(grades)
+    if (found := fit.posterior.terms.get("transition")) is not None:
+        own = (
+            found.mean(0).unflatten(0, (len(known.annotators), -1)).expand(-1, len(known.attributes), -1, -1)
+        )
+        observation = fit.posterior.data.observation
+        mean = np.stack([observation.matrices(own[:, at], at).numpy() for at in range(own.shape[1])], 1)
     matrices = np.full((len(known.annotators) + 1, len(known.attributes) + 1, grades, grades), np.nan)
     matrices[:-1, :-1] = mean  # Position -1, an unknown id's, keeps its NaN.
     annotator = positions(known.annotators, labels.annotators)

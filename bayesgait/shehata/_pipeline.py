@@ -32,6 +32,11 @@ _MANY_ENCODINGS = 50_000
 def fit_paper(job: Job) -> ScoreFit:
     if job.model is not None or job.guide is not None or job.start is not None:
         raise InputError("The paper engine has no model, guide or earlier fit to use. Use --engine svi.")
+    if job.labels.scales is not None:
+        raise InputError(
+            "The paper engine takes one scale for all attributes. Fit each alone, with --where "
+            "attribute=NAME, or use --engine svi."
+        )
     recipe = job.settings.paper.for_grades(len(job.labels.scale))
     end_to_end = isinstance(job.inputs, Silhouettes) and bool(job.settings.encoder.train)
     decided: dict[str, object] = {"paper": PaperSettings(**asdict(recipe))}

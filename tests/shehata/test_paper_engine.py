@@ -80,6 +80,12 @@ def test_a_recipe_for_another_scale_is_refused(made):
         bg.fit(made.labels, config=RECIPES / "shehata_3grade.toml")
 
 
+def test_attributes_on_different_scales_are_refused(made):
+    labels = bg.read_labels(made.labels, scale={"arm_swing": "-3..3", "cadence": "-4..4"})
+    with pytest.raises(InputError, match="one scale for all attributes"):
+        paper(labels)
+
+
 def test_it_scores_new_items_and_finds_the_reversed_annotator(made, fitted):
     found = evaluate(fitted, made.test, truth=made.truth, features=made.features)
     assert min(found["truth"]["unseen"]["spearman"].values()) > 0.8

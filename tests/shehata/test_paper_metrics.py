@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from exact_fit import exact_fit
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
@@ -8,6 +10,7 @@ from bayesgait.core._labels import make_labels
 from bayesgait.shehata._metrics import (
     divergences,
     empirical_transitions,
+    fitted_transitions,
     paired_t_test,
     paper_metrics,
     significance,
@@ -59,3 +62,14 @@ def test_the_t_test_is_section_471s():
     assert found == pytest.approx({"t": t, "p_value": stats.t.cdf(t, 2)})
     assert paired_t_test(np.array([0.1, 0.2, 0.1]), np.array([1.0, 1.2, 0.9]))[1] < 0.01
     assert significance(PAIRS, CONSENSUS, CONSENSUS) == {"t": None, "p_value": None}
+
+
+def test_a_long_scales_matrices_are_given_over_its_grades():
+    table = pd.DataFrame({"first": "a", "second": "b", "annotator": ["x", "y"], "label": [-10, 10]})
+    fit = exact_fit(make_labels("comparisons", table, scale=range(-10, 11)), sample=False)
+    fit.posterior.terms["transition"] = torch.stack([torch.eye(7), torch.eye(7).flip(0)]).expand(
+        2, -1, -1, -1
+    )
+    (faithful, backwards), *_ = fitted_transitions(fit, fit.labels)
+    np.testing.assert_allclose(faithful, np.eye(21), atol=1e-6)
+    assert backwards[0, -3:].sum() == pytest.approx(1)
