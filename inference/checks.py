@@ -1,21 +1,24 @@
-"""Do the checks stay quiet when the model is right, and name the culprits when not? Does contrast cover?
+"""Do the checks stay quiet when the model is right, and name the culprits when it is not?
 
-    python inference/checks.py
+    python inference/checks.py --data DIR
 
-Everything is simulated. Each run has its own seed, and every fit has the defaults.
+Each run has its own seed, and every fit has the defaults. Simulated:
 
-- False alarms: every parameter is drawn from the model's prior, and the labels from the model.
-- Planted misfit: ten annotators answer the same 100 questions. Either five have the opposite taste to the
-  other five on a third of the items; or one copies another on half the questions, and a third annotator
-  turns random halfway.
-- Contrast: twelve subjects walk before and after a treatment that changes one attribute by 0.8 on
-  average and another by 0. Five such trials, with separate annotators, share each fit.
+- From the model: every parameter is drawn from the prior, tastes included, and the labels from the model.
+- The rest: ten annotators, three of them noisy, answer the same 100 questions by a rule that is not the
+  model's likelihood. Each has tastes of half the scores' sd. Nothing else is planted; or five have the
+  opposite view to the other five of a third of the items; or one copies another on half the questions, and a
+  third turns random halfway.
+
+Real, if the data sets are there:
+
+- What the checks say of gait/cow_pairs, and what its held-out labels would gain from shared factors.
+- Camps planted among the raters of gait/mocap_walks/perceived_ratings.csv.
 """
 
 import re
 import time
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -23,15 +26,20 @@ import torch
 from _study import parser, report, run_cells
 
 import bayesgait as bg
+from bayesgait.checks._camps import REFERENCE, TOO_SPARSE, leading_factors
+from bayesgait.checks._questions import Questions
+from bayesgait.checks._views import Views
+from bayesgait.core._ids import positions
 from bayesgait.core._runtime import isolated
 from bayesgait.models import ClassModel, ScoreModel
+from bayesgait.scores._likelihood import fisher_information, log_likelihood, slopes
 from bayesgait.simulate._annotators import judge
 
-WORDS = {"copier": "copying", "factions": "two camps|A group", "turns random": "changed over time"}
-KINDS = ("comparisons", "ratings", "classes")
+WORDS = {"copier": "copying", "turns random": "changed over time"}
 HABITS = np.array(["careful"] * 7 + ["noisy"] * 3)
-CLASSES, SUBJECTS, EFFECT_SD = 4, 12, 0.5
-EFFECTS = {"planted": 0.8, "none": 0.0}
+CLASSES, TASTE = 4, 0.5
+LEAST_OWN = 0.25
+"""The share of the tastes' variance that factors must leave to each annotator."""
 
 
 def design(kind, items, questions, annotators, answers, rng):
@@ -56,10 +64,31 @@ def read(table, kind, answer, size):
     return bg.read_labels(answered.drop(columns="question"), kind=kind, scale=scale)
 
 
-def false_alarm(kind, annotators, seed):
+def outcome(checks, culprits=None):
+    """For each misfit: whether a finding of its kind names the culprits, and whether one names others."""
+    table, camps = checks.table(), checks.camps().query("factor == 1")
+    found = {"checks": table["tail"].notna().sum(), "alarms": sorted(set(table["check"][table["alarm"]]))}
+    found["too sparse"] = (table["status"] == TOO_SPARSE).any()
+    for misfit, guilty in (culprits or {}).items():
+        if misfit == "camps":
+            # Named: three members or more of a camp, and nobody among those of the other.
+            sides = [set(camps["annotator"][camps["camp"] == side]) for side in "AB"]
+            wrong = any(side & guilty and side - guilty for side in sides)
+            named = not wrong and max(map(len, sides)) >= 3
+            wrong = wrong or "copying" in checks.summary()
+        else:
+            told = [
+                set(one.annotators) for one in checks.contents.findings if re.search(WORDS[misfit], one.text)
+            ]
+            named, wrong = guilty in told, any(names != guilty for names in told)
+            wrong = wrong or (misfit == "copier" and not camps.empty)
+        found[misfit] = {"named": named, "wrongly named": wrong}
+    return found
+
+
+def from_model(kind, seed):
     rng, size = np.random.default_rng([seed, 0]), CLASSES if kind == "classes" else (3, 5, 7)[seed % 3]
-    questions, answers = (100, 10) if annotators == 10 else (4 * annotators, 5)
-    table = design(kind, max(30, annotators // 10), questions, annotators, answers, rng)
+    table = design(kind, 30, 100, 10, 10, rng)
     labels = read(table, kind, rng.integers(size, size=len(table)), size)
     with isolated(seed), torch.no_grad():
         if kind == "classes":
@@ -68,30 +97,24 @@ def false_alarm(kind, annotators, seed):
         else:
             model = ScoreModel()
             drawn = model(model.prepare(labels).unobserved())
-    found = bg.check(bg.fit(replace(labels, answer=drawn.numpy()), seed=seed)).table()
-    alarms = found[found["alarm"]]
-    return {"checks": found["tail"].notna().sum(), "alarms": sorted(set(alarms["check"]))}
+    return replace(labels, answer=drawn.numpy()), {}
 
 
-def plant(kind, size, factions, seed):
-    """Labels with factions, or else with both other misfits; and the annotators behind each."""
-    rng = np.random.default_rng([seed, 1])
+def plant(kind, misfit, seed):
+    """Labels with tastes, and the annotators behind each misfit."""
+    rng, size = np.random.default_rng([seed, 1]), 7
     items = 30 if kind == "comparisons" else 100
     table = design(kind, items, 100, 10, 10, rng)
     who = table["annotator"].to_numpy()
     sides = table[["first", "second"] if kind == "comparisons" else ["item"]].to_numpy().T
     camp = rng.permutation(10) < 5
-    opposed = (rng.permutation(items) < items / 3)[sides] & camp[who] & factions
-    if kind == "classes":
-        true = (rng.integers(size, size=items)[sides[0]] + opposed[0] * size // 2) % size
-        right = rng.random(len(table)) < np.where(HABITS[who] == "careful", 0.8, 0.6)
-        answer = np.where(right, true, (true + rng.integers(1, size, size=len(table))) % size)
-    else:
-        seen = rng.standard_normal(items)[sides] * np.where(opposed, -1, 1)
-        signal = seen[0] - seen[1] if kind == "comparisons" else seen[0]
-        answer = judge(signal, HABITS[who], size, np.sqrt(len(sides)), rng)
-    culprits = {"factions": set(np.flatnonzero(camp))}
-    if not factions:
+    opposed = (rng.permutation(items) < items / 3)[sides] & camp[who] & (misfit == "camps")
+    seen = rng.standard_normal(items)[sides] * np.where(opposed, -1, 1)
+    seen = seen + TASTE * rng.standard_normal((10, items))[who, sides]
+    signal = seen[0] - seen[1] if kind == "comparisons" else seen[0]
+    answer = judge(signal, HABITS[who], size, np.sqrt(len(sides)), rng)
+    culprits = {"camps": set(np.flatnonzero(camp))} if misfit == "camps" else {}
+    if misfit == "copier":
         quitter = rng.integers(7)
         late = (who == quitter) & (table["time"] > table["time"][who == quitter].median())
         answer[late] = rng.integers(size, size=late.sum())
@@ -102,124 +125,120 @@ def plant(kind, size, factions, seed):
     return read(table, kind, answer, size), culprits
 
 
-def planted(kind, size, factions, seed):
-    """For each misfit: whether a finding of its kind names the culprits, and whether one names others."""
-    labels, culprits = plant(kind, size, factions, seed)
-    checks = bg.check(bg.fit(labels, seed=seed))
-    rows = []
-    for misfit, guilty in culprits.items():
-        told = [
-            set(found.annotators)
-            for found in checks.contents.findings
-            if re.search(WORDS[misfit], found.text)
-        ]
-        named, wrong = guilty in told, any(names != guilty for names in told)
-        if factions and told:
-            # Named: a camp, or both, with three members or more and nobody from the other.
-            tastes = checks.contents.evidence.tastes
-            up = {labels.annotators[at] for at in tastes.annotators[tastes.loadings > 0]}
-            camps = told[0] & up, told[0] - up
-            wrong = any(camp & guilty and camp - guilty for camp in camps)
-            named = not wrong and max(map(len, camps)) >= 3
-        rows.append({"kind": kind, "answers": size, "misfit": misfit, "named": named, "wrongly named": wrong})
-    return rows
+def simulated(kind, case, seed):
+    labels, culprits = from_model(kind, seed) if case == "from the model" else plant(kind, case, seed)
+    return outcome(bg.check(bg.fit(labels, seed=seed)), culprits)
 
 
-def covered(trials, seed):
-    """Several trials in one fit, each with its own attributes, subjects' scores and annotators.
+def personality(path, planted, seed):
+    """Half the raters turn the scale round for a third of the walks."""
+    table, rng = pd.read_csv(path), np.random.default_rng([seed, 3])
+    camp, items = (rng.permutation(table[name].unique()) for name in ("annotator", "item"))
+    camp, rating = set(camp[: len(camp) // 2]), table["rating"]
+    turned = table["annotator"].isin(camp) & table["item"].isin(items[: len(items) // 3]) & planted
+    table["rating"] = rating.mask(turned, rating.min() + rating.max() - rating)
+    found = outcome(bg.check(bg.fit(table, seed=seed)))
+    return {"camps found": "factions" in found["alarms"], "said to be too sparse": found["too sparse"]}
 
-    Labels come from the model's likelihood in its own unit, so that the true difference is known.
+
+def cows(folder):
+    fit = bg.fit(f"{folder}/train.csv", seed=0)
+    return bg.check(fit).summary(), factor_gains(fit, pd.read_csv(f"{folder}/test.csv"))
+
+
+def factor_gains(fit, test):
+    """Held-out log-loss had tastes shared factors, which are learned from the training labels alone.
+
+    The model has none, so this is one Newton step from its posterior: each annotator's tastes are solved for
+    under a prior with the factors and under the model's own, and the difference moves the held-out signals.
     """
-    rng = np.random.default_rng([seed, 2])
-    items = pd.DataFrame({"item": range(2 * SUBJECTS), "subject": [*range(SUBJECTS)] * 2})
-    items["visit"] = np.repeat(["before", "after"], SUBJECTS)
-    changes, tables = {}, []
-    for trial, (name, effect) in product(range(trials), EFFECTS.items()):
-        before, attribute = rng.standard_normal(SUBJECTS), f"{name} {trial}"
-        changes[attribute] = effect + EFFECT_SD * rng.standard_normal(SUBJECTS)
-        score = np.concatenate([before, before + changes[attribute]])
-        table = design("comparisons", len(items), 60, 6, 2, rng)
-        seen = score[table["first"]] - score[table["second"]] + np.sqrt(2) * rng.standard_normal(len(table))
-        table["annotator"] += 6 * trial
-        tables.append(table.assign(attribute=attribute, answer=np.searchsorted(np.arange(-2.5, 3), seen)))
-    table = pd.concat(tables)
-    fit = bg.fit(read(table.drop(columns="answer"), "comparisons", table["answer"].to_numpy(), 7), seed=seed)
-    together = bg.contrast(fit, items, by="visit", paired="subject")
-    # Half the subjects before, against the other half after.
-    apart = bg.contrast(fit, items[(items["subject"] % 2 == 0) == (items["visit"] == "before")], by="visit")
-    rows = []
-    for at, attribute in enumerate(fit.labels.attributes):
-        name = attribute.split()[0]
-        draws = fit.posterior.score_draws[:, np.argsort(fit.labels.items), at].numpy()
-        plain = (draws[:, SUBJECTS:] - draws[:, :SUBJECTS]).mean(1)
-        rows.append(
-            (name, "plain difference of scores", EFFECTS[name], *np.quantile(plain, (0.5, 0.05, 0.95)))
-        )
-        for method, found in (("contrast, paired", together), ("contrast, unpaired", apart)):
-            rows.append(
-                (name, method, EFFECTS[name], *found.differences.loc[at, ["difference", "lower", "upper"]])
+    posterior, labels = fit.posterior, fit.labels
+    terms = {name: value[posterior.thinned(100)] for name, value in posterior.terms.items()}
+    slope, weight = (of(terms, posterior.data).mean(0).numpy() for of in (slopes, fisher_information))
+    cells, tastes = posterior.data.cells, np.zeros((len(labels.annotators), len(labels.items)))
+    tastes[cells.habit, cells.node] = terms["taste"].mean(0)
+    variances = (terms["taste_scale"] * terms["taste_size"]).square().mean(0).numpy()
+    first, second = (positions(labels.items, test[side]) for side in ("first", "second"))
+    who, answer = positions(labels.annotators, test["annotator"]), positions(labels.scale, test["label"])
+    zeros = np.zeros(len(test), dtype=int)
+    held = posterior.prepare(
+        replace(labels, item=first, second=second, annotator=who, attribute=zeros, answer=answer, time=None)
+    )
+    views, same = Views(posterior, Questions(labels)), np.eye(len(labels.items))
+    factors, rows, losses = leading_factors(views, 2, np.random.default_rng(0)), [], []
+    for count in range(3):
+        effects, moved = np.zeros((len(labels.items), count)), np.zeros_like(tastes)
+        if count:
+            loadings = np.hstack([factor.loadings for factor in factors[:count]])
+            effects[views.nodes] = views.item_effects(loadings, REFERENCE)
+        shared = effects @ effects.T
+        for at, variance in enumerate(variances):
+            own = labels.annotator == at
+            pairs = same[labels.item[own]] - same[labels.second[own]]
+            precision = pairs.T @ (weight[own, None] * pairs)
+            pull = pairs.T @ slope[own] + precision @ tastes[at]
+            rest = max(variance - shared.diagonal().mean(), LEAST_OWN * variance)
+            with_factors, without = (
+                np.linalg.solve(np.linalg.inv(prior) + precision, pull)
+                for prior in (shared + rest * same, variance * same)
             )
-        rows += [
-            (name, "each subject's change", changes[attribute][row.subject], row.change, row.lower, row.upper)
-            for row in together.subjects[together.subjects["attribute"] == attribute].itertuples()
-        ]
-    return pd.DataFrame(rows, columns=["effect", "method", "true", "estimate", "lower", "upper"])
+            moved[at] = with_factors - without
+        shift = torch.tensor(moved[who, first] - moved[who, second], dtype=torch.float32)
+        losses.append(-log_likelihood(terms, held, shift=shift).exp().mean(0).log().numpy())
+        gain = pd.Series(losses[0] - losses[-1])
+        error = (
+            gain.groupby([test["first"], test["second"]]).sum().std()
+            * test.groupby(["first", "second"]).ngroups ** 0.5
+        )
+        rows.append((count, float(losses[-1].mean()), float(gain.mean()), float(error / len(test))))
+    return pd.DataFrame(rows, columns=["factors", "test log-loss", "gain", "standard error, by pair"])
 
 
 def main():
     arguments = parser("checks", __doc__)
-    arguments.add_argument("--runs", type=int, default=50, help="runs in each row; ratings get 2 in 5")
-    arguments.add_argument("--kind", choices=KINDS, default="comparisons", help="of the labels with misfits")
-    arguments.add_argument(
-        "--answers", type=int, choices=(3, 5, 7), default=7, help="their grades or classes"
-    )
+    arguments.add_argument("--runs", type=int, default=20, help="of the main rows; the others get half")
     args = arguments.parse_args()
-    seeds, began = range(1 if args.quick else args.runs), time.process_time()
-
-    def run(function, rows, lesser=()):
-        cells = [row | {"seed": seed} for row in rows for seed in seeds]
-        cells += [row | {"seed": seed} for row in lesser for seed in seeds[: max(1, 2 * len(seeds) // 5)]]
-        return pd.DataFrame(cells), run_cells(function, cells, args)
-
-    cells, results = run(
-        false_alarm,
-        [{"kind": kind, "annotators": 10} for kind in ("classes", "comparisons")],
-        [{"kind": "ratings", "annotators": 10}],
-    )
-    crowds = [
-        {"kind": "comparisons", "annotators": 30 if args.quick else 3000, "seed": seed} for seed in seeds[:2]
+    runs, began = 1 if args.quick else args.runs, time.process_time()
+    main_rows = [("comparisons", case) for case in ("tastes", "copier", "camps")]
+    others = [("ratings", "tastes"), ("ratings", "camps")]
+    others += [(kind, "from the model") for kind in ("comparisons", "classes")]
+    cells = [
+        {"kind": kind, "case": case, "seed": seed}
+        for seed in range(runs)
+        for kind, case in main_rows + others * (seed % 2 == 0)
     ]
-    quiet = pd.concat([cells, pd.DataFrame(crowds)], ignore_index=True)
-    quiet = quiet.join(pd.DataFrame(results + run_cells(false_alarm, crowds, args)))
-    quiet = quiet.groupby(["kind", "annotators"], sort=False).agg(
+    results = [cell | found for cell, found in zip(cells, run_cells(simulated, cells, args), strict=True)]
+    quiet = pd.DataFrame(results).query("case in ('tastes', 'from the model')")
+    quiet = quiet.groupby(["kind", "case"], sort=False).agg(
         **{
             "runs": ("seed", "size"),
             "checks per run": ("checks", lambda counts: round(counts.mean())),
             "runs with an alarm": ("alarms", lambda found: sum(map(bool, found))),
             "raised by": ("alarms", lambda found: ", ".join(sorted({name for run in found for name in run}))),
+            "too sparse for camps": ("too sparse", "sum"),
         }
     )
-
-    plantings = [
-        {"kind": args.kind, "size": args.answers, "factions": factions} for factions in (False, True)
-    ]
-    results = run(planted, plantings)[1]
-    loud = pd.DataFrame([row for rows in results for row in rows]).assign(runs=1)
-    loud = loud.groupby(["kind", "answers", "misfit"], sort=False)[["runs", "named", "wrongly named"]].sum()
-
-    batches = [{"trials": len(seeds[start : start + 5]), "seed": start} for start in seeds[::5]]
-    found = pd.concat(run_cells(covered, batches, args))
-    found["coverage"] = (found["lower"] <= found["true"]) & (found["true"] <= found["upper"])
-    found = found.assign(bias=found["estimate"] - found["true"], width=found["upper"] - found["lower"])
-    found["excludes zero"] = found["lower"] * found["upper"] > 0
-    coverage = found.groupby(["effect", "method"])[["coverage", "bias", "width", "excludes zero"]].mean()
-
+    loud = pd.DataFrame(
+        {"kind": run["kind"], "misfit": misfit, "runs": 1, **run[misfit]}
+        for run in results
+        for misfit in (*WORDS, "camps")
+        if misfit in run
+    )
     sections = {
-        "False alarms, on labels drawn from the model": quiet.reset_index(),
-        "Planted misfit: runs in which it was found": loud.reset_index(),
-        f"90% intervals of a contrast, over {len(seeds)} trials of each effect": coverage.reset_index(),
+        "False alarms (simulated)": quiet.reset_index(),
+        "Planted misfit (simulated)": loud.groupby(["kind", "misfit"], sort=False).sum().reset_index(),
     }
-    report(args.out / "checks.md", "The checks and contrast, on simulated labels", sections, digits=2)
+    if (args.data / "gait").is_dir() and not args.quick:
+        path = str(args.data / "gait" / "mocap_walks" / "perceived_ratings.csv")
+        cases = [{"planted": seed > 0, "seed": seed} for seed in range(3)]
+        found = run_cells(personality, [case | {"path": path} for case in cases], args)
+        sections["Camps planted among the real personality raters"] = pd.DataFrame(cases).join(
+            pd.DataFrame(found)
+        )
+        ((summary, gains),) = run_cells(cows, [{"folder": str(args.data / "gait" / "cow_pairs")}], args)
+        sections["Shared factors on the real cow comparisons"] = gains
+        sections["What check says of the real cow comparisons"] = f"```\n{summary}\n```"
+    report(args.out / "checks.md", "How well the checks work", sections, digits=4)
     print(f"{time.process_time() - began:.0f} CPU-seconds in this process")
 
 

@@ -8,7 +8,7 @@ from bayesgait.checks._alarms import FEWEST, Family, Outcome, Skipped
 from bayesgait.checks._others import Others
 from bayesgait.checks._questions import Questions, named
 from bayesgait.checks._replication import Draw
-from bayesgait.core._ids import Index
+from bayesgait.core._ids import Ids, Index
 from bayesgait.runs._record import INTERVAL
 
 
@@ -55,7 +55,7 @@ class Usage:
     upper: np.ndarray
 
 
-def check_grade_use(questions: Questions, tables: np.ndarray) -> tuple[list[Outcome], Usage]:
+def check_grade_use(questions: Questions, tables: np.ndarray, words: Ids) -> tuple[list[Outcome], Usage]:
     """The share of labels that each answer has."""
     labels, size = questions.labels, questions.size
     workload = np.append(questions.workload, len(labels))
@@ -71,7 +71,7 @@ def check_grade_use(questions: Questions, tables: np.ndarray) -> tuple[list[Outc
         # With two answers, the second share says nothing more.
         who, answer = np.nonzero(chosen[:, None] & (np.arange(size) >= (size == 2)))
         values = shares[:, who, answer]
-        keys = {"annotator": names[who], "detail": named(labels.scale, answer)}
+        keys = {"annotator": names[who], "detail": named(words, answer)}
         outcomes.append(Family("grade_use", workload[who], values[0], values[1:], 1 / workload[who], keys))
     return outcomes, Usage(shares[0].copy(), shares[1:].mean(0), *np.quantile(shares[1:], INTERVAL, axis=0))
 

@@ -1,11 +1,11 @@
 """Running every posterior-predictive check on a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from bayesgait.checks._alarms import judge
+from bayesgait.checks._alarms import Family, Outcome, judge
 from bayesgait.checks._annotator_checks import (
     Confusion,
     Drift,
@@ -14,12 +14,27 @@ from bayesgait.checks._annotator_checks import (
     check_grade_use,
     check_sides,
 )
-from bayesgait.checks._pair_checks import Factions, PairAgreement, Tastes
+from bayesgait.checks._camps import check_camps
+from bayesgait.checks._likeness import Factions, Likeness, likeness_of_views
+from bayesgait.checks._pair_checks import PairAgreement
 from bayesgait.checks._questions import Questions
 from bayesgait.checks._replication import Discrepancy, replicate
+from bayesgait.checks._scales import Scale, by_scale
+from bayesgait.checks._sides import Camps, class_camps, no_camps, score_camps
 from bayesgait.checks._table_checks import Calibration, check_alpha, check_triples
+from bayesgait.checks._views import Views
 from bayesgait.core._progress import Progress, silent
 from bayesgait.runs._fit import Fit
+from bayesgait.scores._result import ScoreFit
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """The answers on one scale, real and replicated."""
+
+    scale: Scale
+    confusion: Confusion
+    usage: Usage
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,31 +43,53 @@ class Evidence:
 
     table: pd.DataFrame
     replicates: int
-    confusion: Confusion
-    usage: Usage
-    tastes: Tastes | None
+    tallies: list[Tally]
+    likeness: Likeness | None
+    camps: Camps
     surprise: np.ndarray
 
 
 def gather(fit: Fit, questions: Questions, seed: int, progress: Progress = silent) -> Evidence:
     rng = np.random.default_rng(seed)
-    factions = Factions(questions)
-    discrepancies: list[Discrepancy] = [
-        PairAgreement(questions, rng),
-        factions,
-        Drift(questions),
-        Calibration(fit),
-    ]
+    discrepancies: list[Discrepancy] = [PairAgreement(questions, rng), Drift(questions), Calibration(fit)]
+    if not isinstance(fit, ScoreFit):
+        discrepancies.append(factions := Factions(questions))
     tables, realised, surprise = replicate(fit, questions, discrepancies, rng, progress)
     stage = "Comparing them with the real labels"
     progress(stage, 0, 3)
-    outcomes, confusion = check_confusion(questions, tables)
+    outcomes, tallies = _check_answers(questions, tables)
     progress(stage, 1, 3)
-    shares, usage = check_grade_use(questions, tables)
-    outcomes += shares + check_alpha(questions, tables)
-    progress(stage, 2, 3)
+    outcomes += check_alpha(questions, tables)
     if fit.labels.kind == "comparisons":
         outcomes += check_sides(questions, tables) + check_triples(questions, tables, rng)
-    table = judge(outcomes + realised)
+    progress(stage, 2, 3)
+    if isinstance(fit, ScoreFit):
+        views = Views(fit.posterior, questions)
+        tried, factors = check_camps(questions, views, rng)
+        table = judge(outcomes + realised + tried)
+        likeness = likeness_of_views(views)
+        camps = score_camps(fit.posterior, views, factors[: len(_factions(table))])
+    else:
+        table, likeness, camps = judge(outcomes + realised), factions.likeness(), no_camps()
+        if likeness is not None and len(found := _factions(table)):
+            camps = class_camps(fit.labels, likeness, found["observed"].iloc[0])
     progress(stage, 3, 3)
-    return Evidence(table, len(tables) - 1, confusion, usage, factions.tastes(), surprise)
+    return Evidence(table, len(tables) - 1, tallies, likeness, camps, surprise)
+
+
+def _factions(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["alarm"] & (table["check"] == "factions")]
+
+
+def _check_answers(questions: Questions, tables: np.ndarray) -> tuple[list[Outcome], list[Tally]]:
+    """Confusion and the use of each answer. The scales share what one would have of the alarms' budget."""
+    outcomes, tallies, scales = [], [], by_scale(questions)
+    for scale in scales:
+        answers = scale.answers(tables)
+        confused, confusion = check_confusion(scale.questions, answers)
+        shares, usage = check_grade_use(scale.questions, answers, scale.words)
+        tallies.append(Tally(scale, confusion, usage))
+        for outcome in confused + shares:
+            named = replace(outcome, keys={**outcome.keys, "attribute": scale.title})
+            outcomes.append(replace(named, weight=1 / len(scales)) if isinstance(named, Family) else named)
+    return outcomes, tallies

@@ -44,13 +44,14 @@ class Questions:
         The scale as numbers; for classes, their positions.
     """
 
-    def __init__(self, labels: Labels) -> None:
+    def __init__(self, labels: Labels, *, sided: bool = False) -> None:
+        """``sided`` takes the sides as they are, whatever the answers."""
         self.size = len(labels.scale)
         self.ordered = labels.kind != "classes"
         self.grades = np.array(labels.scale if self.ordered else range(self.size), dtype=float)
         self.question, swapped = units(labels)
         given = self.grades[labels.answer]
-        self.sided = (
+        self.sided = sided or (
             labels.second is not None and labels.sided and bool((given > 0).any() and (given < 0).any())
         )
         self.turned, self.swapped = swapped & (not self.sided), swapped & self.sided

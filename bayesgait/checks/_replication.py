@@ -34,6 +34,12 @@ class Draw:
         logs, usual = self._logs
         return usual - logs[np.arange(len(answers)), answers]
 
+    def residuals(self, answers: Index, rows: Index) -> np.ndarray:
+        """(rows, K) the answer, one-hot, less its expectation."""
+        residuals = -self.probabilities.take(rows, 0)
+        residuals[np.arange(len(rows)), answers[rows]] += 1
+        return residuals
+
 
 class Discrepancy(Protocol):
     """A statistic of the answers *and* the draw, which is measured on the real labels under many draws."""

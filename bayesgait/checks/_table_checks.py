@@ -9,6 +9,7 @@ from bayesgait.checks._questions import Questions, named, pairs_within, place_wi
 from bayesgait.checks._replication import Draw
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._ids import Index
+from bayesgait.core._labels import grade_mask
 from bayesgait.runs._fit import Fit
 
 BINS = 10
@@ -91,7 +92,8 @@ class Calibration:
     """
 
     def __init__(self, fit: Fit) -> None:
-        self._fit = fit
+        self._fit, labels = fit, fit.labels
+        self._possible = slice(None) if labels.scales is None else grade_mask(labels)[labels.attribute]
 
     def measure(self, answers: Index, draw: Draw) -> np.ndarray:
         chances = draw.probabilities
@@ -102,8 +104,8 @@ class Calibration:
             ].numpy()
         bins = (chances * (BINS * (1 - 1e-6))).astype(np.intp).clip(max=BINS - 1)
         given = np.bincount(bins[np.arange(len(answers)), answers], minlength=BINS)
-        possible = np.bincount(bins.ravel(), minlength=BINS)
-        return np.stack([given, np.bincount(bins.ravel(), chances.ravel(), BINS), possible])
+        bins, chances = bins[self._possible].ravel(), chances[self._possible].ravel()
+        return np.stack([given, np.bincount(bins, chances, BINS), np.bincount(bins, minlength=BINS)])
 
     def outcomes(self, observed: np.ndarray, replicated: np.ndarray) -> list[Outcome]:
         enough = observed[2] >= FEWEST

@@ -17,6 +17,18 @@ def run(
     features: Features = None,
     kernel: Kernel = None,
     views: Views = None,
+    split_panel: Annotated[
+        bool,
+        Option("--split-panel", help="Refit halves of the annotators, and see whether their scores agree."),
+    ] = False,
+    splits: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Run --split-panel with N splits, not 5. Each is two fits."),
+    ] = None,
+    measures: Annotated[
+        Path | None, Option(metavar="FILE", help="Show which of these measures go with the results.")
+    ] = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="The report's title.")] = None,
     seed: Seed = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Write here instead of in RUN.")] = None,
     overwrite: Overwrite = False,
@@ -41,6 +53,9 @@ def run(
             features=features,
             kernel=kernel,
             views=split_list(views),
+            split_panel=splits or split_panel,
+            measures=measures,
+            title=title,
             seed=seed,
             progress=progress,
         )

@@ -7,14 +7,18 @@ from typing import Any
 
 import pandas as pd
 
+from bayesgait.analysis._contrast import Contrast
+from bayesgait.analysis._explain import explain
 from bayesgait.api._open import FitOrRun, opened
+from bayesgait.checks import _split_panel
 from bayesgait.core._errors import FitError, InputError, warn
 from bayesgait.core._files import scratch_folder, write_file
 from bayesgait.core._progress import Progress, silent
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import read_inputs
-from bayesgait.report._contents import Contents
+from bayesgait.report._contents import Contents, Extras
 from bayesgait.report._findings import TOPICS
+from bayesgait.report._methods import methods
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._folder import unchanging
 from bayesgait.runs._run import run_checksum
@@ -26,8 +30,8 @@ FILES = ("checks.csv", "agreement.csv", "report.html")
 class Checks:
     """How a fit's labels compare with labels replicated from it. Made by :func:`bayesgait.check`."""
 
-    def __init__(self, fit: Fit, walks: Inputs | None, seed: int, progress: Progress) -> None:
-        self.contents = Contents(fit, walks, seed, progress)  # For the plots and the page; it may change.
+    def __init__(self, fit: Fit, extras: Extras, seed: int, progress: Progress) -> None:
+        self.contents = Contents(fit, extras, seed, progress)  # For the plots and the page; it may change.
 
     def __repr__(self) -> str:
         table = self.contents.evidence.table
@@ -40,6 +44,33 @@ class Checks:
     def agreement(self) -> pd.DataFrame:
         """Krippendorff's alpha and, for ratings, ICC(2,1) and ICC(2,k), as in ``agreement.csv``."""
         return self.contents.agreement.copy()
+
+    def camps(self) -> pd.DataFrame:
+        """Who sides with whom: ``factor, annotator, camp, loading``. It has no rows if no camps were found.
+
+        The camp is ``A``, ``B``, or blank for someone in between. A second factor is a second division.
+        """
+        return self.contents.evidence.camps.annotators.copy()
+
+    def disputed(self) -> pd.DataFrame:
+        """The items that camps differ on, the most first.
+
+        ``camp_a`` and ``camp_b`` are the score as each camp sees it, with their ``difference``. For classes
+        they are each camp's commonest class, and the share of one's labels that differ from the other's.
+        """
+        return self.contents.evidence.camps.items.copy()
+
+    def split_panel(self) -> pd.DataFrame:
+        """A row per split of the annotators, with the share of scores on which the halves ``agree``."""
+        if self.contents.extras.panels is None:
+            raise InputError("The split-panel test was not run. Ask for it: check(fit, split_panel=True).")
+        return self.contents.extras.panels.copy()
+
+    def methods(self) -> str:
+        """A methods paragraph from the run's settings, and then its references, as at the report's end."""
+        contents = self.contents
+        text, references = methods(contents.fit, contents.evidence.replicates, contents.extras.panels)
+        return "\n".join([text, "", *references])
 
     def summary(self) -> str:
         """The findings in plain words, as at the top of the report."""
@@ -59,7 +90,7 @@ def _write(checks: Checks, folder: Path, run: str | None = None) -> None:
     """``run`` is the checksum of the run that the folder must still hold."""
     from bayesgait.report._html import render
 
-    page = render(checks.contents, folder.resolve().name)
+    page = render(checks.contents)
     try:
         with unchanging(folder):
             if run is not None and run != run_checksum(folder):
@@ -87,6 +118,10 @@ def check(
     features: Any = None,
     kernel: Any = None,
     views: Sequence[str] | None = None,
+    split_panel: bool | int = False,
+    measures: Any = None,
+    contrast: Contrast | None = None,
+    title: str | None = None,
     seed: int | None = None,
     progress: Progress = silent,
 ) -> Checks:
@@ -100,13 +135,23 @@ def check(
     silhouettes, poses, features, kernel, views
         The checks need none. Walks are shown in the report; any input draws a warning if it is not
         what the run was fitted with.
+    split_panel
+        Also refit two random halves of the annotators, and see whether their scores agree within their
+        intervals. True tries five splits, and a number that many. Each costs two fits.
+    measures
+        A table of named measures, for a section with what :func:`bayesgait.explain` finds.
+    contrast
+        A result of :func:`bayesgait.contrast` on this fit, for a section of its own.
+    title
+        Of the report. By default it says what was judged.
     seed
         For the replicates; the fit's own by default.
 
     Returns
     -------
     Checks
-        With ``summary()``, ``table()``, ``agreement()`` and ``save(folder)``.
+        With ``summary()``, ``table()``, ``agreement()``, ``camps()``, ``disputed()``, ``split_panel()``,
+        ``methods()`` and ``save(folder)``.
     """
     folder, run = Path(fit) if isinstance(fit, str | os.PathLike) else None, None
     if folder is not None:
@@ -128,7 +173,14 @@ def check(
     if inputs is not None:
         _compare_inputs(fit, inputs)
     walks = None if inputs is None or inputs.is_table else inputs
-    checks = Checks(fit, walks, fit.posterior.record.settings.seed if seed is None else seed, progress)
+    if contrast is not None and not isinstance(contrast, Contrast):
+        raise InputError("`contrast` takes what bayesgait.contrast returns.")
+    explanation = None if measures is None else explain(fit, measures)
+    seed, panels = fit.posterior.record.settings.seed if seed is None else seed, None
+    if split_panel is not False:
+        splits = _split_panel.SPLITS if split_panel is True else split_panel
+        panels = _split_panel.split_panel(fit, splits, seed=seed, progress=progress)
+    checks = Checks(fit, Extras(title, walks, panels, explanation, contrast), seed, progress)
     if folder is not None:
         progress("Writing the report", 0, 1)
         _write(checks, folder, run)

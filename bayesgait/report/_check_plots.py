@@ -6,6 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayesgait.checks._evidence import Tally
+from bayesgait.core._errors import InputError, name_list
 from bayesgait.report._contents import Contents
 from bayesgait.report._style import (
     BLUE,
@@ -13,12 +15,14 @@ from bayesgait.report._style import (
     GREY,
     INK,
     LIGHT_TO_DARK,
+    ORANGE,
     SKY,
     VERMILION,
     axes,
     name_ticks,
+    nothing,
     place_of,
-    plain,
+    shortened,
 )
 
 
@@ -39,56 +43,65 @@ def _who(checks: Checked, annotator: Hashable | None) -> int | None:
     )
 
 
-def _nothing(ax: Axes, why: str) -> Axes:
-    ax.text(0.5, 0.5, why, ha="center", va="center", transform=ax.transAxes, color=GREY)
-    ax.set(xticks=[], yticks=[])
-    return ax
+def _tally(checks: Checked, attribute: Hashable | None) -> Tally:
+    tallies, names = checks.contents.evidence.tallies, checks.contents.fit.labels.attributes
+    if attribute is None and len(tallies) > 1:
+        raise InputError(f"The attributes have different scales. Name one of {name_list(names, 12)}.")
+    at = tallies[0].scale.attributes[0] if attribute is None else place_of(names, attribute, "attribute")
+    return next(tally for tally in tallies if at in tally.scale.attributes)
 
 
 def confusion(
-    checks: Checked, annotator: Hashable | None = None, *, replicated: bool = False, ax: Axes | None = None
+    checks: Checked,
+    annotator: Hashable | None = None,
+    *,
+    attribute: Hashable | None = None,
+    replicated: bool = False,
+    ax: Axes | None = None,
 ) -> Axes:
     """An annotator's answers, or everyone's, against the other annotators' consensus, in percent of each row.
 
-    ``replicated`` shows the model's table instead of the real one, on the same colour scale.
+    ``replicated`` shows the model's table instead of the real one, on the same colour scale. Where scales
+    differ, ``attribute`` picks one, and all the attributes on that scale are shown together.
     """
-    who, tables = _who(checks, annotator), checks.contents.evidence.confusion
-    counts = tables.replicated if replicated else tables.observed
+    who, tally = _who(checks, annotator), _tally(checks, attribute)
+    counts = tally.confusion.replicated if replicated else tally.confusion.observed
     counts = counts.sum(0) if who is None else counts[who]
     totals = counts.sum(1, keepdims=True)
     # A row with next to no labels would be the darkest, and the least meaningful.
     shares = counts / np.where(totals > max(0.5, 0.02 * totals.mean()), totals, np.nan)
-    ax, scale = axes(ax), checks.contents.fit.labels.scale
+    ax, scale = axes(ax), tally.scale.words
     ax.imshow(shares, cmap=LIGHT_TO_DARK, vmin=0, vmax=1, interpolation="none", aspect="auto")
     if len(scale) <= _MOST_WRITTEN:
         for row, column in np.argwhere(shares >= 0.005):
             share = shares[row, column]
             style: dict[str, Any] = {
                 "color": "white" if share > 0.55 else INK,
-                "fontsize": "x-small",
+                "fontsize": "small" if len(scale) < 9 else "x-small",
                 "in_layout": False,
             }
             ax.text(column, row, f"{100 * share:.0f}", ha="center", va="center", **style)
     name_ticks(ax.xaxis, scale, 14)
-    name_ticks(
-        ax.yaxis,
-        [
-            f"{plain(name, 14)} ({total:,.0f})".replace(r"\$", "$")
-            for name, total in zip(scale, totals[:, 0], strict=True)
-        ],
-    )
+    rows = [f"{name} ({total:,.0f})" for name, total in zip(shortened(scale, 14), totals[:, 0], strict=True)]
+    name_ticks(ax.yaxis, rows, 60)
     ax.set(xlabel="answer", ylabel="others' consensus", title="replicated" if replicated else "observed")
     return ax
 
 
-def grade_use(checks: Checked, annotator: Hashable | None = None, *, ax: Axes | None = None) -> Axes:
+def grade_use(
+    checks: Checked,
+    annotator: Hashable | None = None,
+    *,
+    attribute: Hashable | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Bars for an annotator's use of each answer, or everyone's, and the replicates' 90% intervals."""
-    who, usage, ax = _who(checks, annotator), checks.contents.evidence.usage, axes(ax)
-    row, places = -1 if who is None else who, np.arange(len(checks.contents.fit.labels.scale))
+    who, tally, ax = _who(checks, annotator), _tally(checks, attribute), axes(ax)
+    row, usage, places = -1 if who is None else who, tally.usage, np.arange(len(tally.scale.words))
     ax.bar(places, usage.observed[row], color=SKY, label="observed")
     ax.vlines(places, usage.lower[row], usage.upper[row], color=INK)
     ax.plot(places, usage.expected[row], "o", color=INK, markersize=3, label="replicated")
-    name_ticks(ax.xaxis, checks.contents.fit.labels.scale, 14)
+    name_ticks(ax.xaxis, tally.scale.words, 14)
     ax.set(xlabel="answer", ylabel="share of labels")
     ax.legend(
         loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small", borderaxespad=0
@@ -101,7 +114,7 @@ def calibration(checks: Checked, *, ax: Axes | None = None) -> Axes:
     table, ax = checks.contents.evidence.table, axes(ax)
     rows = table[(table["check"] == "calibration") & table["tail"].notna()]
     if rows.empty:
-        return _nothing(ax, "too few labels")
+        return nothing(ax, "too few labels")
     ax.axline((0, 0), slope=1, color=GREY, linewidth=0.6)
     ax.vlines(rows["expected"], rows["lower"], rows["upper"], color=SKY, linewidth=5, label="replicated")
     for alarm, marker, colour, label in ((False, "o", BLUE, "observed"), (True, "X", VERMILION, "alarm")):
@@ -113,18 +126,35 @@ def calibration(checks: Checked, *, ax: Axes | None = None) -> Axes:
 
 
 def shared_errors(checks: Checked, *, ax: Axes | None = None) -> Axes:
-    """How alike each two annotators' errors are, as a z-score. Factions show as blocks, a copier as one cell.
+    """How alike each two annotators' errors are, as a z-score. Camps show as blocks, a like pair as one cell.
 
     Of the 100 busiest annotators, it shows the 30 who take most part in the strongest pattern.
     """
-    tastes, ax = checks.contents.evidence.tastes, axes(ax)
-    if tastes is None:
-        return _nothing(ax, "too few annotators with enough labels")
-    shown = np.sort(np.argsort(-np.abs(tastes.loadings))[:_MOST_ANNOTATORS])
-    likeness = tastes.likeness[np.ix_(shown, shown)]
-    image = ax.imshow(likeness, cmap=DIVERGING, vmin=-5, vmax=5, interpolation="none", aspect="auto")
-    names = [checks.contents.fit.labels.annotators[at] for at in tastes.annotators[shown]]
+    likeness, ax = checks.contents.evidence.likeness, axes(ax)
+    if likeness is None:
+        return nothing(ax, "too few annotators with enough labels")
+    shown = np.sort(np.argsort(-np.abs(likeness.loadings))[:_MOST_ANNOTATORS])
+    z = likeness.z[np.ix_(shown, shown)]
+    image = ax.imshow(z, cmap=DIVERGING, vmin=-5, vmax=5, interpolation="none", aspect="auto")
+    names = [checks.contents.fit.labels.annotators[at] for at in likeness.annotators[shown]]
     for axis in (ax.xaxis, ax.yaxis):
         name_ticks(axis, names, 16)
     ax.figure.colorbar(image, ax=ax, label="opposite errors  ←  z  →  same errors")
+    return ax
+
+
+def camps(checks: Checked, *, factor: int = 1, ax: Axes | None = None) -> Axes:
+    """Who sides with whom: each annotator's loading on a shared factor. Of over 30, the most decided."""
+    table, ax = checks.contents.evidence.camps.annotators, axes(ax)
+    rows = table[table["factor"] == factor]
+    if rows.empty:
+        return nothing(ax, "no camps were found" if table.empty else f"there is no factor {factor}")
+    rows = rows[rows["loading"].abs().rank(ascending=False, method="first") <= _MOST_ANNOTATORS].reset_index()
+    for camp, colour, label in (("A", ORANGE, "camp A"), ("", GREY, "in between"), ("B", BLUE, "camp B")):
+        if len(own := rows[rows["camp"] == camp]):
+            ax.barh(own.index, own["loading"], color=colour, label=label)
+    name_ticks(ax.yaxis, rows["annotator"], 20)
+    ax.axvline(0, color=INK, linewidth=0.6)
+    ax.set(xlabel="loading", ylim=(len(rows) - 0.3, -0.7))
+    ax.legend(frameon=False, fontsize="small", loc="lower right")
     return ax

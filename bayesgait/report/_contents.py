@@ -1,11 +1,14 @@
 """Everything that a report is made from."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import pandas as pd
 
 from bayesgait.analysis._agreement import agreement_table
+from bayesgait.analysis._contrast import Contrast
+from bayesgait.analysis._explain import Explanation
 from bayesgait.checks._evidence import gather
 from bayesgait.checks._questions import Questions
 from bayesgait.core._progress import Progress
@@ -14,12 +17,23 @@ from bayesgait.report._findings import find
 from bayesgait.runs._fit import Fit
 
 
+@dataclass(frozen=True, eq=False)
+class Extras:
+    """What a report holds only on request. ``panels`` is the result of the split-panel test."""
+
+    title: str | None = None
+    walks: Inputs | None = None
+    panels: pd.DataFrame | None = None
+    explanation: Explanation | None = None
+    contrast: Contrast | None = None
+
+
 class Contents:
-    def __init__(self, fit: Fit, walks: Inputs | None, seed: int, progress: Progress) -> None:
-        self.fit, self.walks, self.seed = fit, walks, seed
+    def __init__(self, fit: Fit, extras: Extras, seed: int, progress: Progress) -> None:
+        self.fit, self.extras, self.seed = fit, extras, seed
         self.questions = Questions(fit.labels)
         self.evidence = gather(fit, self.questions, seed, progress)
-        self.findings = find(fit, self.evidence)
+        self.findings = find(fit, self.evidence, extras.panels)
 
     @property
     def contents(self) -> Self:

@@ -1,22 +1,27 @@
 """What the checks found, in plain words."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
 from bayesgait.checks._alarms import FEWEST
+from bayesgait.checks._camps import TOO_SPARSE
 from bayesgait.checks._evidence import Evidence
+from bayesgait.checks._split_panel import NOMINAL
 from bayesgait.core._errors import name_list
 from bayesgait.core._labels import components
-from bayesgait.report._wording import expected, general_alarm, own_alarm, percent, quoted
+from bayesgait.report import _people
+from bayesgait.report._wording import Finding, general_alarm
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._summary import counted
 
 TOPICS = {
+    "cautions": "Read this first",
     "annotators": "Whom to distrust",
+    "habits": "Annotators' habits",
     "model": "What the model fails to explain",
+    "panels": "Whether two halves of the panel agree",
     "fit": "Whether the fit converged",
     "unchecked": "What could not be checked",
 }
@@ -24,54 +29,40 @@ CHECKS = {
     "confusion": "confusion against the others' consensus",
     "grade_use": "use of each answer",
     "pair_agreement": "agreement between two annotators",
-    "factions": "factions",
+    "factions": "camps",
     "alpha": "Krippendorff's alpha",
     "side_bias": "left/right bias",
     "intransitive": "intransitive triples",
     "drift": "early against late labels",
     "calibration": "calibration",
 }
-_VERDICTS = {
-    "random": "Answers at random. These labels say almost nothing about the items",
-    "reversed": "Uses the scale the wrong way round. The fit turns these labels back",
-    "biased": "Leans towards some answers. The fit allows for the lean",
-    "narrow": "Keeps to the middle of the scale. The fit allows for that",
-}
-_TOLD = 5
-_NAMED = 8
-_MEMBER = 2.5
+_NO_CAMPS_KNOWN = (
+    "Camps: this design is too sparse to show them. Two camps that saw the items quite differently could be "
+    "missed, so that is not a pass. To find out, have more annotators judge many of the same items."
+)
 
 
-@dataclass(frozen=True)
-class Finding:
-    """``tone`` is ``alarm``, ``note`` or ``good``; ``annotators`` are those whom the text names."""
-
-    topic: str
-    tone: str
-    text: str
-    annotators: tuple[Hashable, ...] = ()
-
-
-def find(fit: Fit, evidence: Evidence) -> list[Finding]:
+def find(fit: Fit, evidence: Evidence, panels: pd.DataFrame | None = None) -> list[Finding]:
+    """``panels`` is the result of the split-panel test, if it was run."""
     table = evidence.table
     alarms = table[table["alarm"]]
-    own = alarms[alarms["annotator"].notna() & alarms["other"].isna()]
-    copies, crowd = _pairs(table[table["other"].notna()])
-    people = [*copies, *_annotators(own), *_verdicts(fit)]
-    model = [*_factions(fit, evidence), *crowd, *_whole_table(alarms[alarms["annotator"].isna()])]
-    made = table["tail"].notna()
-    if not people:
-        people = [_nobody(fit, int(table.loc[made, "annotator"].nunique()))]
-    if not made.any():
-        model = [Finding("model", "note", "Not known: there are too few labels for any check.")]
-    elif not model:
-        text = "Nothing beyond what is said of the annotators above."
-        if alarms.empty:
-            text = (
-                f"Nothing was found: the labels pass all {counted(made.sum(), 'check')} that could be made."
-            )
-        model = [Finding("model", "good" if alarms.empty else "note", text)]
-    return [*people, *model, *_convergence(fit), *_unchecked(fit, table)]
+    found = [
+        *(Finding("cautions", "alarm", caution) for caution in fit.posterior.cautions),
+        *_people.camps(fit, evidence.camps),
+        *_people.pairs(fit, evidence),
+        *_people.own_alarms(alarms[alarms["annotator"].notna() & alarms["other"].isna()]),
+        *_people.verdicts(fit),
+        *_people.abstentions(fit),
+        *_whole_table(alarms[alarms["annotator"].isna()]),
+    ]
+    topics = {finding.topic for finding in found}
+    if "annotators" not in topics:
+        found.append(_nobody(fit, int(table.loc[table["tail"].notna(), "annotator"].nunique())))
+    if "model" not in topics:
+        found.append(_no_misfit(table))
+    if panels is not None:
+        found.append(_panels(fit, panels))
+    return [*found, *_convergence(fit), *_unchecked(fit, table)]
 
 
 def _nobody(fit: Fit, checked: int) -> Finding:
@@ -79,108 +70,42 @@ def _nobody(fit: Fit, checked: int) -> Finding:
         return Finding("annotators", "note", "Not known: there is one annotator, and nobody to compare with.")
     if not checked:
         return Finding("annotators", "note", "Not known: no annotator gave enough labels to tell.")
-    return Finding("annotators", "good", f"No single annotator stands out among the {checked:,} checked.")
-
-
-def _verdicts(fit: Fit) -> Iterator[Finding]:
-    table = fit.annotators().sort_values("labels", ascending=False, kind="stable")
-    for verdict, meaning in _VERDICTS.items():
-        rows = table[table["verdict"] == verdict]
-        if rows.empty:
-            continue
-        names = [
-            repr(str(row.annotator)) + ("" if row.attribute == "all" else f" on {row.attribute}")
-            for row in rows[:_NAMED].itertuples()
-        ]
-        rest = f" and {len(rows) - _NAMED:,} more" if len(rows) > _NAMED else ""
-        share = rows["labels"].sum() / len(fit.labels)
-        habit, consequence = meaning.split(". ")
-        text = f"{habit}: {', '.join(names)}{rest} ({percent(share)} of all labels). {consequence}."
-        yield Finding("annotators", "note", text, tuple(rows["annotator"][:_NAMED]))
-
-
-def _pairs(pairs: pd.DataFrame) -> tuple[list[Finding], list[Finding]]:
-    """Pairs that stand out even among their members' other pairs, and a word on the rest."""
-    excess = (pairs["observed"] - pairs["expected"]).to_numpy()
-    first, second = pd.factorize(pairs[["annotator", "other"]].to_numpy().T.ravel())[0].reshape(2, -1)
-    alarm = pairs["alarm"].to_numpy()
-    alone = np.zeros(len(pairs), dtype=bool)
-    for at in np.flatnonzero(alarm)[:500]:
-        related = np.isin(first, (first[at], second[at])) | np.isin(second, (first[at], second[at]))
-        related[at] = False
-        alone[at] = not related.any() or excess[at] > 0.03 + 2 * np.quantile(excess[related], 0.8)
-    copies = [
-        Finding(
-            "annotators",
-            "alarm",
-            f"{quoted(row.annotator)} and {quoted(row.other)} gave the same answer to "
-            f"{percent(row.observed)} of {row.labels:,} shared questions, where the model expects "
-            f"{expected(row)}. One may be copying the other. The fit counts them as two opinions, so it is "
-            "too sure: refit without one of them.",
-            (row.annotator, row.other),
-        )
-        for row in pairs[alone][:_TOLD].itertuples()
-    ]
-    if len(rest := pairs[alone][_TOLD:]):
-        text = f"Other pairs that agree too often: {_some_pairs(rest)}."
-        copies.append(Finding("annotators", "alarm", text))
-    crowd = []
-    if len(rows := pairs[alarm & ~alone]):
-        text = (
-            f"In {len(rows):,} of {counted(len(pairs), 'pair')} of annotators, the two agree more often than "
-            f"independent errors explain: {_some_pairs(rows)}. Some questions may mislead everyone, or these "
-            "annotators may share a taste."
-        )
-        crowd.append(Finding("model", "alarm", text))
-    return copies, crowd
-
-
-def _some_pairs(rows: pd.DataFrame) -> str:
-    shown = ", ".join(f"{quoted(row.annotator)} with {quoted(row.other)}" for row in rows[:3].itertuples())
-    return shown + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")
-
-
-def _factions(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
-    table, tastes = evidence.table, evidence.tastes
-    row = table[table["check"] == "factions"].iloc[0]
-    if tastes is None or not row["alarm"]:
-        return
-    pull = tastes.loadings * row["observed"]
-    least = min(_MEMBER, np.sort(np.abs(pull))[-3])
-    one, other = (
-        [fit.labels.annotators[at] for at in members]
-        for members in (tastes.annotators[pull >= least], tastes.annotators[pull <= -least][::-1])
+    tone = "note" if fit.posterior.cautions else "good"
+    return Finding(
+        "annotators", tone, f"No annotator's labels were found to mislead, of {checked:,} checked."
     )
+
+
+def _no_misfit(table: pd.DataFrame) -> Finding:
+    made = counted(table["tail"].notna().sum(), "check")
+    if table["tail"].isna().all():
+        return Finding("model", "note", "Not known: there are too few labels for any check.")
+    if table["alarm"].any():
+        return Finding("model", "note", "Nothing beyond what is said of the annotators above.")
+    if (table["status"] == TOO_SPARSE).any():
+        text = f"No alarm in {made}, but camps cannot be ruled out: the design is too sparse to show them."
+        return Finding("model", "note", text)
+    return Finding("model", "good", f"Nothing was found: the labels pass all {made} that could be made.")
+
+
+def _panels(fit: Fit, panels: pd.DataFrame) -> Finding:
+    rows = panels.dropna()
+    if rows.empty:
+        return Finding("panels", "note", "Not known: the halves have too few items in common.")
+    share = rows["agree"].mean()
+    # All splits are of the same items, so more splits do not take away the luck of a few items.
+    short = share < NOMINAL - max(0.05, 2 * np.sqrt(NOMINAL * (1 - NOMINAL) / rows["scores"].mean()))
+    ends = f" (from {rows['agree'].min():.0%} to {rows['agree'].max():.0%})" * (len(rows) > 1)
     text = (
-        f"A group of annotators make the same mistakes as each other: {name_list(one, _NAMED)}. They "
-        "may share a "
-        "taste, or be misled by the same items. The fit takes their labels as independent, so it is too sure."
+        f"{'No' if short else 'Yes'}: in {counted(len(rows), 'random split')} of the annotators, the halves "
+        f"agree within their 90% intervals on {share:.0%} of scores{ends}, with rms z "
+        f"{np.sqrt(np.square(rows['rms_z']).mean()):.2f} and correlation {rows['correlation'].mean():.2f}. "
     )
-    if other:
-        text = (
-            "There are two camps of annotators, which disagree about the same items: "
-            f"{name_list(one, _NAMED)} "
-            f"against {name_list(other, _NAMED)}. One result per item is a compromise between them: "
-            "look at the "
-            "instructions, or fit each camp alone."
-        )
-    yield Finding("model", "alarm", text, (*one[:_NAMED], *other[:_NAMED]))
-
-
-def _annotators(alarms: pd.DataFrame) -> Iterator[Finding]:
-    """One finding for each of the worst few, with the worst alarm of each check."""
-    names = list(alarms["annotator"].unique())
-    for name in names[:_TOLD]:
-        rows = alarms[alarms["annotator"] == name]
-        # A change over time explains the other alarms, so it is told first.
-        rows = rows.sort_values("check", key=lambda check: check != "drift", kind="stable").drop_duplicates(
-            "check"
-        )
-        text = f"{quoted(name)} " + "; and ".join(own_alarm(row) for row in rows.itertuples()) + "."
-        yield Finding("annotators", "alarm", text, (name,))
-    if rest := names[_TOLD:]:
-        text = f"The model also fails to describe the labels of {name_list(rest, _NAMED)}: see checks.csv."
-        yield Finding("annotators", "alarm", text, tuple(rest[:_NAMED]))
+    text += "The intervals are too narrow." if short else "Honest intervals give about 90% or more."
+    text += " The halves were fitted without the inputs." * (fit.posterior.record.inputs is not None)
+    if not (converged := rows["converged"].all()):
+        text += f" In {counted(int((~rows['converged']).sum()), 'split')}, a half's fit did not converge."
+    return Finding("panels", "alarm" if short else "good" if converged else "note", text)
 
 
 def _whole_table(alarms: pd.DataFrame) -> Iterator[Finding]:
@@ -195,13 +120,21 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
         if stage.converged is False:
             text = f"No: '{stage.stage}' had not converged after {counted(stage.steps, 'step')}."
             yield Finding("fit", "alarm", text)
-    if stages[-1].converged and fit.converged:
+    if "nested_rhat" in (found := stages[-1].details) and fit.converged:
+        text = (
+            f"Yes, after {counted(stages[-2].steps, 'step')}. {counted(found['chains'], 'Markov chain')} "
+            f"then corrected the draws, with a nested R-hat of {found['nested_rhat']:.3f}."
+        )
+        yield Finding("fit", "good", text)
+    elif stages[-1].converged and fit.converged:
         yield Finding("fit", "good", f"Yes, after {counted(stages[-1].steps, 'step')}.")
     elif fit.converged:
         yield Finding(
             "fit", "note", f"It ran its set {counted(stages[-1].steps, 'step')}, with no test of convergence."
         )
-    if "rhat" in (found := stages[-1].details):
+    if "no_chains" in found:
+        yield Finding("fit", "note", f"No Markov chains corrected the draws, because {found['no_chains']}.")
+    if "rhat" in found:
         text = (
             f"The largest R-hat is {found['rhat']:.3f} and the smallest effective sample size "
             f"{found['ess']:,.0f}, with {counted(found['divergences'], 'divergence')}."
@@ -209,8 +142,8 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
         yield Finding("fit", "note", text)
     if fit.posterior.draw_count == 1:
         text = (
-            "This run is a point estimate. It has no intervals, and its replicates leave out the doubt about "
-            "the estimate, so alarms come more readily."
+            "This run is a point estimate. It has no intervals, and its replicates leave out the estimate's "
+            "uncertainty, so alarms come more readily."
         )
         yield Finding("fit", "note", text)
 
@@ -218,6 +151,8 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
 def _unchecked(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
     if fit.posterior.record.inputs is None and (parts := components(fit.labels).max()) > 1:
         text = f"How items compare across the {parts:,} groups of items that no comparison links."
+        if fit.labels.kind == "ratings":
+            text = f"How items compare across the {parts:,} panels that share no item and no annotator."
         yield Finding("unchecked", "note", text)
     skipped = table[table["tail"].isna()]
     few = skipped[skipped["annotator"].notna()].groupby("check", sort=False)["annotator"].nunique()
@@ -230,6 +165,9 @@ def _unchecked(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
         yield Finding("unchecked", "note", text)
     for (check, why), rows in skipped[skipped["annotator"].isna()].groupby(["check", "status"], sort=False):
         about = rows["attribute"].dropna()
+        if why == TOO_SPARSE:
+            yield Finding("unchecked", "note", _NO_CAMPS_KNOWN)
+            continue
         if check == "pair_agreement":
             why = f"{why} ({'; '.join(rows['detail'])})"
         elif check == "intransitive":

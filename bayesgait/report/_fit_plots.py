@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from scipy.stats import beta
 
 from bayesgait.checks._questions import Questions
+from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import positions
-from bayesgait.core._labels import Labels
+from bayesgait.core._labels import Labels, attribute_scales, grade_mask, grade_names
 from bayesgait.report._style import (
     BLUE,
     GREEN,
@@ -25,6 +27,7 @@ from bayesgait.report._style import (
     name_ticks,
     place_of,
     plain,
+    shortened,
 )
 from bayesgait.runs._fit import Fit
 from bayesgait.scores._result import ScoreFit
@@ -33,6 +36,8 @@ _VERDICTS = {
     "ok": (BLUE, "o"),
     "biased": (ORANGE, "s"),
     "narrow": (GREEN, "D"),
+    "differs": (SKY, "P"),
+    "constant": (INK, "*"),
     "reversed": (PINK, "v"),
     "random": (VERMILION, "X"),
     "unsure": (GREY, "."),
@@ -47,7 +52,7 @@ def _attribute(fit: Fit, attribute: Hashable | None) -> int:
 
 
 def scores(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
-    """The labelled items' scores, best first, with 90% intervals. Up to 40 items are named."""
+    """The labelled items' scores, best first, with their intervals. Up to 40 items are named."""
     at = _attribute(fit, attribute)
     table = fit.posterior.scores
     table = table[(positions(fit.labels.attributes, table["attribute"]) == at) & (table["labels"] > 0)]
@@ -71,7 +76,7 @@ def scores(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | None 
 
 
 def annotators(fit: Fit, *, ax: Axes | None = None) -> Axes:
-    """Each annotator's reliability and verdict: by name with 90% intervals, or a crowd's by workload."""
+    """Each annotator's reliability and verdict: by name with intervals, or a crowd's by workload."""
     table, ax = fit.annotators().sort_values("reliability", ascending=False, ignore_index=True), axes(ax)
     few = len(table) <= MOST_TICKS
     for verdict, (colour, marker) in _VERDICTS.items():
@@ -100,7 +105,8 @@ def annotators(fit: Fit, *, ax: Axes | None = None) -> Axes:
         ax.set(yscale="log", ylabel="labels given")
         ax.yaxis.set_major_formatter("{x:,.0f}")
     ax.set(xlabel="reliability", xlim=(-0.02, 1.02))
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    style = {"frameon": False, "fontsize": "small", "handletextpad": 0, "columnspacing": 0.6}
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, **style)
     return ax
 
 
@@ -116,9 +122,10 @@ def response_curves(
     signals = np.linspace(low, high, 25)
     table = fit.response_curves(signals.tolist(), attribute=labels.attributes[at])
     chances = table.loc[table["annotator"] == name, "probability"].to_numpy().reshape(len(signals), -1)
-    colours = colormaps["cividis"](np.linspace(0, 1, len(labels.scale)))
+    chances, words = chances[:, grade_mask(labels)[at]], grade_names(labels)[at]
+    colours = colormaps["cividis"](np.linspace(0, 1, len(words)))
     ax = axes(ax)
-    ax.stackplot(signals, chances.T, labels=list(map(str, labels.scale)), colors=colours, edgecolor="white")
+    ax.stackplot(signals, chances.T, labels=list(map(plain, words)), colors=colours, edgecolor="white")
     ax.set(xlabel=_signal_name(fit), ylabel="chance of each answer", ylim=(0, 1), title=plain(name))
     ax.margins(x=0)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small", reverse=True)
@@ -143,6 +150,8 @@ def boundaries(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | N
     """A typical annotator's boundaries between grades, over the density of what they were asked to grade."""
     at = _attribute(fit, attribute)
     signals, edges = _signals(fit, at), fit.posterior.terms["boundaries"][:, at].numpy()
+    # A grade's upper boundary is the one after it, and the top grade has none.
+    edges = edges[:, np.flatnonzero(grade_mask(fit.labels)[at])[:-1]]
     if not fit.posterior.paired:
         edges = edges - fit.posterior.centre[:, :, at].numpy()
     lower, middle, upper = np.quantile(edges, (0.05, 0.5, 0.95), axis=0)
@@ -155,10 +164,12 @@ def boundaries(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | N
         ax.axvspan(left, right, color=ORANGE, alpha=0.3, linewidth=0)
         ax.axvline(centre, color=VERMILION, linewidth=1)
     ends = np.concatenate([limits[:1], middle, limits[1:]])
-    for grade, place in zip(fit.labels.scale, (ends[1:] + ends[:-1]) / 2, strict=True):
-        ax.text(
-            place, 1.01, str(grade), transform=ax.get_xaxis_transform(), ha="center", va="bottom", color=INK
-        )
+    words = shortened(grade_names(fit.labels)[at], 18)
+    style: dict[str, Any] = {"ha": "center", "va": "bottom", "color": INK, "fontsize": "small"}
+    if max(map(len, words)) > 3:
+        style |= {"ha": "left", "rotation": 40, "rotation_mode": "anchor"}
+    for word, place in list(zip(words, (ends[1:] + ends[:-1]) / 2, strict=True))[:: -(-len(words) // 11)]:
+        ax.text(place, 1.02, word, transform=ax.get_xaxis_transform(), parse_math=False, **style)
     ax.set(xlabel=_signal_name(fit), ylabel="density", xlim=limits)
     return ax
 
@@ -182,7 +193,12 @@ def _question_moments(labels: Labels, attribute: Hashable | None) -> tuple[np.nd
 
 def label_means(labels: Labels, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
     """Histogram of each question's mean grade (Fig. 4a of Shehata et al.); all attributes by default."""
-    means, grades = _question_moments(labels, attribute)[0], np.array(labels.scale)
+    means, scales = _question_moments(labels, attribute)[0], attribute_scales(labels)
+    chosen = (
+        range(len(scales)) if attribute is None else [place_of(labels.attributes, attribute, "attribute")]
+    )
+    grades = np.unique([grade for at in chosen for grade in scales[at]])
+    words = {grade_names(labels)[at] for at in chosen}
     # Bins are centred on the grades, so that a mean and its mirror image are binned alike.
     width = 1 / (5 if np.ptp(grades) <= 3 else 3 if np.ptp(grades) <= 10 else 1)
     ax = axes(ax)
@@ -190,6 +206,8 @@ def label_means(labels: Labels, *, attribute: Hashable | None = None, ax: Axes |
         means, np.arange(grades[0] - width / 2, grades[-1] + width, width).tolist(), color=BLUE, rwidth=0.9
     )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if len(words) == 1 and len(spelt := words.pop()) == len(grades) <= MOST_TICKS // 3:
+        name_ticks(ax.xaxis, spelt, 14, places=grades)
     ax.set(xlabel="mean of a question's grades", ylabel="questions")
     return ax
 
@@ -199,6 +217,26 @@ def label_sds(labels: Labels, *, attribute: Hashable | None = None, ax: Axes | N
     sds, ax = _question_moments(labels, attribute)[1], axes(ax)
     ax.hist(sds, 15, range=(0, max(1.0, sds.max(initial=0))), color=BLUE, rwidth=0.9)
     ax.set(xlabel="sd of a question's grades", ylabel="questions")
+    return ax
+
+
+def gold_calibration(fit: Fit, *, ax: Axes | None = None) -> Axes:
+    """How often the likeliest class of gold items is right, against its chance had they had no gold.
+
+    Each point is a group of items with similar chances, and its line a 90% Jeffreys interval.
+    """
+    table = fit.posterior.gold_predictions if isinstance(fit, ClassFit) else None
+    if table is None:
+        raise InputError("This plot needs a fit of classes with gold, and the built-in model.")
+    table, ax = table.sort_values("chance"), axes(ax)
+    group = np.arange(len(table)) * np.clip(len(table) // 12, 1, 8) // len(table)
+    groups = table.groupby(group).agg(chance=("chance", "mean"), right=("right", "sum"), n=("right", "size"))
+    share = groups["right"] / groups["n"]
+    lower, upper = beta.ppf([[0.05], [0.95]], groups["right"] + 0.5, groups["n"] - groups["right"] + 0.5)
+    ax.axline((0, 0), slope=1, color=GREY, linewidth=0.6)
+    ax.vlines(groups["chance"], np.minimum(lower, share), np.maximum(upper, share), color=SKY, linewidth=2.5)
+    ax.plot(groups["chance"], share, "o", color=BLUE)
+    ax.set(xlabel="chance of the likeliest class", ylabel="share right", xlim=(0, 1.02), ylim=(0, 1.02))
     return ax
 
 

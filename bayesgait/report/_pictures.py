@@ -16,20 +16,19 @@ _STYLE = {
     "svg.hashsalt": "bayesgait",
     "svg.image_inline": True,
     "text.usetex": False,
-    "font.size": 9.5,
+    "font.size": 10,
     "font.sans-serif": ["DejaVu Sans"],
     "axes.titlesize": 10,
 }
 _FRAMES = 4
 
 
-def picture(*panels: Callable[..., Axes], width: float, height: float) -> str:
-    """Plots side by side, in a figure of this many inches."""
+def picture(panel: Callable[..., Axes], *, width: float = 4.0, height: float) -> str:
+    """One plot, in inches. About four wide can still be read on a phone."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure((width, height), layout="constrained")
-        for panel, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
-            panel(ax=ax)
+        panel(ax=figure.subplots())
         figure.savefig(buffer := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
     return _url("svg+xml", buffer)
 

@@ -1,9 +1,24 @@
-"""One row of ``checks.csv``, put into words."""
+"""Findings, and the rows of ``checks.csv`` put into words."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+
+
+@dataclass(frozen=True)
+class Finding:
+    """``tone`` is ``alarm``, ``note`` or ``good``; ``annotators`` are those whom the text names."""
+
+    topic: str
+    tone: str
+    text: str
+    annotators: tuple[Hashable, ...] = ()
+
+
+def _where(row: Any) -> str:
+    return "" if pd.isna(row.attribute) or row.attribute == "score" else f" on {row.attribute}"
 
 
 def own_alarm(row: Any) -> str:
@@ -17,11 +32,12 @@ def own_alarm(row: Any) -> str:
         return f"changed over time: their later grades are {abs(row.observed):.1f} {way}"
     if row.check == "grade_use":
         share = percent(row.observed)
-        return f"answers {quoted(row.detail)} in {share} of labels, where the model expects {expected(row)}"
+        answer = quoted(row.detail) + _where(row)
+        return f"answers {answer} in {share} of labels, where the model expects {expected(row)}"
     if row.check == "side_bias":
         return f"favours the {'first' if higher else 'second'} item of a pair more than the model allows for"
     return (
-        "departs from the others' consensus in a way that the model does not reproduce "
+        f"departs from the others' consensus{_where(row)} in a way that the model does not reproduce "
         f"({percent(row.observed)} of the confusion table is out of place; chance gives {expected(row)})"
     )
 
@@ -29,7 +45,7 @@ def own_alarm(row: Any) -> str:
 def general_alarm(row: Any) -> str:
     """An alarm about the whole table, as a sentence."""
     higher = row.observed > row.expected
-    where = "" if pd.isna(row.attribute) or row.attribute == "score" else f" on {row.attribute}"
+    where = _where(row)
     shares = f"{percent(row.observed)}, where the model expects {expected(row)}"
     if row.check == "alpha":
         why = "share more than the results explain" if higher else "differ more than the model allows"
@@ -43,7 +59,7 @@ def general_alarm(row: Any) -> str:
     elif row.check == "calibration":
         text = f"Answers to which the model gives a chance of {row.detail} occur at a rate of {shares}."
     elif row.check == "grade_use":
-        text = f"The share of all labels that are {quoted(row.detail)} is {shares}."
+        text = f"The share of all labels{where} that are {quoted(row.detail)} is {shares}."
     elif row.check == "side_bias":
         side = "first" if higher else "second"
         text = f"Overall, the {side} item of a pair is favoured more than the model allows."
@@ -53,7 +69,7 @@ def general_alarm(row: Any) -> str:
         text = f"Over all annotators, later labels {what} {how} than earlier ones."
     else:
         text = (
-            "Over all annotators, answers depart from the others' consensus unlike the model's: "
+            f"Over all annotators, answers{where} depart from the others' consensus unlike the model's: "
             f"the share of the confusion table that is out of place is {shares}."
         )
     return text
@@ -61,6 +77,12 @@ def general_alarm(row: Any) -> str:
 
 def quoted(name: Hashable) -> str:
     return repr(str(name))
+
+
+def tally(counts: Mapping[str, int], most: int = 5) -> str:
+    names = sorted(counts, key=lambda name: -counts[name])
+    rest = f" and {len(names) - most:,} more" * (len(names) > most)
+    return ", ".join(f"{quoted(name)} ({counts[name]:,})" for name in names[:most]) + rest
 
 
 def percent(share: float) -> str:

@@ -32,7 +32,7 @@ def checks(fit):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr(_report, "picture", lambda *panels, **size: "data:,")
+    monkeypatch.setattr(_report, "picture", lambda panel, **size: "data:,")
 
 
 @pytest.fixture
