@@ -87,6 +87,7 @@ def test_a_failed_write_leaves_the_earlier_files(checks, tmp_path, monkeypatch, 
     )
 
 
+@pytest.mark.slow
 def test_a_crowd_of_four_thousand_gives_a_small_report_and_no_alarm(tmp_path):
     checks = bg.check(exact_fit(comparisons(items=500, pairs=16_000, annotators=4000, answers=4)))
     checks.save(tmp_path)
