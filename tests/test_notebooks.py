@@ -31,6 +31,8 @@ CLAIMS = {
         "list(planted.merge(found)['verdict']) == ['ok'] * 5 + ['random', 'reversed', 'biased', 'narrow']",
         "ranking.index[0] == 'habits' and abs(ranking['elpd_diff']).max() > 10 * ranking['dse'].max()",
         "[best, 'copier'] in copier_checks.table().query('alarm')[['annotator', 'other']].values.tolist()",
+        "set(sides.query('factor == 1').groupby('camp planted')['camp'].agg(''.join)) == {'AAAA', 'BBBB'}",
+        "'copying' not in camp_checks.summary()",
     ],
     "3_robust_gp": [
         "measures.loc['EP', 'outliers found'] > 0.7 * planted.sum()",
@@ -64,7 +66,7 @@ CLAIMS = {
     ],
 }
 # From these headings on, a notebook makes no use of the reader's files.
-ALWAYS_SIMULATED = ("## A race", "## A covariate", "## When the whole crowd")
+ALWAYS_SIMULATED = ("## Tastes and camps", "## A race", "## A covariate", "## When the whole crowd")
 
 
 def read(name):

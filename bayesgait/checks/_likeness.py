@@ -42,10 +42,10 @@ class Likeness:
         return cls(annotators[order], z[np.ix_(order, order)], loadings[order])
 
 
-def _z(table: np.ndarray | csr_array) -> np.ndarray:
-    """(B, B) from (B, n) residuals."""
+def _z(table: np.ndarray | csr_array, expected: np.ndarray | float = 0.0) -> np.ndarray:
+    """(B, B) from (B, n) residuals, and their products' sums for independent annotators."""
     products, squares = (csr_array(part @ part.T).toarray() for part in (table, table * table))
-    return products / np.sqrt(squares + 1) * (1 - np.eye(len(products)))
+    return (products - expected) / np.sqrt(squares + 1) * (1 - np.eye(len(products)))
 
 
 def likeness_of_views(views: Views) -> Likeness | None:
@@ -54,7 +54,11 @@ def likeness_of_views(views: Views) -> Likeness | None:
         return None
     busiest = np.argsort(-np.bincount(views.row), kind="stable")[:_MOST_ANNOTATORS]
     table = csr_array(((views.observed * np.sqrt(views.weight))[:, 0], (views.row, views.column)))
-    return Likeness.of(views.annotators[busiest], _z(table[busiest]))
+    # An item's views are centred, which alone would set everyone a little against everyone else.
+    shares = views.weight / (views.by_column @ views.weight)[views.column]
+    roots = csr_array((np.sqrt(shares)[:, 0], (views.row, views.column)))[busiest]
+    variance = np.square(table.data).sum() / (1 - shares).sum()
+    return Likeness.of(views.annotators[busiest], _z(table[busiest], -variance * (roots @ roots.T).toarray()))
 
 
 class Factions:

@@ -13,7 +13,7 @@ from bayesgait.report._style import shortened
 
 _IDS = ("item", "annotator", "other", "class", "runner-up", "subject")
 _LONGEST = 120
-_PHONE, _WRAPPED = 46, 12
+_PHONE, _WRAPPED = 40, 12
 """Letters across a phone, and in a column of text that is wrapped there."""
 
 
