@@ -1,6 +1,7 @@
 """Plots of fits and checks. Each draws on the matplotlib axes ``ax``, or on new ones, and returns them."""
 
 from bayesgait.report._check_plots import calibration, camps, confusion, grade_use, shared_errors
+from bayesgait.report._contrast_plots import before_and_after
 from bayesgait.report._explain_plots import associations
 from bayesgait.report._fit_plots import (
     annotators,
@@ -16,6 +17,7 @@ from bayesgait.report._fit_plots import (
 __all__ = [
     "annotators",
     "associations",
+    "before_and_after",
     "boundaries",
     "calibration",
     "camps",

@@ -130,12 +130,12 @@ def simulated(kind, case, seed):
     return outcome(bg.check(bg.fit(labels, seed=seed)), culprits)
 
 
-def personality(path, planted, seed):
+def personality(path, seed):
     """Half the raters turn the scale round for a third of the walks."""
     table, rng = pd.read_csv(path), np.random.default_rng([seed, 3])
     camp, items = (rng.permutation(table[name].unique()) for name in ("annotator", "item"))
     camp, rating = set(camp[: len(camp) // 2]), table["rating"]
-    turned = table["annotator"].isin(camp) & table["item"].isin(items[: len(items) // 3]) & planted
+    turned = table["annotator"].isin(camp) & table["item"].isin(items[: len(items) // 3])
     table["rating"] = rating.mask(turned, rating.min() + rating.max() - rating)
     found = outcome(bg.check(bg.fit(table, seed=seed)))
     return {"camps found": "factions" in found["alarms"], "said to be too sparse": found["too sparse"]}
@@ -230,7 +230,7 @@ def main():
     }
     if (args.data / "gait").is_dir() and not args.quick:
         path = str(args.data / "gait" / "mocap_walks" / "perceived_ratings.csv")
-        cases = [{"planted": seed > 0, "seed": seed} for seed in range(3)]
+        cases = [{"seed": seed} for seed in range(max(1, runs // 5))]
         found = run_cells(personality, [case | {"path": path} for case in cases], args)
         sections["Camps planted among the real personality raters"] = pd.DataFrame(cases).join(
             pd.DataFrame(found)

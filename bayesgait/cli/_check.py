@@ -8,6 +8,9 @@ from typer import Option
 from bayesgait.cli._console import note, progress_bars
 from bayesgait.cli._options import Features, Kernel, Overwrite, Run, Seed, Silhouettes, Views, split_list
 from bayesgait.cli._pose_options import with_pose_options
+from bayesgait.core._errors import InputError
+
+_AS_CONTRAST = "With --items, as for `bayesgait contrast`."
 
 
 @with_pose_options
@@ -28,6 +31,14 @@ def run(
     measures: Annotated[
         Path | None, Option(metavar="FILE", help="Show which of these measures go with the results.")
     ] = None,
+    items: Annotated[
+        Path | None, Option(metavar="FILE", help="Include a contrast of this table's groups of items.")
+    ] = None,
+    by: Annotated[list[str] | None, Option(metavar="COLUMN", help=_AS_CONTRAST)] = None,
+    formula: Annotated[list[str] | None, Option(metavar="TERMS", help=_AS_CONTRAST)] = None,
+    subject: Annotated[str | None, Option(metavar="COLUMN", help=_AS_CONTRAST)] = None,
+    paired: Annotated[str | None, Option(metavar="COLUMN", help=_AS_CONTRAST)] = None,
+    baseline: Annotated[list[str] | None, Option(metavar="GROUP", help=_AS_CONTRAST)] = None,
     title: Annotated[str | None, Option(metavar="TEXT", help="The report's title.")] = None,
     seed: Seed = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Write here instead of in RUN.")] = None,
@@ -40,11 +51,28 @@ def run(
     Writes report.html, checks.csv and agreement.csv in RUN, in place of earlier ones. No inputs are needed;
     with --silhouettes or --poses the report shows the walks.
     """
+    if items is None and (by or formula or subject or paired or baseline):
+        raise InputError("A contrast needs --items: a table of `item`, with its groups and subject.")
+    if len(by or ()) > 1 or len(formula or ()) > 1:
+        raise InputError('Give one --by, or one --formula for several columns, such as "arm*visit".')
+
+    from bayesgait.analysis._contrast import contrast
     from bayesgait.api._load import load
     from bayesgait.report._check import check, check_folder
 
     if out is not None:
         check_folder(out, overwrite)
+    found = None
+    if items is not None:
+        found = contrast(
+            folder,
+            items,
+            by=by[0] if by else None,
+            formula=formula[0] if formula else None,
+            subject=subject,
+            paired=paired,
+            baseline=[*baseline] if baseline else None,
+        )
     with progress_bars() as progress:
         checks = check(
             folder if out is None else load(folder),
@@ -55,6 +83,7 @@ def run(
             views=split_list(views),
             split_panel=splits or split_panel,
             measures=measures,
+            contrast=found,
             title=title,
             seed=seed,
             progress=progress,

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesgait.analysis._contrast import Contrast
+from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.analysis._explain import explain
 from bayesgait.api._open import FitOrRun, opened
 from bayesgait.checks import _split_panel

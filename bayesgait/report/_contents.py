@@ -7,7 +7,7 @@ from typing import Self
 import pandas as pd
 
 from bayesgait.analysis._agreement import agreement_table
-from bayesgait.analysis._contrast import Contrast
+from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.analysis._explain import Explanation
 from bayesgait.checks._evidence import gather
 from bayesgait.checks._questions import Questions

@@ -18,6 +18,7 @@ from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels, attribute_scales, 
 from bayesgait.report import _check_plots, _fit_plots
 from bayesgait.report._cells import Table, cells, intervals
 from bayesgait.report._contents import Contents
+from bayesgait.report._contrast_plots import before_and_after
 from bayesgait.report._explain_plots import associations
 from bayesgait.report._findings import CHECKS, TOPICS
 from bayesgait.report._methods import methods
@@ -285,7 +286,9 @@ def _explanation(contents: Contents) -> dict[str, Any] | None:
 def _contrast(contents: Contents) -> dict[str, Any] | None:
     if (found := contents.extras.contrast) is None:
         return None
-    return {"lines": found.summary().split("\n"), "plots": []}
+    names = [] if found.profiles.empty else found.profiles["attribute"].unique()[:_ATTRIBUTES]
+    plots = [picture(partial(before_and_after, found, attribute=name), height=3.0) for name in names]
+    return {"lines": found.summary().split("\n"), "plots": plots}
 
 
 def _panels(contents: Contents) -> Table | None:
@@ -296,7 +299,9 @@ def _panels(contents: Contents) -> Table | None:
 
 
 def _agreement(contents: Contents) -> pd.DataFrame:
-    table = contents.agreement[:_ROWS].replace({"statistic": {"krippendorff_alpha": "Krippendorff's alpha"}})
+    table = contents.agreement[: 2 * _ROWS].replace(
+        {"statistic": {"krippendorff_alpha": "Krippendorff's alpha"}}
+    )
     table["90% interval"] = intervals(table["lower"], table["upper"])
     return table[["attribute", "statistic", "value", "90% interval", "questions", "k", "note"]]
 

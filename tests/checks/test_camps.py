@@ -110,7 +110,7 @@ def test_agreement_on_the_size_of_differences_alone_is_not_called_copying():
 def test_no_check_is_of_a_grade_that_its_attribute_lacks():
     item, who, attribute = np.indices((40, 4, 2)).reshape(3, -1)
     table = pd.DataFrame({"item": item, "annotator": who, "attribute": np.array(["fall", "gait"])[attribute]})
-    table["rating"] = np.where(attribute, 0, "no")
+    table["rating"] = np.where(attribute, "0", "no")
     labels = bg.read_labels(table, scale={"fall": ["no", "yes"], "gait": range(5)})
     fit = exact_fit(labels, sample=False)
     fit.posterior.terms["boundaries"] = torch.tensor([[0, 1e3, 1e3, 1e3], [-1.5, -0.5, 0.5, 1.5]]).expand(

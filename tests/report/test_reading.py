@@ -83,7 +83,7 @@ def test_methods_and_headings_follow_the_run(page_of):
     assert "95% interval</th>" in page_of(fit)
 
 
-def test_measures_get_a_section(page_of):
+def test_measures_and_a_contrast_get_sections(page_of, cli, tmp_path):
     fit = bg.fit(
         (study := bg.simulate.simulate_ratings(items=20, annotators=["careful"] * 3)).labels,
         config={"svi": {"refine_up_to": 0}, "draws": 100},
@@ -91,6 +91,14 @@ def test_measures_get_a_section(page_of):
     page = page_of(fit, measures=study.truth[["item", "score"]].rename(columns={"score": "<reach>"}))
     assert "more &lt;reach&gt;" in page
     assert f"{fit.scores()['grade_lower'][0]:.2f} to {fit.scores()['grade_upper'][0]:.2f}" in page
+    fit.save(run := tmp_path / "run")
+    groups = study.truth[:20].assign(arm=lambda rows: np.where(rows["score"] > 0, "treated", "control"))
+    groups[["item", "arm"]].to_csv(tmp_path / "items.csv", index=False)
+    cli("check", run, "--items", tmp_path / "items.csv", "--by", "arm")
+    section = (run / "report.html").read_text(encoding="utf-8").split('id="contrast"')[1].split("<h2")[0]
+    assert "treated&#39; is higher" in section
+    assert "<img" in section
+    assert "--items" in cli("check", run, "--by", "arm", code=2).stderr
 
 
 def test_gold_gives_a_calibration_plot_and_classes_their_best_examples(page_of):
