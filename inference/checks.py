@@ -194,11 +194,24 @@ def factor_gains(fit, test):
     return pd.DataFrame(rows, columns=["factors", "test log-loss", "gain", "standard error, by pair"])
 
 
+def real_sections(runs, args):
+    gait = args.data / "gait"
+    ((summary, gains),) = run_cells(cows, [{"folder": str(gait / "cow_pairs")}], args)
+    path = str(gait / "mocap_walks" / "perceived_ratings.csv")
+    found = run_cells(personality, [{"path": path, "seed": seed} for seed in range(runs)], args)
+    return {
+        "Camps planted among the real personality raters, by run": pd.DataFrame(found),
+        "Shared factors on the real cow comparisons": gains,
+        "What check says of the real cow comparisons": f"```\n{summary}\n```",
+    }
+
+
 def main():
     arguments = parser("checks", __doc__)
     arguments.add_argument("--runs", type=int, default=20, help="of the main rows; the others get half")
     args = arguments.parse_args()
     runs, began = 1 if args.quick else args.runs, time.process_time()
+    real = real_sections(max(1, runs // 5), args) if args.data.is_dir() and not args.quick else {}
     main_rows = [("comparisons", case) for case in ("tastes", "copier", "camps")]
     others = [("ratings", "tastes"), ("ratings", "camps")]
     others += [(kind, "from the model") for kind in ("comparisons", "classes")]
@@ -228,17 +241,7 @@ def main():
         "False alarms (simulated)": quiet.reset_index(),
         "Planted misfit (simulated)": loud.groupby(["kind", "misfit"], sort=False).sum().reset_index(),
     }
-    if (args.data / "gait").is_dir() and not args.quick:
-        path = str(args.data / "gait" / "mocap_walks" / "perceived_ratings.csv")
-        cases = [{"seed": seed} for seed in range(max(1, runs // 5))]
-        found = run_cells(personality, [case | {"path": path} for case in cases], args)
-        sections["Camps planted among the real personality raters"] = pd.DataFrame(cases).join(
-            pd.DataFrame(found)
-        )
-        ((summary, gains),) = run_cells(cows, [{"folder": str(args.data / "gait" / "cow_pairs")}], args)
-        sections["Shared factors on the real cow comparisons"] = gains
-        sections["What check says of the real cow comparisons"] = f"```\n{summary}\n```"
-    report(args.out / "checks.md", "How well the checks work", sections, digits=4)
+    report(args.out / "checks.md", "How well the checks work", sections | real, digits=4)
     print(f"{time.process_time() - began:.0f} CPU-seconds in this process")
 
 

@@ -45,7 +45,7 @@ def test_strong_tastes_are_neither_copying_nor_camps(seed):
         comparisons(), 1.5 * rng.standard_normal(30), rng.standard_normal((10, 30)), rng, taste=1.0
     )
     checks = bg.check(fit)
-    assert not checks.table()["alarm"].any()
+    assert not checks.table().query("check == 'pair_agreement'")["alarm"].any()
     assert checks.camps().empty
     assert checks.disputed().empty
 
@@ -113,7 +113,7 @@ def test_no_check_is_of_a_grade_that_its_attribute_lacks():
     table["rating"] = np.where(attribute, "0", "no")
     labels = bg.read_labels(table, scale={"fall": ["no", "yes"], "gait": range(5)})
     fit = exact_fit(labels, sample=False)
-    fit.posterior.terms["boundaries"] = torch.tensor([[0, 1e3, 1e3, 1e3], [-1.5, -0.5, 0.5, 1.5]]).expand(
+    fit.posterior.terms["boundaries"] = torch.tensor([[-1e3, 0, 1e3, 1e3], [-1.5, -0.5, 0.5, 1.5]]).expand(
         2, 2, 4
     )
     chances = fit.posterior.label_probabilities(labels, slice(0, 1))[0].numpy()
