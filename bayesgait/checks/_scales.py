@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesgait.checks._questions import Questions
-from bayesgait.core._ids import Ids, Index, positions
+from bayesgait.core._ids import Ids, Index
 from bayesgait.core._labels import attribute_scales, grade_names
 
 
@@ -48,7 +48,9 @@ def by_scale(questions: Questions) -> list[Scale]:
         return [Scale(everything, words[0], None, slice(None), questions, np.arange(questions.size))]
     scales = []
     for (grades, spelt), attributes in groups.items():
-        rows, places = np.flatnonzero(np.isin(labels.attribute, attributes)), positions(grades, labels.scale)
+        rows = np.flatnonzero(np.isin(labels.attribute, attributes))
+        # Rounding can put one replicate in millions past the top grade.
+        places = np.searchsorted(np.array(grades), questions.grades).clip(max=len(grades) - 1)
         if len(rows):
             own = replace(labels.select(rows), scale=grades, answer=places[labels.answer[rows]], scales=None)
             own = replace(own, declared=spelt, declared_scales=None)
