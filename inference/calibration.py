@@ -223,7 +223,7 @@ def main() -> None:
     arguments = parser("calibration", __doc__)
     names = ["scores", "panels", "screened", "switch", "new", "classes", "nuts"]
     arguments.add_argument("--parts", nargs="+", choices=names, default=names)
-    arguments.add_argument("--runs", type=int, default=20, help="per design; half as many of the largest")
+    arguments.add_argument("--runs", type=int, default=14, help="per design; half as many of the largest")
     args = arguments.parse_args()
     runs, cows = 2 if args.quick else args.runs, args.data / "gait" / "cow_pairs"
 

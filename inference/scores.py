@@ -1,6 +1,6 @@
 """Scores from comparisons and ratings on the public data sets, with default settings.
 
-    python inference/scores.py [--parts comparisons mocap encoder kth ratings]
+    python inference/scores.py [--parts comparisons mocap encoder kth ratings styles]
 
 The comparisons of mocap_walks and kth are simulated; every other label is a person's. Test labels and true
 scores are only measured against.
@@ -187,7 +187,7 @@ def styles_cell(folder: Path, fold: int) -> pd.DataFrame:
 def main() -> None:
     arguments = parser("scores", __doc__)
     arguments.add_argument(
-        "--parts", nargs="+", default=["comparisons", "mocap", "encoder", "kth", "ratings"]
+        "--parts", nargs="+", default=["comparisons", "mocap", "encoder", "kth", "ratings", "styles"]
     )
     args = arguments.parse_args()
     gait, run = args.data / "gait", args.cache / "mocap_run"
@@ -226,11 +226,12 @@ def main() -> None:
         losses = pd.concat(run_cells(ratings_cell, cells, args))
         table = losses.groupby("attribute").mean()
         table.loc["all"] = losses.mean()
+        sections["Real ratings, labels alone: held-out log-loss"] = table.reset_index()
+    if "styles" in args.parts:
+        cells = [{"folder": mocap, "fold": fold} for fold in range(5)]
         styles = pd.concat(run_cells(styles_cell, cells, args)).groupby("attribute")
-        table["Spearman, held-out styles"] = styles.apply(
-            lambda own: spearmanr(own["mean"], own["rating"]).statistic
-        )
-        sections["Real ratings: held-out log-loss, and scores from silhouettes"] = table.reset_index()
+        table = styles.apply(lambda own: spearmanr(own["mean"], own["rating"]).statistic)
+        sections["Real ratings of held-out styles, from silhouettes"] = table.reset_index(name="Spearman")
     report(args.out / f"{'-'.join(args.parts)}.md", "Scores", sections)
 
 
