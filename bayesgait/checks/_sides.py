@@ -85,7 +85,11 @@ def class_camps(labels: Labels, likeness: Likeness, eigenvalue: float) -> Camps:
         np.add.at(counts, (labels.item[rows], labels.answer[rows]), 1)
     both = np.flatnonzero(votes.any(2).all(0))
     shares = votes[:, both] / votes[:, both].sum(2, keepdims=True)
-    items = {"factor": 1, "item": named(labels.items, both), "attribute": labels.attributes[0]}
+    items: dict[str, object] = {
+        "factor": 1,
+        "item": named(labels.items, both),
+        "attribute": labels.attributes[0],
+    }
     items |= {
         name: named(labels.scale, own.argmax(1))
         for name, own in zip(("camp_a", "camp_b"), shares, strict=True)

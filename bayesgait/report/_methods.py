@@ -111,6 +111,7 @@ def _score_model(posterior: ScorePosterior) -> str:
     text += " Items differed in how noisily they were perceived." * varies("ambiguity")
     if trusted := record.settings.scores.trusted:
         text += f" The direction of the scale was set by {counted(len(trusted), 'trusted annotator')}."
+    text += " Scores were anchored to the scale of an earlier run." * (posterior.anchor is not None)
     if posterior.own_terms:
         text += f" The model had the added terms {_listed([term.name for term in posterior.own_terms])}."
     return text + " The model was customised: describe the changes here." * ("model" in record.custom)
