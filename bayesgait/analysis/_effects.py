@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from bayesgait.analysis._label_likelihood import indicators
 from bayesgait.core._ids import Index
 from bayesgait.runs._record import interval
 from bayesgait.scores._draws import ScoreDraws
@@ -86,17 +87,18 @@ class Scale:
         gives the effects. The effect in grades is the same reading of the mean grades of all such items,
         whose scores vary about the columns' prediction as these do.
         """
-        scores = self._scores[:, items][self.draws].astype(float)
-        columns = (fixed - fixed.mean(0)).T
-        rest, predicted = scores - scores @ reading.T @ columns, effects @ columns
-        scores = rest + predicted
+        columns, scores = (fixed - fixed.mean(0)).T, self._scores[:, items].astype(float)
+        rest = scores - scores @ reading.T @ columns
         centre = float(self._posterior.centre[:, 0, self._attribute].mean())
-        means = pd.DataFrame({"score": scores.mean(0) - centre}, items)
+        means = pd.DataFrame({"score": rest.mean(0) + effects.mean(0) @ columns - centre}, items)
         if self._posterior.paired:
             return None, means
-        grades = self.grades(rest.mean(1, keepdims=True) + predicted, self.draws, rest.var(1, keepdims=True))
-        own = self.grades(scores[:_PLOTTED], self.draws[:_PLOTTED]).mean(0)
-        return grades @ reading.T, means.assign(grade=own)
+        kinds, kind = np.unique(columns, axis=1, return_inverse=True)
+        level, variance = (part[self.draws, None] for part in (rest.mean(1), rest.var(1)))
+        grades = self.grades(level + effects @ kinds, self.draws, variance)
+        few = self.draws[:_PLOTTED]
+        own = self.grades(rest[few] + effects[:_PLOTTED] @ columns, few).mean(0)
+        return grades @ (reading @ indicators(kind.ravel(), kinds.shape[1])).T, means.assign(grade=own)
 
 
 def profiles(attribute: Hashable, means: pd.DataFrame, **keys: Any) -> pd.DataFrame:

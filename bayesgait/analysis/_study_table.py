@@ -11,6 +11,7 @@ import pandas as pd
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Ids, positions
 from bayesgait.tables._headers import ALIASES, key
+from bayesgait.tables._spelling import twins
 from bayesgait.tables._table import read_table
 from bayesgait.tables._truth import read_items
 
@@ -68,11 +69,17 @@ class StudyTable:
         return cls(name, noun, rows)
 
     def need(self, *columns: Hashable | None) -> None:
-        for name in columns:
-            if name is not None and name not in self.rows:
+        """Refuse a column that is missing, and warn of one that spells a name in two ways."""
+        for name in (name for name in columns if name is not None):
+            if name not in self.rows:
                 raise InputError(
                     f"{self.source} has no column {name!r}. Its columns are "
                     f"{name_list(self.rows.columns, 12)}."
+                )
+            if alike := twins(self.rows[name].dropna().to_numpy(object)):
+                warn(
+                    f"{self.source}: {name_list(alike[0])} in the column {name!r} are counted apart. If they "
+                    "are the same, spell them alike."
                 )
 
     def filled(self, column: Hashable) -> np.ndarray:
@@ -101,16 +108,22 @@ class StudyTable:
         """Where none was named: the column that plainly names subjects, else ``item``; and any caution."""
         rows = self.rows.drop(columns=["item", *used], errors="ignore")
         sizes = {name: rows[name].nunique() for name in rows if self.filled(name).all()}
-        repeating = [name for name in sizes if 1 < sizes[name] < len(rows)]
-        named = [name for name in repeating if key(name).removesuffix("id").strip(" _") in _SUBJECTS]
+        named = [name for name in sizes if sizes[name] > 1 and key(name).removesuffix("id") in _SUBJECTS]
         if named:
             column = max(named, key=sizes.__getitem__)
+            if sizes[column] == len(rows):
+                return "item", []
+            self.need(column)
             warn(
                 f"{self.source}: several items share a {column!r}, so that column is taken for the subjects. "
                 "Name another with --subject, or count each item as a subject with --subject item."
             )
             return column, []
-        likely = [name for name in repeating if _FEWEST_SUBJECTS <= sizes[name] <= 0.75 * len(rows)]
+        likely = [
+            name
+            for name in sizes
+            if sizes[name] >= _FEWEST_SUBJECTS and rows[name].duplicated(keep=False).mean() > 0.75
+        ]
         if not likely:
             return "item", []
         column = max(likely, key=sizes.__getitem__)

@@ -99,6 +99,7 @@ def test_clips_are_not_silently_counted_as_people(rough, table):
     with pytest.warns(bg.BayesgaitWarning, match="--subject who"):
         assert "CAUTION" in bg.contrast(rough, table, by="arm").summary()
     assert not bg.contrast(rough, table, by="arm", subject="item").cautions
+    assert not bg.contrast(rough, table.assign(person=table["item"]), by="arm").cautions
 
 
 def test_groups_that_only_the_prior_links_get_no_verdict(table):
@@ -112,6 +113,11 @@ def test_groups_that_only_the_prior_links_get_no_verdict(table):
     assert "'arm[T.treated]' cannot be estimated" in str(caught[0].message)
     assert list(found.differences["estimate"].isna()) == [True, False, False, False]
     assert "panels" in found.summary()
+
+
+def test_a_subject_spelt_in_two_ways_is_pointed_out(rough, table):
+    with pytest.warns(bg.BayesgaitWarning, match="'p0', 'P0' in the column 'who'"):
+        bg.contrast(rough, table.assign(who=["P0", *table["who"][1:]]), by="arm", subject="who")
 
 
 def test_an_empty_cell_has_no_interaction(rough, table):
