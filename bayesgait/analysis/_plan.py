@@ -137,10 +137,11 @@ def plan(
             raise InputError(f"The pilot has too few subjects with labels of {str(name)!r} to plan from.")
         pilot = learn_pilot(posterior, at, own, rng)
         shift = pilot.in_scores(effect_in_grades) if effect_in_grades else effect
-        for row in ({"attribute": name, "raters": k, "clips": c} for k, c in sizes):
-            reliabilities.append(row | _reliability(pilot, row["raters"], row["clips"], ends))
+        for panel, takes in sizes:
+            row = {"attribute": name, "raters": panel, "clips": takes}
+            reliabilities.append(row | _reliability(pilot, panel, takes, ends))
             if shift is not None:
-                error = pilot.error(design, shift, row["raters"], row["clips"])
+                error = pilot.error(design, shift, panel, takes)
                 for count in people:
                     chances = _figures("power", power(shift, error, count, design, level), ends)
                     powers.append(row | {"subjects": count, "effect": shift} | chances)
