@@ -130,10 +130,15 @@ def test_coordinates_have_the_right_jacobian():
         points = torch.randn(3, coordinates.size)
 
     def flat(point):
-        return torch.cat([value.flatten() for value in coordinates(point[None])[0].values()])
+        """The last two coordinates trade acuity and width against the rest, and are kept beside the sites."""
+        return torch.cat([*(value.flatten() for value in coordinates(point[None])[0].values()), point[-2:]])
 
     exact = torch.stack([torch.autograd.functional.jacobian(flat, point).slogdet()[1] for point in points])
     assert exact.std() > 0.3
+    # What is left is the log density of the two Gaussians, over values that those coordinates only shift.
+    untraded = coordinates(points * (torch.arange(coordinates.size) < coordinates.size - 2))[0]
+    for trade in coordinates._trades:
+        exact -= 0.5 * (untraded[trade._effect] @ trade._weights - trade._centre) ** 2
     np.testing.assert_allclose(coordinates(points)[1].diff(), exact.diff(), atol=1e-2)
 
 
