@@ -9,7 +9,8 @@ from bayesgait.runs._posterior import Posterior
 
 def sample_answers(probabilities: np.ndarray, rng: np.random.Generator) -> Index:
     """(..., K) probabilities -> (...) positions on the scale."""
-    left = rng.random(probabilities.shape[:-1], dtype=np.float32)
+    # Just short of the total, so that rounding never reaches a last answer that cannot be given.
+    left = rng.random(probabilities.shape[:-1], dtype=np.float32) * (1 - 1e-5) * probabilities.sum(-1)
     answers = np.zeros(left.shape, dtype=np.int64)
     for column in np.moveaxis(probabilities, -1, 0)[:-1]:
         left -= column
