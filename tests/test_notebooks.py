@@ -59,6 +59,13 @@ CLAIMS = {
         "0.3 < np.quantile(effect, 0.05) < 0.8 < np.quantile(effect, 0.95)",
         "spearman > 0.8",
     ],
+    "6_clinical_trial": [
+        "effects.loc['gait', 'lower'] < -1.33 < effects.loc['gait', 'upper'] < 0",
+        "(effects['upper'] - effects['lower']).idxmax() == 'freezing'",
+        "(reliability.correlations['raw'] < reliability.correlations['correlation']).all()",
+        "plan.power.groupby('raters')['power'].mean().is_monotonic_increasing",
+        "abs(means[False] - 1.67).max() < 0.5 and abs(means[True]).max() < 0.01",
+    ],
     "7_poses_and_measures": [
         "list(found.table.query('clear').nlargest(9, 'alone')['measure']) == ['arm_swing', 'step_length']",
         "result.measures.query('measure == \"gain\"').eval('value / se').iloc[0] > 3",
@@ -94,6 +101,18 @@ def write_own_files(name, folder):
         study.features.to_csv(folder / "features.csv", index=False)
         return
     options = {"items": 8, "new_items": 3, "annotators": ["careful"] * 4, "grades": 3}
+    if name.startswith("6"):
+        table = simulate.simulate_ratings(**options | {"items": 40}, attributes=["cadence", "posture"]).labels
+        table["attribute"] = table["attribute"].map({"cadence": "gait", "posture": "knee"})
+        table["rating"] -= table["rating"].min()
+        items = table[["item"]].drop_duplicates()[:32].reset_index(drop=True)
+        who = items.index // 4
+        items = items.assign(person=who, visit=items.index % 2, arm=who % 2, age=60 + who)
+        items.to_csv(folder / "items.csv", index=False)
+        first = table["item"].isin(items["item"])
+        table[first].to_csv(folder / "ratings.csv", index=False)
+        table[~first].to_csv(folder / "ratings_year2.csv", index=False)
+        return
     if name.startswith("7"):
         study = simulate.simulate_ratings(**options | {"items": 16}, inputs="poses")
         write_simulation(study, folder, overwrite=False)
