@@ -120,6 +120,7 @@ def panel_cell(folder: Path, splits: int) -> dict:
     parts = ["train.csv"] if folder.name == "ukpconvarg1" else ["train.csv", "test.csv"]
     table = split_panel(bg.fit(pd.concat([pd.read_csv(folder / name) for name in parts])), splits)
     found = {"data": folder.name, "splits": splits, "agree": table["agree"].mean()}
+    found |= {"se": table["agree"].sem(), "the first ten": table["agree"][:10].mean()}
     return found | {
         "least": table["agree"].min(),
         "most": table["agree"].max(),
@@ -241,7 +242,7 @@ def main() -> None:
         write("scores", "90% intervals, on labels simulated from the prior", score_table(rows))
         rank_histograms(rows, args.out / "ranks.png")
     if "panels" in args.parts:
-        cells = [{"folder": cows, "splits": 10}]
+        cells = [{"folder": cows, "splits": 20}]
         cells += [
             {"folder": args.data / "comparisons" / name, "splits": 2}
             for name in ("hd_uhd", "llmfao", "ukpconvarg1")

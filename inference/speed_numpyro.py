@@ -27,15 +27,17 @@ def _model(first, second, who, cells, answer, items: int, people: int) -> None:
     def standard(name: str, size: int):
         return numpyro.sample(name, dist.Normal().expand((size,)).to_event())
 
-    def pooled(name: str, median: float, size: int):
-        return positive(f"{name}_spread", median) * standard(name, size)
+    def pooled(name: str, median: float, size: int, log_sd: float = 0.7):
+        return positive(f"{name}_spread", median, log_sd=log_sd) * standard(name, size)
 
     scale = positive("scale", 1.5)
     score = numpyro.deterministic("score", scale * standard("z", items))
     log_sd = pooled("ambiguity", 0.15, items)
     variance = jnp.exp(2 * (log_sd - log_sd.mean()))
     gain, width = jnp.exp(pooled("gain", 0.4, people)), jnp.exp(pooled("width", 0.3, people))
-    taste_sd = scale * positive("ratio", 0.3, log_sd=1.0) * (1 + 0.05 * jnp.exp(pooled("size", 1.2, people)))
+    taste_sd = (
+        scale * positive("ratio", 0.3, log_sd=1.0) * (1 + 0.05 * jnp.exp(pooled("size", 1.5, people, 0.25)))
+    )
     seen = score + taste_sd[:, None] * standard("taste", people * items).reshape(people, items)
     margins = jnp.cumsum(positive("gap", 1.0, (GRADES // 2,)))
     mean = gain[who] * (seen.ravel()[cells[0]] - seen.ravel()[cells[1]]) + pooled("offset", 0.2, people)[who]

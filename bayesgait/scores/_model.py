@@ -55,7 +55,7 @@ _RESERVED = {
         "taste_size",
     ),
 }
-_TASTE_RATIO, _TASTE_LOG_SD = 0.3, 1.0
+_TASTE_RATIO, _TASTE_LOG_SD, _TASTE_SPREAD_LOG_SD = 0.3, 1.0, 0.25
 _LOG_SD = 0.7
 
 
@@ -120,7 +120,9 @@ class ScoreModel(nn.Module):
         device = data.first.device
         for term in (*BUILT_IN, *self.terms):
             if site == spread_site(term):
-                return Gaussians(math.log(term.spread), _LOG_SD, device, positive=True)
+                # The usual prior on the spread of tastes would allow some a million times the scores.
+                log_sd = _TASTE_SPREAD_LOG_SD if term is TASTE_SIZE else _LOG_SD
+                return Gaussians(math.log(term.spread), log_sd, device, positive=True)
             if site == term.name and term.prior is not None:
                 return on_device(term.prior, device)
             if site == term.name:

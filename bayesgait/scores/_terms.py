@@ -68,7 +68,7 @@ AMBIGUITY = Term("log_ambiguity", "noise", "item", spread=0.15)
 ACUITY = Term("log_acuity", "gain", "annotator", spread=0.4)
 WIDTH = Term("log_width", "boundary", "annotator", spread=0.3)
 OFFSET = Term("offset", "offset", "annotator", spread=0.2)
-TASTE_SIZE = Term("log_taste", "noise", "annotator", spread=1.2)
+TASTE_SIZE = Term("log_taste", "noise", "annotator", spread=1.5)
 BUILT_IN = (AMBIGUITY, ACUITY, WIDTH, OFFSET, TASTE_SIZE)
 
 

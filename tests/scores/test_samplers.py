@@ -51,7 +51,7 @@ def prior_draws(count, sided):
     # Both annotators see every item at least twice, but for y and b.
     sites |= {
         "taste_ratio": 0.3 * np.exp(rng.normal(size=(count, 1))),
-        "log_taste": about(1.2, 1) * rng.normal(size=(count, 2)),
+        "log_taste": 1.5 * np.exp(0.25 * rng.normal(size=(count, 1))) * rng.normal(size=(count, 2)),
     }
     sizes = sites["taste_ratio"] * sites["score_scale"] * (1 + 0.05 * np.exp(sites["log_taste"]))
     sites["taste"] = sizes[:, [0, 0, 0, 1, 1]] * rng.normal(size=(count, 5))
