@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from exact_fit import comparisons, exact_fit
 from exact_trial import rated, trial_table
+from statsmodels.formula.api import ols
 from statsmodels.stats.power import TTestIndPower, TTestPower
 
 import bayesgait as bg
@@ -31,11 +32,17 @@ def test_the_pilots_own_design_gives_its_iccs(fit):
 def test_power_is_that_of_a_t_test_on_mean_ratings(fit, table, design):
     """Away from the ends of the scale, a rating is the score with a noise of variance 1 + 1/12."""
     found = bg.plan(fit, table, **MODEL, raters=3, clips=[1, 3], effect=0.5, subjects=30, design=design).power
+    # A plan can only know the pilot's own variances, so these come from an ANOVA of its mean ratings.
+    clips = table.join(fit.labels.to_frame().groupby("item")["rating"].mean(), on="item")
+    cells = clips.groupby(["who", "arm", "age", "visit"])["rating"]
+    within, means = cells.var().mean(), cells.mean().unstack().reset_index()
+    of_change = ols("I(after - before) ~ arm", means).fit().scale / 2
+    subject = ols("I((after + before) / 2) ~ arm + age", means).fit().scale - of_change / 2
     for row in found.itertuples():
-        visit = 0.3**2 + (0.2**2 + 13 / 12 / 3) / row.clips
-        size = 0.5 / np.sqrt(0.6**2 + visit if design == "parallel" else 2 * visit)
+        visit = of_change - within / 2 + (within + 13 / 12 * (1 / 3 - 1 / 20)) / row.clips
+        size = 0.5 / np.sqrt(subject + visit if design == "parallel" else 2 * visit)
         test, count = (TTestPower(), 30) if design == "paired" else (TTestIndPower(), 15)
-        assert row.power == pytest.approx(test.power(size, count, 0.05, alternative="larger"), abs=0.06)
+        assert row.power == pytest.approx(test.power(size, count, 0.05, alternative="larger"), abs=0.04)
 
 
 def test_an_effect_in_grades_and_the_command(fit, cli, tmp_path):
