@@ -1,6 +1,6 @@
 """Do contrasts, anchored cohorts and plans hold on simulated trials? And reliability, on real cows?
 
-    python inference/trial.py [--trials 100] [--cohorts 14] [--small 21] [--chains]
+    python inference/trial.py [--trials 100] [--cohorts 14] [--small 21] [--chains] [--only-cohorts]
 
 - Trials: 24 patients in two arms walk before and after, in two or three clips. Five raters grade four items
   of 5, 3, 3 and 2 grades. In each trial two of the items have an effect, in turn.
@@ -178,6 +178,7 @@ def main() -> None:
     for name, count in (("trials", 100), ("cohorts", 14), ("small", 21)):
         options.add_argument(f"--{name}", type=int, default=count)
     options.add_argument("--chains", action="store_true", help="correct each fit by Markov chains")
+    options.add_argument("--only-cohorts", action="store_true", help="run that part alone")
     args = options.parse_args()
     warnings.simplefilter("ignore", bg.BayesgaitWarning)
 
@@ -187,6 +188,17 @@ def main() -> None:
             run_cells(function, [{"seed": s, "chains": args.chains, **more} for s in seeds], args)
         )
 
+    engine = "default settings" if args.chains else "SVI alone"
+    heading = "An anchored cohort's shift, in scores (simulated)"
+    cohorts = {heading: shifts(run(anchored, args.cohorts, cache=args.cache))}
+    if args.only_cohorts:
+        report(
+            args.out / f"cohorts{'_chains' * args.chains}.md",
+            f"Cohorts, fitted with {engine}",
+            cohorts,
+            digits=2,
+        )
+        return
     trials = run(contrasted, args.trials, cache=args.cache)
     sections: dict[str, Any] = {
         "The interaction's 90% interval (simulated)": coverage(trials),
@@ -195,16 +207,13 @@ def main() -> None:
         )
         .agg(["mean", "std"])
         .T,
-        "An anchored cohort's shift, in scores (simulated)": shifts(
-            run(anchored, args.cohorts, cache=args.cache)
-        ),
+        **cohorts,
         "Power (simulated)": powers(
             run(planned, PILOTS, cache=args.cache), trials, run(small_trial, args.small)
         ),
     }
     if (path := args.data / "gait" / "cow_pairs" / "ratings.csv").exists():
         sections["Experts' gait scores of cows, with 95% intervals (real)"] = cows(path)
-    engine = "default settings" if args.chains else "SVI alone"
     report(
         args.out / f"trial{'_chains' * args.chains}.md", f"Trials, fitted with {engine}", sections, digits=2
     )
