@@ -85,14 +85,10 @@ def class_camps(labels: Labels, likeness: Likeness, eigenvalue: float) -> Camps:
         np.add.at(counts, (labels.item[rows], labels.answer[rows]), 1)
     both = np.flatnonzero(votes.any(2).all(0))
     shares = votes[:, both] / votes[:, both].sum(2, keepdims=True)
-    items: dict[str, object] = {
-        "factor": 1,
-        "item": named(labels.items, both),
-        "attribute": labels.attributes[0],
-    }
-    items |= {
-        name: named(labels.scale, own.argmax(1))
-        for name, own in zip(("camp_a", "camp_b"), shares, strict=True)
-    }
+    items = pd.DataFrame({"item": named(labels.items, both)})
+    items.insert(0, "factor", 1)
+    items["attribute"] = labels.attributes[0]
+    for name, own in zip(("camp_a", "camp_b"), shares, strict=True):
+        items[name] = named(labels.scale, own.argmax(1))
     items["difference"] = np.abs(shares[0] - shares[1]).sum(1) / 2
-    return Camps(annotators, _largest_first(pd.DataFrame(items)))
+    return Camps(annotators, _largest_first(items))

@@ -106,7 +106,7 @@ def annotators(fit: Fit, *, ax: Axes | None = None) -> Axes:
         ax.yaxis.set_major_formatter("{x:,.0f}")
     ax.set(xlabel="reliability", xlim=(-0.02, 1.02))
     style = {"frameon": False, "fontsize": "small", "handletextpad": 0, "columnspacing": 0.6}
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, **style)
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, borderaxespad=4.5, **style)
     return ax
 
 
