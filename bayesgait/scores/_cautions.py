@@ -7,6 +7,8 @@ from bayesgait.core._labels import components
 from bayesgait.scores._draws import ScoreDraws
 from bayesgait.scores._signal import directions, holds_no_signal
 
+_CLEARLY_RELIABLE = 0.5
+
 
 def score_cautions(posterior: ScoreDraws) -> list[str]:
     labels, data = posterior.labels, posterior.data
@@ -20,6 +22,14 @@ def score_cautions(posterior: ScoreDraws) -> list[str]:
             "the order of "
             "the scores means nothing. Check the instructions, and that the columns were read as you meant."
         ]
+    if (way < 0).any():  # Someone who may only have been lucky has no vote.
+        table = posterior.annotators
+        way = (
+            way
+            * ~(
+                table["verdict"].isin(("random", "unsure")) & (table["reliability"] < _CLEARLY_RELIABLE)
+            ).to_numpy()
+        )
     # A single annotator more on one side leaves the mirror image at least a chance in twenty.
     if not posterior.record.settings.scores.trusted and (way < 0).any() and way.sum() <= 1:
         sides = (

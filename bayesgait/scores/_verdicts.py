@@ -22,6 +22,7 @@ _NODES = 13
 _FEWEST_LABELS = 15
 _SURE = 0.9
 _BIAS, _NARROW, _ONE_NOTE = 0.25, 0.7, 0.8
+_MANY_GUESS, _BEYOND_LUCK = 0.4, 3.5
 _OWN_VIEW, _CLEARLY_RELIABLE = 0.75, 0.6
 
 
@@ -137,6 +138,10 @@ def _verdicts(found: Tensor, terms: Terms, data: ScoreData) -> np.ndarray:
     one_note = chance(top > _ONE_NOTE) > 0.5
     unproven = (at_least < _CLEARLY_RELIABLE).numpy() & holds_no_signal(data, directions(terms, data))
     few = data.workload.numpy() < _FEWEST_LABELS
+    if (uninformative[~few] > 0.75).sum() >= _MANY_GUESS * max(1, (~few).sum()):
+        # Among many guessers some correlate by chance, with an sd of one over the root of their labels.
+        lucky = (strength.mean(0) * data.workload.sqrt() < _BEYOND_LUCK).numpy() & (uninformative <= 0.75)
+        unproven = unproven | lucky
     own_view = (strength < _OWN_VIEW * consistency.abs()) & (consistency.abs() > _CLEARLY_RELIABLE)
     rules = {
         "constant": ~few & (_one_answer(data) | (one_note & (uninformative > 0.5))),

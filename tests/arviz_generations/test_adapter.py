@@ -77,15 +77,15 @@ def test_the_adapter_imports_no_torch():
     assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2]).returncode == 0
 
 
-@pytest.mark.skipif(
-    not TREES, reason="only .ci/arviz1 writes these; tests/results covers the installed ArviZ"
-)
+@pytest.mark.skipif(not TREES, reason="only .ci/arviz1 writes these; tests/runs covers the installed ArviZ")
 @pytest.mark.filterwarnings("ignore:Estimated shape")
 @pytest.mark.parametrize(("kind", "variable"), [("comparisons", "score"), ("classes", "accuracy")])
 def test_summary_and_loo_take_a_real_fit(kind, variable):
     data = native(xarray.load_datatree(Path(TREES) / f"{kind}.nc", engine="h5netcdf"))
     summary = _arviz().summary(data)
     means = summary.loc[summary.index.str.startswith(f"{variable}["), "mean"].astype(float)
-    np.testing.assert_allclose(means, data["posterior"][variable].mean("draw").values.ravel(), atol=0.06)
-    own = loo(data["log_likelihood"]["label"].values[0]).elpd.sum()
+    np.testing.assert_allclose(
+        means, data["posterior"][variable].mean(("chain", "draw")).values.ravel(), atol=0.06
+    )
+    own = loo(np.concatenate(data["log_likelihood"]["label"].values)).elpd.sum()
     assert total(_arviz().loo(data)) == pytest.approx(own, rel=0.01)
