@@ -13,7 +13,7 @@ from bayesgait.active._round import plan_round
 from bayesgait.active._state import read_state, write_state
 from bayesgait.api._fit import fit
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.core._ids import Ids, positions
+from bayesgait.core._ids import Ids, absent
 from bayesgait.core._labels import ITEM_COLUMNS, Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._settings import Config, read_settings
@@ -139,10 +139,8 @@ class Learner:
         new = self._read(answers)
         if new.kind != self._kind:
             raise InputError(f"This learner takes {self._kind}, and these labels are {new.kind}.")
-        if self._inputs is not None:
-            found = positions(self._inputs.items, new.items)
-            if missing := [item for item, at in zip(new.items, found, strict=True) if at < 0]:
-                raise InputError(f"The items {name_list(missing)} are missing from the {self._inputs.kind}.")
+        if self._inputs is not None and (missing := absent(new.items, self._inputs.items)):
+            raise InputError(f"The items {name_list(missing)} are missing from the {self._inputs.kind}.")
         scales = self._scales
         if isinstance(answers, Labels) and new.declared_scales:  # They were read on scales of their own.
             own = {

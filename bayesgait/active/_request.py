@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import Ids, Index, positions
+from bayesgait.core._ids import Ids, Index, absent
 from bayesgait.core._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, ITEM_COLUMNS, Kind
 from bayesgait.core._progress import Progress
 from bayesgait.core._runtime import Runtime, isolated, resolve_device
@@ -66,7 +66,7 @@ def read_request(
             {str(item): item for item in (*offered, *(fit.posterior.items if fit else ()))}.values()
         )
         listed = tuple(sorted(listed, key=str))
-    elif offered and fit is None and (missing := _absent(listed, offered)):
+    elif offered and fit is None and (missing := absent(listed, offered)):
         raise InputError(f"The items {name_list(missing)} are missing from the inputs.")
     if not listed:
         raise InputError("Say which items to ask about: give --items, inputs or a run.")
@@ -76,7 +76,7 @@ def read_request(
     new = None
     if fit is not None:
         runtime = fit.posterior.runtime(device, progress)
-        new = _locate_new(fit, _absent(listed, fit.posterior.items), sources, runtime)
+        new = _locate_new(fit, absent(listed, fit.posterior.items), sources, runtime)
     return Request(kind, method, listed, groups, people, topics, new)
 
 
@@ -112,10 +112,6 @@ def _names(given: Iterable[Hashable] | None, what: str, known: Ids) -> Ids:
     if not names:
         raise InputError(f"The list of {what} is empty.")
     return tuple(dict.fromkeys(names))
-
-
-def _absent(wanted: Ids, known: Ids) -> Ids:
-    return tuple(item for item, at in zip(wanted, positions(known, wanted), strict=True) if at < 0)
 
 
 def listed_items(items: Any, within: Hashable | None) -> tuple[Ids | None, Index | None]:

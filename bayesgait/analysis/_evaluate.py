@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 
 from bayesgait.api._load import load
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import positions
+from bayesgait.core._ids import absent, positions
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import Runtime, isolated
@@ -110,8 +110,7 @@ def read_like(fit: Fit, source: Any, **reading: Any) -> Labels:
             f"{name_list(fit.labels.attributes, 12)}."
         )
     used = [source.scale[at] for at in np.unique(source.answer)]
-    strays = [answer for answer, at in zip(used, positions(fit.labels.scale, used), strict=True) if at < 0]
-    if strays:
+    if strays := absent(used, fit.labels.scale):
         raise InputError(
             f"The answers {name_list(strays)} are not on the run's scale, {name_list(fit.labels.scale, 12)}."
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesgait.checks._alpha import krippendorff_alpha
 from bayesgait.core._errors import name_list
-from bayesgait.core._ids import Ids, Index, positions
+from bayesgait.core._ids import Ids, Index, absent, positions
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels, attribute_scales, components, label_counts
 from bayesgait.inputs.silhouettes._layout import group_items
 from bayesgait.tables._read_labels import reasons
@@ -51,9 +51,7 @@ def summarise(labels: Labels) -> dict[str, str]:
 
 def coverage(labels: Labels, available: Ids) -> str:
     """Which labelled items have no inputs, and how many inputs have no labels."""
-    lacking = [
-        item for item, at in zip(labels.items, positions(available, labels.items), strict=True) if at < 0
-    ]
+    lacking = absent(labels.items, available)
     spare = len(available) - (len(labels.items) - len(lacking))
     text = f"all {len(labels.items):,} items have them"
     if lacking:

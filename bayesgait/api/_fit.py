@@ -19,7 +19,7 @@ from bayesgait.api._anchor import anchor_run, anchored_settings, joined_labels, 
 from bayesgait.api._load import load
 from bayesgait.core._checkpoint import Checkpoint
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import positions
+from bayesgait.core._ids import absent
 from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import Runtime, is_large, isolated, resolve_device
@@ -259,11 +259,7 @@ def _check_request(labels: Labels, settings: Settings, gold: Any, start: Fit | N
 
 
 def _check_coverage(labels: Labels, inputs: Inputs | None) -> None:
-    if inputs is None:
-        return
-    found = positions(inputs.items, labels.items)
-    missing = [item for item, at in zip(labels.items, found, strict=True) if at < 0]
-    if missing:
+    if inputs is not None and (missing := absent(labels.items, inputs.items)):
         raise InputError(
             f"The labelled items {name_list(missing)} are missing from the {inputs.kind} table. "
             "Add their rows, or remove their labels."

@@ -12,7 +12,7 @@ from bayesgait.classes._custom import has_builtin_density
 from bayesgait.classes._model import ClassModel
 from bayesgait.classes._votes import Votes
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import Ids, encode, positions
+from bayesgait.core._ids import Ids, absent, encode, positions
 from bayesgait.core._labels import Labels
 from bayesgait.core._settings import read_settings
 from bayesgait.runs._job import Job
@@ -30,12 +30,12 @@ def read_votes(job: Job) -> tuple[Labels, Ids, Votes]:
     if job.gold is not None and len(job.gold):
         named, item = encode(job.gold["item"])
         classes, answer = encode(_spelt_like(labels.scale, job.gold["label"]))
-        if new := _absent(classes, labels.scale):
+        if new := absent(classes, labels.scale):
             warn(
                 f"No annotator chose the gold classes {name_list(new)}. They are added; check their spelling."
             )
             labels = replace(labels, scale=(*labels.scale, *new))
-        items = (*items, *_absent(named, items))
+        items = (*items, *absent(named, items))
         place, known = positions(items, named)[item], positions(labels.scale, classes)[answer]
         gold = np.full(len(items), -1)
         gold[place] = known
@@ -43,7 +43,7 @@ def read_votes(job: Job) -> tuple[Labels, Ids, Votes]:
             raise InputError(
                 f"The gold table gives more than one class to {name_list(items[at] for at in clashes)}."
             )
-        if job.inputs is not None and (missing := _absent(named, job.inputs.items)):
+        if job.inputs is not None and (missing := absent(named, job.inputs.items)):
             raise InputError(
                 f"The gold items {name_list(missing)} are missing from the {job.inputs.kind}. "
                 "Add them, or remove their gold classes."
@@ -64,10 +64,6 @@ def _spelt_like(scale: Ids, classes: pd.Series) -> Cells:
     given = classes.to_numpy(object)
     places = Scale(scale, scale, ordered=False).places(given)
     return np.where(places < 0, given, np.fromiter(scale, object)[places])
-
-
-def _absent(wanted: Ids, known: Ids) -> Ids:
-    return tuple(id_ for id_, at in zip(wanted, positions(known, wanted), strict=True) if at < 0)
 
 
 def read_model(job: Job, votes: Votes) -> Job:

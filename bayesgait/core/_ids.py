@@ -25,6 +25,11 @@ def positions(known: Sequence[Hashable], wanted: Iterable[Hashable]) -> Index:
     return np.array([place.get(str(id_), -1) for id_ in wanted], dtype=np.int64)
 
 
+def absent(wanted: Sequence[Hashable], known: Sequence[Hashable]) -> Ids:
+    """The wanted ids that are not among the known ones, in their own order."""
+    return tuple(id_ for id_, at in zip(wanted, positions(known, wanted), strict=True) if at < 0)
+
+
 def take(ids: Sequence[Hashable], index: Index) -> pd.Series:
     """The ids at these positions, as a table's column."""
     return pd.Series(list(ids)).iloc[index].reset_index(drop=True)

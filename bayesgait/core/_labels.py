@@ -11,7 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.core._ids import Ids, Index, encode, positions, take
+from bayesgait.core._ids import Ids, Index, absent, encode, positions, take
 
 Kind = Literal["comparisons", "ratings", "classes"]
 DEFAULT_ATTRIBUTE = "score"
@@ -144,9 +144,7 @@ def make_labels(
     grades = tuple(shared if grades is None else tuple(grades) for grades in own)
     for at, allowed in enumerate(grades):
         used = [given[code] for code in np.unique(answer[attribute == at])]
-        if strays := [
-            value for value, place in zip(used, positions(allowed, used), strict=True) if place < 0
-        ]:
+        if strays := absent(used, allowed):
             raise InputError(
                 f"The answers {name_list(strays)} are not on the scale {name_list(allowed, 12)}."
             )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 from torch import Tensor, nn
 
-from bayesgait.core._ids import positions
+from bayesgait.core._ids import absent
 from bayesgait.core._labels import Labels
 from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings import Settings
@@ -72,6 +72,5 @@ class Job:
     def locate_unlabelled(self, inputs: InputMap) -> Located | None:
         """The items that have inputs and no labels, in the fit's input space."""
         assert self.inputs is not None
-        places = positions(self.labels.items, self.inputs.items)
-        items = tuple(item for item, at in zip(self.inputs.items, places, strict=True) if at < 0)
+        items = absent(self.inputs.items, self.labels.items)
         return Located(items, *inputs.apply(self.inputs.select(items), self.runtime)) if items else None

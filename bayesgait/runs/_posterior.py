@@ -10,7 +10,7 @@ import pandas as pd
 from torch import Tensor, nn
 
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import Ids, positions
+from bayesgait.core._ids import Ids, absent, positions
 from bayesgait.core._labels import ITEM_COLUMNS, Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import Runtime, isolated, resolve_device
@@ -78,7 +78,7 @@ class Posterior(ABC):
         """(N, K) probabilities for a table under our column names, reading inputs for its new items only."""
         named = pd.concat([questions[name].astype(object) for name in ITEM_COLUMNS[self.labels.kind]])
         wanted = list({str(item): item for item in named.unique()}.values())
-        new = [item for item, at in zip(wanted, positions(self.items, wanted), strict=True) if at < 0]
+        new = absent(wanted, self.items)
         inputs = read_inputs(**sources, items=new, progress=runtime.progress) if new else None
         self.warn_of_strangers(new, questions["annotator"].unique() if "annotator" in questions else ())
         with isolated(self.record.settings.seed, runtime.device):
