@@ -5,7 +5,7 @@ from typing import Any
 
 import pyro.distributions as dist
 import torch
-from pyro.distributions.util import scale_and_mask
+from pyro.distributions.util import is_identically_one, scale_and_mask
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
@@ -13,6 +13,7 @@ from torch.distributions import biject_to
 from torch.distributions.constraints import Constraint
 
 from bayesgait.core._errors import InputError
+from bayesgait.engines._gaussians import Gaussians, joint_log_densities
 
 _STAND_IN_SD = 0.2
 
@@ -42,10 +43,11 @@ class _Tally(Messenger):
         super().__init__()
         self._given = given
         self._terms: list[Tensor] = []
+        self._gaussians: list[tuple[Gaussians, Tensor]] = []
         self.values: dict[str, Tensor] = {}
 
     def total(self) -> Tensor:
-        return torch.stack(self._terms).sum()
+        return torch.stack([*self._terms, *joint_log_densities(self._gaussians)]).sum()
 
     def _pyro_sample(self, site: dict[str, Any]) -> None:
         if self._given is None or site["is_observed"]:
@@ -62,9 +64,12 @@ class _Tally(Messenger):
         if site["is_observed"] and self._given is not None and site["name"] in self._given:
             self._terms.append(_stand_in(site["fn"].support, self._given[site["name"]], value))
         known = site["fn"]
-        density = (
-            known.log_density if isinstance(known, dist.Delta) and known.v is value else known.log_prob(value)
-        )
+        whole = site["mask"] is None and is_identically_one(site["scale"])
+        if isinstance(known, Gaussians) and whole and value.shape == known.shape():
+            self._gaussians.append((known, value))
+            return
+        own_draw = isinstance(known, dist.Delta) and self._given is None and not site["is_observed"]
+        density = known.log_density if own_draw else known.log_prob(value)
         density = scale_and_mask(density, site["scale"], site["mask"])
         self._terms.append(density.sum() if density.dim() else density)
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import pyro.distributions as dist
@@ -52,3 +53,28 @@ class Gaussians(dist.TorchDistribution):
         rest = -LOG_ROOT_TWO_PI - log_scale
         density = torch.add(rest - free if self.positive else rest, white * white, alpha=-0.5)
         return density.sum(tuple(range(-len(self.event_shape), 0))) if self.event_shape else density
+
+
+def joint_log_densities(sites: Sequence[tuple[Gaussians, Tensor]]) -> list[Tensor]:
+    """Terms that add up to these values' log density. Sites of a kind are scored as one vector."""
+    kinds: dict[tuple[bool, bool], list[tuple[Gaussians, Tensor]]] = {}
+    for prior, value in sites:
+        kinds.setdefault((prior.positive, isinstance(prior.scale, Tensor)), []).append((prior, value))
+    terms = []
+    for (positive, _), kind in kinds.items():
+        free = torch.cat([value.flatten() for _, value in kind])
+        free = free.log() if positive else free
+        centre, scale = (
+            torch.cat([_like(value, getattr(prior, name)).flatten() for prior, value in kind])
+            for name in ("centre", "scale")
+        )
+        white, log_scale = (free - centre) / scale, scale.log()
+        cost = 0.5 * white.square() + (log_scale + free if positive else log_scale)
+        terms.append(-len(free) * LOG_ROOT_TWO_PI - cost.sum())
+    return terms
+
+
+def _like(value: Tensor, setting: Tensor | float) -> Tensor:
+    if isinstance(setting, Tensor):
+        return setting.expand_as(value)
+    return torch.full(value.shape, setting, dtype=value.dtype, device=value.device)

@@ -70,7 +70,7 @@ def as_steps(columns: Tensor) -> tuple[Tensor, Tensor]:
     steps, middle = torch.tensordot(
         0.5 * torch.cat([grades[:-1] - grades[1:], grades[:1] + grades[-1:]]), columns, 1
     ).split(len(columns) - 1)
-    return steps, middle[0]
+    return steps, middle.squeeze(0)
 
 
 class _Erf(torch.autograd.Function):

@@ -71,7 +71,7 @@ class Coordinates:
         if guide.effects:
             values, term = guide.effects.place(effects, guide.shared.loc, live)
             sites, jacobian = sites | split(values, guide.effects.shapes), jacobian + term
-        placed, term = guide.linear.place(linear * self._sd, guide.shared.loc, live, sites)
+        placed, term, _ = guide.linear.place(linear * self._sd, guide.shared.loc, live, sites)
         return sites | placed, jacobian + term
 
 

@@ -24,14 +24,14 @@ from bayesgait.engines._optimiser import ROUND
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._design import Design, LinearGaussian
 from bayesgait.scores._guide_linear import Linear
-from bayesgait.scores._guide_parts import Effects, Shared, Sites, Transitions
+from bayesgait.scores._guide_parts import Effects, Shared, Sites, Transitions, split
 from bayesgait.scores._item_covariance import ItemCovariance
 from bayesgait.scores._likelihood import fisher_information, slopes
 from bayesgait.scores._model import ScoreModel, pooled_terms, shared_sites, with_fixed
 
 _ROWS = 100_000
 _COLUMNS = 50
-_BLOCK = 5_000_000
+_BLOCK = 2_000_000
 
 
 def latent_sites(model: nn.Module, data: ScoreData) -> dict[str, dict]:
@@ -69,6 +69,9 @@ class ScoreGuide(nn.Module):
             self.transitions = Transitions(first, data.workload, self.shared.median("concentration"))
         self.effects = Effects(counts, self.shared, start, levels) if counts else None
         self.linear = Linear(data, self.design, self.shared, start)
+        self._normals = {"shared": self.shared.loc.shape}
+        self._normals |= {"effects": self.effects.loc.shape} if self.effects else {}
+        self._normals |= {"transitions": self.transitions.logits.shape} if self.transitions else {}
         self.register_buffer("weights", self.linear.score.new_zeros(len(data)))
         self.register_buffer("prior_scale", self.scale())
         self.register_buffer("log_determinant", self.weights.new_zeros(()))
@@ -199,30 +202,31 @@ class ScoreGuide(nn.Module):
         return LinearGaussian(self.design, weights, scale, self.data.covariance, others)
 
     def _noise(self, shape: tuple[int, ...], *, still: bool = False) -> list[Tensor]:
-        """Standard normals for each part, and for the transition matrices two uniforms about zero as well."""
-        normal = [self.shared.loc, *([self.effects.loc] if self.effects else [])]
-        matrices = [self.transitions.logits] if self.transitions else []
+        """One vector of standard normals for all parts; and for the matrices, pairs of uniforms about 0."""
+        shapes = [(*shape, sum(map(torch.Size.numel, self._normals.values())))]
+        shapes += [(*shape, 2, *self.transitions.logits.shape)] if self.transitions else []
         if still:
-            return [like.new_zeros((*shape, *like.shape)) for like in (*normal, *3 * matrices)]
-        noise = [torch.randn((*shape, *like.shape), device=like.device) for like in (*normal, *matrices)]
-        return noise + [torch.rand((*shape, *like.shape), device=like.device) - 0.5 for like in 2 * matrices]
+            return list(map(self.weights.new_zeros, shapes))
+        normal, *uniform = map(self.weights.new_empty, shapes)
+        return [normal.normal_(), *(pairs.uniform_(-0.5, 0.5) for pairs in uniform)]
 
     def _sample(
         self, noise: Sequence[Tensor], deviation: Tensor, force: Tensor | None = None
     ) -> tuple[Sites, Tensor]:
         """Every site's value; and given the ``force`` of a single draw, its log density."""
-        sites, density, live, held = self.shared(noise[0])
+        normal = split(noise[0], self._normals)
+        sites, density, live, held = self.shared(normal["shared"])
         surprise = None
         if self.transitions:
-            values, term, surprise = self.transitions(noise[-3:], force is not None)
+            values, term, surprise = self.transitions(normal["transitions"], noise[1], force is not None)
             sites, density = sites | values, density + term
         if self.effects:
-            values, term = self.effects(noise[1], self.shared.loc, live, held, surprise)
+            values, term = self.effects(normal["effects"], self.shared.loc, live, held, surprise)
             sites, density = sites | values, density + term
-        sites |= self.linear.place(deviation, self.shared.loc, live, sites)[0]
-        if force is not None:
-            density = density + self.linear.log_density(deviation, force, self.shared.loc, held, sites)
-        return sites, density
+        if force is None:
+            return sites | self.linear.place(deviation, self.shared.loc, live, sites)[0], density
+        values, term = self.linear(deviation, force, self.shared.loc, live, held, sites)
+        return sites | values, density + term
 
     @torch.no_grad()
     def _observe(self, sites: Sites, memory: float) -> None:

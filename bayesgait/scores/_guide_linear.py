@@ -52,53 +52,52 @@ class Linear(nn.Module):
         return taste_sd(taste_sizes(sites), self._cells.habit, self._cells.attribute)
 
     def _factors(self, centre: Tensor, distance: Tensor, *, held: bool) -> tuple[Tensor, Tensor]:
-        """(..., R) logs of the factors on the means and on the scores' deviations."""
+        """(..., R) the factor on the means, and the log of that on the scores' deviations."""
         follow, stretch = (value.detach() if held else value for value in (self.follow, self.stretch))
-        of_mean, of_deviation = (
-            distance[..., None, None, :] @ torch.addcmul(self._scaling, self._leaders, follow)
-        ).unbind(-3)
-        return (of_mean + (stretch + (centre.detach() if held else centre) @ self._scaling[0]))[
-            ..., 0, :
-        ], of_deviation[..., 0, :]
+        logs = distance[..., None, None, :] @ torch.addcmul(self._scaling, self._leaders, follow)
+        of_mean, of_deviation = logs.squeeze(-2).unbind(-2)
+        usual = stretch + (centre.detach() if held else centre) @ self._scaling[0]
+        return (of_mean + usual).exp(), of_deviation
 
-    def _shrinkage(self, sites: Sites) -> tuple[Tensor, Tensor]:
-        """(..., C) the factors on the tastes' means and deviations."""
-        variance = self.sd_of_tastes(sites).square()
-        left = variance / (variance * self.information + 1)
-        return left * self.information, (left * (self.information + self.prior_sd**-2)).sqrt()
-
-    def _by_cell(self, values: Tensor) -> Tensor:
+    def _pull(self, size: Tensor, unshrunk: Tensor) -> tuple[Tensor, Tensor]:
+        """(..., C) each taste's mean, before it is widened twice; and its precision under the assumed sd."""
         assert self._cells is not None
-        return values if values.shape[-1] == 1 else pick(values, self._cells.attribute)
+        precision = self.information + self.prior_sd**-2
+        size = size if size.shape[-1] == 1 else pick(size, self._cells.attribute)
+        return size * (unshrunk * (self.information / precision)), precision
 
-    def place(self, deviation: Tensor, centre: Tensor, live: Tensor, sites: Sites) -> tuple[Sites, Tensor]:
-        """The sites for (..., X) deviations, and each draw's log Jacobian. ``live`` is as for ``Effects``."""
-        of_mean, of_deviation = self._factors(centre, live, held=False)
-        own, size = deviation[..., : self._scores].unflatten(-1, self.score.shape), of_mean.exp()
-        found = {
-            "score": torch.addcmul(size[..., None, :] * self.score, of_deviation.exp()[..., None, :], own)
-        }
+    def place(
+        self, deviation: Tensor, centre: Tensor, live: Tensor, sites: Sites
+    ) -> tuple[Sites, Tensor, tuple[Tensor, ...]]:
+        """The sites for (..., X) deviations, and each draw's log Jacobian. ``live`` is as for ``Effects``.
+
+        With tastes, it also gives the (..., C) factor on their deviations, and their pull.
+        """
+        size, of_deviation = self._factors(centre, live, held=False)
+        own = deviation[..., : self._scores].unflatten(-1, self.score.shape)
+        score = torch.addcmul(size[..., None, :] * self.score, of_deviation.exp()[..., None, :], own)
         jacobian = len(self.score) * of_deviation.sum(-1)
-        if self._cells:
-            kept, widened = self._shrinkage(sites)
-            mean = self._by_cell(size) * self.unshrunk * kept
-            found["taste"] = torch.addcmul(mean, widened, deviation[..., self._scores :])
-            jacobian = jacobian + widened.log().sum(-1)
-        return found, jacobian
+        if not self._cells:
+            return {"score": score}, jacobian, ()
+        pull, precision = self._pull(size, self.unshrunk)
+        widened = (precision / (self.information + self.sd_of_tastes(sites) ** -2)).sqrt()
+        taste = widened * torch.addcmul(deviation[..., self._scores :], widened, pull)
+        return {"score": score, "taste": taste}, jacobian + widened.log().sum(-1), (widened, pull)
 
-    def log_density(
-        self, deviation: Tensor, force: Tensor, centre: Tensor, held: Tensor, sites: Sites
-    ) -> Tensor:
-        """Of one draw, under the detached parameters, but for the precision's determinant.
+    def forward(
+        self, deviation: Tensor, force: Tensor, centre: Tensor, live: Tensor, held: Tensor, sites: Sites
+    ) -> tuple[Sites, Tensor]:
+        """One draw, and its log density under the detached parameters, but for the precision's determinant.
 
         ``force`` is the precision times ``deviation``, which gives the quadratic form's value and gradient.
         """
-        of_mean, of_deviation = self._factors(centre, held, held=True)
-        size = of_mean.exp()
-        inferred = ((sites["score"] - size * self.score.detach()) / of_deviation.exp()).flatten()
+        placed, _, tastes = self.place(deviation, centre, live, sites)
+        size, of_deviation = self._factors(centre, held, held=True)
+        inferred = ((placed["score"] - size * self.score.detach()) / of_deviation.exp()).flatten()
         total = force[: self._scores] @ inferred + len(self.score) * of_deviation.sum()
-        if self._cells:
-            kept, widened = self._shrinkage(sites)
-            inferred = (sites["taste"] - self._by_cell(size) * self.unshrunk.detach() * kept) / widened
+        if tastes:
+            # The two pulls are equal in value, so no gradient reaches the factor on their difference.
+            widened, surplus = tastes[0], tastes[1] - self._pull(size, self.unshrunk.detach())[0]
+            inferred = torch.addcmul(deviation[self._scores :], widened.detach(), surplus)
             total = total + force[self._scores :] @ inferred + widened.log().sum()
-        return 0.5 * force @ deviation - len(force) * LOG_ROOT_TWO_PI - total
+        return placed, 0.5 * (force @ deviation) - total - len(force) * LOG_ROOT_TWO_PI

@@ -19,6 +19,7 @@ from bayesgait.scores._terms import Term, spread_site
 Sites = dict[str, Tensor]
 _BY_ATTRIBUTE = ("score_scale", "gap", "gap_scale", "location", "taste_ratio")
 _FULL_LINKS = 10
+_LEAST_LOG = math.log(1e-12)
 
 
 def split(flat: Tensor, shapes: Mapping[str, torch.Size]) -> Sites:
@@ -139,7 +140,7 @@ class Shared(nn.Module):
         held = free - self.loc.detach()
         white = torch.linalg.solve_triangular(root.detach(), held[..., None], upper=False)
         sites, jacobian = self.place(free)
-        constant = (self.log_sd.detach() + LOG_ROOT_TWO_PI).sum() + self._log_determinant
+        constant = self.log_sd.detach().sum() + (self._log_determinant + len(root) * LOG_ROOT_TWO_PI)
         density = -(0.5 * white.square().sum() + jacobian.sum() + noise.shape[:-1].numel() * constant)
         return sites, density, live, held
 
@@ -176,7 +177,7 @@ class Effects(nn.Module):
 
     def _answer_to(self, surprise: Tensor, loadings: Tensor) -> Tensor:
         shift = (loadings * surprise[..., None, :, :]).sum(-2).flatten(-2)
-        return nn.functional.pad(shift, (len(self.loc) - shift.shape[-1], 0))
+        return torch.cat([shift.new_zeros((*shift.shape[:-1], len(self.loc) - shift.shape[-1])), shift], -1)
 
     def place(
         self, noise: Tensor, centre: Tensor, live: Tensor, surprise: Tensor | None = None
@@ -217,33 +218,28 @@ class Transitions(nn.Module):
         self.logits = nn.Parameter(start.clamp_min(1e-4).log().permute(2, 1, 0).contiguous())
         self.log_total = nn.Parameter(total.log().repeat(grades, 1))
 
-    def noise(self, shape: tuple[int, ...]) -> list[Tensor]:
-        size, device = (*shape, *self.logits.shape), self.logits.device
-        return [torch.randn(size, device=device), *(torch.rand((2, *size), device=device) - 0.5)]
-
-    def forward(self, noise: list[Tensor], scored: bool) -> tuple[Sites, Tensor, Tensor]:
+    def forward(self, normal: Tensor, uniform: Tensor, scored: bool) -> tuple[Sites, Tensor, Tensor]:
         """Also gives the draw's ``surprise``, for :class:`Effects`."""
-        shares = self.logits.exp()
-        weights = shares * (self.log_total.exp() / shares.sum(0)) + 0.05
-        gammas = gamma_variates(weights, *noise)
-        value = (gammas / gammas.sum(-3, True)).clamp_min(1e-12)
-        density = value.new_zeros(())
+        weights = self.logits.softmax(0) * self.log_total.exp() + 0.05
+        logs = (
+            log_gamma_variates(weights, normal, uniform.movedim(-4, 0)).log_softmax(-3).clamp_min(_LEAST_LOG)
+        )
+        weights, root, density = weights.detach(), (0.5 * logs).exp(), logs.new_zeros(())
         if scored:
-            weights = weights.detach()
             constant = weights.sum(0).lgamma().sum() - weights.lgamma().sum()
-            density = ((weights - 1) * value.log()).sum() + value.shape[:-3].numel() * constant
-        surprise = (value.sqrt() * weights.detach().sum(0).sqrt() - weights.detach().sqrt()).flatten(-3, -2)
-        return {"transition": value.transpose(-3, -1)}, density, surprise
+            density = ((weights - 1) * logs).sum() + logs.shape[:-3].numel() * constant
+        surprise = (root * weights.sum(0).sqrt() - weights.sqrt()).flatten(-3, -2)
+        return {"transition": root.square().transpose(-3, -1)}, density, surprise
 
 
-def gamma_variates(shape: Tensor, normal: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    """Gamma(shape) from one standard normal and two uniforms on (-1/2, 1/2), to about 1% in the quantiles.
+def log_gamma_variates(shape: Tensor, normal: Tensor, uniform: Tensor) -> Tensor:
+    """Logs of Gamma(shape), to 1% in the quantiles, from a normal and (2, ...) uniforms on (-1/2, 1/2).
 
     Wilson and Hilferty's cube gives Gamma(shape + 2), and each uniform takes 1 off the shape, exactly. Unlike
     torch's sampler this can be mirrored, and with its gradient it takes a tenth of the time.
     """
     raised = shape + 2
-    step = (9 * raised).rsqrt()
+    step = raised.rsqrt() / 3
     root = (1 + step * (normal - step)).clamp_min(1e-3)
-    logs = [(uniform + 0.5).clamp_min(1e-9).log() for uniform in (first, second)]
-    return raised * root**3 * (logs[0] / shape + logs[1] / (shape + 1)).exp()
+    first, second = (uniform + 0.5).clamp_min(1e-9).log()
+    return raised.log() + 3 * root.log() + first / shape + second / (shape + 1)

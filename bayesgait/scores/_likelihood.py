@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import numpy as np
 import pyro.distributions as dist
 import torch
 from torch import Tensor
@@ -61,7 +62,7 @@ def perception(
         # A walk beside itself gets the common ambiguity, so that it informs only the annotator's habits.
         noise = torch.where(data.first == data.second, 2 * widen, noise + noises[1])
     if (unknown := _summed_out(terms, data, widen)) is not None:
-        noise = torch.addcmul(noise, acuity * acuity, unknown)
+        noise = torch.addcmul(noise, acuity.square(), unknown)
     boundaries = terms["boundaries"].movedim(-1, 0)
     if data.attributes > 1:
         boundaries = pick(boundaries, data.attribute)
@@ -76,7 +77,7 @@ def _summed_out(terms: Terms, data: ScoreData, widen: float) -> Tensor | None:
     if "taste_scale" in terms:
         lone = sum(side >= len(data.cells or ()) for side in data.seen or data.sides) * apart
         sd = taste_sd(terms, data.habit, data.attribute)
-        parts.append(sd * sd * lone)
+        parts.append(sd.square() * lone)
     if "residual" in terms:
         parts += [pick(terms["residual"].flatten(-2), side) * apart for side in data.sides]
     return sum(parts[1:], parts[0]) if parts else None
@@ -147,7 +148,7 @@ class Answers(dist.TorchDistribution):
 
     def __init__(self, terms: Terms, data: ScoreData) -> None:
         self.terms, self.data = terms, data
-        draws = torch.broadcast_shapes(terms["score"].shape[:-2], terms["boundaries"].shape[:-2])
+        draws = np.broadcast_shapes(terms["score"].shape[:-2], terms["boundaries"].shape[:-2])
         super().__init__(torch.Size((*draws, len(data))), validate_args=False)
 
     def expand(self, batch_shape: tuple[int, ...], _instance: None = None) -> dist.TorchDistribution:

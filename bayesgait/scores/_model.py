@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
+import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
@@ -164,7 +165,7 @@ class ScoreModel(nn.Module):
             if site == "score" and prior.event_shape:
                 whole = prior.event_shape
             elif own := whole[: len(whole) - len(prior.event_shape)]:
-                prior = prior.expand(torch.broadcast_shapes(prior.batch_shape, own)).to_event(len(own))
+                prior = prior.expand(np.broadcast_shapes(prior.batch_shape, own)).to_event(len(own))
             value = pyro.sample(site, prior)
             # Pyro's vectorised draws give a site outside the plates an idle dimension where theirs would be.
             if not plated and value.dim() > len(whole):

@@ -4,7 +4,6 @@ from bayesgait.core._errors import InputError
 from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings import Settings
 from bayesgait.engines._nuts import STAGE, run_chains
-from bayesgait.runs._arviz_adapter import chain_diagnostics
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._guide import ScoreGuide
 from bayesgait.scores._guide_parts import Sites
@@ -28,6 +27,8 @@ def sample_nuts(
     model: ScoreModel, data: ScoreData, guide: ScoreGuide, *, settings: Settings, runtime: Runtime
 ) -> tuple[Convergence, Sites]:
     """The report, and every site's draws on the CPU, chain after chain."""
+    from bayesgait.runs._arviz_adapter import chain_diagnostics  # xarray would add a tenth to a small fit.
+
     sites, divergences, trace = run_chains(ScoreTarget(model, data, guide), settings, runtime)
     chains, watched = settings.nuts.chains, reported(model, sites, data)
     r_hat, ess = chain_diagnostics(watched.unflatten(0, (chains, -1)).double().numpy())

@@ -103,14 +103,24 @@ class Observation:
         """(..., H, G, G) -> (..., H, K, K): one attribute's answers, given the grade perceived."""
         if self.is_plain(transition):
             return transition
-        onto, back = (part[self.scale[attribute]].to(transition.dtype) for part in (self.onto, self.back))
-        staying, moving = _parted(transition)
-        return onto @ moving @ back + (staying @ onto.T).diag_embed()
+        return _on_scale(transition, self.onto[self.scale[attribute]], self.back[self.scale[attribute]])
+
+    def _tabled(
+        self, transition: Tensor, habit: Tensor, attribute: Tensor, answer: Tensor
+    ) -> tuple[Tensor, Tensor] | None:
+        """(K, ..., n) every column that a row could need, and (N,) their places; unless those are many."""
+        scales, grades, _ = self.onto.shape
+        if self.is_plain(transition):
+            return transition.movedim(-2, 0).flatten(-2), habit * grades + answer
+        if transition.shape[-3] * scales * grades > len(habit):
+            return None
+        table = _on_scale(transition[..., None, :, :], self.onto, self.back).movedim(-2, 0).flatten(-3)
+        return table, (habit * scales + self.scale[attribute]) * grades + answer
 
     def columns(self, transition: Tensor, habit: Tensor, attribute: Tensor, answer: Tensor) -> Tensor:
         """(K, ..., N) the chance of each row's answer, given each grade perceived."""
-        if self.is_plain(transition):
-            return pick(transition.movedim(-2, 0).flatten(-2), habit * self.has.shape[1] + answer)
+        if tabled := self._tabled(transition, habit, attribute, answer):
+            return pick(*tabled)
         staying, arriving = self.routes(transition, habit, attribute, answer)
         scale, found = self.scale[attribute], torch.zeros((), device=habit.device)
         for at, onto in enumerate(self.onto.to(transition.dtype)):
@@ -123,10 +133,9 @@ class Observation:
         self, transition: Tensor, habit: Tensor, attribute: Tensor, answer: Tensor
     ) -> tuple[Tensor, Tensor]:
         """:meth:`columns` as :func:`as_steps`, which is quickest before they are spread over the rows."""
-        if not self.is_plain(transition):
+        if not (tabled := self._tabled(transition, habit, attribute, answer)):
             return as_steps(self.columns(transition, habit, attribute, answer))
-        steps, middle = as_steps(transition.movedim(-2, 0).flatten(-2))
-        place = habit * self.has.shape[1] + answer
+        (steps, middle), place = as_steps(tabled[0]), tabled[1]
         return pick(steps, place), pick(middle, place)
 
     def routes(
@@ -169,6 +178,12 @@ def _overlaps(has: np.ndarray, levels: int) -> np.ndarray:
     top, ends = has.cumsum()[:, None] / has.sum(), np.arange(levels + 1) / levels
     lengths = np.minimum(top, ends[1:]) - np.maximum(top - has[:, None] / has.sum(), ends[:-1])
     return np.where(lengths > 1e-9, lengths, 0)
+
+
+def _on_scale(transition: Tensor, onto: Tensor, back: Tensor) -> Tensor:
+    """(..., G, G) over levels -> (..., K, K) over grades."""
+    (staying, moving), onto, back = _parted(transition), onto.to(transition.dtype), back.to(transition.dtype)
+    return onto @ moving @ back + (staying[..., None, :] * onto).sum(-1).diag_embed()
 
 
 def _parted(transition: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,7 @@ from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings._svi import SVISettings
 from bayesgait.engines._elbo import negative_elbo
 from bayesgait.engines._optimiser import optimise
-from bayesgait.engines._replay import Replayed
+from bayesgait.engines.replay._replayed import Replayed
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._guide import ScoreGuide, latent_sites
 from bayesgait.scores._model import ScoreModel
@@ -43,7 +43,7 @@ def _replayed_loss(model: ScoreModel, guide: ScoreGuide, data: ScoreData) -> Cal
         value, *gradients = replayed(*guide.next_noise())
         for parameter, gradient in zip(trained, gradients, strict=True):
             parameter.grad = gradient
-        return value
+        return value.clone()
 
     return loss
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from bayesgait.engines._elbo import log_joint
-from bayesgait.engines._replay import Replayed
+from bayesgait.engines.replay._replayed import Replayed
 from bayesgait.scores._coordinates import Coordinates
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._gibbs import Gibbs
@@ -47,7 +47,7 @@ class ScoreTarget:
     def density(self, points: Tensor) -> tuple[Tensor, Tensor]:
         replayed = self._replayed.setdefault(len(points), Replayed(self._density))
         value, gradient = replayed(points.detach().requires_grad_(), *self.held)
-        return value, gradient
+        return value.clone(), gradient.clone()
 
     def _density(self, points: Tensor, *held: Tensor) -> tuple[Tensor, Tensor]:
         sites, jacobian = self._sites(points, held)

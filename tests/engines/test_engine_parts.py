@@ -11,7 +11,6 @@ from bayesgait.core._settings import Settings
 from bayesgait.engines._adam import Adam
 from bayesgait.engines._hmc import hmc_step, nested_rhat
 from bayesgait.engines._optimiser import optimise
-from bayesgait.engines._replay import Replayed
 
 
 @pytest.fixture(autouse=True)
@@ -50,34 +49,6 @@ def test_only_a_steady_objective_has_converged(extra, converged):
         ).converged
         is converged
     )
-
-
-def test_a_replay_follows_its_arguments_and_state_without_running_the_function():
-    weight, index, calls = torch.ones(3, requires_grad=True), torch.tensor([0, 2, 2, 1]), []
-
-    def differentiated(values):
-        calls.append(1)
-        total = (weight.index_select(0, index) * values).exp().sum() / 2 + (weight * (index[:3] + 1)).sum()
-        return [total.detach(), *torch.autograd.grad(total, weight)]
-
-    replayed = Replayed(differentiated, [weight])
-    for _ in range(5):
-        values = torch.randn(4)
-        weight.data.normal_()
-        for found, expected in zip(replayed(values), differentiated(values), strict=True):
-            assert torch.equal(found, expected)
-    assert len(calls) == 5 + 2
-
-
-@pytest.mark.parametrize(
-    "function",
-    [lambda x: [x if x.sum() > 0 else -x], lambda x: [x * x.tolist()[0]], lambda x: [x[x > 0].sum()]],
-    ids=["branch", "python number", "mask"],
-)
-def test_what_cannot_be_replayed_is_run(function):
-    replayed = Replayed(function)
-    for values in torch.randn(8, 3):
-        assert torch.equal(replayed(values)[0], function(values)[0])
 
 
 def test_hamiltonian_steps_keep_a_skewed_distribution():

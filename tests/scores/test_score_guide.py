@@ -13,7 +13,7 @@ from bayesgait.engines._elbo import log_joint, negative_elbo
 from bayesgait.scores._amortised import AmortisedGuide, PairBatches
 from bayesgait.scores._design import LinearGaussian
 from bayesgait.scores._guide import ScoreGuide
-from bayesgait.scores._guide_parts import gamma_variates
+from bayesgait.scores._guide_parts import log_gamma_variates
 from bayesgait.scores._item_covariance import ItemCovariance
 from bayesgait.scores._start import rough_start
 from bayesgait.scores._svi import label_batch
@@ -74,7 +74,7 @@ def test_the_sparse_gaussian_is_the_dense_one(simulate, correlated):
 
 @pytest.mark.parametrize("shape", [0.1, 0.5, 3.0, 50.0])
 def test_gamma_variates_follow_the_gamma_distribution(shape):
-    draws = gamma_variates(torch.tensor(shape), torch.randn(100_000), *(torch.rand(2, 100_000) - 0.5))
+    draws = log_gamma_variates(torch.tensor(shape), torch.randn(100_000), torch.rand(2, 100_000) - 0.5).exp()
     assert stats.kstest(draws, stats.gamma(shape).cdf).statistic < 0.006
 
 
@@ -84,20 +84,20 @@ def test_guides_density_is_that_of_its_draws():
     noise, gaussian = guide._noise(()), guide.gaussian()
     precision = gaussian.times(torch.eye(guide.design.size))
     root = torch.linalg.cholesky(precision.inverse())
-    sizes = [len(noise[0]), len(noise[1]), len(root)]
+    others, matrices = noise[0].tensor_split([-guide.transitions.logits.numel()])
 
     def flat(white):
-        shared, effects, linear = white.split(sizes)
-        sites = guide._sample([shared, effects, *noise[2:]], root @ linear)[0]
+        own, linear = white.split([len(others), len(root)])
+        sites = guide._sample([torch.cat([own, matrices]), noise[1]], root @ linear)[0]
         assert "taste" in sites
         return torch.cat([value.flatten() for name, value in sites.items() if name != "transition"])
 
-    white = torch.cat([*noise[:2], torch.randn(len(root))])
+    white = torch.cat([others, torch.randn(len(root))])
     jacobian = torch.autograd.functional.jacobian(flat, white)
     expected = (
         stats.norm.logpdf(white).sum()
         - torch.linalg.slogdet(jacobian)[1]
-        + guide.transitions(noise[2:], True)[1]
+        + guide.transitions(matrices.view_as(guide.transitions.logits), noise[1], True)[1]
     )
     deviation = root @ white[-len(root) :]
     found = guide._sample(noise, deviation, precision @ deviation)[1] + 0.5 * precision.logdet()

@@ -11,11 +11,11 @@ import bayesgait as bg
 
 QUICK = ("svi", "paper", "classes", "classes-ep")
 BUDGETS = {
-    "Fitting scores": (1200, 0),
-    "Fitting the labels alone": (1100, 0),
-    "Fitting scores from inputs": (1100, 0),
-    "Correcting the draws": (7500, 32),
-    "Sampling by NUTS": (5000, 55),
+    "Fitting scores": (480, 0),
+    "Fitting the labels alone": (440, 0),
+    "Fitting scores from inputs": (465, 0),
+    "Correcting the draws": (3900, 25),
+    "Sampling by NUTS": (3000, 48),
     "Training the encoder": (900, 4),
     "Training model": (210, 2),
     "Encoding walks": (100, 1),
@@ -24,8 +24,10 @@ BUDGETS = {
 }
 """The most launches and waits in one step of the stages whose names start so."""
 OWN_BUDGETS = {
-    "autoguide": {"Fitting scores": (1600, 0)},
-    "chains": {"Fitting scores": (1500, 2)},  # Hurried, it looks at the loss every other step.
+    "svi": {"Fitting scores": (427, 0)},
+    "svi-in-batches": {"Fitting scores": (800, 0)},  # Its rows change, so it is not replayed.
+    "autoguide": {"Fitting scores": (1250, 0)},
+    "chains": {"Fitting scores": (780, 2)},  # Hurried, it looks at the loss every other step.
     "paper-end-to-end": {"Training model": (520, 6)},
 }
 

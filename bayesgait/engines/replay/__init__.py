@@ -1,0 +1,1 @@
+"""Replaying a function's tensor operations without the Python around them."""
