@@ -6,16 +6,18 @@ Archambeau 2009). It is never factorised: conjugate gradients solve with it and 
 in the number of labels.
 """
 
-import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from bayesgait.scores._data import ScoreData
 from bayesgait.scores._item_covariance import ItemCovariance
+from bayesgait.scores._sparse import Sparse
 
 _TOLERANCES = {torch.float32: 3e-4, torch.float64: 1e-6}
 _ITERATIONS = 400
@@ -44,47 +46,48 @@ class Design:
             columns.append(self.scores + self.cells + data.habit.cpu().numpy())
             values.append(np.ones(len(data)))
         rows = np.tile(np.arange(len(data)), len(columns))
-        self._matrix = csr_array(
-            (np.concatenate(values), (rows, np.concatenate(columns))), (len(data), self.size)
-        )
-        self._matrix.eliminate_zeros()  # An item beside itself cancels.
-        self._on_device: dict[tuple[bool, bool, torch.dtype], Tensor] = {}
-
-    def _sparse(self, dtype: torch.dtype, *, transposed: bool, unsigned: bool) -> Tensor:
-        if (key := (transposed, unsigned, dtype)) not in self._on_device:
-            matrix = self._matrix.T.tocsr() if transposed else self._matrix
-            matrix.sort_indices()
-            starts, columns = (
-                torch.tensor(part, dtype=torch.int32, device=self._device)
-                for part in (matrix.indptr, matrix.indices)
+        matrix = csr_array((np.concatenate(values), (rows, np.concatenate(columns))), (len(data), self.size))
+        self._matrix = Sparse(matrix, self._device)
+        self.trades = self.trade_signals = None
+        if self.cells:
+            trades = _trades(data, self.size)
+            self.trades, self.trade_signals = (
+                Sparse(part, self._device) for part in (trades, matrix @ trades)
             )
-            values = torch.tensor(
-                abs(matrix.data) if unsigned else matrix.data, dtype=dtype, device=self._device
-            )
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sparse")
-                self._on_device[key] = torch.sparse_csr_tensor(
-                    starts,
-                    columns,
-                    values,
-                    matrix.shape,
-                    device=self._device,
-                    check_invariants=True,
-                )
-        return self._on_device[key]
 
     def signals(self, columns: Tensor, *, unsigned: bool = False) -> Tensor:
         """(X, n) -> (N, n)."""
-        return self._sparse(columns.dtype, transposed=False, unsigned=unsigned) @ columns
+        return self._matrix.times(columns, unsigned=unsigned)
 
     def totals(self, columns: Tensor, *, unsigned: bool = False) -> Tensor:
         """(N, n) -> (X, n): sums over the labels that each unknown is in."""
-        return self._sparse(columns.dtype, transposed=True, unsigned=unsigned) @ columns
+        return self._matrix.times(columns, transposed=True, unsigned=unsigned)
 
     def counts(self) -> Tensor:
         """(I, R) the labels that inform each score."""
         ones = torch.ones((self._matrix.shape[0], 1), device=self._device)
         return self.totals(ones, unsigned=True)[: self.scores].view(self.shape)
+
+
+def _trades(data: ScoreData, size: int) -> csr_array:
+    """(X, V) directions that the labels hardly see, along which conjugate gradients would creep.
+
+    A score can rise while all its tastes fall. Scores that are compared only with each other can rise
+    together, and so can such tastes.
+    """
+    assert data.cells is not None
+    scores = data.items * data.attributes
+    own, cells = np.arange(scores), scores + np.arange(len(data.cells))
+    parts = [(own, own, 1.0), (cells, data.cells.node.cpu().numpy(), -1.0)]
+    if data.second is not None:
+        sides, seen = (torch.stack(list(both)).cpu().numpy() for both in (data.sides, data.seen))
+        links = np.hstack([sides, scores + seen[:, (seen < len(cells)).all(0)]])
+        graph = csr_array((np.ones(links.shape[1]), tuple(links)), (size, size))
+        parts.append((np.arange(size), scores + connected_components(graph, directed=False)[1], 1.0))
+    rows, columns, values = map(
+        np.concatenate, zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
+    )
+    return csr_array((values, (rows, columns)), (size, columns.max() + 1))
 
 
 class LinearGaussian:
@@ -118,7 +121,7 @@ class LinearGaussian:
         if self._covariance:
             own = self._covariance.inverse_diagonal().T.reshape(-1, 1)
             prior = torch.cat([prior[: design.scores] * own, prior[design.scores :]])
-        self.diagonal = prior + self.information
+        self._prior_diagonal, self.diagonal = prior, prior + self.information
 
     def _through(self, method: str, columns: Tensor) -> Tensor:
         if self._covariance is None:
@@ -137,13 +140,27 @@ class LinearGaussian:
     def times(self, columns: Tensor) -> Tensor:
         return self.labels_times(columns).addcmul_(self._prior, self._through("solve", columns))
 
-    def solve(self, target: Tensor, *, scores_held: bool = False) -> Tensor:
-        """The inverse precision times the columns; or that of the other unknowns, with the scores held."""
-        inverse = self.diagonal.reciprocal()
+    def _preconditioner(self, scores_held: bool) -> Callable[[Tensor], Tensor]:
+        """A rough inverse: the diagonal's, plus a Newton step along each of the design's trades."""
+        inverse, trades, signals = self.diagonal.reciprocal(), self._design.trades, self._design.trade_signals
         if scores_held:
             inverse[: self._design.scores] = 0
+        if scores_held or trades is None or signals is None:
+            return inverse.mul
+        curvature = trades.times(self._prior_diagonal, transposed=True, unsigned=True)
+        curvature = curvature + signals.times(self._weights, transposed=True, unsigned=True)
+
+        def inverted(columns: Tensor) -> Tensor:
+            along = trades.times(columns, transposed=True).div_(curvature)
+            return trades.times(along).addcmul_(inverse, columns)
+
+        return inverted
+
+    def solve(self, target: Tensor, *, scores_held: bool = False) -> Tensor:
+        """The inverse precision times the columns; or that of the other unknowns, with the scores held."""
+        inverted = self._preconditioner(scores_held)
         solution, residual = torch.zeros_like(target), target.clone()
-        direction = residual * inverse
+        direction = inverted(residual)
         size = (residual * direction).sum(0)
         goal, tiny = _TOLERANCES[target.dtype] ** 2 * size, torch.finfo(target.dtype).tiny
         for iteration in range(_ITERATIONS):
@@ -151,7 +168,7 @@ class LinearGaussian:
             step = size / (direction * image).sum(0).clamp_min(tiny)
             solution.addcmul_(step, direction)
             residual.addcmul_(step, image, value=-1)
-            scaled = residual * inverse
+            scaled = inverted(residual)
             previous, size = size, (residual * scaled).sum(0)
             if iteration % 3 == 2 and not bool((size > goal).any()):
                 break

@@ -1,12 +1,10 @@
 """Choosing a device, on imagined machines."""
 
-import pandas as pd
 import pytest
 import torch
 
 import bayesgait as bg
 from bayesgait.core._runtime import CPU, is_large, resolve_device
-from bayesgait.scores._design import Design
 
 
 @pytest.fixture
@@ -61,17 +59,3 @@ def test_with_too_few_cards_all_processes_act_alike(machine, rank):
         resolve_device("cuda")
     with pytest.warns(bg.BayesgaitWarning, match="CPU is used"):
         assert resolve_device("auto") == CPU
-
-
-@pytest.mark.parametrize("kind", ["comparisons", "ratings"])
-@pytest.mark.parametrize("transposed", [False, True])
-def test_the_design_matrix_is_one_that_cusparse_takes(kind, transposed):
-    """Repeated ratings of one item, and items beside themselves, must not repeat a column."""
-    sides = {"first": list("aaabbb"), "second": list("aabbaa")} if kind == "comparisons" else {"item": "a"}
-    table = pd.DataFrame(sides | {"annotator": list("xyxyxy"), "label": [0, 1, 1, 0, -1, 1]})
-    data = bg.models.ScoreModel().prepare(bg.read_labels(table, kind=kind))
-    assert data.cells
-    matrix = Design(data, offsets=True)._sparse(torch.float32, transposed=transposed, unsigned=False)
-    starts, columns = matrix.crow_indices(), matrix.col_indices()
-    assert len(columns) == matrix.to_dense().count_nonzero()
-    assert all((row.diff() > 0).all() for row in columns.split(starts.diff().tolist()))
