@@ -25,7 +25,7 @@ _RECIPE = Path(__file__).resolve().parents[1] / "models" / "marmgpc.toml"
 _BRIEF = {"tolerance": 0.02, "schedule": "parallel"}
 _INDEPENDENT = {"classes": {"annotators": "confusion"}}
 MODELS = {
-    "confusion": read_settings(_INDEPENDENT).classes,
+    "default": read_settings().classes,
     "printed": read_settings(_RECIPE).classes,
     "normalised": read_settings(_RECIPE, {"classes": {"annotators": "flip"}}).classes,
     "robust": read_settings(_INDEPENDENT).classes,
@@ -51,7 +51,7 @@ _HALVES = {
 }
 OURS = dict(zip(("default", "items only", "annotators only", "random"), _HALVES.values(), strict=True))
 METHODS = {
-    **{name: Method("confusion", "information", active) for name, active in OURS.items()},
+    **{name: Method("default", "information", active) for name, active in OURS.items()},
     **{f"printed-{name}": Method("printed", "criteria", active) for name, active in _HALVES.items()},
     **{f"MARMGPC-{name}": Method("normalised", "criteria", active) for name, active in _HALVES.items()},
     "RMGPC-MVAS": Method("robust", "criteria", Active(True, False), vote=True),
@@ -168,7 +168,7 @@ def all_labels(source, kernel, seed):
         ("RMGPC-GRD", "robust", true),
         ("printed", "printed", votes),
         ("MARMGPC", "normalised", votes),
-        ("default", "confusion", votes),
+        ("default", "default", votes),
     ):
         model = Process(space, MODELS[settings].model_copy(update=_BRIEF | {"max_sweeps": 30}))
         model.update(given)
@@ -180,7 +180,7 @@ def warm_update(source, kernel, seed):
     """CPU seconds to take in one more item, warm and cold, with every item but the last labelled by three."""
     task = make_task(source, seed, split=False)
     space = make_space(task, kernel)
-    random, settings = np.random.default_rng(seed), MODELS["confusion"]
+    random, settings = np.random.default_rng(seed), MODELS["default"]
     people = random.random(task.answers.shape).argsort(1)[:, :ANNOTATORS_PER_ITEM]
     asked = [(item, person) for item, own in enumerate(people) for person in own]
     before = fit_gem(space.matrix, task.votes(asked[:-ANNOTATORS_PER_ITEM]), settings)

@@ -51,13 +51,7 @@ def _fit(table, seed, steps, start=None):
     with warnings.catch_warnings():
         if start is not None:
             warnings.filterwarnings("ignore", "The fit has not converged")
-        return bg.fit(
-            labels,
-            config={"draws": 500, "svi": svi, "scores": {"taste": False}},
-            seed=seed,
-            device="cpu",
-            start=start,
-        )
+        return bg.fit(labels, config={"svi": svi}, seed=seed, device="cpu", start=start)
 
 
 @lru_cache(maxsize=1)

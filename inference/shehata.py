@@ -57,9 +57,7 @@ def bayesian(split: Split, config: dict) -> Prediction:
 
 def predictions(splits: list[Split], method: str, args: argparse.Namespace) -> list[tuple[Split, Prediction]]:
     if method == "bayesian":
-        config = {"scores": {"taste": False}} | (
-            {"draws": 20, "svi": {"max_steps": 20}} if args.quick else {}
-        )
+        config = {"draws": 20, "svi": {"max_steps": 20}} if args.quick else {}
         found = run_cells(bayesian, [{"split": split, "config": config} for split in splits], args)
         return list(zip(splits, found, strict=True))
     short = {"paper": {"epochs": 5}} if args.quick else None

@@ -1,15 +1,16 @@
 """Do contrasts, anchored cohorts and plans hold on simulated trials? And reliability, on real cows?
 
-    python inference/trial.py [--trials 100] [--cohorts 14] [--small 21] [--chains] [--only-cohorts]
+    python inference/trial.py [--trials 100] [--cohorts 40] [--small 50] [--pilots 30]
 
 - Trials: 24 patients in two arms walk before and after, in two or three clips. Five raters grade four items
   of 5, 3, 3 and 2 grades. In each trial two of the items have an effect, in turn.
 - Cohorts: the first trials are each followed by a cohort that is higher by 1, fitted with `anchor`.
-- Power: the first four trials are pilots. Their plans are set beside how often refitted trials find the
+  `contrast` estimates the shift in the population, and the fit's own summary that between the clips rated.
+- Power: the first trials are pilots. Their plans are set beside how often refitted trials find the
   effect, at the pilots' own size and with 16 patients, one clip and two raters.
 - Cows: five experts' gait scores of 30 cows in three rounds (Sheng et al. 2025).
 
-Fits are by SVI alone, with 200 draws. `--chains` gives them the default settings, at four times the cost.
+Every fit has the default settings.
 """
 
 import warnings
@@ -26,31 +27,26 @@ import bayesgait as bg
 from bayesgait.scores._posterior import ScorePosterior
 
 MODEL: dict[str, Any] = {"formula": "arm*visit + age", "subject": "person"}
-SVI_ALONE = {"svi": {"refine_up_to": 0}, "draws": 200}
 SMALL: dict[str, Any] = {"subjects": 16, "clips": (1,), "raters": 2, "repeats": False}
-SHIFT, PILOTS = 1.0, 4
+SHIFT = 1.0
 
 
 def effects_of(seed: int) -> dict[str, float]:
     return {name: EFFECT * ((seed + at) % 2) for at, name in enumerate(CUTS)}
 
 
-def fit(trial: Trial, chains: bool, **options: Any) -> Any:
-    return bg.fit(
-        bg.read_labels(trial.ratings, scale=SCALES), config=None if chains else SVI_ALONE, **options
-    )
+def fit(trial: Trial, **options: Any) -> Any:
+    return bg.fit(bg.read_labels(trial.ratings, scale=SCALES), **options)
 
 
-def fitted(seed: int, chains: bool) -> tuple:
-    posterior = fit(simulate_trial(seed, effects_of(seed)), chains).posterior
+def fitted(seed: int) -> tuple:
+    posterior = fit(simulate_trial(seed, effects_of(seed))).posterior
     return posterior.record, *posterior.state()
 
 
-def first_fit(seed: int, chains: bool, cache: Path) -> Any:
+def first_fit(seed: int, cache: Path) -> Any:
     """A trial's fit, which is made once for all the parts."""
-    (saved,) = run_cells(
-        fitted, [{"seed": seed, "chains": chains}], Namespace(cache=cache, dask=None, jobs=1)
-    )
+    (saved,) = run_cells(fitted, [{"seed": seed}], Namespace(cache=cache, dask=None, jobs=1))
     return bg.ScoreFit(ScorePosterior.restore(*saved, None))
 
 
@@ -69,43 +65,48 @@ def interactions(found: Any, trial: Trial, effects: dict[str, float]) -> pd.Data
     )
 
 
-def contrasted(seed: int, chains: bool, cache: Path) -> pd.DataFrame:
+def contrasted(seed: int, cache: Path) -> pd.DataFrame:
     effects = effects_of(seed)
-    return interactions(first_fit(seed, chains, cache), simulate_trial(seed, effects), effects)
+    return interactions(first_fit(seed, cache), simulate_trial(seed, effects), effects)
 
 
-def unit_found(seed: int, chains: bool, cache: Path) -> pd.DataFrame:
+def unit_found(seed: int, cache: Path) -> pd.DataFrame:
     """The width of the five-grade scale in the fit, over its true width in units of a rater's noise."""
-    found = first_fit(seed, chains, cache)
+    found = first_fit(seed, cache)
     cuts = found.posterior.terms["boundaries"][:, found.labels.attributes.index("gait")].mean(0)
     return pd.DataFrame({"ratio": [float(cuts[-1] - cuts[0]) * UNIT / np.ptp(CUTS["gait"])]})
 
 
-def small_trial(seed: int, chains: bool) -> pd.DataFrame:
+def small_trial(seed: int) -> pd.DataFrame:
     effects = dict.fromkeys(CUTS, EFFECT)
     trial = simulate_trial(seed, effects, prefix="s", **SMALL)
-    return interactions(fit(trial, chains), trial, effects)
+    return interactions(fit(trial), trial, effects)
 
 
-def planned(seed: int, chains: bool, cache: Path) -> pd.DataFrame:
+def planned(seed: int, cache: Path) -> pd.DataFrame:
     items, sizes = simulate_trial(seed, effects_of(seed)).items, {"raters": (2, 5), "subjects": (16, 24)}
-    pilot = first_fit(seed, chains, cache)
+    pilot = first_fit(seed, cache)
     return bg.plan(pilot, items, **MODEL, **sizes, clips=(1, 2, 3), effect=EFFECT / UNIT).power
 
 
-def anchored(seed: int, chains: bool, cache: Path) -> pd.DataFrame:
-    first, effects = first_fit(seed, chains, cache), effects_of(seed)
+def anchored(seed: int, cache: Path) -> pd.DataFrame:
+    first, effects = first_fit(seed, cache), effects_of(seed)
     old, new = simulate_trial(seed, effects), simulate_trial(seed, effects, shift=SHIFT, prefix="q")
-    second = fit(new, chains, anchor=first)
+    second = fit(new, anchor=first)
     published = first.scores().merge(second.scores(), on=["item", "attribute"])
     scores = second.posterior.score_draws[:, pd.Index(second.labels.items).isin(new.items["item"])].mean(1)
     names = list(second.labels.attributes)
     lower, upper = np.quantile(scores.numpy(), (0.05, 0.95), axis=0)
     table = {"attribute": names, "estimate": scores.mean(0).numpy(), "lower": lower, "upper": upper}
     true = (new.truth.mean() - old.truth.mean())[names].to_numpy() / UNIT
-    return pd.DataFrame(table).assign(
-        true=true, moved=(published["mean_x"] - published["mean_y"]).abs().max()
-    )
+    items = pd.concat([old.items.assign(cohort="first"), new.items.assign(cohort="second")])
+    formula = f"cohort + {MODEL['formula']}"
+    contrast = bg.contrast(second, items, formula=formula, subject="person").differences
+    both = [
+        contrast[contrast["term"].str.startswith("cohort")].assign(true=SHIFT / UNIT, source="contrast"),
+        pd.DataFrame(table).assign(true=true, source="the fit's summary"),
+    ]
+    return pd.concat(both).assign(moved=(published["mean_x"] - published["mean_y"]).abs().max())
 
 
 def with_total(table: pd.DataFrame) -> pd.DataFrame:
@@ -131,7 +132,7 @@ def coverage(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def shifts(table: pd.DataFrame) -> pd.DataFrame:
-    groups = with_total(table).groupby("attribute", sort=False)
+    groups = with_total(table).groupby(["source", "attribute"])
     found = {
         "intervals": groups.size(),
         "true shift": groups["true"].mean(),
@@ -175,31 +176,17 @@ def cows(path: Path) -> pd.DataFrame:
 
 def main() -> None:
     options = parser("trial", __doc__)
-    for name, count in (("trials", 100), ("cohorts", 14), ("small", 21)):
+    for name, count in (("trials", 100), ("cohorts", 40), ("small", 50), ("pilots", 30)):
         options.add_argument(f"--{name}", type=int, default=count)
-    options.add_argument("--chains", action="store_true", help="correct each fit by Markov chains")
-    options.add_argument("--only-cohorts", action="store_true", help="run that part alone")
     args = options.parse_args()
     warnings.simplefilter("ignore", bg.BayesgaitWarning)
 
     def run(function: Any, count: int, **more: Any) -> pd.DataFrame:
         seeds = range(min(count, 2) if args.quick else count)
-        return pd.concat(
-            run_cells(function, [{"seed": s, "chains": args.chains, **more} for s in seeds], args)
-        )
+        return pd.concat(run_cells(function, [{"seed": s, **more} for s in seeds], args))
 
-    engine = "default settings" if args.chains else "SVI alone"
-    heading = "An anchored cohort's shift, in scores (simulated)"
-    cohorts = {heading: shifts(run(anchored, args.cohorts, cache=args.cache))}
-    if args.only_cohorts:
-        report(
-            args.out / f"cohorts{'_chains' * args.chains}.md",
-            f"Cohorts, fitted with {engine}",
-            cohorts,
-            digits=2,
-        )
-        return
     trials = run(contrasted, args.trials, cache=args.cache)
+    cohorts = run(anchored, args.cohorts, cache=args.cache)
     sections: dict[str, Any] = {
         "The interaction's 90% interval (simulated)": coverage(trials),
         "The fitted width of gait's scale, over the true (simulated)": run(
@@ -207,16 +194,14 @@ def main() -> None:
         )
         .agg(["mean", "std"])
         .T,
-        **cohorts,
+        "An anchored cohort's shift, in scores (simulated)": shifts(cohorts),
         "Power (simulated)": powers(
-            run(planned, PILOTS, cache=args.cache), trials, run(small_trial, args.small)
+            run(planned, args.pilots, cache=args.cache), trials, run(small_trial, args.small)
         ),
     }
     if (path := args.data / "gait" / "cow_pairs" / "ratings.csv").exists():
         sections["Experts' gait scores of cows, with 95% intervals (real)"] = cows(path)
-    report(
-        args.out / f"trial{'_chains' * args.chains}.md", f"Trials, fitted with {engine}", sections, digits=2
-    )
+    report(args.out / "trial.md", "Trials", sections, digits=2)
 
 
 if __name__ == "__main__":

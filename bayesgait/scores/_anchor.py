@@ -94,7 +94,11 @@ class Anchor:
                     f"  {name}: the {linked.sum():,} linked new items average {means.mean():+.2f} "
                     f"({100 * level:g}% interval {lower:+.2f} to {upper:+.2f}); the first run's average 0."
                 )
-        return lines
+        return [
+            *lines,
+            "  Those intervals are of these items' mean, and take the items as independent. To compare "
+            "cohorts of people with several clips each, use `contrast --formula cohort --subject person`.",
+        ]
 
     def cautions(self, labels: Labels) -> list[str]:
         new = self.is_new(len(labels.items))
