@@ -1,6 +1,5 @@
 """A fit against held-out labels, and against the truth."""
 
-import os
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 
-from bayesgait.api._load import load
+from bayesgait.api._open import FitOrRun, opened
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import absent, positions
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels
@@ -29,11 +28,11 @@ _FLOOR = 1e-12
 
 
 def evaluate(
-    fit: Fit | str | os.PathLike[str],
+    fit: FitOrRun,
     labels: Any = None,
     *,
     truth: Any = None,
-    against: Fit | str | os.PathLike[str] | None = None,
+    against: FitOrRun | None = None,
     silhouettes: Any = None,
     poses: Any = None,
     features: Any = None,
@@ -60,7 +59,7 @@ def evaluate(
     silhouettes, poses, features, kernel
         Inputs of the items that were not in training.
     """
-    fit = fit if isinstance(fit, Fit) else load(fit)
+    fit = opened(fit)
     if labels is None and truth is None:
         raise InputError("There is nothing to measure against: give held-out labels, the truth, or both.")
     labels = None if labels is None else read_like(fit, labels)
@@ -122,8 +121,8 @@ def answer_table(fit: Fit, questions: pd.DataFrame, **options: Any) -> np.ndarra
     return fit.predict(questions, **options).iloc[:, -len(fit.labels.scale) :].to_numpy()
 
 
-def _rival(fit: Fit, against: Fit | str | os.PathLike[str], labels: Labels | None) -> Fit:
-    other = against if isinstance(against, Fit) else load(against)
+def _rival(fit: Fit, against: FitOrRun, labels: Labels | None) -> Fit:
+    other = opened(against)
     if labels is None or {fit.labels.kind, other.labels.kind} != {"comparisons"}:
         raise InputError("The t-test against another run needs two runs of comparisons, and held-out labels.")
     if other.labels.scale != fit.labels.scale:

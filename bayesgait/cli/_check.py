@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from bayesgait.cli._console import note, progress_bars
+from bayesgait.cli._contrast import grouping
 from bayesgait.cli._options import Features, Kernel, Overwrite, Run, Seed, Silhouettes, Views, split_list
 from bayesgait.cli._pose_options import with_pose_options
 from bayesgait.core._errors import InputError
@@ -53,8 +54,7 @@ def run(
     """
     if items is None and (by or formula or subject or paired or baseline):
         raise InputError("A contrast needs --items: a table of `item`, with its groups and subject.")
-    if len(by or ()) > 1 or len(formula or ()) > 1:
-        raise InputError('Give one --by, or one --formula for several columns, such as "arm*visit".')
+    groups = grouping(by, formula, baseline)
 
     from bayesgait.analysis._contrast import contrast
     from bayesgait.api._load import load
@@ -62,17 +62,7 @@ def run(
 
     if out is not None:
         check_folder(out, overwrite)
-    found = None
-    if items is not None:
-        found = contrast(
-            folder,
-            items,
-            by=by[0] if by else None,
-            formula=formula[0] if formula else None,
-            subject=subject,
-            paired=paired,
-            baseline=[*baseline] if baseline else None,
-        )
+    found = None if items is None else contrast(folder, items, subject=subject, paired=paired, **groups)
     with progress_bars() as progress:
         checks = check(
             folder if out is None else load(folder),

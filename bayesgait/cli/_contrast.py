@@ -1,7 +1,7 @@
 """``bayesgait contrast``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -11,6 +11,18 @@ from bayesgait.core._errors import InputError
 
 _SHOWN = 60
 _PICTURES = (".png", ".pdf", ".svg")
+
+
+def grouping(by: list[str] | None, formula: list[str] | None, baseline: list[str] | None) -> dict[str, Any]:
+    """The options as arguments of ``contrast``. They come as lists, so that a repeat can be refused."""
+    if len(by or ()) > 1 or len(formula or ()) > 1:
+        example = "*".join(by) if by else " + ".join(formula or ())
+        raise InputError(f'Give one --by, or one --formula for several columns: --formula "{example}".')
+    return {
+        "by": by[0] if by else None,
+        "formula": formula[0] if formula else None,
+        "baseline": baseline or None,
+    }
 
 
 def run(
@@ -62,9 +74,7 @@ def run(
     The intervals allow for the uncertainty of the scores and the variation between subjects, and the effects
     are not shrunk as the scores are.
     """
-    if len(by or ()) > 1 or len(formula or ()) > 1:
-        example = "*".join(by) if by else " + ".join(formula or ())
-        raise InputError(f'Give one --by, or one --formula for several columns: --formula "{example}".')
+    groups = grouping(by, formula, baseline)
     if subjects_out is not None and (formula or not (paired or subject)):
         raise InputError(
             "--subjects-out needs --by and --paired: only a subject who is in both groups has a change."
@@ -81,15 +91,7 @@ def run(
     for path in targets:
         check_writable(path, overwrite)
     found = contrast(
-        folder,
-        items,
-        by=by[0] if by else None,
-        formula=formula[0] if formula else None,
-        subject=subject,
-        paired=paired,
-        baseline=[*baseline] if baseline else None,
-        annotators=annotators,
-        level=level,
+        folder, items, subject=subject, paired=paired, annotators=annotators, level=level, **groups
     )
     for table, target in ((found.differences, out), (found.subjects, subjects_out)):
         if target is not None:

@@ -35,7 +35,7 @@ _OPTIONS: dict[str, tuple[Any, Any]] = {
     "columns": _texts(
         "--column",
         "ROLE=NAME",
-        "The table's name for first, second, item, annotator, attribute, label, time or count.",
+        "The table's name for first, second, item, annotator, attribute, label, rating, time or count.",
     ),
     "answers": _texts("--answers", "[ATTRIBUTE=]NAME", "A column of answers, one for each attribute."),
     "wide": _switch("--wide", "The table has one column for each annotator."),
