@@ -20,9 +20,10 @@ _ROUNDING = 3e-3
 class Replayed:
     """``function``, from tensors of unchanging shapes to tensors. ``state`` is what changes between calls.
 
-    The first two calls run the function itself: one to record it, and one to test the record. If it draws
-    random numbers, branches on a tensor's value, writes in place or fails the test, it goes on running as it
-    is. The next call overwrites the results, so clone those that must last.
+    The first two calls also run the function itself, to record it and to test the record. They too return the
+    record's results, so that a resumed fit rounds as an unbroken one does. If the function draws random
+    numbers, branches on a tensor's value, writes in place or fails the test, it goes on running as it is.
+    The next call overwrites the results, so clone those that must last.
     """
 
     def __init__(self, function: Callable[..., Sequence[Tensor]], state: Iterable[Tensor] = ()) -> None:
@@ -40,18 +41,23 @@ class Replayed:
                 results = self._function(*own)
             if (tape := recorder.tape(results)) is not None:
                 self._program = Program(fused(tape), own)
-            return results
-        results = self._function(*arguments)
-        if self._program is not None and not _passes(self._program, arguments, results):
+        else:
+            results = self._function(*arguments)
+        replay = None if self._program is None else _tested(self._program, arguments, results)
+        if replay is None:
             self._program = None
-        return results
+        return results if replay is None else replay
 
 
-def _passes(program: Program, arguments: Sequence[Tensor], expected: Sequence[Tensor]) -> bool:
+def _tested(
+    program: Program, arguments: Sequence[Tensor], expected: Sequence[Tensor]
+) -> Sequence[Tensor] | None:
+    """The program's results, if they are the expected ones."""
     try:
-        return all(map(_agree, expected, program(arguments)))
+        found = program(arguments)
+        return found if all(map(_agree, expected, found)) else None
     except (RuntimeError, TypeError):  # A user's model may hold any operator, in any of its overloads.
-        return False
+        return None
 
 
 def _agree(one: Tensor, other: Tensor) -> bool:
