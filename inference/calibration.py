@@ -214,6 +214,7 @@ def nuts_cell(path: Path, config: dict) -> dict:
         "correlation of means": np.corrcoef(approximate.mean(0), exact.mean(0))[0, 1],
         "median sd ratio": float(np.median(ratios)),
         "the same, connected pairs": float(np.median(ratios[component[first] == component[second]])),
+        "NUTS draws": len(exact),
         "R-hat": found["rhat"],
         "ESS": round(found["ess"]),
         "divergences": found["divergences"],

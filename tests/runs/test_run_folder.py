@@ -150,6 +150,32 @@ def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, monkeypatch, st
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
+def test_nuts_runs_on_until_it_has_mixed_and_resumes_from_there(tmp_path, monkeypatch):
+    monkeypatch.setattr(_checkpoint, "_INTERVAL", 0.0)
+    monkeypatch.setattr("bayesgait.scores._nuts._STRETCH", 10)
+    found = {10: (1.03, 500.0), 20: (1.01, 150.0), 30: (1.01, 201.0)}
+    monkeypatch.setattr(
+        "bayesgait.runs._arviz_adapter.chain_diagnostics", lambda draws: found[draws.shape[1]]
+    )
+
+    def chains(draws=None, **options):
+        config = {"svi": {"max_steps": 20}, "nuts": {"warmup": 10, "draws": draws, "max_tree_depth": 2}}
+        fit = bg.fit(STUDY.labels, engine="nuts", config=config, **options)
+        return fit.posterior.shared["concentration"].reshape(2, -1).numpy()
+
+    def interrupt(name, done, total):
+        if name.endswith("part 3") and done == 15:
+            raise KeyboardInterrupt
+
+    whole, fixed = chains(), chains(draws=10)
+    assert whole.shape == (2, 30)
+    np.testing.assert_array_equal(whole[:, :10], fixed)
+    assert not np.array_equal(whole[:, 10:20], whole[:, 20:])
+    with pytest.raises(KeyboardInterrupt):
+        chains(progress=interrupt, out=tmp_path / "run")
+    np.testing.assert_array_equal(chains(resume=True, out=tmp_path / "run"), whole)
+
+
 def test_nuts_resumes_after_its_last_whole_chain(tmp_path, monkeypatch):
     monkeypatch.setattr(_checkpoint, "_INTERVAL", 0.0)
     config = {"svi": {"max_steps": 20}, "nuts": {"warmup": 10, "draws": 10, "max_tree_depth": 2}}

@@ -94,8 +94,11 @@ def test_chains_reach_the_exact_posterior_from_an_untrained_guide(rows):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [bg.models.ScoreModel, OwnMatrices])
-def test_nuts_reaches_the_exact_posterior_with_and_without_gibbs_steps(kind):
-    settings = read_settings({"nuts": {"draws": 500, "max_tree_depth": 4}})
+def test_nuts_reaches_the_exact_posterior_with_and_without_gibbs_steps(kind, monkeypatch):
+    # Five stretches of each chain, so that a fault in carrying one on would show.
+    for name, value in {"_STRETCH": 100, "_MOST_STRETCHES": 5, "_GOOD_ESS": np.inf}.items():
+        monkeypatch.setattr(f"bayesgait.scores._nuts.{name}", value)
+    settings = read_settings({"nuts": {"max_tree_depth": 4}})
     with isolated(0):
         model, data, guide = untrained(SIDED, kind)
         train(model, guide, data, stage="SVI", settings=settings.svi, runtime=Runtime())

@@ -9,7 +9,7 @@ class NUTSSettings(Section):
     chains: PositiveInt = 2
     warmup: int = Field(default=50, ge=10)
     """Short, because each chain starts from SVI's draws and scales."""
-    draws: int = Field(default=400, ge=10)
-    """Per chain."""
+    draws: int | None = Field(default=None, ge=10)
+    """Per chain. By default the chains are lengthened until they have mixed well."""
     max_tree_depth: PositiveInt = 5
     target_accept: float = Field(default=0.8, gt=0, lt=1)
