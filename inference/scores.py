@@ -186,9 +186,8 @@ def styles_cell(folder: Path, fold: int) -> pd.DataFrame:
 
 def main() -> None:
     arguments = parser("scores", __doc__)
-    arguments.add_argument(
-        "--parts", nargs="+", default=["comparisons", "mocap", "encoder", "kth", "ratings", "styles"]
-    )
+    names = ["comparisons", "mocap", "encoder", "kth", "ratings", "styles"]
+    arguments.add_argument("--parts", nargs="+", choices=names, default=names)
     args = arguments.parse_args()
     gait, run = args.data / "gait", args.cache / "mocap_run"
     mocap = gait / "mocap_walks"
@@ -232,7 +231,8 @@ def main() -> None:
         styles = pd.concat(run_cells(styles_cell, cells, args)).groupby("attribute")
         table = styles.apply(lambda own: spearmanr(own["mean"], own["rating"]).statistic)
         sections["Real ratings of held-out styles, from silhouettes"] = table.reset_index(name="Spearman")
-    report(args.out / f"{'-'.join(args.parts)}.md", "Scores", sections)
+    page = "scores" if args.parts == names else "-".join(args.parts)
+    report(args.out / f"{page}.md", "Scores", sections)
 
 
 if __name__ == "__main__":
