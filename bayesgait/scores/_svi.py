@@ -21,6 +21,11 @@ from bayesgait.scores._model import ScoreModel
 _GAIN_PER_LABEL = 1e-3
 
 
+def labels_per_step(grades: int) -> int:
+    """Whole tables converge in far fewer steps than mini-batches, but memory grows as labels times grades."""
+    return max(100_000, 7_000_000 // max(7, grades))
+
+
 def label_batch(data: ScoreData, size: int) -> ScoreData:
     """All the labels, or a random ``size`` of them weighted to stand for all."""
     if len(data) <= size:
@@ -58,19 +63,18 @@ def train(
     runtime: Runtime,
 ) -> Convergence:
     options: dict[str, Any] = {"patience": 5}  # A user's guide has no head start, and noisier gradients.
+    size = settings.batch_size or labels_per_step(data.grades)
 
     def loss() -> Tensor:
-        return negative_elbo(model, guide, label_batch(data, settings.batch_size))
+        return negative_elbo(model, guide, label_batch(data, size))
 
     if isinstance(guide, ScoreGuide):
         groups = guide.groups(settings.learning_rate)
         groups[0]["params"] += list(model.parameters())
-        patience = math.ceil(math.sqrt(len(data) / settings.batch_size))  # Mini-batches hide slow gains.
+        patience = math.ceil(math.sqrt(len(data) / size))  # Mini-batches hide slow gains.
         options = {"groups": groups, "prepare": guide.refresh, "patience": patience}
     return optimise(
-        _replayed_loss(model, guide, data)
-        if isinstance(guide, ScoreGuide) and len(data) <= settings.batch_size
-        else loss,
+        _replayed_loss(model, guide, data) if isinstance(guide, ScoreGuide) and len(data) <= size else loss,
         nn.ModuleList([model, guide]),
         stage=stage,
         settings=settings,

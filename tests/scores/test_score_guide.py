@@ -16,7 +16,7 @@ from bayesgait.scores._guide import ScoreGuide
 from bayesgait.scores._guide_parts import log_gamma_variates
 from bayesgait.scores._item_covariance import ItemCovariance
 from bayesgait.scores._start import rough_start
-from bayesgait.scores._svi import label_batch
+from bayesgait.scores._svi import label_batch, labels_per_step
 from bayesgait.simulate import simulate_comparisons, simulate_ratings
 
 
@@ -115,6 +115,10 @@ def test_elbo_is_pyros():
 
     expected = pyro.infer.Trace_ELBO().loss(model, replayed, data)
     assert negative_elbo(model, replayed, data).item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_longer_scale_takes_fewer_labels_a_step():
+    assert [labels_per_step(grades) for grades in (2, 7, 14, 101)] == [1_000_000, 1_000_000, 500_000, 100_000]
 
 
 def test_batches_of_labels_average_to_the_whole():

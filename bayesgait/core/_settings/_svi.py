@@ -10,7 +10,7 @@ class SVISettings(Section):
     """A stage that has not converged by then stops and says so."""
     learning_rate: PositiveFloat = 0.1
     """Adam's first step size, halved whenever the ELBO levels off."""
-    batch_size: PositiveInt = 100_000
-    """Labels in one step. Smaller tables are used whole."""
+    batch_size: PositiveInt | None = None
+    """Labels in one step; smaller tables are used whole. By default a million, or fewer on a long scale."""
     refine_up_to: NonNegativeInt = 30_000
     """With this many comparisons or ratings or fewer, short Markov chains correct the guide's draws."""
