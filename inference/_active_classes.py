@@ -13,6 +13,7 @@ from bayesgait.active._classes import choose_classes
 from bayesgait.active._criteria import entropy
 from bayesgait.active._paper import ANNOTATORS_PER_ITEM, choose_by_criteria
 from bayesgait.active._qlearning import Agent
+from bayesgait.classes._consensus import fit_consensus
 from bayesgait.classes._voting import majority_votes, propagate, svm_classes
 from bayesgait.classes.ep._gem import fit_gem
 from bayesgait.core._settings import read_settings
@@ -62,13 +63,21 @@ METHODS = {
 
 
 class Process:
-    """The robust multi-class GP, updated by warm-started EP and GEM."""
+    """The robust multi-class GP, updated by warm-started EP and GEM.
+
+    The paper's models carry their annotators on too. The default estimates them afresh, as ``Learner`` does:
+    carried on, they can stay at a mode that the first few labels suggested.
+    """
 
     def __init__(self, space, settings):
-        self.space, self.settings, self.posterior = space, settings, None
+        self.space, self.settings, self.posterior, self.pool = space, settings, None, None
 
     def update(self, votes):
-        self.posterior = fit_gem(self.space.matrix, votes, self.settings, start=self.posterior)
+        start, first = self.posterior, None
+        if start is not None and self.settings.annotators == "dependent":
+            guess = torch.from_numpy(self.pool)
+            first = fit_consensus(votes, MODELS["default"], with_inputs=True, start=guess)[0].crowd
+        self.posterior = fit_gem(self.space.matrix, votes, self.settings, start=start, first=first)
         self.pool = self.posterior.probabilities(self.space.matrix).numpy()
 
     def test(self):
