@@ -18,9 +18,9 @@ def score_cautions(posterior: ScoreDraws) -> list[str]:
     way = directions(posterior.terms, data)
     if holds_no_signal(data, way) and not (posterior.annotators["verdict"] == "ok").any():
         return [
-            "The labels hold no signal: annotators agree no more than chance would have them, so "
-            "the order of "
-            "the scores means nothing. Check the instructions, and that the columns were read as you meant."
+            "The labels hold no signal that can be told from chance, so do not rely on the order of the "
+            "scores. If each item has only a few labels, collect more. Otherwise check the instructions, "
+            "and that the columns were read as you meant."
         ]
     if (way < 0).any():  # Someone who may only have been lucky has no vote.
         table = posterior.annotators
