@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
@@ -33,9 +33,10 @@ from bayesgait.tables._write import write_table
 from bayesgait.video._index import Recipe
 
 FORMAT = "bayesgait run"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST, _WEIGHTS, _POSTERIOR = "run.json", "weights.safetensors", "posterior.nc"
-_OWN_FILES = {_MANIFEST, _WEIGHTS, _POSTERIOR, "scores.csv", "classes.csv", "annotators.csv"}
+_EARLIER_TABLES = ("scores.csv", "classes.csv", "annotators.csv")
+"""The tables of formats 1 and 2, whose manifests do not list them."""
 _CHECK_FILES = {"report.html", "checks.csv", "agreement.csv"}
 _IDS = ("items", "annotators", "attributes", "scale")
 _ROWS = ("item", "second", "annotator", "attribute", "answer", "time")
@@ -103,8 +104,9 @@ def write_run(posterior: Posterior, path: Path, *, overwrite: bool) -> None:
 
 
 def _keep_users_files(old: Path, draft: Path) -> None:
+    own = {entry.name for entry in draft.iterdir()} | _CHECK_FILES | set(_tables_of(old))
     for entry in old.iterdir() if old.is_dir() else ():
-        if entry.name in _OWN_FILES | _CHECK_FILES or entry.match(".*.partial*"):
+        if entry.name in own or entry.match(".*.partial*"):
             continue
         if entry.is_dir() and not entry.is_symlink():
             shutil.copytree(entry, draft / entry.name, symlinks=True, copy_function=_link_or_copy)
@@ -112,6 +114,13 @@ def _keep_users_files(old: Path, draft: Path) -> None:
             (draft / entry.name).symlink_to(entry.readlink())
         else:
             _link_or_copy(str(entry), str(draft / entry.name))
+
+
+def _tables_of(path: Path) -> Sequence[str]:
+    try:
+        return json.loads((path / _MANIFEST).read_bytes()).get("tables", _EARLIER_TABLES)
+    except (OSError, ValueError):
+        return _EARLIER_TABLES
 
 
 def _link_or_copy(source: str, target: str) -> None:
@@ -164,6 +173,7 @@ def _manifest(posterior: Posterior, folder: Path) -> dict[str, Any]:
         | {name: version(name) for name in ("torch", "pyro-ppl", "numpy")},
         "input_hashes": record.hashes,
         "convergence": [asdict(stage) for stage in record.stages],
+        "tables": sorted(table.name for table in folder.glob("*.csv")),
         "files": {name: _file_hash(folder / name) for name in (_WEIGHTS, _POSTERIOR)},
     }
     manifest = json.loads(json.dumps(manifest, default=str))
