@@ -1,5 +1,6 @@
 """The validated table of judgements that every model reads."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
@@ -22,6 +23,7 @@ ITEM_COLUMNS: Mapping[str, tuple[str, ...]] = {
     "classes": ("item",),
 }
 ANSWER_COLUMN: Mapping[str, str] = {"comparisons": "label", "ratings": "rating", "classes": "label"}
+_LEADING_NUMBER = re.compile(r"\s*([+-]?\d*[.,]?\d+)")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +59,8 @@ class Labels:
         ``item`` and ``attribute``, by the text of each id. Empty if there were none.
     sided
         False if the table listed winners and losers, so that which item is first here means nothing.
+    columns
+        The table's columns that have no role, with a row for each label; None if it has none.
     """
 
     kind: Kind
@@ -76,6 +80,7 @@ class Labels:
     declared_scales: tuple[Ids | None, ...] | None = None
     abstentions: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     sided: bool = True
+    columns: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         for column in (self.item, self.second, self.annotator, self.attribute, self.answer, self.time):
@@ -91,19 +96,34 @@ class Labels:
             f"{len(self.annotators):,} annotators, {len(self.scale)} possible answers>"
         )
 
-    def to_frame(self) -> pd.DataFrame:
-        """The table, under bayesgait's own column names."""
+    def to_frame(self, *, columns: bool = False) -> pd.DataFrame:
+        """The table, under bayesgait's own column names, with its other ``columns`` on request."""
         sides = (self.item,) if self.second is None else (self.item, self.second)
-        columns = {
+        table = {
             name: take(self.items, side) for name, side in zip(ITEM_COLUMNS[self.kind], sides, strict=True)
         }
-        columns["annotator"] = take(self.annotators, self.annotator)
+        table["annotator"] = take(self.annotators, self.annotator)
         if self.kind != "classes":
-            columns["attribute"] = take(self.attributes, self.attribute)
-        columns[ANSWER_COLUMN[self.kind]] = take(self.scale, self.answer)
+            table["attribute"] = take(self.attributes, self.attribute)
+        table[ANSWER_COLUMN[self.kind]] = take(self.scale, self.answer)
         if self.time is not None:
-            columns["time"] = pd.Series(self.time)
-        return pd.DataFrame(columns)
+            table["time"] = pd.Series(self.time)
+        if columns and self.columns is not None:
+            table |= {f"{name}_other" if name in table else name: self.columns[name] for name in self.columns}
+        return pd.DataFrame(table)
+
+    def grade_values(self, attribute: int = 0) -> NDArray[np.float64]:
+        """(K,) the number of each of an attribute's grades, as the user wrote it: 1.5, or the 2 of "2 mild".
+
+        Words, and codes in no order, count from 1; in a comparison they are the signed grades.
+        """
+        grades = attribute_scales(self)[attribute]
+        names = (str(name).replace("\u2212", "-") for name in grade_names(self)[attribute])
+        found = [_LEADING_NUMBER.match(name) for name in names]
+        values = np.array([float(match[1].replace(",", ".")) if match else np.nan for match in found])
+        if self.kind != "classes" and ((np.diff(values) > 0).all() or (np.diff(values) < 0).all()):
+            return values
+        return np.array(grades if self.kind == "comparisons" else range(1, len(grades) + 1), dtype=float)
 
     def select(self, rows: Index | NDArray[np.bool_]) -> Self:
         """Some of the rows, with every id kept in its place."""
@@ -115,7 +135,16 @@ class Labels:
             attribute=self.attribute[rows],
             answer=self.answer[rows],
             time=None if self.time is None else self.time[rows],
+            columns=None if self.columns is None else self.columns.iloc[rows].reset_index(drop=True),
         )
+
+
+def joined_columns(*parts: Labels) -> pd.DataFrame | None:
+    """The ``columns`` of several tables, one below another, and blank where a table lacks one."""
+    frames = [
+        pd.DataFrame(index=range(len(part))) if part.columns is None else part.columns for part in parts
+    ]
+    return pd.concat(frames, ignore_index=True) if any(frame.shape[1] for frame in frames) else None
 
 
 def make_labels(

@@ -43,6 +43,7 @@ class Layout:
     roles: Roles
     answers: Table
     reading: Reading
+    spare: list[int]
 
     @property
     def names(self) -> list[str]:
@@ -87,7 +88,8 @@ def find_layout(table: Table, reading: Reading, skipped: Counter[str]) -> Layout
         raise NoAnswersError(f"{table.name}: it has a header but no rows.")
     table = _usable(table, export, skipped)
     warn_of_unused(table, roles, reading, survey.own if survey.tool or reading.survey else ())
-    return Layout(table, roles, _one_answer_per_row(table, roles, reading), reading)
+    spare = sorted(set(range(len(table.header))) - roles.used - set(survey.own if survey.tool else ()))
+    return Layout(table, roles, _one_answer_per_row(table, roles, reading), reading, spare)
 
 
 def select_rows(table: Table, reading: Reading, skipped: Counter[str]) -> Table:
@@ -150,6 +152,7 @@ def _one_answer_per_row(table: Table, roles: Roles, reading: Reading) -> Table:
     if "count" in cells:
         order = order.repeat(_counts(table, cells.pop("count"), rows[order]))
     cells = {role: column[rows[order]] for role, column in cells.items()}
+    cells["row"] = rows[order]
     for role in roles.answers[0].ids if roles.answers else ():
         names = np.fromiter((column.ids[role] for column in roles.answers), object)
         cells[role] = names.repeat([len(at) for at in kept])[order]

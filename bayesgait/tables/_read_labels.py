@@ -34,6 +34,7 @@ from bayesgait.tables._attribute_scales import (
     warn_of_ranges,
 )
 from bayesgait.tables._layout import NOT_WANTED, NoAnswersError, find_layout
+from bayesgait.tables._other_columns import other_columns
 from bayesgait.tables._reading import DeclaredScale, Reading
 from bayesgait.tables._roles import Roles, item_ids
 from bayesgait.tables._spelling import fold, fold_class, merge_twins, twins
@@ -183,7 +184,8 @@ def read_and_describe(source: object, reading: Reading) -> tuple[Labels, dict[st
     labels = labels_on_scales(roles.kind, frame, scales, +skipped)
     warn_of_ranges(labels, table.name)
     abstentions = _count_abstentions(declined, labels, reading)
-    labels = replace(labels, abstentions=abstentions, sided=not roles.winner_first)
+    others = other_columns(layout.table, layout.spare, long.by_name()["row"])
+    labels = replace(labels, abstentions=abstentions, sided=not roles.winner_first, columns=others)
     return labels, _describe(layout.table, roles, labels)
 
 
