@@ -5,6 +5,7 @@ It takes about 25 CPU minutes. The passes and contact sheets are left in the cac
 
 import os
 import shutil
+import sys
 import time
 import warnings
 from collections import Counter
@@ -16,16 +17,18 @@ import numpy as np
 import pandas as pd
 import torch
 from _measure import peak_gb
-from _study import parser, report, run_cells
+from _study import ROOT, parser, report, run_cells
 from PIL import Image
 
 from bayesgait.core._errors import InputError
 from bayesgait.core._progress import silent
-from bayesgait.simulate._footage import crossing, film, write_video
 from bayesgait.simulate._walkers import FRAME_RATE, draw_walkers, render_walker
 from bayesgait.video import _method
 from bayesgait.video._decode import Frames, probe
 from bayesgait.video._extract import extract
+
+sys.path.append(str(ROOT / "tests"))
+from footage import crossing, film, write_video
 
 SHAPE = (160, 240)
 GREY = {"ground": (140, 140, 140), "top": (50, 50, 50), "trousers": (40, 40, 40)}

@@ -12,11 +12,11 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
+from footage import crossing, film, write_video
 from scipy.stats import spearmanr
 
 from bayesgait.annotate._session import Sessions
 from bayesgait.simulate._annotators import judge
-from bayesgait.simulate._footage import crossing, film, write_video
 from bayesgait.simulate._walkers import draw_walkers
 from bayesgait.tables._store import Store
 

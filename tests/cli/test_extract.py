@@ -4,9 +4,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from footage import crossing, film, write_video
 
 from bayesgait.inputs.silhouettes._read import read_silhouettes
-from bayesgait.simulate._footage import crossing, film, write_video
 from bayesgait.simulate._walkers import draw_walkers
 from bayesgait.video import _draft
 from bayesgait.video._extract import extract

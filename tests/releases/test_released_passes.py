@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+from footage import crossing, film, write_video
 
 from bayesgait import read_silhouettes
-from bayesgait.simulate._footage import crossing, film, write_video
 from bayesgait.simulate._walkers import draw_walkers
 
 FIRST = Path(__file__).parent / "extracted" / "1"

@@ -5,10 +5,10 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
+from footage import crossing, film, write_video
 
 from bayesgait.core._errors import BayesgaitWarning, InputError
 from bayesgait.core._progress import silent
-from bayesgait.simulate._footage import crossing, film, write_video
 from bayesgait.simulate._walkers import draw_walkers, render_walker
 from bayesgait.video import _extract
 from bayesgait.video._decode import Frames, probe

@@ -7,11 +7,11 @@ from collections import Counter
 import cv2
 import numpy as np
 import pytest
+from footage import write_video
 from PIL import Image
 from scipy import ndimage
 
 from bayesgait.core._errors import BayesgaitWarning, InputError
-from bayesgait.simulate._footage import write_video
 from bayesgait.simulate._walkers import draw_walkers, render_walker
 from bayesgait.video import _method
 from bayesgait.video._extract import extract

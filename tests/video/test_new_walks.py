@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from footage import crossing, film, write_video
 
 import bayesgait as bg
-from bayesgait.simulate._footage import crossing, film, write_video
 from bayesgait.simulate._walkers import draw_walkers
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit has not converged")

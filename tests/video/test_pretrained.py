@@ -7,10 +7,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from footage import crossing, film, write_video
 from huggingface_hub import constants
 from PIL import Image
 
-from bayesgait.simulate._footage import crossing, film, write_video
 from bayesgait.simulate._walkers import draw_walkers
 
 TRUTH = np.pad(crossing(draw_walkers(20, seed=5).iloc[0], (130, 240)), ((0, 0), (0, 50), (0, 0)))[45:85]

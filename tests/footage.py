@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterable, Iterator
 
+import av
 import numpy as np
 from scipy import ndimage
 
-from bayesgait.core._errors import import_extra
 from bayesgait.simulate._walkers import FRAME_RATE, Walker, render_walker
 
 Colour = tuple[int, int, int]
@@ -82,7 +82,6 @@ def write_video(
     path: str | os.PathLike[str], pictures: Iterable[np.ndarray], *, rate: int = FRAME_RATE
 ) -> None:
     """Compress RGB frames with H.264."""
-    av = import_extra("av", "video")
     with av.open(os.fspath(path), "w") as container:
         stream = container.add_stream("libx264", rate, options={"crf": "20", "preset": "veryfast"})
         for number, picture in enumerate(pictures):
