@@ -42,7 +42,13 @@ _ENGINES = {
     "ratings": ("svi", "nuts"),
     "classes": ("ep", "svi"),
 }
-_LIMITS = {"svi": "svi.max_steps", "ep": "classes.max_sweeps", "nuts": "nuts.draws", "paper": "paper.epochs"}
+_LIMITS = {
+    "svi": "svi.max_steps",
+    "ep": "classes.max_sweeps",
+    "hmc": "classes.max_sweeps",
+    "nuts": "nuts.draws",
+    "paper": "paper.epochs",
+}
 
 
 def fit(

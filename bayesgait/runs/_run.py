@@ -26,7 +26,7 @@ from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings import read_settings
 from bayesgait.inputs._input_map import InputMap, prefixed, section
 from bayesgait.runs._folder import recover, replacing, unchanging
-from bayesgait.runs._migrations import current_settings
+from bayesgait.runs._migrations import current_settings, current_tensors
 from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._record import Record
 from bayesgait.tables._write import write_table
@@ -197,6 +197,7 @@ def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, T
         with safe_open(path / _WEIGHTS, "pt") as file:
             header = json.loads(file.metadata()["bayesgait"])
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        fitted = current_tensors(manifest, section(tensors, "fit."), path / _POSTERIOR)
     settings = read_settings(*current_settings(manifest))
     encoder = copy.deepcopy(encoder)
     record = Record(
@@ -210,7 +211,7 @@ def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, T
         views=manifest["views"] and tuple(manifest["views"]),
         extraction=Recipe(**manifest["extraction"]) if manifest.get("extraction") else None,
     )
-    return record, section(tensors, "fit."), header["fit"]
+    return record, fitted, header["fit"]
 
 
 def _labels(manifest: dict[str, Any], header: dict[str, Any], rows: dict[str, Tensor]) -> Labels:

@@ -3,7 +3,13 @@
 from bayesgait.core._errors import name_list
 from bayesgait.runs._posterior import Posterior
 
-_ENGINES = {"svi": "SVI", "ep": "EP/GEM", "nuts": "NUTS", "paper": "the paper's objective (a point estimate)"}
+_ENGINES = {
+    "svi": "SVI",
+    "ep": "EP/GEM",
+    "hmc": "HMC",
+    "nuts": "NUTS",
+    "paper": "the paper's objective (a point estimate)",
+}
 _VERDICTS = {
     "random": "answer at random",
     "reversed": "use the scale the wrong way round",
