@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +10,28 @@ import numpy as np
 from bayesgait.checks._alpha import krippendorff_alpha
 from bayesgait.core._errors import name_list
 from bayesgait.core._ids import Ids, Index, absent, positions
-from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels, attribute_scales, components, label_counts
+from bayesgait.core._labels import (
+    DEFAULT_ATTRIBUTE,
+    Labels,
+    attribute_scales,
+    components,
+    grade_names,
+    label_counts,
+)
 from bayesgait.inputs.silhouettes._layout import group_items
 from bayesgait.tables._read_labels import reasons
 
 _MOST_ANSWERS = 15
 
 
-def summarise(labels: Labels) -> dict[str, str]:
-    """Lines by their titles: counts, the use of the scale, connectivity and agreement."""
+def summarise(labels: Labels, *, votes: bool = False) -> dict[str, str]:
+    """Lines by their titles: counts, the use of the scale, connectivity and agreement.
+
+    ``votes`` says that the labels were counted, so that each is by another person, whose name is unknown.
+    """
     counts = label_counts(labels).sum(0)
     lines = {
+        **_grades(labels),
         "Kind": labels.kind,
         "Scale": _by_attribute(labels, [_scale(labels.kind, grades) for grades in attribute_scales(labels)]),
         "Labels": f"{len(labels):,}",
@@ -31,11 +43,16 @@ def summarise(labels: Labels) -> dict[str, str]:
     }
     if labels.kind != "classes":
         lines["Attributes"] = _spread(labels.attributes, np.bincount(labels.attribute))
+    if labels.ranking is not None:
+        sizes = np.bincount(labels.ranking)
+        lines["Rankings"] = f"{len(sizes):,}, of {sizes.min()} to {sizes.max()} items"
     if labels.second is not None and (itself := int((labels.item == labels.second).sum())):
         lines["Self-pairs"] = f"{itself:,}; they inform only the annotators' habits"
     if labels.kind != "classes":
         texts = [_connectivity(labels.kind, parts) for parts in components(labels)]
         lines["Connectivity"] = _by_attribute(labels, texts)
+    if votes and len(labels.annotators) == 1:
+        labels = replace(labels, annotators=tuple(range(len(labels))), annotator=np.arange(len(labels)))
     level = "nominal" if labels.kind == "classes" else "ordinal"
     lines["Agreement"] = _by_attribute(
         labels,
@@ -71,9 +88,23 @@ def silhouette_ids(labels: Labels, folder: Path, views: Sequence[str] | None) ->
     return tuple(spelt.get(name, "/".join(name)) for name in found)
 
 
+def _grades(labels: Labels) -> dict[str, str]:
+    """The grade that each name stands for, if they are not the same."""
+    pairs = [
+        list(zip(*both, strict=True))
+        for both in zip(grade_names(labels), attribute_scales(labels), strict=True)
+    ]
+    if all(str(name) == str(grade) for own in pairs for name, grade in own):
+        return {}
+    texts = [", ".join(f"{name!r} = {grade}" for name, grade in own) for own in pairs]
+    return {"Grades": _by_attribute(labels, texts)}
+
+
 def _scale(kind: str, scale: Ids) -> str:
     if kind == "classes":
         return f"{len(scale):,} classes"
+    if kind == "rankings":
+        return f"ranks 1 to {len(scale)}; 1 is the item that has most"
     text = f"{len(scale)} grades, {scale[0]} to {scale[-1]}"
     if kind == "ratings":
         return text

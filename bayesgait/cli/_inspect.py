@@ -45,7 +45,7 @@ def run(
         print(_read_poses(poses).summary())
         return
     table, lines = read_and_describe(labels, Reading(**reading))
-    lines |= summarise(table)
+    lines |= summarise(table, votes="counts" in reading or bool(reading.get("columns", {}).get("count")))
     if features:
         found = read_features(features)
         lines["Features"] = f"{len(found.columns):,} columns; {coverage(table, found.items)}"

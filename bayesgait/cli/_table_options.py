@@ -1,11 +1,24 @@
 """The flags that say how to read a table of labels, shared by every command that reads one."""
 
+import logging
 import re
 from collections.abc import Iterable
 from typing import Any
 
+from bayesgait.cli._console import note
 from bayesgait.cli._flags import Command, Flag, flag, with_flags
 from bayesgait.core._errors import InputError
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+# The reader logs each mapping that goes beyond our own column names, and every command shows it.
+_LOG = logging.getLogger("bayesgait.tables")
+_LOG.addHandler(_Notes())
+_LOG.setLevel(logging.INFO)
 
 
 def _repeated(name: str, metavar: str, help: str) -> Flag:
@@ -13,7 +26,9 @@ def _repeated(name: str, metavar: str, help: str) -> Flag:
 
 
 _FLAGS = {
-    "kind": flag("--kind", str, "KIND", "comparisons, ratings or classes. By default the columns tell."),
+    "kind": flag(
+        "--kind", str, "KIND", "comparisons, ratings, classes or rankings. By default the columns tell."
+    ),
     "scale": _repeated(
         "--scale",
         "[ATTRIBUTE=]GRADES",
@@ -22,12 +37,16 @@ _FLAGS = {
     "columns": _repeated(
         "--column",
         "ROLE=NAME",
-        "The table's name for first, second, item, annotator, attribute, label, rating, time or count.",
+        "The table's name for item, first, second, winner, loser, annotator, attribute, label, rating, rank, "
+        "choice, ranking, time or count.",
     ),
     "answers": _repeated("--answers", "[ATTRIBUTE=]NAME", "A column of answers, one for each attribute."),
     "wide": flag("--wide", bool, None, "The table has one column for each annotator."),
     "survey": flag(
         "--survey", bool, None, "The table has a row for each annotator and a column for each item."
+    ),
+    "counts": flag(
+        "--counts", bool, None, "The table has a column for each answer, with its number of votes."
     ),
     "where": _repeated("--where", "COLUMN=VALUE", "Keep only the rows that have this value."),
     "missing": _repeated(
@@ -62,11 +81,15 @@ def with_query_options(command: Command) -> Command:
 
 def _keywords(given: dict[str, Any]) -> dict[str, Any]:
     reading = {name: value for name, value in given.items() if value}
-    for name, split in (("scale", split_scales), ("columns", _columns), ("where", _where)):
+    splits: dict[str, Any] = {
+        "scale": split_scales,
+        "columns": _columns,
+        "where": _where,
+        "answers": _answers,
+    }
+    for name, split in splits.items():
         if name in reading:
             reading[name] = split(reading[name])
-    if any("=" in entry for entry in reading.get("answers", ())):
-        reading["answers"] = split_pairs("--answers", reading["answers"])
     return reading
 
 
@@ -102,6 +125,13 @@ def _where(entries: list[str]) -> dict[str, list[str]]:
             raise InputError(f"--where takes COLUMN=VALUE, once for each value to keep, not {entry!r}.")
         values.setdefault(column, []).append(value)
     return values
+
+
+def _answers(entries: list[str]) -> list[str] | dict[str, str]:
+    """``=NAME`` gives no attribute, and so lets a column's name hold the sign itself."""
+    if all(entry.startswith("=") or "=" not in entry for entry in entries):
+        return [entry.removeprefix("=") for entry in entries]
+    return split_pairs("--answers", entries)
 
 
 def _columns(entries: list[str]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -14,15 +14,16 @@ from scipy.sparse.csgraph import connected_components
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._ids import Ids, Index, absent, encode, positions, take
 
-Kind = Literal["comparisons", "ratings", "classes"]
+Kind = Literal["comparisons", "ratings", "classes", "rankings"]
 DEFAULT_ATTRIBUTE = "score"
 DEFAULT_ANNOTATOR = "annotator"
 ITEM_COLUMNS: Mapping[str, tuple[str, ...]] = {
     "comparisons": ("first", "second"),
     "ratings": ("item",),
     "classes": ("item",),
+    "rankings": ("item",),
 }
-ANSWER_COLUMN: Mapping[str, str] = {"comparisons": "label", "ratings": "rating", "classes": "label"}
+ANSWER_COLUMN = {"comparisons": "label", "ratings": "rating", "classes": "label", "rankings": "rank"}
 _LEADING_NUMBER = re.compile(r"\s*([+-]?\d*[.,]?\d+)")
 
 
@@ -33,7 +34,7 @@ class Labels:
     Attributes
     ----------
     kind
-        ``comparisons``, ``ratings`` or ``classes``.
+        ``comparisons``, ``ratings``, ``classes`` or ``rankings``, which have a row for each item shown.
     items, annotators, attributes
         The distinct ids, sorted by their text. A classes table has the one attribute ``score``.
     scale
@@ -61,6 +62,9 @@ class Labels:
         False if the table listed winners and losers, so that which item is first here means nothing.
     columns
         The table's columns that have no role, with a row for each label; None if it has none.
+    ranking : (N,) int or None
+        Each row's ranking, which has one annotator and one attribute. ``answer`` is then the rank in it, from
+        0 for the item that has most and with no gaps. Items of one rank are in no order.
     """
 
     kind: Kind
@@ -81,11 +85,15 @@ class Labels:
     abstentions: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     sided: bool = True
     columns: pd.DataFrame | None = None
+    ranking: Index | None = None
 
     def __post_init__(self) -> None:
-        for column in (self.item, self.second, self.annotator, self.attribute, self.answer, self.time):
-            if column is not None:
-                column.setflags(write=False)
+        for column in self._rows().values():
+            column.setflags(write=False)
+
+    def _rows(self) -> dict[str, Any]:
+        names = ("item", "second", "annotator", "attribute", "answer", "time", "ranking")
+        return {name: column for name in names if (column := getattr(self, name)) is not None}
 
     def __len__(self) -> int:
         return len(self.answer)
@@ -106,8 +114,7 @@ class Labels:
         if self.kind != "classes":
             table["attribute"] = take(self.attributes, self.attribute)
         table[ANSWER_COLUMN[self.kind]] = take(self.scale, self.answer)
-        if self.time is not None:
-            table["time"] = pd.Series(self.time)
+        table |= {name: pd.Series(rows) for name, rows in self._rows().items() if name in ("ranking", "time")}
         if columns and self.columns is not None:
             table |= {f"{name}_other" if name in table else name: self.columns[name] for name in self.columns}
         return pd.DataFrame(table)
@@ -127,16 +134,8 @@ class Labels:
 
     def select(self, rows: Index | NDArray[np.bool_]) -> Self:
         """Some of the rows, with every id kept in its place."""
-        return replace(
-            self,
-            item=self.item[rows],
-            second=None if self.second is None else self.second[rows],
-            annotator=self.annotator[rows],
-            attribute=self.attribute[rows],
-            answer=self.answer[rows],
-            time=None if self.time is None else self.time[rows],
-            columns=None if self.columns is None else self.columns.iloc[rows].reset_index(drop=True),
-        )
+        columns = None if self.columns is None else self.columns.iloc[rows].reset_index(drop=True)
+        return replace(self, columns=columns, **{name: column[rows] for name, column in self._rows().items()})
 
 
 def joined_columns(*parts: Labels) -> pd.DataFrame | None:
@@ -160,10 +159,14 @@ def make_labels(
     ``scales`` gives attributes their own grades, by the text of their names. The rest share ``scale``,
     which by default is inferred from their answers.
     """
-    count = len(table)
+    count, ranking = len(table), None
     items, sides = encode(pd.concat([table[name].astype(object) for name in ITEM_COLUMNS[kind]]))
     annotators, annotator = encode(table.get("annotator", [DEFAULT_ANNOTATOR] * count))
     attributes, attribute = encode(table.get("attribute", [DEFAULT_ATTRIBUTE] * count))
+    if kind == "rankings":
+        rankings = table["rank"].astype(float).groupby([encode(table["ranking"])[1], annotator, attribute])
+        ranking = rankings.ngroup().to_numpy(np.int64, copy=True)
+        table = table.assign(rank=rankings.rank("dense").to_numpy(np.int64))
     given, answer = encode(table[ANSWER_COLUMN[kind]])
     own = [(scales or {}).get(str(name)) for name in attributes]
     sharing = np.array([grades is None for grades in own], dtype=bool)[attribute]
@@ -196,6 +199,7 @@ def make_labels(
         time=table["time"].to_numpy(np.float64, copy=True) if "time" in table else None,
         skipped=dict(skipped or {}),
         scales=grades if differ else None,
+        ranking=ranking,
     )
 
 
@@ -203,7 +207,7 @@ def _infer_scale(kind: Kind, given: Ids) -> Ids:
     if kind == "classes":
         return given
     grades = [int(str(grade)) for grade in given]
-    if kind == "ratings":
+    if kind != "comparisons":
         return tuple(range(min(grades), max(grades) + 1))
     top = max(1, *map(abs, grades))
     return tuple(grade for grade in range(-top, top + 1) if grade or 0 in grades)
@@ -239,15 +243,16 @@ def label_counts(labels: Labels) -> Index:
 def components(labels: Labels) -> Index:
     """(R, I) the linked parts of each attribute's items: 1 is the largest, and 0 has no labels.
 
-    A comparison links its two items. Ratings link the items that one annotator rated.
+    A comparison or a ranking links its items. Ratings link the items that one annotator rated.
     """
     counted = label_counts(labels) > 0
     parts = counted.astype(np.int64)
     if labels.kind == "classes":
         return parts
     count = len(labels.items)
-    other = count + labels.annotator if labels.second is None else labels.second
-    size = count + len(labels.annotators)
+    link = labels.annotator if labels.ranking is None else labels.ranking
+    other = count + link if labels.second is None else labels.second
+    size = count + link.max(initial=0) + 1
     for attribute, measured in enumerate(counted):
         rows = labels.attribute == attribute
         graph = coo_array((np.ones(rows.sum()), (labels.item[rows], other[rows])), shape=(size, size))

@@ -75,8 +75,9 @@ def read_ratings(table: Table, cells: Cells, items: Cells, scale: Scale | None) 
     _refuse_ids(table, cells, items, share=0.99)
     grades = _integers(table, cells, _steps(cells) or "--scale poor,fair,good")
     low, high = grades.min(), grades.max()
-    if low == -1 and high > 1:
-        _ask_about(table, cells, grades == -1, f"declare the scale: --scale=-1..{high}")
+    # A scale with two poles has its middle at 0, or near it.
+    if low < 0 < high != -low and (high >= -2 * low or not (grades == 0).any()):
+        _ask_about(table, cells, grades < 0, f"declare the scale: --scale={low}..{high}")
     _check_spread(table, cells, grades, high - low + 1)
     return grades
 
@@ -148,7 +149,7 @@ def _choices(
     table: Table, cells: Cells, sides: list[Cells], names: list[str], scale: Scale | None, reading: Reading
 ) -> Index | None:
     """1, 0 or -1 where the answers name the winner, by its id or by its side; None where they are grades."""
-    first, second, column = map(key, names)
+    first, second, column = key(names[0] or "first"), key(names[1] or "second"), key(names[2])
     words = _SIDE_WORDS | {first: 1, second: -1} | dict.fromkeys(TIES, 0)
     if first[:-1] == second[:-1] and (first[-1:], second[-1:]) == ("a", "b"):
         words |= {"a": 1, "b": -1}
@@ -221,7 +222,7 @@ def _check_spread(table: Table, cells: Cells, sizes: Index, count: int) -> None:
 
 
 def _ask_about(table: Table, cells: Cells, rows: Mask, otherwise: str) -> None:
-    option = f"--missing={cells[rows.argmax()]}"
+    option = " ".join(f"--missing={code}" for code in pd.unique(cells[rows])[:4])
     table.refuse(rows, f"{{}} may stand for no answer. If so, pass {option}; if not, {otherwise}.", cells)
 
 

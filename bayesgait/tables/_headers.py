@@ -16,6 +16,8 @@ ALIASES: dict[str, tuple[tuple[str, ...], ...]] = {
     ),
     "attribute": (("attribute",), ("trait", "criterion", "criteria")),
     "label": (("label", "rating"), ("answer", "winner"), ("class", "choice", "grade"), ("score",)),
+    "ranking": (("ranking",), ("rankingid",)),
+    "rank": (("rank",),),
     "time": (
         ("time",),
         ("timestamp",),
@@ -25,6 +27,10 @@ ALIASES: dict[str, tuple[tuple[str, ...], ...]] = {
 }
 ANSWER_NAMES = {name for tier in ALIASES["label"] for name in tier}
 COUNTS = ("count", "counts", "wins", "frequency", "freq")
+RESPONDENTS = (
+    *("responseid", "recordid", "respondentid", "respondent", "participantid", "participant"),
+    *("subjectid", "subject", "prolificpid", "emailaddress", "username", "email", "id", "name", "yourname"),
+)
 _PLATFORM_NAMES = {"responseid", "trialtype", "psychopyversion", "hitid"}
 # "left" and "right" are also answers, so they are no sign of a header.
 _TELLING = {name for tiers in ALIASES.values() for tier in tiers for name in tier} - {"left", "right"}

@@ -1,7 +1,8 @@
-"""JSON exports as rows: Label Studio, peerannot, and lists of flat records."""
+"""JSON exports as rows, and the answers that Label Studio wraps in JSON inside a cell."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from bayesgait.core._errors import InputError
@@ -10,6 +11,7 @@ from bayesgait.tables._delimited import Rows
 Record = dict[str, Any]
 CONTROLS = ("choices", "selected", "rating", "number", "taxonomy")
 """The keys under which Label Studio's controls keep an answer."""
+_WRAPPED = re.compile(r'\[?\s*\{\s*"')
 
 
 def json_rows(text: str, name: str) -> Rows:
@@ -88,3 +90,38 @@ def _label_studio(task: Record) -> Iterator[Record]:
             if result.get("type") in (*CONTROLS, "pairwise"):
                 values.setdefault(f"Answer.{result['from_name']}", []).append(result["value"])
         yield record | values
+
+
+def _values(cell: Any) -> list[tuple[str, Any]] | None:
+    """The (control, value) pairs in a cell such as ``[{"rating": 4}]``; None for an ordinary cell."""
+    if not (isinstance(cell, str) and _WRAPPED.match(cell)):
+        return None
+    try:
+        content = json.loads(cell)
+    except ValueError:
+        return None
+    results = [
+        result for result in (content if isinstance(content, list) else [content]) if isinstance(result, dict)
+    ]
+    found = [(name, result[name]) for result in results for name in CONTROLS if name in result]
+    if not found:
+        return None
+    return [(name, one) for name, value in found for one in (value if isinstance(value, list) else [value])]
+
+
+def _text(value: Any) -> str:
+    """An answer as text. One from a taxonomy is its path from the root."""
+    return " > ".join(map(_text, value)) if isinstance(value, list) else cell_text(value).strip()
+
+
+def control(cells: Iterable[Any]) -> str | None:
+    """Which of Label Studio's controls filled a column, if its cells say."""
+    return next((values[0][0] for values in map(_values, dict.fromkeys(cells)) if values), None)
+
+
+def plain_answer(cell: Any) -> Any:
+    """The answer in a cell that may hold it as JSON; None if it holds several."""
+    values = _values(cell)
+    if values is None:
+        return cell
+    return None if len(values) > 1 else _text(values[0][1]) if values else ""

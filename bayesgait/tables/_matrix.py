@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._ids import Ids
+from bayesgait.tables._file import OpenTable, clean, open_file, open_table
 from bayesgait.tables._headers import key
 from bayesgait.tables._limits import MAX_CELLS
 from bayesgait.tables._numbers import Numbers
-from bayesgait.tables._source import Source, clean, open_file, open_source
 from bayesgait.tables._table import Table, int_if_whole, map_cells, with_index
 
 Matrix = tuple[Ids, Ids, NDArray[np.floating]]
@@ -30,7 +30,7 @@ def read_matrix(source: Any, arrays: Sequence[str]) -> Matrix:
     elif str(source).lower().endswith((".npz", ".npy")):
         table, names, values = _from_npz(source, arrays)
     else:
-        with open_source(source) as opened:
+        with open_table(source) as opened:
             table, names, values = _from_rows(opened)
     if not len(table):
         table.fail("it has a header but no rows.")
@@ -60,7 +60,7 @@ def _layout(table: Table) -> tuple[int, list[int]]:
     return item, [at for at, name in enumerate(table.header) if at != item and key(name)]
 
 
-def _from_rows(source: Source) -> tuple[Table, list[Hashable], NDArray[np.floating]]:
+def _from_rows(source: OpenTable) -> tuple[Table, list[Hashable], NDArray[np.floating]]:
     header = source.header
     table = Table(source.name, list(header), [], np.empty(0), source.form, source.separator, source.unit)
     # Empty columns may stand to the left, so ids with no name are in the last of the nameless ones.

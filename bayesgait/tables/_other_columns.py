@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from numpy.typing import NDArray
 
 from bayesgait.core._errors import InputError
 from bayesgait.tables._numbers import NO_NUMBER, Numbers, number
-from bayesgait.tables._table import Cells, Table, map_cells
+from bayesgait.tables._table import Cells, Table, int_if_whole, map_cells
 
 # 007 and 7 are two ids, and a float would round a long one.
-_CODE = re.compile(r"0\d+|\d{16,}")
+_CODE = re.compile(r"0\d+|\d{16,}|.*[eE]\+?\d\d+")
 
 
 def other_columns(table: Table, spare: Iterable[int], rows: NDArray[Any]) -> pd.DataFrame | None:
@@ -29,22 +30,11 @@ def other_columns(table: Table, spare: Iterable[int], rows: NDArray[Any]) -> pd.
 
 def _typed(cells: Cells, separator: str | None) -> NDArray[Any]:
     """A column of numbers as numbers, and any other as text. A blank is missing."""
-    texts = []
-    for cell in map(str, pd.unique(cells)):
-        if cell.lower() not in NO_NUMBER:
-            if np.isnan(number(cell)) or _CODE.fullmatch(cell):
-                return _text(cells)
-            texts.append(cell)
-    numbers = Numbers("", separator)
-    values = dict(zip(texts, numbers.parse(texts, ""), strict=True))
-    try:
-        numbers.finish()
-    except InputError:  # 1,234 may be either of two numbers.
-        return _text(cells)
-    found = map_cells(cells, lambda cell: values.get(str(cell), np.nan), float)
-    whole = (found % 1 == 0) & (np.abs(found) < 1e15)
-    return found.astype(np.int64) if whole.all() else found
-
-
-def _text(cells: Cells) -> Cells:
+    texts = [text for text in map(str, pd.unique(cells)) if text.lower() not in NO_NUMBER]
+    if not any(np.isnan(number(text)) or _CODE.fullmatch(text) for text in texts):
+        with suppress(InputError):  # 1,234 may be either of two numbers, and so stays text.
+            numbers = Numbers("", separator)
+            numbers.parse(texts, "")
+            numbers.finish()
+            return pd.Series(map_cells(cells, lambda cell: int_if_whole(number(cell))).tolist()).to_numpy()
     return map_cells(cells, lambda cell: str(cell) or None)

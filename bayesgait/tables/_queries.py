@@ -6,11 +6,12 @@ from typing import Any
 import pandas as pd
 
 from bayesgait.core._labels import ITEM_COLUMNS, Kind
-from bayesgait.tables._platforms import recognise
 from bayesgait.tables._reading import Reading
 from bayesgait.tables._roles import find_roles, item_ids
+from bayesgait.tables._source import Source
 from bayesgait.tables._spelling import merge_twins
 from bayesgait.tables._table import int_if_whole, map_cells, read_table, with_index
+from bayesgait.tables.sources._crowd import read_crowd
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +48,16 @@ def read_queries(source: Any, kind: str | None = None, **options: Any) -> Querie
         encoding=reading.encoding,
     )
     given = given.keep(~given.repeated_header())
-    table, export = recognise(given, reading)
+    found = read_crowd(given, reading) or Source(given)
+    table = found.table
     if len(table) > len(given):  # Each item of a task has a row of its own now.
         given, frame = table, None
     if (reading.columns or {}).get("count"):
         table.fail("--column count=NAME is for answers, and these are questions.")
-    roles = find_roles(table, export, reading, answered=False)
+    roles = find_roles(found, "long", reading, answered=False)
     if not len(table):
         table.fail("it has a header but no rows.")
-    cells = {role: table.columns[at] for role, at in roles.at.items()}
+    cells = roles.cells(table)
     columns = {
         role: item_ids(table, cells[role], role, reading.id_pattern) for role in ITEM_COLUMNS[roles.kind]
     }

@@ -1,5 +1,6 @@
 """Reading a table of judgements, in our layout or another tool's."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -8,14 +9,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesgait.core._errors import name_list, warn
+from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._labels import (
     ANSWER_COLUMN,
     DEFAULT_ANNOTATOR,
     DEFAULT_ATTRIBUTE,
     ITEM_COLUMNS,
     Labels,
-    attribute_scales,
     grade_names,
 )
 from bayesgait.tables._answers import (
@@ -33,10 +33,16 @@ from bayesgait.tables._attribute_scales import (
     parse_scales,
     warn_of_ranges,
 )
-from bayesgait.tables._layout import NOT_WANTED, NoAnswersError, find_layout
+from bayesgait.tables._code_order import check_order
+from bayesgait.tables._doubts import warn_of_unused
+from bayesgait.tables._headers import bare
+from bayesgait.tables._layout import NoAnswersError, long_rows, recognise
+from bayesgait.tables._mapping import Roles, as_flags
 from bayesgait.tables._other_columns import other_columns
-from bayesgait.tables._reading import DeclaredScale, Reading
-from bayesgait.tables._roles import Roles, item_ids
+from bayesgait.tables._rankings import read_ranks, unanswered
+from bayesgait.tables._reading import ROLES, DeclaredScale, Reading
+from bayesgait.tables._roles import item_ids
+from bayesgait.tables._source import NOT_WANTED
 from bayesgait.tables._spelling import fold, fold_class, merge_twins, twins
 from bayesgait.tables._store import is_store
 from bayesgait.tables._stored_labels import read_store
@@ -57,6 +63,7 @@ def read_labels(
     answers: str | Sequence[Hashable] | Mapping[str, Hashable] | None = None,
     wide: bool = False,
     survey: bool = False,
+    counts: bool = False,
     where: Mapping[Hashable, Hashable | Iterable[Hashable]] | None = None,
     missing: Hashable | Iterable[Hashable] = (),
     winner_ids: bool = False,
@@ -65,7 +72,7 @@ def read_labels(
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> Labels:
-    """Read comparisons, ratings or classes. A table that could be read in two ways is refused.
+    """Read comparisons, ratings, classes or rankings. A table that could be read in two ways is refused.
 
     Parameters
     ----------
@@ -73,21 +80,23 @@ def read_labels(
         A CSV, TSV, .xlsx or JSON file, the store of ``bayesgait annotate``, or a DataFrame, whose ids
         keep their types. ``Labels`` are returned as they are.
     kind
-        ``comparisons``, ``ratings`` or ``classes``. By default the columns tell.
+        ``comparisons``, ``ratings``, ``classes`` or ``rankings``. By default the columns tell.
     scale
         The possible answers, lowest first: ``"1..7"``, ``"worse,same,better"`` or a sequence. In a
         comparison the highest means that the first item has most. A mapping gives attributes
         scales of their own, and its key None serves those that it does not name.
     columns
-        The table's own name for any of ``first``, ``second``, ``item``, ``annotator``, ``attribute``,
-        ``label``, ``rating``, ``time`` and ``count``, the number of
-        answers that a row stands for. None says that no column has that role.
+        The table's own name for any of ``item``, ``first``, ``second``, ``winner``, ``loser``, ``annotator``,
+        ``attribute``, ``label``, ``rating``, ``rank``, ``choice``, ``ranking``, ``time`` and ``count``, the
+        number of answers that a row stands for. None says that no column has that role.
     answers
         The columns that hold answers, one for each attribute, or a mapping from attribute to column.
     wide
         The table has one column for each annotator: all that have no other role, or ``answers``.
     survey
         The table has one row for each annotator and one column for each item.
+    counts
+        The table has one column for each answer, which holds the number of votes for it.
     where
         Keep only the rows that have this value, or one of these, in each of these columns.
     missing
@@ -109,25 +118,13 @@ def read_labels(
     InputError
         Names the file, the row, the cause, and the option that settles it.
     """
-    reading = Reading(
-        kind=kind,
-        scale=scale,
-        columns=columns,
-        answers=answers,
-        wide=wide,
-        survey=survey,
-        where=where,
-        missing=missing,
-        winner_ids=winner_ids,
-        id_pattern=id_pattern,
-        keep_case=keep_case,
-        sheet=sheet,
-        encoding=encoding,
-    )
+    reading = Reading(**{name: value for name, value in locals().items() if name != "source"})
     if isinstance(source, Labels):
         reading.allow_only("kind", "scale", why="these labels have been read already")
         return source
-    labels, _ = read_and_describe(source, reading)
+    labels, _ = read_and_describe(source, reading, announce=not isinstance(source, pd.DataFrame))
+    if labels.kind == "rankings":
+        raise InputError("These are rankings, which `bayesgait inspect` reads but no model fits yet.")
     if unasked := {reason: count for reason, count in labels.skipped.items() if reason != NOT_WANTED}:
         name = "the DataFrame" if isinstance(source, pd.DataFrame) else source
         warn(f"{name}: skipped {reasons(unasked)}.{_abstention_note(labels)}")
@@ -154,18 +151,46 @@ def reasons(skipped: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in skipped.items())
 
 
-def read_and_describe(source: object, reading: Reading) -> tuple[Labels, dict[str, str]]:
-    """The labels, and a few lines on how the table was read."""
+def read_and_describe(
+    source: object, reading: Reading, *, announce: bool = False
+) -> tuple[Labels, dict[str, str]]:
+    """The labels, and a few lines on how the table was read. ``announce`` logs a mapping of foreign names."""
     if is_store(source):
         return read_store(str(source), reading), {"Format": "annotation store"}
     table = read_table(source, named=reading.named_columns, sheet=reading.sheet, encoding=reading.encoding)
     skipped: Counter[str] = Counter()
-    layout = find_layout(table, reading, skipped)
-    roles, long, reading = layout.roles, layout.answers, layout.reading
-    if reading.winner_ids and (roles.kind != "comparisons" or roles.winner_first):
+    found, roles = recognise(table, reading, skipped)
+    table, used = found.table, roles.used
+    spare = [at for at in range(len(table.header)) if at not in used]
+    warn_of_unused(found, roles, reading, spare)
+    # A survey's pattern has been used on its columns' names.
+    rest = replace(reading, id_pattern=None, survey=True) if roles.layout == "survey" else reading
+    labels, rows = _read_answers(long_rows(table, roles, reading), table, roles, rest, skipped)
+    # What a survey tool records of its respondents, such as their addresses, has no place in a run.
+    private = found.own if roles.layout == "survey" or found.tool == "Qualtrics" else ()
+    others = [at for at in spare if at not in private]
+    if labels.time is None:
+        roles = replace(roles, at={role: at for role, at in roles.at.items() if role != "time"})
+    lines = {
+        "Format": table.form + (f"; from {found.tool}" if found.tool else ""),
+        "Mapping": as_flags(table, roles, reading, others),
+        **({"Not used": table.listed(spare)} if spare else {}),
+    }
+    if announce and not {table.header[at] for at in used} <= set(ROLES):
+        logging.getLogger("bayesgait.tables").info("Reading %s with %s", table.name, lines["Mapping"])
+    return replace(labels, columns=other_columns(table, others, rows)), lines
+
+
+def _read_answers(
+    long: Table, table: Table, roles: Roles, reading: Reading, skipped: Counter[str]
+) -> tuple[Labels, Cells]:
+    """The labels in the ``long`` rows of a table, and the row of the table that each came from."""
+    if reading.winner_ids and (roles.kind != "comparisons" or "winner" in roles.at):
         table.fail("--winner-ids is for comparisons whose label names one of two items.")
+    if reading.scale is not None and roles.kind == "rankings":
+        table.fail("--scale cannot be used with rankings, in which 1 is the item that has most.")
     scales = parse_scales(roles.kind, reading.scale)
-    if roles.winner_first and roles.answers:
+    if "winner" in roles.at and roles.answers:
         scales = scales.of_margins()
     cells = long.by_name()
     if isinstance(reading.scale, StudyScales):
@@ -176,17 +201,20 @@ def read_and_describe(source: object, reading: Reading) -> tuple[Labels, dict[st
     declined = long.keep(blank.copy())
     for scale, rows in scales.groups(_attributes(long)):
         sides = [cells[role][rows] for role in ITEM_COLUMNS[roles.kind]]
-        blank[rows] |= blank_answers(cells["label"][rows], roles.kind, scale, sides)
+        if roles.kind == "rankings":
+            blank |= unanswered(long)
+        else:
+            blank[rows] |= blank_answers(cells["label"][rows], roles.kind, scale, sides)
     long = long.skip(blank, "blank", skipped)
     if not len(long):
         raise NoAnswersError(f"{table.name}: it holds no answers (skipped: {reasons(+skipped) or 'none'}).")
-    frame = _interpret(long, roles, layout.names, scales, reading)
-    labels = labels_on_scales(roles.kind, frame, scales, +skipped)
-    warn_of_ranges(labels, table.name)
+    labels = labels_on_scales(roles.kind, _interpret(long, table, roles, scales, reading), scales, +skipped)
+    if roles.kind != "rankings":
+        warn_of_ranges(labels, table.name)
+    if roles.kind == "ratings" and reading.scale is None:
+        check_order(labels, table, survey=reading.survey)
     abstentions = _count_abstentions(declined, labels, reading)
-    others = other_columns(layout.table, layout.spare, long.by_name()["row"])
-    labels = replace(labels, abstentions=abstentions, sided=not roles.winner_first, columns=others)
-    return labels, _describe(layout.table, roles, labels)
+    return replace(labels, abstentions=abstentions, sided=roles.sided), long.by_name()["row"]
 
 
 def _attributes(table: Table) -> Cells:
@@ -222,10 +250,8 @@ def _count_abstentions(table: Table, labels: Labels, reading: Reading) -> dict[s
     }
 
 
-def _interpret(
-    table: Table, roles: Roles, names: list[str], scales: Scales, reading: Reading
-) -> pd.DataFrame:
-    """The clean table that `make_labels` takes."""
+def _interpret(table: Table, given_as: Table, roles: Roles, scales: Scales, reading: Reading) -> pd.DataFrame:
+    """The clean table that `make_labels` takes, from the long rows of the table ``given_as``."""
     cells = table.by_name()
     clean = {
         role: item_ids(table, cells[role], role, reading.id_pattern) for role in ITEM_COLUMNS[roles.kind]
@@ -242,20 +268,24 @@ def _interpret(
         # A winner may be named by the whole URL, or by the id cut out of it.
         for role in ("first", "second"):
             given = np.where(given == cells[role], clean[role], given)
+    places = [roles.at.get("first"), roles.at.get("second"), roles.answers[0].at if roles.answers else None]
+    names = ["" if at is None else bare(given_as.header[at]) for at in places]
     answers = np.empty(len(table), dtype=object)
     for scale, rows in scales.groups(_attributes(table)):
         part, items = table.keep(rows), [side[rows] for side in sides]
-        if roles.winner_first:
+        if "winner" in roles.at:
             answers[rows] = read_margins(part, given[rows], scale) if roles.answers else 1
         elif roles.kind == "comparisons":
             answers[rows] = read_comparisons(part, given[rows], items, names, scale, reading)
         elif roles.kind == "ratings":
             answers[rows] = read_ratings(part, given[rows], items[0], scale)
-        else:
+        elif roles.kind == "classes":
             answers[rows] = read_classes(part, given[rows], items[0], scale, reading)
-    if roles.winner_first:
+    if not roles.sided:
         answers = answers * _alternate_sides(clean)
     frame = pd.DataFrame(clean | {ANSWER_COLUMN[roles.kind]: answers}, dtype=object)
+    if roles.kind == "rankings":
+        frame = read_ranks(table, frame, delimited="ranking" in {*cells, *(reading.columns or ())})
     if "time" in cells and (cells["time"] != "").any():
         if (times := read_times(cells["time"])) is not None:
             frame["time"] = times
@@ -267,32 +297,9 @@ def _interpret(
 
 
 def _alternate_sides(clean: dict[str, Cells]) -> np.ndarray:
-    """Put every other winner second. Were it always first, everyone would seem just to favour that side."""
+    """Swap the sides of every other row. Were the winner always first, all would seem to favour that side."""
     order = np.lexsort([map_cells(cells, str).astype(str) for cells in clean.values()])
     swap = np.argsort(order) % 2 == 1
     first, second = clean["first"], clean["second"]
     clean["first"], clean["second"] = np.where(swap, second, first), np.where(swap, first, second)
     return np.where(swap, -1, 1)
-
-
-def _describe(table: Table, roles: Roles, labels: Labels) -> dict[str, str]:
-    answers = [column.at for column in roles.answers]
-    parts = [
-        f"{role} = {table.listed([at])}" for role, at in sorted(roles.at.items(), key=lambda entry: entry[1])
-    ]
-    parts += [f"answers = {table.listed(answers)}"] if answers else []
-    lines = {"Format": table.form, "Columns": ", ".join(parts)}
-    if unused := sorted(set(range(len(table.header))) - roles.used):
-        lines["Not used"] = table.listed(unused)
-    worded = {
-        attribute: ", ".join(f"{name!r} = {grade}" for name, grade in zip(names, grades, strict=True))
-        for attribute, names, grades in zip(
-            labels.attributes, grade_names(labels), attribute_scales(labels), strict=True
-        )
-        if list(map(str, names)) != list(map(str, grades))
-    }
-    if worded and labels.declared:
-        lines["Grades"] = worded.popitem()[1]
-    elif worded:
-        lines["Grades"] = "\n".join(f"{attribute}: {text}" for attribute, text in worded.items())
-    return lines

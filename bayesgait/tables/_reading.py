@@ -9,6 +9,9 @@ from bayesgait.core._errors import InputError
 from bayesgait.tables._limits import MAX_COLUMNS
 
 DeclaredScale = str | Iterable[Hashable] | Mapping[Any, str | Iterable[Hashable]]
+ITEM_ROLES = ("item", "first", "second", "winner", "loser")
+ANSWER_ROLES = ("label", "rating", "rank", "choice")
+ROLES = (*ITEM_ROLES, "annotator", "attribute", *ANSWER_ROLES, "ranking", "time", "count")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +24,7 @@ class Reading:
     answers: str | Sequence[Hashable] | Mapping[str, Hashable] | None = None
     wide: bool = False
     survey: bool = False
+    counts: bool = False
     where: Mapping[Hashable, Hashable | Iterable[Hashable]] | None = None
     missing: Hashable | Iterable[Hashable] = ()
     winner_ids: bool = False
@@ -44,13 +48,15 @@ class Reading:
         return [(None, name) for name in (() if names is None else names)]
 
     @property
-    def names_answers(self) -> bool:
-        columns = self.columns or {}
-        return bool(self.answer_columns or columns.get("label") or columns.get("rating"))
+    def named_answers(self) -> list[Hashable]:
+        return [name for _, name in self.answer_columns] + self._names(ANSWER_ROLES)
 
     @property
     def item_columns(self) -> list[Hashable]:
-        return [name for role in ("item", "first", "second") if (name := (self.columns or {}).get(role))]
+        return self._names(ITEM_ROLES)
+
+    def _names(self, roles: Iterable[str]) -> list[Hashable]:
+        return [name for role in roles if (name := (self.columns or {}).get(role)) not in (None, "")]
 
     @property
     def named_columns(self) -> list[Hashable]:

@@ -1,90 +1,43 @@
-"""Which column plays which part in a table of labels or queries, and so what kind of table it is."""
+"""Finding the mapping: each role goes as the user says, else by a familiar name, else as the source says."""
 
 import re
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
-from typing import cast
+from collections.abc import Iterable
+from typing import NoReturn, cast
 
-import numpy as np
 import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._labels import ANSWER_COLUMN, ITEM_COLUMNS, Kind
-from bayesgait.tables._headers import ALIASES, COUNTS, bare, key
-from bayesgait.tables._kind import declares_attributes, kind_of_numbers
-from bayesgait.tables._numbers import number
-from bayesgait.tables._platforms import Export, control
-from bayesgait.tables._reading import Reading
-from bayesgait.tables._sheets import without_summaries
+from bayesgait.tables import _guesses as guess
+from bayesgait.tables._headers import ALIASES, ANSWER_NAMES, bare, key
+from bayesgait.tables._mapping import Answers, Layout, Named, Roles, column_flags, for_shell
+from bayesgait.tables._reading import ANSWER_ROLES, ITEM_ROLES, ROLES, Reading
+from bayesgait.tables._source import Source
 from bayesgait.tables._table import Cells, Table, map_cells
 
-_ROLES = ("first", "second", "item", "annotator", "attribute", "label", "rating", "time", "count")
-_CLASS_NAMES = {"label", "class", "category"}
-_SIDES = (("first", "second"), ("left", "right"))
-_NUMBERED_SIDES = (("a", "b"), ("1", "2"))
-_NUMBERED_STEMS = ("item", "model", "walk", "video", "clip", "stimulus")
+
+def find_layout(source: Source, reading: Reading) -> Layout:
+    """The layout that the user gave. Else a survey tool's export is a survey, unless a column has items."""
+    given = [name for name in ("wide", "survey", "counts") if getattr(reading, name)]
+    if len(given) > 1:
+        raise InputError(
+            f"Pass --{given[0]} or --{given[1]}, not both: each says what the columns stand for."
+        )
+    if given:
+        return cast(Layout, given[0])
+    if not reading.named_answers and guess.win_counts(source.table):
+        return "counts"
+    if not source.survey or reading.item_columns or len(item_columns(source, reading)) == 1:
+        return "long"
+    # Google Forms gives a quiz its Score. With no column of answers, walk1 and walk2 are not a pair.
+    familiar = (ANSWER_NAMES - {"score"}) & set(map(key, source.table.header))
+    return "long" if len(reading.named_answers or familiar) and len(reading.answer_columns) < 2 else "survey"
 
 
-@dataclass(frozen=True)
-class Answers:
-    """A column of answers, and what its name stands for: an attribute, an annotator or an item."""
-
-    at: int
-    ids: Mapping[str, Hashable] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Positions of columns: ``at`` by our names, and the ``answers``.
-
-    In a ``grid``, a wide sheet or a survey, an empty cell is a question that was not put. With
-    ``winner_first`` the first item won, and the answers, if there are any, say by how much.
-    """
-
-    kind: Kind
-    at: dict[str, int]
-    answers: list[Answers]
-    winner_first: bool = False
-    grid: bool = False
-
-    @property
-    def used(self) -> set[int]:
-        return {*self.at.values(), *(answers.at for answers in self.answers)}
-
-
-def find_roles(table: Table, export: Export | None, reading: Reading, *, answered: bool) -> Roles:
+def find_roles(source: Source, layout: Layout, reading: Reading, *, answered: bool = True) -> Roles:
     """Match columns to roles. ``answered`` is False for queries, which need no answer column."""
-    finder = Finder(table, export, reading)
-    finder.find_sources()
-    finder.find_items()
-    if finder.winner_first and answered:
-        finder.find_count()
-    answers = finder.find_answers(answered)
-    kind = cast(Kind, reading.kind or finder.infer_kind(answers, answered))
-    at = finder.found()
-    for role in {"first", "second", "item"} & set(at) - set(ITEM_COLUMNS[kind]):
-        if role in (reading.columns or ()):
-            table.fail(f"--column {role}=NAME cannot be used in a table of {kind}.")
-        del at[role]
-    for role in ITEM_COLUMNS[kind]:
-        if role not in at and not (reading.wide and role == "item" and answered):
-            finder.ask(role)
-    if not answers and answered and not finder.winner_first:
-        finder.ask(ANSWER_COLUMN[kind])
-    roles = Roles(kind, at, answers, finder.winner_first, grid=reading.wide)
-    check_attributes(table, roles)
-    return roles
-
-
-def find_item_columns(table: Table, export: Export | None, reading: Reading) -> list[int]:
-    """The columns that the user, or a familiar name, gives as the item or the pair."""
-    finder = Finder(table, export, reading)
-    finder.find_sources()
-    finder.find_items()
-    return [at for role, at in finder.found().items() if role in ("item", "first", "second")]
-
-
-def check_attributes(table: Table, roles: Roles) -> None:
+    finder, table = _Finder(source, reading, layout), source.table
+    roles = finder.survey_roles() if layout == "survey" else finder.roles(answered)
     named = {answers.ids["attribute"] for answers in roles.answers if "attribute" in answers.ids}
     if roles.kind == "classes" and ("attribute" in roles.at or len(named) > 1):
         table.fail(
@@ -96,13 +49,14 @@ def check_attributes(table: Table, roles: Roles) -> None:
             f"{table.listed([roles.at['attribute']])} names the attributes, so the answer columns cannot. "
             "Give one column to --answers, or pass --column attribute= to do without it."
         )
+    return roles
 
 
-def compile_pattern(pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise InputError(f"--id-pattern {pattern!r} is not a regular expression: {error}.") from None
+def item_columns(source: Source, reading: Reading) -> list[int]:
+    """The columns that the user, or a familiar name, gives as the item or the pair."""
+    finder = _Finder(source, reading, "wide" if reading.wide else "long")
+    finder.find_items()
+    return [at for role, at in finder.found().items() if role in ITEM_ROLES]
 
 
 def item_ids(table: Table, cells: Cells, role: str, pattern: str | None) -> Cells:
@@ -110,13 +64,8 @@ def item_ids(table: Table, cells: Cells, role: str, pattern: str | None) -> Cell
     cells = table.ids(cells, "item" if role == "item" else f"{role} item")
     if pattern is None:
         return cells
-    search = compile_pattern(pattern).search
-
-    def cut(cell: object) -> str:
-        match = search(str(cell))
-        return (match[min(1, match.re.groups)] or "") if match else ""
-
-    ids = map_cells(cells, cut)
+    search = _compile(pattern).search
+    ids = map_cells(cells, lambda cell: (m[min(1, m.re.groups)] or "") if (m := search(str(cell))) else "")
     table.refuse(ids == "", "--id-pattern finds no id in {}.", cells)
     sources = pd.Series(cells).groupby(ids).unique()
     for id_, merged in sources[sources.map(len) > 1].head(1).items():
@@ -124,73 +73,61 @@ def item_ids(table: Table, cells: Cells, role: str, pattern: str | None) -> Cell
     return ids
 
 
-class Finder:
-    """Gives out roles, first as the user named them and then by familiar names."""
+def _compile(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise InputError(f"--id-pattern {pattern!r} is not a regular expression: {error}.") from None
 
-    def __init__(self, table: Table, export: Export | None, reading: Reading) -> None:
-        if reading.kind is not None and reading.kind not in ITEM_COLUMNS:
-            raise InputError(f"--kind must be comparisons, ratings or classes, not {reading.kind!r}.")
-        if all((reading.columns or {}).get(role) for role in ("label", "rating")):
-            raise InputError("Name the answers with --column label=NAME or --column rating=NAME, not both.")
-        self.table, self.export, self.reading = table, export, reading
-        self.winner_first = False
-        # None marks a role that the user switched off.
+
+class _Finder:
+    """Gives out the roles. In ``at``, None marks one that the user switched off."""
+
+    def __init__(self, source: Source, reading: Reading, layout: Layout) -> None:
+        self.source, self.table, self.reading, self.layout = source, source.table, reading, layout
+        self.given, self.kind = reading.columns or {}, reading.kind
+        if self.kind is not None and self.kind not in ITEM_COLUMNS:
+            raise InputError(f"--kind must be comparisons, ratings, classes or rankings, not {self.kind!r}.")
+        if len(reading.named_answers) > max(1, len(reading.answer_columns)):
+            raise InputError("Name the answers with --answers or with one --column, not both.")
+        if any(self.given.get(role) for role in ("rank", "choice", "ranking")):
+            self.kind = self.kind or "rankings"
         self.at: dict[str, int | None] = {}
-        for role, name in (reading.columns or {}).items():
-            if role not in _ROLES:
-                raise InputError(f"--column: {role!r} is not one of {', '.join(_ROLES)}.")
-            self.at["label" if role == "rating" else role] = None if name in (None, "") else table.named(name)
-        self.answers = [(given, table.named(name)) for given, name in reading.answer_columns]
+        for role, name in self.given.items():
+            if role not in ROLES:
+                raise InputError(f"--column: {role!r} is not one of {', '.join(ROLES)}.")
+            at = None if name in (None, "") else self.table.named(name)
+            self.at["label" if role in ANSWER_ROLES else role] = at
+        self.answers: Named = [(given, self.table.named(name)) for given, name in reading.answer_columns]
         used = self.used()
         if twice := [column for column in used if used.count(column) > 1]:
-            table.fail(f"the column {table.listed(twice[:1])} is given two roles.")
-        if self.answers and self.at.get("label") is not None:
-            raise InputError("Name the answers with --answers or with --column, not both.")
+            self.table.fail(f"the column {self.table.listed(twice[:1])} is given two roles.")
+        self.by_alias("annotator")
+        self.by_alias("attribute")
 
     def used(self) -> list[int]:
         return [at for at in self.at.values() if at is not None] + [at for _, at in self.answers]
 
-    def free(self, among: list[int] | None = None) -> list[int]:
+    def free(self, among: Iterable[int] | None = None) -> list[int]:
         used = set(self.used())
         return [at for at in (range(len(self.table.header)) if among is None else among) if at not in used]
 
     def found(self) -> dict[str, int]:
         return {role: at for role, at in self.at.items() if at is not None and role != "label"}
 
+    def paired(self) -> bool:
+        return bool({"first", "second", "winner", "loser"} & set(self.found()))
+
     def by_default(self, role: str) -> None:
-        if self.export and self.export.defaults.get(role) in self.free():
-            self.at.setdefault(role, self.export.defaults[role])
+        if self.source.defaults.get(role) in self.free():
+            self.at.setdefault(role, self.source.defaults[role])
 
-    def find_sources(self) -> None:
-        """Find who answered, about which attribute, and when."""
-        for role in ("annotator", "attribute", "time"):
-            self.by_alias(role)
-        self.by_default("annotator")
-
-    def find_count(self) -> None:
-        """Find the tally in a table that lists each winner and loser once."""
-        found = [at for at in self.free() if key(self.table.header[at]) in COUNTS]
-        if "count" in self.at or len(found) != 1:
-            return
-        counts = map_cells(self.table.columns[found[0]], number, float)
-        rows = self.table.replace_columns(found, {}).to_frame()
-        # A stray cell is refused later, rather than let every row count once.
-        is_tally = (
-            2 * ((counts % 1 == 0) & (counts >= 0)).sum() > len(counts) and (np.diff(counts) != 1).any()
-        )
-        if is_tally and (counts != 1).any() and not rows.duplicated().any():
-            self.at["count"] = found[0]
-            warn(
-                f"{self.table.name}: {self.table.listed(found)} is read as the number of such answers. "
-                "If it is something else, pass --column count= with no name."
-            )
-
-    def by_alias(self, role: str, among: list[int] | None = None) -> None:
+    def by_alias(self, role: str, among: list[int] | None = None, names: str | None = None) -> None:
         if role in self.at:
             return
-        names = [bare(name) for name in self.table.header] if self.export else self.table.header
-        for tier in ALIASES[role]:
-            found = [at for at in self.free(among) if key(names[at]) in tier]
+        header = self.table.header if self.source.inputs is None else list(map(bare, self.table.header))
+        for tier in ALIASES[names or role]:
+            found = [at for at in self.free(among) if key(header[at]) in tier]
             if len(found) > 1:
                 self.table.fail(
                     f"{self.table.listed(found)} could each be the {role} column. "
@@ -201,152 +138,180 @@ class Finder:
                 return
 
     def find_items(self) -> None:
-        inputs = self.export.inputs if self.export else None
-        if self.reading.kind in (None, "comparisons") and "item" not in self.at:
+        inputs = self.source.inputs
+        if self.kind in (None, "comparisons") and not {"item", "winner", "loser"} & set(self.at):
             self.by_alias("first", inputs)
             self.by_alias("second", inputs)
-            if not self.paired():
-                self.find_pair(inputs)
-        if "first" in self.at and "second" in self.at:
+            if not {"first", "second"} & set(self.at):
+                self.at |= guess.pair(self.table, self.free(inputs), self.layout, numbered=inputs is None)
+        if {"first", "second"} <= set(self.at) or {"winner", "loser"} & set(self.found()):
             return
         self.by_alias("item", inputs)
-        if "item" in self.at:
+        if "item" in self.at and self.kind != "comparisons" and not {"first", "second"} & set(self.given):
             # Beside an item column, one column called "left" or "second" is something else.
-            if self.reading.kind != "comparisons" and not {"first", "second"} & set(
-                self.reading.columns or ()
-            ):
-                self.at = {role: at for role, at in self.at.items() if role not in ("first", "second")}
-        elif inputs is not None:
-            if not self.paired():
-                self.by_default("item")
-            if len(self.free(inputs)) == 1 and not self.paired():
+            self.at = {role: at for role, at in self.at.items() if role not in ("first", "second")}
+        if not self.paired():
+            self.by_default("item")
+            if inputs is not None and len(self.free(inputs)) == 1:
                 self.at.setdefault("item", self.free(inputs)[0])
-        elif self.reading.wide and 0 in self.free() and key(self.table.header[0]) in ("", "id"):
-            self.at["item"] = 0
+            elif self.layout != "long" and 0 in self.free() and key(self.table.header[0]) in ("", "id"):
+                self.at.setdefault("item", 0)
 
-    def paired(self) -> bool:
-        return "first" in self.at or "second" in self.at
+    def roles(self, answered: bool) -> Roles:
+        """The roles in a table whose rows are about items."""
+        self.by_alias("time")
+        self.by_default("annotator")
+        self.find_items()
+        won = bool({"winner", "loser"} & set(self.found()))
+        if won and answered and "count" not in self.at:
+            self.at |= guess.tally(self.table, self.free())
+        answers = self.long_answers(answered, won) if self.layout == "long" else self.grid_answers(won)
+        kind = cast(Kind, self.kind or guess.kind(self.source, self.draft(answers), self.reading, answered))
+        if kind == "rankings":
+            self.by_alias("ranking")
+        needed = ("winner", "loser") if won and kind == "comparisons" else ITEM_COLUMNS[kind]
+        allowed = {*needed, "ranking"} if kind == "rankings" else set(needed)
+        for role in {*ITEM_ROLES, "ranking"} & set(self.found()) - allowed:
+            if role in self.given:
+                self.table.fail(
+                    f"--column {role}=NAME cannot be used in a table of {kind} that has the rest."
+                )
+            del self.at[role]
+        for role in needed:
+            if role not in self.found() and (self.layout == "long" or role != "item"):
+                self.ask(role)
+        if not answers and answered and "winner" not in self.found():
+            self.ask(ANSWER_COLUMN[kind])
+        return Roles(self.layout, kind, self.found(), answers)
 
-    def find_pair(self, inputs: list[int] | None) -> None:
-        """Find columns such as winner and loser, image_left and image_right, or model_a and model_b."""
-        at = {key(bare(self.table.header[column])): column for column in self.free(inputs)}
-        if "winner" in at and "loser" in at:
-            self.at |= {"first": at["winner"], "second": at["loser"]}
-            self.winner_first = True
-            return
-        stems = {name.removeprefix(one).removesuffix(one) for name in at for one, _ in _SIDES}
-        names = [(stem + one, stem + two) for stem in stems for one, two in _SIDES]
-        names += [(one + stem, two + stem) for stem in stems for one, two in _SIDES]
-        # On a platform, Input.video1 and Input.video2 may as well be two separate questions.
-        if inputs is None:
-            stems = {stem for stem in _NUMBERED_STEMS if stem + "3" not in at and stem + "c" not in at}
-            names += [(stem + one, stem + two) for stem in stems for one, two in _NUMBERED_SIDES]
-        pairs = {(at[one], at[two]) for one, two in names if one in at and two in at}
-        if len(pairs) == 1 and "item" not in at:
-            self.at["first"], self.at["second"] = pairs.pop()
+    def draft(self, answers: list[Answers]) -> Roles:
+        """The roles so far, for a guess at the kind to go by."""
+        return Roles(self.layout, "classes", self.found(), answers)
 
-    def find_answers(self, answered: bool) -> list[Answers]:
-        if self.reading.wide and answered:
-            return self.named_answers("annotator", self.annotator_columns())
-        if not self.answers:
-            if not self.winner_first:
-                self.find_label(answered)
-            label = self.at.get("label")
-            return [] if label is None else [Answers(label)]
-        given, at = self.answers[0]
-        if len(self.answers) == 1 and given is None:
-            return [Answers(at)]
-        return self.named_answers("attribute", self.answers)
+    def long_answers(self, answered: bool, won: bool) -> list[Answers]:
+        if len(self.answers) > 1 or (self.answers and self.answers[0][0] is not None):
+            return self.named("attribute", self.answers)
+        if self.answers:
+            return [Answers(self.answers[0][1])]
+        outputs = self.free(self.source.outputs)
+        keys = {at: key(self.table.header[at]) for at in self.free()}
+        own = [at for at, name in keys.items() if self.kind and name == ANSWER_COLUMN[self.kind]]
+        if not won and len(outputs or own) == 1:
+            self.at.setdefault("label", (outputs or own)[0])
+        if not (won or outputs) and (answered or self.kind is None):
+            self.by_alias("label")
+            if self.kind is None and not self.paired():
+                self.by_alias("label", names="rank")
+        return [] if (label := self.at.get("label")) is None else [Answers(label)]
 
-    def annotator_columns(self) -> list[tuple[str | None, int]]:
-        if self.at.get("annotator") is not None:
+    def grid_answers(self, won: bool) -> list[Answers]:
+        """A column for each annotator of a wide sheet, or for each answer that a table of counts tallies."""
+        flag, role = (f"--{self.layout}", "annotator" if self.layout == "wide" else "label")
+        if self.layout == "wide" and "annotator" in self.found():
             self.table.fail(
                 "it has an annotator column, but --wide means one column for each annotator. "
                 "For a row for each annotator and a column for each item, pass --survey in its place."
             )
-        if self.at.get("label") is not None or self.winner_first:
-            self.table.fail(
-                "--wide means a column of answers for each annotator, and this table has just one."
-            )
-        if self.answers:
-            return self.answers
-        filled = [
-            at for at in self.free() if (self.table.columns[at] != "").any() and key(self.table.header[at])
-        ]
-        if (
-            not self.paired()
-            and self.at.get("item") is None
-            and len(pd.unique(self.table.columns[0])) == len(self.table) > 0
-        ):
-            self.table.fail(
-                f"the column {self.table.listed([0])} looks like ids. If they are of items, pass --column "
-                "item=NAME; if each row is one annotator's, pass --survey in place of --wide. "
-                "Otherwise name each annotator's column with --answers."
-            )
-        return [(None, at) for at in without_summaries(self.table, filled, "annotator")]
+        if self.at.get("label") is not None or won or (role == "label" and "count" in self.found()):
+            self.table.fail(f"{flag} means a column for each {role}, and this table has just one of answers.")
+        if role == "label" and self.paired():
+            return self.named(role, self.answers or guess.sides_counted(self.table, self.candidates()))
+        if role == "label" and "item" not in self.found():
+            self.ask("item")
+        chosen = self.answers or guess.grid(self.source, self.draft([]), self.candidates(), self.reading)
+        return self.named(role, chosen)
 
-    def named_answers(self, role: str, columns: list[tuple[str | None, int]]) -> list[Answers]:
+    def candidates(self) -> list[int]:
+        """The columns that may hold a grid's answers."""
+        filtered = {self.table.named(name) for name in self.reading.where or ()} | set(self.source.own)
+        free = [at for at in self.free() if at not in filtered and key(self.table.header[at])]
+        return self.table.filled(free) if len(self.table) else free
+
+    def named(self, role: str, columns: Named) -> list[Answers]:
         header = self.table.header
-        names = [given or (header[at] if role == "annotator" else bare(header[at])) for given, at in columns]
+        names = [given or (bare(header[at]) if role == "attribute" else header[at]) for given, at in columns]
         texts = pd.Index([str(name) for name in names])
         if texts.has_duplicates:
             self.table.fail(f"several answer columns are named {texts[texts.duplicated()][0]!r}.")
-        return [Answers(at, {role: name}) for name, (_, at) in zip(names, columns, strict=True)]
+        return [Answers(at, {role: name}, given) for name, (given, at) in zip(names, columns, strict=True)]
 
-    def find_label(self, answered: bool) -> None:
-        outputs = self.free(self.export.outputs) if self.export else []
-        if len(outputs) == 1:
-            self.at.setdefault("label", outputs[0])
-        if outputs:
-            return
-        if self.reading.kind and "label" not in self.at:
-            own = [at for at in self.free() if key(self.table.header[at]) == ANSWER_COLUMN[self.reading.kind]]
-            if len(own) == 1:
-                self.at["label"] = own[0]
-        if answered or self.reading.kind is None:
-            self.by_alias("label")
-
-    def infer_kind(self, answers: list[Answers], answered: bool) -> str:
-        columns = [self.table.columns[column.at] for column in answers]
-        controls = {control(cells) for cells in columns} if self.export else set()
-        if self.paired() or "selected" in controls:
-            return "comparisons"
-        names = {key(bare(self.table.header[column.at])) for column in answers}
-        if (
-            "rating" in (self.reading.columns or ())
-            or controls & {"rating", "number"}
-            or names & {"rating", "grade", "score"}
-            or declares_attributes(self.reading)
-        ):
-            return "ratings"
-        if not answers and self.at.get("attribute") is not None:
-            return "ratings"
-        if "taxonomy" in controls or not answered:
-            return "classes"
-        named_as_classes = bool(names) and names <= _CLASS_NAMES
-        graded = any(column.at in self.export.graded for column in answers) if self.export else False
-        return kind_of_numbers(self.table, columns, self.reading, graded=graded, classes=named_as_classes)
-
-    def ask(self, role: str) -> None:
-        """Refuse a table that lacks a column, with the options that would supply it."""
-        is_answer = role in ("label", "rating")
-        if is_answer:
-            advice = "Name it with --answers NAME, once for each attribute"
-            if "annotator" not in self.at:
-                advice += "; for a sheet with one column per annotator, pass --wide"
-        elif role == "item" and self.reading.kind is None:
-            advice = (
-                "Name it with --column item=NAME, or a pair with --column first=NAME --column second=NAME"
+    def survey_roles(self) -> Roles:
+        """The roles in a table whose columns are about items."""
+        for role in (*ITEM_ROLES, *ANSWER_ROLES):
+            if self.given.get(role):
+                raise InputError(
+                    f"--column {role}=NAME cannot be used in a survey, where each item has a column. "
+                    "Name those with --answers, or with --id-pattern."
+                )
+        if "annotator" not in self.at:
+            self.at["annotator"] = guess.respondents(self.source, self.free())
+        pattern, columns = self.reading.id_pattern, self.answers
+        if not (pattern or columns):
+            columns = guess.grid(self.source, self.draft([]), self.candidates(), self.reading)
+            pattern = guess.repeated_questions(self.table, [at for _, at in columns])
+        answers = self.by_pattern(columns, pattern) if pattern else self.named("item", columns)
+        if not answers:
+            self.ask("label")
+        kind = cast(Kind, self.kind or guess.kind(self.source, self.draft(answers), self.reading, True))
+        if ITEM_COLUMNS[kind][0] not in answers[0].ids:
+            groups = " and ".join(f"(?P<{role}>...)" for role in ITEM_COLUMNS[kind])
+            self.table.fail(
+                f"a survey of {kind} needs --id-pattern with {groups}, to read its columns' names."
             )
-        else:
-            advice = f"Name it with --column {role}=NAME"
-        if role == "item" and not self.export:
+        return Roles("survey", kind, self.found(), answers, pattern)
+
+    def by_pattern(self, named: Named, pattern: str) -> list[Answers]:
+        """The columns whose names, or else whose wordings, the pattern matches, with their ids."""
+        compiled, table = _compile(pattern), self.table
+        groups: dict[str, int] = dict(compiled.groupindex)
+        if not set(groups) & {"item", "first", "second"}:
+            unnamed = [at for at in range(1, compiled.groups + 1) if at not in groups.values()] or [0]
+            groups = dict(zip(("item", "attribute"), unnamed, strict=False)) | groups
+        if set(groups) - {"attribute", "ranking"} not in ({"item"}, {"first", "second"}):
+            raise InputError(
+                "In a survey, --id-pattern has the group item, or first and second, and may have attribute "
+                f"and ranking, as in '(?P<item>.+)_(?P<attribute>.+)'. This one has {name_list(groups)}."
+            )
+        given = {at: name for name, at in named} or dict.fromkeys(self.candidates())
+        for names in (table.header, self.source.wordings or table.header):
+            if matches := {at: m for at in given if (m := compiled.search(str(given[at] or names[at])))}:
+                break
+        if not matches or len(matches) < len(named):
+            table.fail(
+                f"--id-pattern finds no id in {table.listed(at for at in given if at not in matches)}."
+            )
+        answers, seen = [], dict[tuple[str, ...], list[int]]()
+        for at, match in matches.items():
+            ids = {role: (match[group] or "").strip() for role, group in groups.items()}
+            if not all(ids.values()):
+                table.fail(f"a group of --id-pattern is empty in {table.listed([at])}.")
+            answers.append(Answers(at, ids, given[at]))
+            seen.setdefault(tuple(ids.values()), []).append(at)
+        if same := next((columns for columns in seen.values() if len(columns) > 1), None):
+            warn(
+                f"{table.name}: --id-pattern makes {table.listed(same)} repeats of one question. "
+                "If they ask about different attributes, add a group (?P<attribute>...)."
+            )
+        return answers
+
+    def ask(self, role: str) -> NoReturn:
+        """Refuse a table that lacks a column, with the mapping so far and the flags that would supply it."""
+        plain = self.source.inputs is None and self.layout == "long"
+        cause, advice, among = f"no column {role!r}", f"--column {role}=NAME", self.source.inputs
+        if role in ANSWER_ROLES:
+            advice, among = "--answers NAME, once for each attribute", list(self.source.outputs)
+            cause = "several columns may hold the answers" if len(among) > 1 else cause
+            if plain and "annotator" not in self.at:
+                advice += (
+                    "; pass --wide if each annotator has a column, or --counts if each answer has its votes"
+                )
+        elif role in ("item", "first") and self.kind in (None, "comparisons"):
+            advice += ", or a pair with --column first=NAME --column second=NAME" * (role == "item")
+            advice += ", or --column winner=NAME --column loser=NAME"
+        if role == "item" and plain:
             advice += "; for a row for each annotator and a column for each item, pass --survey"
-        among = (self.export.outputs if is_answer else self.export.inputs) if self.export else None
-        which = "The candidates" if among else "The columns"
-        cause = (
-            "several columns may hold the answers"
-            if is_answer and among and len(among) > 1
-            else f"no column {role!r}"
+        tried = for_shell(column_flags(self.table, self.found(), self.reading))
+        self.table.fail(
+            f"{cause}. Name it with {advice}. {f'So far the mapping is {tried}. ' if tried else ''}"
+            f"The {'candidates' if among else 'columns'} are {self.table.listed(among or None)}."
         )
-        self.table.fail(f"{cause}. {advice}. {which} are {self.table.listed(among or None)}.")

@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.tables._file import check_size, clean, open_table
 from bayesgait.tables._headers import ALIASES, bare, key
-from bayesgait.tables._source import check_size, clean, open_source
 
 Cells = NDArray[np.object_]
 Mask = NDArray[np.bool_]
@@ -56,14 +56,22 @@ class Table:
         return len(self.numbers)
 
     def keep(self, rows: Mask) -> Self:
-        if rows.all():
-            return self
+        return self if rows.all() else self.take(rows)
+
+    def take(self, rows: NDArray[Any]) -> Self:
         return replace(self, columns=[cells[rows] for cells in self.columns], numbers=self.numbers[rows])
 
     def skip(self, rows: Mask, reason: str, skipped: Counter[str]) -> Self:
         """Leave out the marked rows, and count them."""
         skipped[reason] += int(rows.sum())
         return self.keep(~rows)
+
+    def with_cells(self, at: int, cells: Cells) -> Self:
+        return replace(self, columns=[*self.columns[:at], cells, *self.columns[at + 1 :]])
+
+    def filled(self, columns: Iterable[int]) -> list[int]:
+        """Those of the columns that are not empty."""
+        return [at for at in columns if (self.columns[at] != "").any()]
 
     def replace_columns(self, old: Collection[int], new: Mapping[str, Cells]) -> Self:
         """The table without the columns at ``old``, and with ``new`` ones at its end."""
@@ -164,7 +172,7 @@ def read_table(
         if sheet is not None or encoding is not None:
             raise InputError("`sheet` and `encoding` are for files, and this table is a DataFrame.")
         return _from_frame(with_index(source))
-    with open_source(source, named=named, sheet=sheet, encoding=encoding) as opened:
+    with open_table(source, named=named, sheet=sheet, encoding=encoding) as opened:
         size = len(opened.header)
         # Equal cells become one object, which saves memory and makes comparing them quick.
         cleaned = _Memo(clean).__getitem__

@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 import sys
 
@@ -82,3 +83,14 @@ def test_it_does_not_load_torch(table):
     assert (
         subprocess.run([sys.executable, "-c", script, "inspect", table], capture_output=True).returncode == 0
     )
+
+
+def test_the_mapping_is_printed_and_can_be_pasted(cli, tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("task,who rated?,Pain (0=none)\na,x,1\nb,x,2\na,y,1\nb,y,3\n")
+    flags = ["--kind", "ratings", "--column", "annotator=who rated?", "--answers", "=Pain (0=none)"]
+    shown = cli("inspect", path, *flags)
+    mapping = lines(shown)["Mapping"]
+    assert "--column item=task" in mapping
+    assert cli("inspect", path, *shlex.split(mapping)).stdout == shown.stdout
+    assert mapping in cli("reliability", path, *flags).stderr

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import warnings
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -10,7 +12,10 @@ import pytest
 from bayesgait import BayesgaitWarning, InputError, read_labels
 from bayesgait.tables._queries import read_queries
 
-pytestmark = pytest.mark.filterwarnings("error::bayesgait.BayesgaitWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::bayesgait.BayesgaitWarning"),
+    pytest.mark.usefixtures("pasted"),
+]
 
 PEOPLE = ["ann", "bo", "cy", "di"]
 WALKS = ["walk1", "walk2", "walk3"]
@@ -304,8 +309,11 @@ def test_jspsych(tmp_path, show, plugin, form):
     )
 
 
-def test_jspsych_with_words_for_stimuli_needs_its_trials_named():
+def test_jspsych_with_two_kinds_of_answer_needs_its_trials_named():
     table = pd.DataFrame([trial for part in jspsych(str, "html-slider-response") for trial in part])
+    with pytest.warns(BayesgaitWarning, match="skipped 20 outside the trials"):
+        assert triples(read_labels(table, kind="ratings")) == RIGHT
+    table.loc[len(table) - 1, "response"] = 1
     with pytest.raises(InputError, match="--where trial_type="):
         read_labels(table)
     assert triples(read_labels(table, kind="ratings", where={"trial_type": "html-slider-response"})) == RIGHT
@@ -384,3 +392,91 @@ def test_label_studio_data_called_label_is_not_taken_for_the_answers(tmp_path):
     with pytest.raises(InputError, match="candidates are 'label', 'style'"):
         read_labels(table, columns={"item": "video"})
     assert read_labels(table.drop(columns="style")).scale == ("gold",)
+
+
+def test_qualtrics_in_its_older_forms(save):
+    own, stamp = ["ResponseID", "StartDate", "Finished", "Status"], "2016-05-01 10:00:00"
+    wordings = [*own, *(f"How graceful?-{walk}" for walk in WALKS)]
+    rows = [[who, stamp, 1, 0, *row] for who, row in ANSWERS] + [["me", stamp, 1, 2, 5, 5, 5]]
+    codes = [str({"ImportId": code}) for code in (*map(str.lower, own), "QID1-1", "QID1-2", "QID1-3")]
+    for head in ([["V1", "V2", "V3", "V4", *WALKS], wordings], [[*own, *WALKS], wordings, codes]):
+        with pytest.warns(BayesgaitWarning, match=r"skipped 1 preview\.$"):
+            assert triples(read_labels(save(head + rows), kind="ratings")) == RIGHT
+
+
+@pytest.mark.parametrize("coded", [True, False])
+def test_qualtrics_in_another_language(coded):
+    rows = qualtrics(WALKS, ["Wie anmutig?"] * 3, [*ANSWERS, ("me", [5, 5, 5])])
+    rows[1][:5] = ["Anfangsdatum", "Antworttyp", "Dauer", "Beendet", "Antwort-ID"]
+    for row in rows[3:]:
+        row[1] = "Vorschau" if row[4] == "me" else "IP-Adresse"
+    table = frame(rows).drop(index=[] if coded else [1])
+    with pytest.raises(InputError, match="--where Status=VALUE"):
+        read_labels(table, kind="ratings")
+    assert triples(read_labels(table, kind="ratings", where={"Status": "IP-Adresse"})) == RIGHT
+    table["DistributionChannel"] = np.where(table.ResponseId == "me", "preview", "anonymous")
+    with pytest.warns(BayesgaitWarning, match="skipped 1 preview"):
+        labels = read_labels(table, kind="ratings")
+    assert (triples(labels), labels.columns) == (RIGHT, None)
+
+
+def test_a_form_that_repeats_its_questions_has_items_by_place(save):
+    rows = [["Timestamp", *["Grace (1=none)"] * 3], *(["", *row] for row in GRADES)]
+    labels = read_labels(save(rows), kind="ratings")
+    assert triples(labels) == [(f"Grace (1=none) ({walk[-1]})", *rest) for walk, *rest in NUMBERED]
+    rows = [["Timestamp", "Grace?", "Pace?", "Grace?", "Pace?"], ["", 1, 2, 3, 4]]
+    assert read_labels(save(rows)).to_frame()[["item", "attribute", "rating"]].to_numpy().tolist() == [
+        ["1", "Grace?", 1],
+        ["1", "Pace?", 2],
+        ["2", "Grace?", 3],
+        ["2", "Pace?", 4],
+    ]
+
+
+def test_items_may_be_named_like_questions_about_the_respondent():
+    table = frame(
+        [["id", "old_man", "old_woman", "child", "How old are you?"], ["a", 1, 2, 3, 2], ["b", 2, 2, 4, 3]]
+    )
+    with pytest.warns(BayesgaitWarning, match=r"not read as items.*: 'How old are you\?'\."):
+        assert read_labels(table, survey=True, kind="ratings").items == ("child", "old_man", "old_woman")
+
+
+@pytest.fixture
+def _screens_are_skipped():
+    warnings.filterwarnings("ignore", ".*outside the trials")
+
+
+def screens(*after, own=lambda grade: 0):
+    """A log in which each clip is followed by screens, each a plugin and its response to the grade."""
+    for walk, who, grade in RIGHT:
+        shared = {"subject": who, "rt": 900}
+        yield shared | {
+            "trial_type": "video-button-response",
+            "stimulus": f"{walk}.mp4",
+            "response": own(grade),
+        }
+        yield from (shared | {"trial_type": plugin, "response": of(grade)} for plugin, of in after)
+
+
+@pytest.mark.usefixtures("_screens_are_skipped")
+@pytest.mark.parametrize("own", [lambda grade: 0, lambda grade: None])
+@pytest.mark.parametrize(
+    "asked", [("survey-likert", lambda grade: json.dumps({"Q0": grade})), ("html-button-response", int)]
+)
+def test_jspsych_answers_on_the_screen_after_the_clip(own, asked):
+    options = {"scale": "0..5", "id_pattern": STEM}
+    table = pd.DataFrame(screens(("html-keyboard-response", lambda grade: " "), asked, own=own))
+    assert triples(read_labels(table, **options)) == RIGHT
+    assert triples(read_labels(table, where={"trial_type": asked[0]}, **options)) == RIGHT
+    table = pd.DataFrame(screens(asked, (asked[0], lambda grade: asked[1](5 - grade)), own=own))
+    with pytest.raises(InputError, match="--where screen=N"):
+        read_labels(table, **options)
+    assert triples(read_labels(table, where={"screen": 1}, **options)) == RIGHT
+
+
+@pytest.mark.usefixtures("_screens_are_skipped")
+@pytest.mark.parametrize(("column", "first"), [("button_pressed", 0), ("key_press", ord("0"))])
+def test_jspsych_6_has_a_column_for_each_sort_of_response(column, first):
+    table = pd.DataFrame(screens(own=lambda grade: first + grade)).rename(columns={"response": column})
+    table = pd.concat([table, pd.DataFrame({"trial_type": ["survey-text"], "responses": '{"age": 31}'})])
+    assert triples(read_labels(table, kind="ratings", id_pattern=STEM)) == RIGHT

@@ -7,7 +7,10 @@ import pytest
 from bayesgait import BayesgaitWarning, InputError, read_labels
 from bayesgait.tables._store import Store, Study
 
-pytestmark = pytest.mark.filterwarnings("error::bayesgait.BayesgaitWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::bayesgait.BayesgaitWarning"),
+    pytest.mark.usefixtures("pasted"),
+]
 
 DUELS = pd.DataFrame({"winner": list("aabc"), "loser": list("bcca"), "judge": "j"})
 RATED = pd.DataFrame({"item": list("aabbcc"), "annotator": "ann", "rating": [1, 2, 2, 3, 3, 3]})
@@ -191,3 +194,54 @@ def test_a_header_alone_is_refused_in_every_layout(tmp_path, options, header):
     (tmp_path / "t").write_text(header)
     with pytest.raises(InputError, match=r"no rows|no column"):
         read_labels(tmp_path / "t", **options)
+
+
+def panel(seed=0, items=20, raters=8):
+    """Grades from 0 to 4, with a column for each rater."""
+    rng = np.random.default_rng(seed)
+    seen = np.linspace(0, 4, items)[:, None] + rng.normal(0, 0.7, (items, raters))
+    return pd.DataFrame(seen.round().clip(0, 4).astype(int)).add_prefix("rater").rename(index="w{}".format)
+
+
+@pytest.mark.parametrize("codes", [(7, 2, 4, 5, 6), (1, 2, 6, 3, 4), (1, 5, 2, 3, 4)])
+def test_choice_codes_out_of_order_are_refused_with_the_order(codes):
+    survey = panel().map(codes.__getitem__).T.rename_axis("id")
+    listed = ",".join(map(str, codes))
+    with pytest.raises(InputError, match=f"--scale={listed} or its reverse"):
+        read_labels(survey, survey=True, kind="ratings")
+    assert read_labels(survey, survey=True, scale=listed).answer.tolist() == panel().T.stack().tolist()
+    with pytest.warns(BayesgaitWarning) as warned:
+        read_labels(survey.T.rename_axis("item"), wide=True, kind="ratings")
+    assert any(f"--scale={listed}" in str(warning.message) for warning in warned)
+
+
+def test_grades_in_order_are_not_taken_for_codes():
+    for seed in range(10):
+        noise = pd.DataFrame(np.random.default_rng(seed).integers(1, 6, (6, 8))).add_prefix("w")
+        read_labels(noise, survey=True, kind="ratings")
+        read_labels(panel(seed, raters=3).T.rename_axis("id"), survey=True, kind="ratings")
+    with pytest.warns(BayesgaitWarning, match="nobody answered 3"):
+        read_labels(panel().map((1, 2, 4, 5, 6).__getitem__).T.rename_axis("id"), survey=True, kind="ratings")
+
+
+@pytest.mark.parametrize("grades", [(-2, -1, 1, 2, 3), (-2, -1, 0, 1, 2, 3, 4, 5), (-9, 1, 2)])
+def test_negative_codes_below_a_scale_are_asked_about(grades):
+    table = pd.DataFrame({"item": range(len(grades)), "annotator": "ann", "rating": grades})
+    with pytest.raises(InputError, match=" ".join(f"--missing={code}" for code in grades if code < 0)):
+        read_labels(table)
+    assert len(read_labels(table.assign(rating=np.resize([-2, -1, 0, 1, 3], len(grades))))) == len(grades)
+
+
+def test_a_visit_is_no_annotator():
+    sheet = panel(raters=3).rename_axis("item").reset_index()
+    with pytest.warns(BayesgaitWarning, match="not read as annotators.*'visit'"):
+        labels = read_labels(sheet.assign(visit=[1, 2] * 10), wide=True, kind="ratings")
+    assert (len(labels.annotators), labels.columns.visit.tolist()[:6]) == (3, [1, 1, 1, 2, 2, 2])
+    for name in ("visit", "Besuch"):
+        table = sheet.assign(item=np.repeat(list("abcdefghij"), 2), **{name: [1, 2] * 10})
+        with pytest.raises(InputError, match=rf"--column item=item\+{name}"):
+            read_labels(table, wide=True, kind="ratings")
+        labels = read_labels(table, wide=True, kind="ratings", columns={"item": f"item+{name}"})
+        assert (labels.items[:3], len(labels.annotators)) == (("a_1", "a_2", "b_1"), 3)
+    with pytest.raises(InputError, match="'Alter' shares no answer"):
+        read_labels(sheet.assign(Alter=[61, 70] * 10), wide=True, kind="ratings")

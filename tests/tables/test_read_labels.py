@@ -7,7 +7,10 @@ import pytest
 from bayesgait import BayesgaitWarning, InputError, read_labels
 from bayesgait.core._labels import components, label_counts
 
-pytestmark = pytest.mark.filterwarnings("error::bayesgait.BayesgaitWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::bayesgait.BayesgaitWarning"),
+    pytest.mark.usefixtures("pasted"),
+]
 
 
 def pairs(*labels):

@@ -12,7 +12,7 @@ import pytest
 
 from bayesgait import BayesgaitWarning, InputError, read_labels
 from bayesgait.inputs._features import read_features
-from bayesgait.tables import _delimited, _source
+from bayesgait.tables import _delimited, _file
 from bayesgait.tables._queries import read_queries
 from bayesgait.tables._truth import read_truth
 
@@ -205,10 +205,10 @@ def test_a_pipe_is_read_once(tmp_path):
     ("module", "limit", "cause"),
     [
         (_delimited, "MAX_ROWS", "2 rows"),
-        (_source, "MAX_ROWS", "2 rows"),
-        (_source, "MAX_COLUMNS", "2 columns"),
-        (_source, "MAX_CELLS", "2 cells"),
-        (_source, "MAX_BYTES", "larger than"),
+        (_file, "MAX_ROWS", "2 rows"),
+        (_file, "MAX_COLUMNS", "2 columns"),
+        (_file, "MAX_CELLS", "2 cells"),
+        (_file, "MAX_BYTES", "larger than"),
     ],
 )
 def test_size_limits(tmp_path, monkeypatch, module, limit, cause):

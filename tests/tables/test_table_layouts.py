@@ -7,7 +7,10 @@ import pytest
 
 from bayesgait import InputError, read_labels
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesgait.BayesgaitWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::bayesgait.BayesgaitWarning"),
+    pytest.mark.usefixtures("pasted"),
+]
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -105,12 +104,7 @@ def stack_items(table: Table, named: Collection[Hashable], *, single_items: bool
         stem: np.column_stack([table.columns[found[number]] for number in sorted(numbers)]).ravel()
         for stem, found in stacks.items()
     }
-    rest = table.replace_columns(used, {})
-    rest = replace(
-        rest,
-        columns=[cells.repeat(len(numbers)) for cells in rest.columns],
-        numbers=rest.numbers.repeat(len(numbers)),
-    )
+    rest = table.replace_columns(used, {}).take(np.arange(len(table)).repeat(len(numbers)))
     return rest.replace_columns([], stacked), list(stacks)
 
 
