@@ -1,9 +1,9 @@
 """The mapping: which column plays which part, and the flags that say so."""
 
 import shlex
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from bayesgait.core._labels import Kind
 from bayesgait.tables._headers import key
@@ -57,44 +57,46 @@ class Roles:
 
 def as_flags(table: Table, roles: Roles, reading: Reading, spare: list[int]) -> str:
     """The flags that read the table in the same way, quoted for a shell. ``spare`` columns have no role."""
-    flags = [("--" + roles.layout, None)] * (roles.layout != "long") + [("--kind", roles.kind)]
-    flags += column_flags(table, roles.at, reading)
+    columns = column_entries(table, roles.at, reading)
     if roles.layout == "long" and spare and "annotator" not in {*roles.at, *(reading.columns or ())}:
-        flags.append(("--column", "annotator="))
-    if len(roles.answers) <= _MOST_LISTED or reading.answer_columns or table.filled(spare):
-        for given, name in ((column.given or "", str(table.header[column.at])) for column in roles.answers):
-            flags.append(("--answers", f"{given}={name}" if given or "=" in name else name))
+        columns.append("annotator=")
+    named = [(column.given or "", str(table.header[column.at])) for column in roles.answers]
+    listed = len(named) <= _MOST_LISTED or reading.answer_columns or table.filled(spare)
     scales = reading.scale if isinstance(reading.scale, Mapping) else {None: reading.scale}
-    for name, grades in scales.items():
-        texts = as_texts(grades)
-        listed = (";" if any("," in text for text in texts) else ",").join(texts)
-        flags += [("--scale", listed if name is None else f"{name}={listed}")] * bool(texts)
-    for name, values in (reading.where or {}).items():
-        flags += [("--where", f"{name}={value}") for value in as_texts(values) or [""]]
-    flags += [("--missing", value) for value in reading.missing_values]
-    rest = {
-        "--id-pattern": roles.id_pattern or reading.id_pattern,
-        "--winner-ids": reading.winner_ids,
-        "--keep-case": reading.keep_case,
-        "--sheet": reading.sheet,
-        "--encoding": reading.encoding,
-    }
-    flags += [(flag, None if value is True else str(value)) for flag, value in rest.items() if value]
-    return for_shell(flags)
-
-
-def column_flags(table: Table, at: Mapping[str, int], reading: Reading) -> list[tuple[str, str | None]]:
-    """A ``--column`` for each role that has a named column, or that the user switched off."""
-    off = {role: "" for role, name in (reading.columns or {}).items() if name in (None, "")}
-    names = {role: table.header[at[role]] for role in sorted(at, key=at.__getitem__)}
-    return [
-        ("--column", f"{role}={name}") for role, name in (names | off).items() if key(name) or role in off
-    ]
-
-
-def for_shell(flags: Iterable[tuple[str, str | None]]) -> str:
-    """Flags and their values. A value that starts with a dash needs ``=``, or it would pass for a flag."""
-    return " ".join(
-        flag if value is None else flag + ("=" if value.startswith("-") else " ") + shlex.quote(value)
-        for flag, value in flags
+    where = (reading.where or {}).items()
+    return for_shell(
+        **{roles.layout: roles.layout != "long"},
+        kind=roles.kind,
+        column=columns,
+        answers=[f"{given}={name}" if given or "=" in name else name for given, name in named if listed],
+        scale=[_scale_entry(name, as_texts(grades)) for name, grades in scales.items() if grades is not None],
+        where=[f"{name}={value}" for name, values in where for value in as_texts(values) or [""]],
+        missing=reading.missing_values,
+        id_pattern=roles.id_pattern or reading.id_pattern,
+        **{name: getattr(reading, name) for name in ("winner_ids", "keep_case", "sheet", "encoding")},
     )
+
+
+def _scale_entry(attribute: Hashable, grades: list[str]) -> str:
+    separator = ";" if any("," in grade for grade in grades) else ","
+    return ("" if attribute is None else f"{attribute}=") + separator.join(grades)
+
+
+def column_entries(table: Table, at: Mapping[str, int], reading: Reading) -> list[str]:
+    """``ROLE=NAME`` for each role that has a named column, and ``ROLE=`` where the user switched one off."""
+    entries = [f"{role}={table.header[at[role]]}" for role in at if key(table.header[at[role]])]
+    return entries + [f"{role}=" for role, name in (reading.columns or {}).items() if name in (None, "")]
+
+
+def for_shell(**options: Any) -> str:
+    """Options as flags. A value that starts with a dash is joined by ``=``, or it would pass for a flag."""
+    words = []
+    for name, values in options.items():
+        flag = "--" + name.replace("_", "-")
+        if isinstance(values, bool):
+            words += [flag] * values
+        else:
+            words += [
+                flag + ("=" if text[:1] == "-" else " ") + shlex.quote(text) for text in as_texts(values)
+            ]
+    return " ".join(words)

@@ -10,7 +10,7 @@ from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._labels import ANSWER_COLUMN, ITEM_COLUMNS, Kind
 from bayesgait.tables import _guesses as guess
 from bayesgait.tables._headers import ALIASES, ANSWER_NAMES, bare, key
-from bayesgait.tables._mapping import Answers, Layout, Named, Roles, column_flags, for_shell
+from bayesgait.tables._mapping import Answers, Layout, Named, Roles, column_entries, for_shell
 from bayesgait.tables._reading import ANSWER_ROLES, ITEM_ROLES, ROLES, Reading
 from bayesgait.tables._source import Source
 from bayesgait.tables._table import Cells, Table, map_cells
@@ -310,7 +310,7 @@ class _Finder:
             advice += ", or --column winner=NAME --column loser=NAME"
         if role == "item" and plain:
             advice += "; for a row for each annotator and a column for each item, pass --survey"
-        tried = for_shell(column_flags(self.table, self.found(), self.reading))
+        tried = for_shell(column=column_entries(self.table, self.found(), self.reading))
         self.table.fail(
             f"{cause}. Name it with {advice}. {f'So far the mapping is {tried}. ' if tried else ''}"
             f"The {'candidates' if among else 'columns'} are {self.table.listed(among or None)}."

@@ -79,7 +79,7 @@ def _computed(grid: pd.DataFrame, table: Table) -> list[int]:
         found = _sums_and_means(pool)
         suspects = [at for at in grid if at not in pool and (at in named or (grid[at] % 0.5 > 0).any())]
         readings.append(found + [at for at in suspects if _is_statistic(grid[at], pool.drop(columns=found))])
-    return sorted(max(readings, key=len))
+    return max(map(sorted, readings), key=len)
 
 
 def _sums_and_means(grid: pd.DataFrame) -> list[int]:

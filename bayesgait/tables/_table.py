@@ -31,7 +31,7 @@ class _Memo(dict[Any, Any]):
         return result
 
 
-def map_cells(cells: Cells, function: Callable[[Any], Any], dtype: type = object) -> NDArray[Any]:
+def map_cells(cells: NDArray[Any], function: Callable[[Any], Any], dtype: type = object) -> NDArray[Any]:
     """Apply a function to a column, calling it once for each distinct value."""
     return np.fromiter(map(_Memo(function).__getitem__, cells), dtype, len(cells))
 
