@@ -26,9 +26,7 @@ def _repeated(name: str, metavar: str, help: str) -> Flag:
 
 
 _FLAGS = {
-    "kind": flag(
-        "--kind", str, "KIND", "comparisons, ratings, classes or rankings. By default the columns tell."
-    ),
+    "kind": flag("--kind", str, "KIND", "comparisons, ratings, classes or rankings; else the columns tell."),
     "scale": _repeated(
         "--scale",
         "[ATTRIBUTE=]GRADES",
@@ -41,13 +39,9 @@ _FLAGS = {
         "choice, ranking, time or count.",
     ),
     "answers": _repeated("--answers", "[ATTRIBUTE=]NAME", "A column of answers, one for each attribute."),
-    "wide": flag("--wide", bool, None, "The table has one column for each annotator."),
-    "survey": flag(
-        "--survey", bool, None, "The table has a row for each annotator and a column for each item."
-    ),
-    "counts": flag(
-        "--counts", bool, None, "The table has a column for each answer, with its number of votes."
-    ),
+    "wide": flag("--wide", bool, None, "Each annotator has a column."),
+    "survey": flag("--survey", bool, None, "Each annotator has a row, and each item a column."),
+    "counts": flag("--counts", bool, None, "Each answer has a column, with its number of votes."),
     "where": _repeated("--where", "COLUMN=VALUE", "Keep only the rows that have this value."),
     "missing": _repeated(
         "--missing", "VALUE", "A value that stands for no answer, such as 99 or 'cannot judge'."
@@ -60,9 +54,7 @@ _FLAGS = {
         "Its first group cuts an item's id out of a URL or a path. In a survey, its groups item and "
         "attribute split a column's name.",
     ),
-    "keep_case": flag(
-        "--keep-case", bool, None, "Keep apart classes and annotators that differ only in case."
-    ),
+    "keep_case": flag("--keep-case", bool, None, "Keep apart names that differ only in case."),
     "sheet": flag("--sheet", str, "NAME", "The workbook's sheet that holds the table."),
     "encoding": flag("--encoding", str, "NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
 }
@@ -80,17 +72,8 @@ def with_query_options(command: Command) -> Command:
 
 
 def _keywords(given: dict[str, Any]) -> dict[str, Any]:
-    reading = {name: value for name, value in given.items() if value}
-    splits: dict[str, Any] = {
-        "scale": split_scales,
-        "columns": _columns,
-        "where": _where,
-        "answers": _answers,
-    }
-    for name, split in splits.items():
-        if name in reading:
-            reading[name] = split(reading[name])
-    return reading
+    split: dict[str, Any] = {"scale": split_scales, "columns": _columns, "where": _where, "answers": _answers}
+    return {name: split[name](value) if name in split else value for name, value in given.items() if value}
 
 
 def split_scales(entries: Iterable[str]) -> str | dict[str | None, str]:
@@ -135,9 +118,8 @@ def _answers(entries: list[str]) -> list[str] | dict[str, str]:
 
 
 def _columns(entries: list[str]) -> dict[str, str]:
-    for entry in entries:
-        if "=" not in entry:
-            raise InputError(f"--column takes ROLE=NAME, as in annotator=Participant, not {entry!r}.")
+    if bare := [entry for entry in entries if "=" not in entry]:
+        raise InputError(f"--column takes ROLE=NAME, as in annotator=Participant, not {bare[0]!r}.")
     return split_pairs("--column", entries)
 
 

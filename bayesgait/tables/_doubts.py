@@ -92,11 +92,8 @@ def check_survey(source: Source, roles: Roles, asked: list[int], others: list[in
         table.fail(f"each row ranks the items, it seems. If 1 has most, pass --kind rankings. {_CHOOSE}")
     if reading.survey:
         return
-    named = [
-        at
-        for at in others
-        if words(name := table.header[at]) & _ITEM_WORDS and not re.search(r"\d", str(name))
-    ]
+    names = {at: str(table.header[at]) for at in others}
+    named = [at for at, name in names.items() if words(name) & _ITEM_WORDS and not re.search(r"\d", name)]
     doubts = {
         f"{table.listed(named[:1])} may name the item of each row": named,
         f"{table.listed([who or 0])} has several rows for each value": (
@@ -142,11 +139,7 @@ def check_wide(table: Table, roles: Roles, kept: list[int], others: list[int], u
         table.fail(
             f"{table.listed(unlike)} shares no answer with the others, so it may be no annotator. {_CHOOSE}"
         )
-    if _are_counts(numbers_in(table, kept)):
-        table.fail(
-            f"the numbers under {table.listed(kept)} look like votes: one falls as another rises. "
-            f"If they count votes, pass --counts in place of --wide. {_CHOOSE}"
-        )
+    _check_not_votes(table, kept)
     questions = [at for at in kept if _is_question(table.header[at])]
     by_people = key(name) in ("responseid", "respondent", "respondentid") or words(name) & _ANNOTATOR_WORDS
     if "first" not in roles.at and (by_people or 2 * len(questions) > len(kept)):
@@ -161,16 +154,22 @@ def _is_question(name: Hashable) -> bool:
     return bool(marked) and not words(name) & _ANNOTATOR_WORDS
 
 
-def _are_counts(grid: pd.DataFrame) -> bool:
-    """A row's sum varies more than its parts if annotators agree at all, and less if they are votes."""
+def _check_not_votes(table: Table, columns: list[int]) -> None:
+    """A row's sum varies more than its parts if annotators agree at all, and less if the parts are votes."""
+    grid = numbers_in(table, columns)
     filled = grid.fillna(0)
-    if len(grid) < 4 or not ((filled >= 0) & (filled % 1 == 0)).all(axis=None) or grid.stack().nunique() < 2:
-        return False
-    if grid.isna().any(axis=None) or not (grid == 0).any(axis=None):
-        return filled.sum(axis=1).nunique() == 1 and len(grid) > 7
+    if min(len(grid) - 3, grid.stack().nunique() - 1, len(columns) - 1) < 1 or (filled % 1 != 0).any(
+        axis=None
+    ):
+        return
+    advice = f"If {table.listed(columns)} count votes, pass --counts in place of --wide. {_CHOOSE}"
+    full = grid.notna().all(axis=None) and grid.min(axis=None) == 0
     # Among unrelated columns this ratio is about chi-squared over its degrees of freedom.
-    ratio = min(part.sum(axis=1).var() / max(part.var().sum(), 1e-9) for part in (grid, grid.rank()))
-    return ratio < min(0.7, chdtri(len(grid) - 1, 0.98) / (len(grid) - 1))
+    ratio = min(part.sum(axis=1).var() / max(part.var().sum(), 1e-9) for part in (filled, filled.rank()))
+    if (ratio == 0 and len(grid) > 7) or (full and ratio < min(0.7, chdtri(len(grid) - 1, 0.98) / len(grid))):
+        table.fail(f"one column's numbers fall as another's rise, as annotators' do not. {advice}")
+    if full and ratio < 1 + 0.2 * (len(columns) - 1) and grid.max(axis=None) > 7:
+        warn(f"{table.name}: its annotators hardly agree. {advice}")
 
 
 def warn_of_odd_names(table: Table, forms: Mapping[int, str], suspects: list[int], layout: Layout) -> None:
@@ -179,11 +178,7 @@ def warn_of_odd_names(table: Table, forms: Mapping[int, str], suspects: list[int
     for at, form in forms.items():
         families[form].append(at)
     largest = max(families.values(), key=len, default=[])
-    if (
-        layout == "survey"
-        and len(families) > 1
-        and len(largest) * len(families) == len(forms) > len(families)
-    ):
+    if layout == "survey" and len(largest) * len(families) == len(forms) > len(families) > 1:
         warn(
             f"{table.name}: {table.listed(family[0] for family in families.values())} are read as different "
             "items. If they are attributes of one item, split the names with --id-pattern, "

@@ -34,9 +34,10 @@ _WINS = {
 _BACKGROUND = {
     *("age", "gender", "sex", "consent", "experience", "years", "education", "profession", "occupation"),
     *("country", "language", "comment", "comments", "feedback", "attention", "condition", "group", "site"),
-    *("visit", "session", "week", "timepoint", "date", "arm", "treatment", "diagnosis", "notes", "cohort"),
-    *("side", "trial", "round", "phase", "period", "occasion", "patient", "subject", "participant"),
+    *("visit", "session", "week", "timepoint", "date", "notes", "cohort", "round", "period", "occasion"),
 }
+# In a survey these may as well be the names of clips.
+_ABOUT_ITEMS = {"arm", "treatment", "diagnosis", "side", "trial", "phase", "patient", "subject", "view"}
 _FILLERS = {"what", "is", "your", "you", "how", "many", "of", "in", "do", "have", "any", "id", "no", "number"}
 _GRID_ROW = re.compile(r"\s*\[[^\]]*\]$| - .*$")
 
@@ -63,9 +64,8 @@ def pair(table: Table, free: list[int], layout: Layout, *, numbered: bool) -> di
 
 def _affixed(names: dict[str, int], pairs: tuple[tuple[str, str], ...]) -> set[tuple[str, str]]:
     stems = {name.removeprefix(one).removesuffix(one) for name in names for one, _ in pairs}
-    return {
-        (f.format(stem, a), f.format(stem, b)) for stem in stems for a, b in pairs for f in ("{}{}", "{1}{0}")
-    }
+    after = {(stem + one, stem + two) for stem in stems for one, two in pairs}
+    return after | {(one + stem, two + stem) for stem in stems for one, two in pairs}
 
 
 def sides_counted(table: Table, columns: list[int]) -> Named:
@@ -121,11 +121,16 @@ def grid(source: Source, roles: Roles, columns: list[int], reading: Reading) -> 
     # Columns whose wordings differ only in their numbers put one question.
     forms = {at: re.sub(r"\d+", "0", source.wording(at)) for at in columns}
     family = Counter(forms.values())
-    background = [at for at in columns if family[forms[at]] == 1 and _is_background(forms[at])]
-    rest = [at for at in columns if at not in background] or columns
-    answers = _answers(table, rest, reading)
+    known = _BACKGROUND | (_ABOUT_ITEMS if roles.layout == "wide" else set())
+    said = {at: _words(forms[at]) for at in columns if family[forms[at]] == 1}
+    rest = [at for at in columns if not set() < said.get(at, set()) <= known] or columns
+    declared = declared_answers(reading.scale)
+    blank = {*(NO_NUMBER - declared - {"none"}), *map(fold_class, reading.missing_values)}
+    answers = {
+        at: Counter(t for t in map_cells(table.columns[at], fold_class) if t not in blank) for at in rest
+    }
     if roles.layout == "survey":
-        alike = _alike(answers, declared_answers(reading.scale))
+        alike = _alike(answers, declared)
         # A unanimous column may share no answer with the rest. Qualtrics' codes name no question.
         usual = {_GRID_ROW.sub("", forms[at]) for at in alike} - {"Q0", "Q0_0", ""}
         rest = [at for at in columns if at in alike or _GRID_ROW.sub("", forms[at]) in usual] or rest
@@ -141,33 +146,21 @@ def grid(source: Source, roles: Roles, columns: list[int], reading: Reading) -> 
             f"{table.listed(others)}. To choose the columns yourself, name each with --answers."
         )
     if roles.layout != "counts" and not repeated_questions(table, rest):
-        named_so = [at for at in rest if family[forms[at]] == 1 and words(forms[at]) & _BACKGROUND]
+        named_so = [at for at in rest if said.get(at, set()) & known]
         doubt.warn_of_odd_names(table, {at: forms[at] for at in rest}, named_so, roles.layout)
     return [(None, at) for at in rest]
 
 
-def _is_background(name: str) -> bool:
-    said = words(re.sub(r"(?i)how old (are you)?", "age ", name)) - _FILLERS
-    return bool(said) and said <= _BACKGROUND and "0" not in name
-
-
-def _answers(table: Table, columns: list[int], reading: Reading) -> dict[int, Counter[str]]:
-    blank = {
-        *(NO_NUMBER - declared_answers(reading.scale) - {"none"}),
-        *map(fold_class, reading.missing_values),
-    }
-    return {
-        at: Counter(t for t in map_cells(table.columns[at], fold_class) if t not in blank) for at in columns
-    }
+def _words(wording: str) -> set[str]:
+    """The words that say what a column is about. A number counts, since visit1 may well be a clip."""
+    return words(re.sub(r"(?i)how old are you", "age", wording)) - _FILLERS | ({"0"} & set(wording))
 
 
 def _alike(cells: dict[int, Counter[str]], declared: set[str]) -> list[int]:
     """The columns with the declared answers; else those with numbers, or linked by the commonest words."""
 
     def share(at: int, answers: set[str]) -> float:
-        return (
-            sum(n for text, n in cells[at].items() if text in answers) / cells[at].total() if cells[at] else 1
-        )
+        return 1 - sum(n for text, n in cells[at].items() if text not in answers) / max(cells[at].total(), 1)
 
     if declared:
         return [at for at in cells if share(at, declared) >= 0.5]
@@ -196,9 +189,8 @@ def _alike(cells: dict[int, Counter[str]], declared: set[str]) -> list[int]:
 def repeated_questions(table: Table, columns: list[int]) -> str | None:
     """The pattern for a form with the same few questions under each clip, which goes by its place."""
     pattern = r"(?P<attribute>.+) \((?P<item>\d+)\)$"
-    asked = Counter(
-        m["attribute"] if (m := re.match(pattern, str(table.header[at]))) else "" for at in columns
-    )
+    matches = (re.match(pattern, str(table.header[at])) for at in columns)
+    asked = Counter(match["attribute"] if match else "" for match in matches)
     return pattern if len(asked) > 1 and "" not in asked and len(set(asked.values())) == 1 else None
 
 
@@ -233,19 +225,16 @@ def kind(source: Source, roles: Roles, reading: Reading, answered: bool) -> Kind
     worded = not numeric.any() or (not numeric.all() and (numeric.sum() < 3 or (~numeric).sum() > 2))
     if worded or "taxonomy" in controls or not answered:
         return "classes"
-    if (roles.layout == "survey" or set(places) & set(source.graded)) and (
-        numeric.all() or reading.scale is None
-    ):
+    graded = roles.layout == "survey" or set(places) & set(source.graded)
+    if graded and (numeric.all() or reading.scale is None):
         if reading.scale is None:
             warn(
                 f"{table.name}: its answers are numbers, so they are read as ratings. Pass --kind ratings "
                 "to confirm that, or --kind classes if they are codes."
             )
         return "ratings"
-    fractions, classes = (
-        (sizes[numeric] % 1 > 0).any(),
-        bool(names) and names <= {"label", "class", "category"},
-    )
+    fractions = (sizes[numeric] % 1 > 0).any()
+    classes = set() < names <= {"label", "class", "category"}
     # The order of two classes makes no difference.
     if numeric.all() and (roles.layout != "long" or (fractions and len(sizes) > 2 and not classes)):
         table.fail("its answers are numbers. Pass --kind ratings or --kind classes.")

@@ -18,14 +18,7 @@ from bayesgait.core._labels import (
     Labels,
     grade_names,
 )
-from bayesgait.tables._answers import (
-    abstained,
-    blank_answers,
-    read_classes,
-    read_comparisons,
-    read_margins,
-    read_ratings,
-)
+from bayesgait.tables import _answers
 from bayesgait.tables._attribute_scales import (
     Scales,
     StudyScales,
@@ -197,14 +190,14 @@ def _read_answers(
         scales = scales.as_spelt(_attributes(long), cells["label"])
     elif scales.named and len(long):
         scales.check_names(pd.unique(_attributes(long)), table.name)
-    blank = abstained(cells["label"], reading)
+    blank = _answers.abstained(cells["label"], reading)
     declined = long.keep(blank.copy())
     for scale, rows in scales.groups(_attributes(long)):
         sides = [cells[role][rows] for role in ITEM_COLUMNS[roles.kind]]
         if roles.kind == "rankings":
             blank |= unanswered(long)
         else:
-            blank[rows] |= blank_answers(cells["label"][rows], roles.kind, scale, sides)
+            blank[rows] |= _answers.blank_answers(cells["label"][rows], roles.kind, scale, sides)
     long = long.skip(blank, "blank", skipped)
     if not len(long):
         raise NoAnswersError(f"{table.name}: it holds no answers (skipped: {reasons(+skipped) or 'none'}).")
@@ -274,13 +267,13 @@ def _interpret(table: Table, given_as: Table, roles: Roles, scales: Scales, read
     for scale, rows in scales.groups(_attributes(table)):
         part, items = table.keep(rows), [side[rows] for side in sides]
         if "winner" in roles.at:
-            answers[rows] = read_margins(part, given[rows], scale) if roles.answers else 1
+            answers[rows] = _answers.read_margins(part, given[rows], scale) if roles.answers else 1
         elif roles.kind == "comparisons":
-            answers[rows] = read_comparisons(part, given[rows], items, names, scale, reading)
+            answers[rows] = _answers.read_comparisons(part, given[rows], items, names, scale, reading)
         elif roles.kind == "ratings":
-            answers[rows] = read_ratings(part, given[rows], items[0], scale)
+            answers[rows] = _answers.read_ratings(part, given[rows], items[0], scale)
         elif roles.kind == "classes":
-            answers[rows] = read_classes(part, given[rows], items[0], scale, reading)
+            answers[rows] = _answers.read_classes(part, given[rows], items[0], scale, reading)
     if not roles.sided:
         answers = answers * _alternate_sides(clean)
     frame = pd.DataFrame(clean | {ANSWER_COLUMN[roles.kind]: answers}, dtype=object)

@@ -25,13 +25,14 @@ def find_layout(source: Source, reading: Reading) -> Layout:
         )
     if given:
         return cast(Layout, given[0])
-    if not reading.named_answers and guess.win_counts(source.table):
+    # Google Forms gives a quiz its Score.
+    has_answers = reading.named_answers or (ANSWER_NAMES - {"score"}) & set(map(key, source.table.header))
+    if not has_answers and guess.win_counts(source.table):
         return "counts"
     if not source.survey or reading.item_columns or len(item_columns(source, reading)) == 1:
         return "long"
-    # Google Forms gives a quiz its Score. With no column of answers, walk1 and walk2 are not a pair.
-    familiar = (ANSWER_NAMES - {"score"}) & set(map(key, source.table.header))
-    return "long" if len(reading.named_answers or familiar) and len(reading.answer_columns) < 2 else "survey"
+    # With no column of answers, walk1 and walk2 are two items and not a pair.
+    return "long" if has_answers and len(reading.answer_columns) < 2 else "survey"
 
 
 def find_roles(source: Source, layout: Layout, reading: Reading, *, answered: bool = True) -> Roles:
@@ -123,19 +124,10 @@ class _Finder:
             self.at.setdefault(role, self.source.defaults[role])
 
     def by_alias(self, role: str, among: list[int] | None = None, names: str | None = None) -> None:
-        if role in self.at:
-            return
-        header = self.table.header if self.source.inputs is None else list(map(bare, self.table.header))
-        for tier in ALIASES[names or role]:
-            found = [at for at in self.free(among) if key(header[at]) in tier]
-            if len(found) > 1:
-                self.table.fail(
-                    f"{self.table.listed(found)} could each be the {role} column. "
-                    f"Keep one, or choose with --column {role}=NAME."
-                )
-            if found:
-                self.at[role] = found[0]
-                return
+        advice = f"Keep one, or choose with --column {role}=NAME."
+        if role not in self.at:
+            found = self.table.find(ALIASES[names or role], role, advice, self.free(among))
+            self.at |= {} if found is None else {role: found}
 
     def find_items(self) -> None:
         inputs = self.source.inputs
@@ -173,9 +165,7 @@ class _Finder:
         allowed = {*needed, "ranking"} if kind == "rankings" else set(needed)
         for role in {*ITEM_ROLES, "ranking"} & set(self.found()) - allowed:
             if role in self.given:
-                self.table.fail(
-                    f"--column {role}=NAME cannot be used in a table of {kind} that has the rest."
-                )
+                self.table.fail(f"--column {role}=NAME cannot be used in this table of {kind}.")
             del self.at[role]
         for role in needed:
             if role not in self.found() and (self.layout == "long" or role != "item"):
@@ -255,9 +245,7 @@ class _Finder:
         kind = cast(Kind, self.kind or guess.kind(self.source, self.draft(answers), self.reading, True))
         if ITEM_COLUMNS[kind][0] not in answers[0].ids:
             groups = " and ".join(f"(?P<{role}>...)" for role in ITEM_COLUMNS[kind])
-            self.table.fail(
-                f"a survey of {kind} needs --id-pattern with {groups}, to read its columns' names."
-            )
+            self.table.fail(f"a survey of {kind} needs --id-pattern with {groups}, to split its names.")
         return Roles("survey", kind, self.found(), answers, pattern)
 
     def by_pattern(self, named: Named, pattern: str) -> list[Answers]:
@@ -277,9 +265,7 @@ class _Finder:
             if matches := {at: m for at in given if (m := compiled.search(str(given[at] or names[at])))}:
                 break
         if not matches or len(matches) < len(named):
-            table.fail(
-                f"--id-pattern finds no id in {table.listed(at for at in given if at not in matches)}."
-            )
+            table.fail(f"--id-pattern finds no id in {table.listed(sorted(given.keys() - matches))}.")
         answers, seen = [], dict[tuple[str, ...], list[int]]()
         for at, match in matches.items():
             ids = {role: (match[group] or "").strip() for role, group in groups.items()}
@@ -302,9 +288,7 @@ class _Finder:
             advice, among = "--answers NAME, once for each attribute", list(self.source.outputs)
             cause = "several columns may hold the answers" if len(among) > 1 else cause
             if plain and "annotator" not in self.at:
-                advice += (
-                    "; pass --wide if each annotator has a column, or --counts if each answer has its votes"
-                )
+                advice += "; pass --wide for a column per annotator, or --counts for votes per answer"
         elif role in ("item", "first") and self.kind in (None, "comparisons"):
             advice += ", or a pair with --column first=NAME --column second=NAME" * (role == "item")
             advice += ", or --column winner=NAME --column loser=NAME"

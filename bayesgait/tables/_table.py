@@ -102,14 +102,19 @@ class Table:
         return name_list((str(name)[:60] for name in names), 12)
 
     def find(
-        self, tiers: Iterable[Collection[str]], advice: str, among: Iterable[int] | None = None
+        self,
+        tiers: Iterable[Collection[str]],
+        role: str,
+        advice: str = "Keep one.",
+        among: Iterable[int] | None = None,
     ) -> int | None:
         """The one column named in the earliest tier that names any."""
-        keys = {at: key(self.header[at]) for at in (range(len(self.header)) if among is None else among)}
+        columns = range(len(self.header)) if among is None else among
+        keys = {at: key(bare(self.header[at])) for at in columns}
         for tier in tiers:
             found = [at for at, name in keys.items() if name in tier]
             if len(found) > 1:
-                self.fail(f"the columns {self.listed(found)} mean the same. {advice}")
+                self.fail(f"{self.listed(found)} could each be the {role} column. {advice}")
             if found:
                 return found[0]
         return None
@@ -126,7 +131,7 @@ class Table:
 
     def item_column(self) -> int:
         """The column of ids in a table about items."""
-        found = self.find((*ALIASES["item"], ("id",)), "Keep one.")
+        found = self.find((*ALIASES["item"], ("id",)), "item")
         if found is None and self.header and not key(self.header[0]):
             return 0
         if found is None:

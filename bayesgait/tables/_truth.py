@@ -31,7 +31,7 @@ def read_truth(source: Any) -> pd.DataFrame:
     table = _with_items(source)
     header, columns = list(table.header), list(table.columns)
     found = {
-        name: table.find(tiers, "Keep one.")
+        name: table.find(tiers, name)
         for name, tiers in (("label", _LABEL), ("score", _SCORE), ("attribute", ALIASES["attribute"]))
     }
     for name, at in found.items():
