@@ -24,7 +24,6 @@ ITEM_COLUMNS: Mapping[str, tuple[str, ...]] = {
     "rankings": ("item",),
 }
 ANSWER_COLUMN = {"comparisons": "label", "ratings": "rating", "classes": "label", "rankings": "rank"}
-_LEADING_NUMBER = re.compile(r"\s*([+-]?\d*[.,]?\d+)")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,9 +124,7 @@ class Labels:
         Words, and codes in no order, count from 1; in a comparison they are the signed grades.
         """
         grades = attribute_scales(self)[attribute]
-        names = (str(name).replace("\u2212", "-") for name in grade_names(self)[attribute])
-        found = [_LEADING_NUMBER.match(name) for name in names]
-        values = np.array([float(match[1].replace(",", ".")) if match else np.nan for match in found])
+        values = np.array([leading_number(name) for name in grade_names(self)[attribute]])
         if self.kind != "classes" and ((np.diff(values) > 0).all() or (np.diff(values) < 0).all()):
             return values
         return np.array(grades if self.kind == "comparisons" else range(1, len(grades) + 1), dtype=float)
@@ -136,6 +133,12 @@ class Labels:
         """Some of the rows, with every id kept in its place."""
         columns = None if self.columns is None else self.columns.iloc[rows].reset_index(drop=True)
         return replace(self, columns=columns, **{name: column[rows] for name, column in self._rows().items()})
+
+
+def leading_number(name: Hashable) -> float:
+    """The number that a grade's name starts with, or NaN."""
+    found = re.match(r"\s*([+-]?\d*[.,]?\d+)", str(name).replace("\u2212", "-"))
+    return float(found[1].replace(",", ".")) if found else np.nan
 
 
 def joined_columns(*parts: Labels) -> pd.DataFrame | None:

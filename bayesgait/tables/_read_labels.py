@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from bayesgait.core._labels import (
     DEFAULT_ATTRIBUTE,
     ITEM_COLUMNS,
     Labels,
+    attribute_scales,
     grade_names,
 )
 from bayesgait.tables import _answers
@@ -35,6 +37,7 @@ from bayesgait.tables._other_columns import other_columns
 from bayesgait.tables._rankings import read_ranks, unanswered
 from bayesgait.tables._reading import ROLES, DeclaredScale, Reading
 from bayesgait.tables._roles import item_ids
+from bayesgait.tables._scale import Scale
 from bayesgait.tables._source import NOT_WANTED
 from bayesgait.tables._spelling import fold, fold_class, merge_twins, twins
 from bayesgait.tables._store import is_store
@@ -135,9 +138,11 @@ def declared_scale(earlier: Labels, source: object) -> DeclaredScale | None:
     """The scale, or scales, on which to read more of a study's answers. A store knows its own."""
     if is_store(source):
         return None
+    # The names keep the grades that they had, so that an old run's are never numbered anew.
+    scales = map(Scale, grade_names(earlier), attribute_scales(earlier), repeat(earlier.kind != "classes"))
     if earlier.scales is None and earlier.declared_scales is None:
-        return earlier.declared
-    return StudyScales(zip(earlier.attributes, grade_names(earlier), strict=True))
+        return earlier.declared and next(scales)
+    return StudyScales(zip(earlier.attributes, scales, strict=True))
 
 
 def reasons(skipped: Mapping[str, int]) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._ids import Ids, Index
+from bayesgait.core._labels import leading_number
 from bayesgait.tables._limits import MAX_CLASSES, MAX_GRADES
 from bayesgait.tables._numbers import number
 from bayesgait.tables._spelling import fold_class
@@ -26,16 +27,22 @@ class Scale:
     grades: Ids
     ordered: bool
 
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self.names)
+
     @property
     def worded(self) -> bool:
         """Whether the grades have names that cannot be mistaken for numbers."""
         return self.ordered and all(math.isnan(number(name)) for name in self.names)
 
     def places(self, cells: Cells) -> Index:
-        """Each cell's position on the scale, or -1."""
+        """Each cell's position on the scale, or -1. A bare 2 stands for "2 mild"."""
         exact = {str(name): at for at, name in enumerate(self.names)}
         forms = [self._form(name) for name in self.names]
         loose = {form: at for at, form in enumerate(forms) if forms.count(form) == 1}
+        leading = [leading_number(name) for name in self.names]
+        if self.ordered and np.isfinite(leading).all() and len(set(leading)) == len(leading):
+            loose |= {value: at for at, value in enumerate(leading)}
         return map_cells(cells, lambda cell: exact.get(str(cell), loose.get(self._form(cell), -1)), np.int64)
 
     def _form(self, name: Hashable) -> Hashable:
@@ -44,6 +51,8 @@ class Scale:
 
 def parse_scale(kind: str, declared: str | Iterable[Hashable]) -> Scale:
     """Read ``"1..7"``, ``"worse,same,better"`` or a sequence, lowest first."""
+    if isinstance(declared, Scale):
+        return declared
     limit = MAX_CLASSES if kind == "classes" else MAX_GRADES
     names = scale_names(declared, limit)
     if len(names) > limit:
@@ -59,6 +68,9 @@ def parse_scale(kind: str, declared: str | Iterable[Hashable]) -> Scale:
     grades = sorted({int(value) for value in values if value.is_integer()})
     numeric = len(grades) == len(names)
     if kind == "ratings":
+        leading = [leading_number(name) for name in names]
+        if not numeric and all(value.is_integer() for value in leading) and (np.diff(leading) > 0).all():
+            grades, numeric = list(map(int, leading)), True
         return Scale(names, tuple(grades if numeric else range(1, len(names) + 1)), ordered=True)
     if numeric and grades == [-grade for grade in reversed(grades)]:
         return Scale(names, tuple(grades), ordered=True)

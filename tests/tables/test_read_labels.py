@@ -1,11 +1,14 @@
 """What answers mean, and what is refused rather than guessed."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from bayesgait import BayesgaitWarning, InputError, read_labels
 from bayesgait.core._labels import components, label_counts
+from bayesgait.tables._read_labels import declared_scale
 
 pytestmark = [
     pytest.mark.filterwarnings("error::bayesgait.BayesgaitWarning"),
@@ -234,3 +237,17 @@ def test_times_an_hour_apart(times):
 def test_doubtful_times_are_ignored_aloud(times):
     with pytest.warns(BayesgaitWarning, match="time column is ignored"):
         assert read_labels(pairs(1, -1).assign(time=times)).time is None
+
+
+def test_numbered_words_keep_their_numbers():
+    scale = "0 normal,1 slight,2 mild"
+    labels = read_labels(singles("rating", "1 slight", "2", 1), scale=scale)
+    assert (labels.scale, answers(labels)) == ((0, 1, 2), [1, 2, 1])
+    assert answers(read_labels(labels.to_frame(), scale=scale)) == [1, 2, 1]
+
+
+def test_an_old_runs_numbered_words_keep_their_places(monkeypatch):
+    monkeypatch.undo()  # No flag gives names the grades of an old run.
+    old = replace(read_labels(singles("rating", 0), scale="0 normal,1 slight,2 mild"), scale=(1, 2, 3))
+    new = read_labels(singles("rating", 2, "1 slight"), scale=declared_scale(old, None))
+    assert (new.scale, new.answer.tolist()) == (old.scale, [2, 1])
