@@ -1,6 +1,7 @@
 """``bayesgait.reliability``."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,25 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesgait.analysis._agreement import COLUMNS, agreement_table, repeated, within
+from bayesgait.analysis._agreement import COLUMNS, STATISTICS, agreement_table, repeated, within
 from bayesgait.analysis._correlations import bootstrap_interval, view_correlations
+from bayesgait.analysis._study_table import StudyTable
 from bayesgait.api._open import opened
 from bayesgait.checks._questions import Questions
-from bayesgait.core._errors import warn
+from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._ids import Index
+from bayesgait.core._labels import Labels
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._record import interval
 from bayesgait.tables._read_labels import read_labels
 
-_MOST_ATTRIBUTES, _MOST_ANNOTATORS, _FEWEST_REPEATS = 20, 50, 5
+_MOST_ATTRIBUTES, _MOST_ANNOTATORS, _FEWEST_REPEATS, _FEWEST_SUBJECTS = 20, 50, 5, 6
 _ENDS = ("", "_lower", "_upper")
 _CORRELATIONS = [name + end for name in ("correlation", "raw", "halo") for end in _ENDS]
-_SAID = {
-    "ICC(2,1)": "ICC(2,1)",
-    "krippendorff_alpha": "Krippendorff's alpha",
-    "kappa_quadratic": "quadratic kappa",
-    "SEM": "SEM",
-    "MDC95": "MDC95",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,50 +40,64 @@ class Reliability:
     correlations
         For every two attributes: the ``correlation`` corrected for noise and halo, the ``raw`` one of mean
         answers, and the ``halo``, which is the correlation of one annotator's errors.
+    subjects
+        A sentence on what the intervals take to be independent.
     """
 
     agreement: pd.DataFrame
     annotators: pd.DataFrame
     correlations: pd.DataFrame
     level: float
+    subjects: str
 
     def __repr__(self) -> str:
         return self.summary()
 
     def summary(self) -> str:
         """The usual figures for each attribute."""
-        lines = [f"With {100 * self.level:g}% intervals:"]
-        for attribute, rows in self.agreement.groupby("attribute", sort=False):
-            known = (
-                rows.dropna(subset="value").set_index("statistic").rename({"ICC_within": "ICC(2,1)_within"})
-            )
-            for suffix, title in (("", "between annotators"), ("_within", "within an annotator")):
-                said = [
-                    f"{words} {_figure(*known.loc[name + suffix, ['value', 'lower', 'upper']])}"
-                    for name, words in _SAID.items()
-                    if name + suffix in known.index
-                ]
-                if said or not suffix:
-                    lines.append(f"{attribute}, {title}: {', '.join(said) or rows['note'].iloc[0]}.")
+        lines = [f"With {100 * self.level:g}% intervals. {self.subjects}"]
+        for (attribute, whose), rows in in_print(self.agreement).groupby(["attribute", "whose"], sort=False):
+            said = [
+                f"  {row.name:<21} {figure(row.value, row.lower, row.upper):<24} {row.note}".rstrip()
+                for row in rows.itertuples()
+            ]
+            lines += [f"{attribute}, {whose}:", *said]
         for row in self.correlations.dropna(subset="correlation").itertuples():
-            corrected = _figure(row.correlation, row.correlation_lower, row.correlation_upper)
+            corrected = figure(row.correlation, row.correlation_lower, row.correlation_upper)
             lines.append(
                 f"{row.attribute} with {row.other}: corrected correlation {corrected}, raw {row.raw:.2f}."
             )
         return "\n".join(lines)
 
 
-def _figure(value: float, lower: float, upper: float) -> str:
-    return f"{value:.2f}" + ("" if np.isnan(lower) else f" ({lower:.2f} to {upper:.2f})")
+def in_print(agreement: pd.DataFrame) -> pd.DataFrame:
+    """The table with each statistic's plain ``name``, and ``whose`` agreement it is."""
+    bare = agreement["statistic"].str.removesuffix("_within")
+    whose = np.where(bare == agreement["statistic"], "between annotators", "within an annotator")
+    return agreement.assign(name=bare.replace(STATISTICS | {"ICC": "ICC(2,1)"}), whose=whose)
 
 
-def reliability(labels: Any, *, level: float | None = None, seed: int | None = None) -> Reliability:
+def figure(value: float, lower: float, upper: float) -> str:
+    ends = f" ({lower:z.2f} to {upper:z.2f})" * (not np.isnan(lower))
+    return "-" if np.isnan(value) else f"{value:z.2f}{ends}"
+
+
+def reliability(
+    labels: Any,
+    *,
+    items: Any = None,
+    subject: str | None = None,
+    level: float | None = None,
+    seed: int | None = None,
+) -> Reliability:
     """Agreement between annotators and within them, and correlations between attributes. It needs no fit.
 
     Parameters
     ----------
     labels
         A table (path or DataFrame), the result of :func:`read_labels`, a fit, or a run folder.
+    items, subject
+        A table with a row per ``item``, and its column that says whose each item is.
     level, seed
         Of the intervals, and of the resampling behind them. By default a run's own, or else 0.9 and 0.
     """
@@ -95,28 +106,49 @@ def reliability(labels: Any, *, level: float | None = None, seed: int | None = N
         record = opened(labels).posterior.record
         labels, usual = record.labels, (record.settings.level, record.settings.seed)
     level, seed = usual[0] if level is None else level, usual[1] if seed is None else seed
-    ends, rng = interval(level), np.random.default_rng(seed)
-    questions = Questions(read_labels(labels))
-    return Reliability(
-        agreement_table(questions, seed, level),
-        _each_annotator(questions, ends, rng),
-        _correlations(questions, ends, rng),
-        level,
-    )
+    labels, rng = read_labels(labels), np.random.default_rng(seed)
+    whose, said = subjects_of(labels, items, subject)
+    questions = Questions(labels, subject=whose)
+    tables = _each_annotator(questions, level, rng), _correlations(questions, interval(level), rng)
+    return Reliability(agreement_table(questions, seed, level), *tables, level, said)
 
 
-def _each_annotator(
-    questions: Questions, ends: tuple[float, float], rng: np.random.Generator
-) -> pd.DataFrame:
+def subjects_of(labels: Labels, items: Any = None, column: str | None = None) -> tuple[Index | None, str]:
+    """(I,) whose each item is, and a sentence that says how that is known.
+
+    Without a table, ids that start alike are kept together: that costs little if they are not one subject's.
+    """
+    advice = "name the subjects with --items FILE --subject COLUMN."
+    if items is not None:
+        table = StudyTable.of_items(items, labels.items)
+        table.need(column)
+        named = column or table.subject_column(())[0]
+        names = table.in_run().subjects(named).reindex(range(len(labels.items)))
+        if names.isna().any():
+            lost = name_list(labels.items[at] for at in names.index[names.isna()])
+            raise InputError(f"{table.source} has no row for the items {lost}.")
+        return pd.factorize(names)[0], f"They count {names.nunique():,} subjects, by the column {named!r}."
+    if column is not None:
+        raise InputError("--subject names a column of --items, so give that table too.")
+    parts = [re.findall(r"[^-_/ ]+[-_/ ]*", str(item)) for item in labels.items]
+    for depth in range(1, max(map(len, parts))):
+        whose, starts = pd.factorize(np.array(["".join(part[:depth]) for part in parts]))
+        if _FEWEST_SUBJECTS <= len(starts) < len(parts):
+            said = f"They count {len(starts):,} subjects, by how the ids start: {name_list(starts, 2)}."
+            return whose, f"{said} If that is wrong, {advice}"
+    return None, f"They count each item as a subject. If one has several, they are too narrow: {advice}"
+
+
+def _each_annotator(questions: Questions, level: float, rng: np.random.Generator) -> pd.DataFrame:
     labels, found = questions.labels, []
-    again = repeated(questions, np.arange(len(labels) * questions.ordered))
+    again = repeated(questions, np.flatnonzero(labels.item != labels.second))
     busiest = np.argsort(-np.bincount(labels.annotator[again]), kind="stable")[:_MOST_ANNOTATORS]
     for at, attribute in enumerate(labels.attributes):
         for who in np.sort(busiest):
             rows = again[(labels.attribute[again] == at) & (labels.annotator[again] == who)]
             if len(np.unique(questions.question[rows])) >= _FEWEST_REPEATS:
                 found += [
-                    (labels.annotators[who], attribute, *row) for row in within(questions, rows, ends, rng)
+                    (labels.annotators[who], attribute, *row) for row in within(questions, rows, level, rng)
                 ]
     return pd.DataFrame(found, columns=["annotator", *COLUMNS]).drop(columns=["annotators", "k"])
 

@@ -38,30 +38,31 @@ def krippendorff_alpha(labels: Labels, answers: Index | None = None) -> Floats:
         NaN where no question has two annotators, or all their answers are the same.
     """
     answers = labels.answer if answers is None else np.asarray(answers)
-    size, paired = len(labels.scale), labels.second is not None
     unit, swapped = units(labels)
     tables = answers.reshape(-1, len(labels))
+    tables = np.where(swapped, len(labels.scale) - 1 - tables, tables)
     alpha = np.full((len(tables), len(labels.attributes)), np.nan)
     for attribute in range(len(labels.attributes)):
         rows = np.flatnonzero((labels.attribute == attribute) & (labels.item != labels.second))
-        _, first, vote, repeats = np.unique(
-            unit[rows] * len(labels.annotators) + labels.annotator[rows],
-            return_index=True,
-            return_inverse=True,
-            return_counts=True,
-        )
-        _, question, voters = np.unique(unit[rows][first], return_inverse=True, return_counts=True)
-        weight = np.where(voters > 1, 1 / np.maximum(voters - 1, 1), 0)[question[vote]]
-        share = np.sqrt(weight) / repeats[vote]
-        for draw, table in enumerate(tables):
-            given = np.where(swapped[rows], size - 1 - table[rows], table[rows])
-            together = csr_array((share, (question[vote], given)), shape=(len(voters), size))
-            alone = csr_array((share, (vote, given)), shape=(len(repeats), size))
-            coincidences = (together.T @ together - alone.T @ alone).toarray()
-            if paired:
-                coincidences = coincidences + coincidences[::-1, ::-1]
-            alpha[draw, attribute] = _alpha(coincidences, ordinal=labels.kind != "classes")
+        alpha[:, attribute] = alphas(unit[rows], labels.annotator[rows], tables[:, rows], labels)
     return alpha.reshape(*answers.shape[:-1], -1)
+
+
+def alphas(unit: Index, rater: Index, tables: Index, labels: Labels) -> list[float]:
+    """For each of the (S, n) tables of answers, which are of the kind and scale of ``labels``."""
+    key, size = unit * len(labels.annotators) + rater, len(labels.scale)
+    _, first, vote, repeats = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
+    _, question, voters = np.unique(unit[first], return_inverse=True, return_counts=True)
+    weight = np.where(voters > 1, 1 / np.maximum(voters - 1, 1), 0)[question[vote]]
+    share, found = np.sqrt(weight) / repeats[vote], []
+    for given in tables:
+        together = csr_array((share, (question[vote], given)), shape=(len(voters), size))
+        alone = csr_array((share, (vote, given)), shape=(len(repeats), size))
+        coincidences = (together.T @ together - alone.T @ alone).toarray()
+        if labels.second is not None:
+            coincidences = coincidences + coincidences[::-1, ::-1]
+        found.append(_alpha(coincidences, ordinal=labels.kind != "classes"))
+    return found
 
 
 def _alpha(coincidences: Floats, *, ordinal: bool) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesgait.checks._alpha import units
 from bayesgait.core._ids import Ids, Index
-from bayesgait.core._labels import Labels
+from bayesgait.core._labels import Labels, attribute_scales
 
 
 def named(ids: Ids, index: Index) -> np.ndarray:
@@ -41,10 +41,12 @@ class Questions:
     question, swapped : (N,)
         See :func:`bayesgait.checks._alpha.units`.
     grades : (K,)
-        The scale as numbers; for classes, their positions.
+        The scale as whole numbers; for classes, their positions.
+    subject : (I,)
+        Whose each item is. By default every item is a subject.
     """
 
-    def __init__(self, labels: Labels, *, sided: bool = False) -> None:
+    def __init__(self, labels: Labels, *, sided: bool = False, subject: Index | None = None) -> None:
         """``sided`` takes the sides as they are, whatever the answers."""
         self.size = len(labels.scale)
         self.ordered = labels.kind != "classes"
@@ -62,10 +64,19 @@ class Questions:
                 second=np.maximum(labels.item, labels.second),
                 answer=np.where(self.turned, self.size - 1 - labels.answer, labels.answer),
             )
-        self.labels = labels
+        self.labels, self.subject = labels, np.arange(len(labels.items)) if subject is None else subject
         self.count = int(self.question.max()) + 1
         self.annotators = len(labels.annotators)
         self.workload = np.bincount(labels.annotator, minlength=self.annotators)
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """(R, K) :attr:`grades` in each attribute's own numbers, such as 1.5."""
+        labels = self.labels
+        if not self.ordered:
+            return self.grades[None]
+        scales = enumerate(np.array(scale, dtype=float) for scale in attribute_scales(labels))
+        return np.array([np.interp(self.grades, scale, labels.grade_values(at)) for at, scale in scales])
 
     @cached_property
     def votes(self) -> tuple[Index, Index]:

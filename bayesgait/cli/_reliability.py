@@ -17,13 +17,15 @@ _FILES = ("agreement.csv", "within_annotators.csv", "correlations.csv")
 def run(
     labels: Annotated[Path, Argument(metavar="LABELS|RUN", help="A table of judgements, or a run folder.")],
     reading: dict[str, Any],
+    items: Annotated[Path | None, Option(metavar="FILE", help="A table of `item`, with its subject.")] = None,
+    subject: Annotated[str | None, Option(metavar="COLUMN", help="The subjects' column of --items.")] = None,
     level: Annotated[float | None, Option(metavar="0.95", help="Of the intervals.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Also write the three tables here.")] = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Agreement between raters and within them: ICCs, weighted kappa, SEM and MDC; and correlations."""
-    from bayesgait.analysis._reliability import reliability
+    """Agreement between raters and within them: ICCs, kappas, SEM and MDC; and correlations."""
+    from bayesgait.analysis._reliability import in_print, reliability
     from bayesgait.tables._read_labels import read_labels
     from bayesgait.tables._reading import Reading
     from bayesgait.tables._write import check_writable, write_table
@@ -33,13 +35,14 @@ def run(
         check_writable(path, overwrite)
     if labels.is_dir():
         Reading(**reading).allow_only(why="a run's labels have been read already")
-    found = reliability(labels if labels.is_dir() else read_labels(labels, **reading), level=level, seed=seed)
+    source = labels if labels.is_dir() else read_labels(labels, **reading)
+    found = reliability(source, items=items, subject=subject, level=level, seed=seed)
     for name, path in targets.items():
         write_table(getattr(found, name), path, overwrite=overwrite)
     print(found.summary())
     if len(own := found.annotators):
         print("\nEach annotator against their own repeats:")
-        table = own.pivot(index=["attribute", "annotator"], columns="statistic", values="value")
+        table = in_print(own).pivot(index=["attribute", "annotator"], columns="name", values="value")
         show_table(table.rename_axis(columns=None).reset_index())
     if out is not None:
         note(f"Wrote {', '.join(_FILES)} in {out}.")

@@ -1,3 +1,6 @@
+import importlib
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pingouin
@@ -6,6 +9,8 @@ from exact_trial import rated, trial_table
 from sklearn.metrics import cohen_kappa_score
 
 import bayesgait as bg
+from bayesgait.analysis._agreement import agreement_table
+from bayesgait.checks._questions import Questions
 
 pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")
 CUTS = (-0.8, 0.3, 1.2)
@@ -39,10 +44,10 @@ def test_between_raters_matches_the_reference_libraries(table, found):
     ours, first = found.agreement.set_index("statistic"), table[table["time"] == 0]
     single, ends, mean = icc(first, "annotator")
     np.testing.assert_allclose(ours.loc[["ICC(2,1)", "ICC(2,k)"], "value"], [single, mean], rtol=1e-6)
-    np.testing.assert_allclose(ours.loc["ICC(2,1)", ["lower", "upper"]].astype(float), ends, atol=0.006)
+    assert ours.loc["ICC(2,1)", "lower"] < ends[0] + 0.006 < ends[1] - 0.006 < ours.loc["ICC(2,1)", "upper"]
     one, other = (rows["rating"].to_numpy() for _, rows in first.groupby("annotator"))
-    for weights in ("linear", "quadratic"):
-        assert ours.loc[f"kappa_{weights}", "value"] == pytest.approx(
+    for weights in ("linear", "quadratic", None):
+        assert ours.loc[f"kappa_{weights or 'cohen'}", "value"] == pytest.approx(
             cohen_kappa_score(one, other, weights=weights)
         )
     error = np.sqrt(np.mean((one - other) ** 2) / 2)
@@ -61,19 +66,55 @@ def test_within_a_rater_matches_the_reference_libraries(table, found):
     )
 
 
+@pytest.mark.parametrize("design", ["nested", "severity", "rare:"])
+def test_the_intervals_cover(design, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "inference")
+    study = importlib.import_module("reliability")
+    found = study.coverage(next(name for name in study.DESIGNS if name.startswith(design)), 15, seed=0)
+    assert min(found["ICC(2,1)"], found["MDC95"]) >= 0.8  # Intervals that ignore the design cover under half.
+
+
 @pytest.mark.slow
-def test_the_intervals_cover():
+def test_the_intervals_within_raters_cover():
     rng = np.random.default_rng(0)
 
     def figures(items):
         table = graded(rng.normal(size=(items, 1, 1)) + rng.normal(0, 0.7, (items, 3, 2)))
-        return bg.reliability(table).agreement.set_index("statistic").drop(["ICC(2,1)", "ICC(2,k)"])
+        table = agreement_table(Questions(bg.read_labels(table)), 0).set_index("statistic")
+        return table.filter(like="_within", axis=0)
 
     true = figures(5_000)["value"]
-    covered = np.mean([true.between(*(f := figures(40))[["lower", "upper"]].T.values) for _ in range(60)], 0)
-    assert len(f) == 10
-    assert covered.min() >= 0.78
-    assert 0.85 <= covered.mean() <= 0.96
+    covered = np.mean([true.between(*figures(40)[["lower", "upper"]].T.values) for _ in range(60)], 0)
+    assert len(covered) == 7
+    assert covered.min() >= 0.8
+    assert covered.mean() <= 0.97
+
+
+def test_sem_is_in_the_scales_own_numbers():
+    given = np.array([[1, 1.5], [2, 2], [3, 2], [2.5, 3]])
+    table = pd.DataFrame({"item": np.arange(8) // 2, "annotator": np.arange(8) % 2, "rating": given.ravel()})
+    found = bg.reliability(bg.read_labels(table, scale="1,1.5,2,2.5,3")).agreement.set_index("statistic")
+    assert found.loc["SEM", "value"] == pytest.approx(np.sqrt(given.var(1, ddof=1).mean()))
+
+
+def test_subjects_come_from_the_items_table_or_else_from_the_ids(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    table = graded(rng.normal(size=(8, 1, 1)).repeat(8, 0) + rng.normal(0, 0.6, (64, 3, 1)))
+    items = pd.DataFrame({"item": range(64), "who": np.arange(64) // 8})
+    alone, told = bg.reliability(table), bg.reliability(table, items=items, subject="who")
+    named = bg.reliability(table.assign(item=[f"p{at // 8}_{at}" for at in table["item"]]))
+    widths = [np.ptp(one.agreement.loc[2, ["lower", "upper"]].to_numpy()) for one in (alone, told, named)]
+    assert 1.5 * widths[0] < widths[1] == pytest.approx(widths[2])
+    assert "each item as a subject" in alone.summary()
+    table.to_csv(ratings := tmp_path / "ratings.csv", index=False)
+    items.to_csv(whole := tmp_path / "items.csv", index=False)
+    items[1:].to_csv(part := tmp_path / "part.csv", index=False)
+    assert (
+        "8 subjects, by the column 'who'"
+        in cli("reliability", ratings, "--items", whole, "--subject", "who").stdout
+    )
+    assert "no row for" in cli("reliability", ratings, "--items", part, "--subject", "who", code=2).stderr
+    assert "--items" in cli("reliability", ratings, "--subject", "who", code=2).stderr
 
 
 @pytest.mark.parametrize("true", [0.0, 0.7])
