@@ -16,6 +16,7 @@ from bayesgait.checks._annotator_checks import (
 )
 from bayesgait.checks._camps import check_camps
 from bayesgait.checks._likeness import Factions, Likeness, likeness_of_views
+from bayesgait.checks._others import check_following
 from bayesgait.checks._pair_checks import PairAgreement
 from bayesgait.checks._questions import Questions
 from bayesgait.checks._replication import Discrepancy, replicate
@@ -60,6 +61,8 @@ def gather(fit: Fit, questions: Questions, seed: int, progress: Progress = silen
     outcomes, tallies = _check_answers(questions, tables)
     progress(stage, 1, 3)
     outcomes += check_alpha(questions, tables)
+    if len(fit.labels.attributes) > 1:
+        outcomes += check_following(questions, tables)
     if fit.labels.kind == "comparisons":
         outcomes += check_sides(questions, tables) + check_triples(questions, tables, rng)
     progress(stage, 2, 3)

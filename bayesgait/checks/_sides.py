@@ -14,6 +14,7 @@ from bayesgait.scores._posterior import ScorePosterior
 
 _MEMBER = 2.0
 _CLASS_MEMBER = 2.5
+_FEWEST_VOTES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,8 @@ class Camps:
     items
         ``factor, item, attribute``; the item as each camp sees it, ``camp_a`` and ``camp_b``; and their
         ``difference``, the largest first. For classes these are each camp's commonest class, and the share
-        of one camp's labels that would have to change to match the other's.
+        of one camp's labels that would have to change to match the other's; those classes must differ,
+        and rest on three labels each.
     """
 
     annotators: pd.DataFrame
@@ -83,7 +85,7 @@ def class_camps(labels: Labels, likeness: Likeness, eigenvalue: float) -> Camps:
     votes = np.zeros((2, len(labels.items), len(labels.scale)))
     for counts, rows in zip(votes, (np.isin(labels.annotator, side) for side in (one, other)), strict=True):
         np.add.at(counts, (labels.item[rows], labels.answer[rows]), 1)
-    both = np.flatnonzero(votes.any(2).all(0))
+    both = np.flatnonzero((votes.sum(2) >= _FEWEST_VOTES).all(0))
     shares = votes[:, both] / votes[:, both].sum(2, keepdims=True)
     items = pd.DataFrame({"item": named(labels.items, both)})
     items.insert(0, "factor", 1)
@@ -91,4 +93,4 @@ def class_camps(labels: Labels, likeness: Likeness, eigenvalue: float) -> Camps:
     for name, own in zip(("camp_a", "camp_b"), shares, strict=True):
         items[name] = named(labels.scale, own.argmax(1))
     items["difference"] = np.abs(shares[0] - shares[1]).sum(1) / 2
-    return Camps(annotators, _largest_first(items))
+    return Camps(annotators, _largest_first(items[items["camp_a"] != items["camp_b"]]))

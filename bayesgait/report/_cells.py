@@ -19,12 +19,16 @@ _PHONE, _WRAPPED = 40, 12
 
 @dataclass(frozen=True)
 class Table:
-    """``numeric`` columns are aligned right and never broken. ``walks`` has a picture per row, if any."""
+    """``numeric`` columns are aligned right and never broken. ``walks`` has a picture per row, if any.
+
+    A table that was cut has fewer ``rows`` than its ``total``.
+    """
 
     columns: list[str]
     numeric: list[bool]
     rows: list[list[str]]
     walks: list[str]
+    total: int
 
     @property
     def wide(self) -> bool:
@@ -40,7 +44,8 @@ class Table:
         return bool(self.walks) or sum(width + 1 for width in widths) > _PHONE
 
 
-def cells(contents: Contents, frame: pd.DataFrame, *, pictured: bool = True) -> Table:
+def cells(contents: Contents, frame: pd.DataFrame, most: int = 30, *, pictured: bool = True) -> Table:
+    total, frame = len(frame), frame[:most]
     if len(contents.fit.labels.attributes) == 1 or list(frame.get("attribute", [])[:1]) == ["all"]:
         frame = frame.drop(columns="attribute", errors="ignore")
     frame = frame.dropna(axis=1, how="all")
@@ -58,8 +63,13 @@ def cells(contents: Contents, frame: pd.DataFrame, *, pictured: bool = True) -> 
     walks, known = [], contents.extras.walks
     if pictured and known is not None and "item" in frame:
         walks = [strip(known.picture(at)) for at in positions(known.items, frame["item"])]
-    numeric = [number or name.endswith("interval") for name, number in zip(frame, numbers, strict=True)]
-    return Table(list(frame.columns), numeric, [list(row) for row in zip(*columns, strict=True)], walks)
+    numeric = [
+        number or name.endswith(("interval", "annotators", "an annotator"))
+        for name, number in zip(frame, numbers, strict=True)
+    ]
+    return Table(
+        list(frame.columns), numeric, [list(row) for row in zip(*columns, strict=True)], walks, total
+    )
 
 
 def intervals(lower: pd.Series, upper: pd.Series, digits: int = 2) -> list[str | None]:

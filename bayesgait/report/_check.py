@@ -42,7 +42,7 @@ class Checks:
         return self.contents.evidence.table.copy()
 
     def agreement(self) -> pd.DataFrame:
-        """Krippendorff's alpha and, for ratings, ICC(2,1) and ICC(2,k), as in ``agreement.csv``."""
+        """Agreement between annotators and within them, as in ``agreement.csv``."""
         return self.contents.agreement.copy()
 
     def camps(self) -> pd.DataFrame:
@@ -73,7 +73,7 @@ class Checks:
         return "\n".join([text, "", *references])
 
     def summary(self) -> str:
-        """The findings in plain words, as at the top of the report."""
+        """The verdict and the findings in plain words, as at the top of the report."""
         sections = (
             (title, [f"  - {finding.text}" for finding in self.contents.findings if finding.topic == topic])
             for topic, title in TOPICS.items()

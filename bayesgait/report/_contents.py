@@ -9,6 +9,7 @@ import pandas as pd
 from bayesgait.analysis._agreement import agreement_table
 from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.analysis._explain import Explanation
+from bayesgait.analysis._reliability import subjects_of
 from bayesgait.checks._evidence import gather
 from bayesgait.checks._questions import Questions
 from bayesgait.core._progress import Progress
@@ -31,9 +32,10 @@ class Extras:
 class Contents:
     def __init__(self, fit: Fit, extras: Extras, seed: int, progress: Progress) -> None:
         self.fit, self.extras, self.seed = fit, extras, seed
-        self.questions = Questions(fit.labels)
+        subject, self.subjects = subjects_of(fit.labels)
+        self.questions = Questions(fit.labels, subject=subject)
         self.evidence = gather(fit, self.questions, seed, progress)
-        self.findings = find(fit, self.evidence, extras.panels)
+        self.findings = find(fit, self.questions, self.evidence, extras.panels)
 
     @property
     def contents(self) -> Self:
@@ -42,4 +44,4 @@ class Contents:
 
     @cached_property
     def agreement(self) -> pd.DataFrame:
-        return agreement_table(self.questions, self.seed)
+        return agreement_table(self.questions, self.seed, self.fit.posterior.record.settings.level)

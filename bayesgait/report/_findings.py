@@ -1,6 +1,7 @@
 """What the checks found, in plain words."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,16 +9,18 @@ import pandas as pd
 from bayesgait.checks._alarms import FEWEST
 from bayesgait.checks._camps import TOO_SPARSE
 from bayesgait.checks._evidence import Evidence
+from bayesgait.checks._questions import Questions
 from bayesgait.checks._split_panel import NOMINAL
 from bayesgait.core._errors import name_list
 from bayesgait.core._labels import components
-from bayesgait.report import _people
-from bayesgait.report._wording import Finding, general_alarm
+from bayesgait.report import _groups, _people
+from bayesgait.report._wording import Finding, general_alarm, listed, percent, quoted
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._summary import counted
 
 TOPICS = {
-    "cautions": "Read this first",
+    "verdict": "Verdict",
+    "result": "Result",
     "annotators": "Whom to distrust",
     "habits": "Annotators' habits",
     "model": "What the model fails to explain",
@@ -27,10 +30,11 @@ TOPICS = {
 }
 CHECKS = {
     "confusion": "confusion against the others' consensus",
+    "following": "correlation with the others, by attribute",
     "grade_use": "use of each answer",
     "pair_agreement": "agreement between two annotators",
     "factions": "camps",
-    "alpha": "Krippendorff's alpha",
+    "alpha": "overall agreement",
     "side_bias": "left/right bias",
     "intransitive": "intransitive triples",
     "drift": "early against late labels",
@@ -40,51 +44,100 @@ _NO_CAMPS_KNOWN = (
     "Camps: this design is too sparse to show them. Two camps that saw the items quite differently could be "
     "missed, so that is not a pass. To find out, have more annotators judge many of the same items."
 )
+_NO_SIGNAL = re.compile("no signal|by chance")
+_LEAST_CORRELATION = 0.3
+"""Between two halves' scores. Below it, they can agree only because their intervals are wide."""
 
 
-def find(fit: Fit, evidence: Evidence, panels: pd.DataFrame | None = None) -> list[Finding]:
-    """``panels`` is the result of the split-panel test, if it was run."""
-    table = evidence.table
-    alarms = table[table["alarm"]]
-    found = [
-        *(Finding("cautions", "alarm", caution) for caution in fit.posterior.cautions),
-        *_people.camps(fit, evidence.camps),
-        *_people.pairs(fit, evidence),
-        *_people.own_alarms(alarms[alarms["annotator"].notna() & alarms["other"].isna()]),
-        *_people.verdicts(fit),
-        *_people.abstentions(fit),
-        *_whole_table(alarms[alarms["annotator"].isna()]),
-    ]
-    topics = {finding.topic for finding in found}
-    if "annotators" not in topics:
-        found.append(_nobody(fit, int(table.loc[table["tail"].notna(), "annotator"].nunique())))
-    if "model" not in topics:
-        found.append(_no_misfit(table))
-    if panels is not None:
-        found.append(_panels(fit, panels))
-    return [*found, *_convergence(fit), *_unchecked(fit, table)]
+def find(fit: Fit, questions: Questions, evidence: Evidence, panels: pd.DataFrame | None) -> list[Finding]:
+    """The verdict, then all that it rests on. ``panels`` is the split-panel test's result, if it was run."""
+    table, found = evidence.table, [*_cautions(fit), *_convergence(fit)]
+    if any(finding.tone == "stop" for finding in found):
+        text = "Not known: a fit that cannot be used is no ground to judge an annotator, or the model."
+        found.append(Finding("annotators", "note", text))
+    else:
+        found += [*_result(fit, evidence), *_groups.camps(evidence.camps), *_groups.pairs(fit, evidence)]
+        found += [*_people.describe(fit, questions, evidence), *_whole_table(table), *_unchecked(fit, table)]
+        if not any(finding.topic == "annotators" and finding.annotators for finding in found):
+            found.insert(0, _nobody(fit, table))
+        if not any(finding.topic == "model" for finding in found):
+            found.append(_no_misfit(table))
+        if panels is not None:
+            found.append(_panels(fit, panels))
+    found.sort(key=lambda finding: list(TOPICS).index(finding.topic))
+    return [_verdict(found), *found]
 
 
-def _nobody(fit: Fit, checked: int) -> Finding:
-    if len(fit.labels.annotators) == 1:
-        return Finding("annotators", "note", "Not known: there is one annotator, and nobody to compare with.")
-    if not checked:
-        return Finding("annotators", "note", "Not known: no annotator gave enough labels to tell.")
-    tone = "note" if fit.posterior.cautions else "good"
-    return Finding(
-        "annotators", tone, f"No annotator's labels were found to mislead, of {checked:,} checked."
+def _verdict(found: list[Finding]) -> Finding:
+    """As grave as the gravest finding, and in that finding's words."""
+    stops, alarms, notes = (
+        "; ".join(dict.fromkeys(finding.gist for finding in found if finding.tone == tone and finding.gist))
+        for tone in ("stop", "alarm", "note")
     )
+    if stops:
+        return Finding("verdict", "stop", f"Do not use these results: {stops}.")
+    limits = f" Bear in mind that {notes}." * bool(notes)
+    if any(finding.tone == "alarm" for finding in found):
+        return Finding("verdict", "alarm", f"Use these results with care: {alarms}.{limits}")
+    text = f"These results can be used: no check raised an alarm.{limits}"
+    return Finding("verdict", "note" if notes else "good", text)
+
+
+def _cautions(fit: Fit) -> Iterator[Finding]:
+    if not fit.converged:  # Its other cautions are no more to be trusted than its results.
+        advice = (caution for caution in fit.posterior.cautions if "converge" in caution)
+        text = next(advice, "Fit again, for longer: every figure may still change.")
+        yield Finding("verdict", "stop", text, gist="the fit did not converge")
+        return
+    for caution in fit.posterior.cautions:
+        if _NO_SIGNAL.search(caution):
+            yield Finding("verdict", "stop", caution, gist="the labels agree no better than chance")
+        else:
+            yield Finding("verdict", "alarm", caution, gist="the fit comes with a caution")
+
+
+def _result(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
+    yield from (Finding("result", "plain", line.strip()) for line in fit.posterior.findings())
+    if fit.labels.kind != "classes" or len(fit.labels.scale) < 3:
+        return
+    counts = evidence.tallies[0].confusion.observed
+    beat_chance = len(fit.labels.scale) * counts.trace(0, 1, 2) > counts.sum((1, 2))
+    counts = counts[beat_chance].sum(0)
+    mixed, sizes = np.triu(counts + counts.T, 1), np.add.outer(counts.sum(1), counts.sum(1))
+    shares = (mixed >= FEWEST) * mixed / sizes.clip(min=1)
+    pairs = sorted(np.argwhere(shares > shares.max() / 2), key=lambda pair: -shares[*pair])
+    names = [quoted(name) for name in fit.labels.scale]
+    if said := [f"{names[one]} with {names[other]} ({percent(shares[one, other])})" for one, other in pairs]:
+        text = (
+            f"Annotators most often confuse the classes {listed(said, 4)}. That is the share of labels which "
+            "name one of the pair where the other annotators chose the other."
+        )
+        yield Finding("result", "plain", text)
+
+
+def _nobody(fit: Fit, table: pd.DataFrame) -> Finding:
+    people = fit.annotators().query("verdict != 'unsure'")["annotator"]
+    count, judged = len(fit.labels.annotators), people[people.isin(table.dropna(subset="tail")["annotator"])]
+    if count == 1 or judged.empty:
+        why = "no annotator gave enough labels to tell" if count > 1 else "there is only one annotator"
+        return Finding("annotators", "note", f"Not known: {why}.", gist="no annotator could be checked")
+    whom = counted(judged.nunique(), "annotator") + " who could be judged" * (judged.nunique() < count)
+    return Finding("annotators", "good", f"None of the {whom} was found to mislead.")
 
 
 def _no_misfit(table: pd.DataFrame) -> Finding:
     made = counted(table["tail"].notna().sum(), "check")
     if table["tail"].isna().all():
-        return Finding("model", "note", "Not known: there are too few labels for any check.")
+        return Finding(
+            "model",
+            "note",
+            "Not known: there are too few labels for any check.",
+            gist="there are too few labels for any check",
+        )
     if table["alarm"].any():
         return Finding("model", "note", "Nothing beyond what is said of the annotators above.")
     if (table["status"] == TOO_SPARSE).any():
-        text = f"No alarm in {made}, but camps cannot be ruled out: the design is too sparse to show them."
-        return Finding("model", "note", text)
+        return Finding("model", "note", f"No alarm in {made}, but camps cannot be ruled out.")
     return Finding("model", "good", f"Nothing was found: the labels pass all {made} that could be made.")
 
 
@@ -95,57 +148,58 @@ def _panels(fit: Fit, panels: pd.DataFrame) -> Finding:
     share = rows["agree"].mean()
     # All splits are of the same items, so more splits do not take away the luck of a few items.
     short = share < NOMINAL - max(0.05, 2 * np.sqrt(NOMINAL * (1 - NOMINAL) / rows["scores"].mean()))
+    correlation, converged = rows["correlation"].mean(), rows["converged"].all()
+    answer, tone, gist, meaning = "Yes", "good", "", "Honest intervals give about 90% or more."
+    if short:
+        answer, tone, gist, meaning = (
+            "No",
+            "alarm",
+            "the intervals are too narrow",
+            "The intervals are too narrow.",
+        )
+    elif correlation < _LEAST_CORRELATION:
+        answer, tone, gist = "Not shown", "note", "two halves of the panel order the items differently"
+        meaning = "So they agree only because their intervals are wide."
     ends = f" (from {rows['agree'].min():.0%} to {rows['agree'].max():.0%})" * (len(rows) > 1)
     text = (
-        f"{'No' if short else 'Yes'}: in {counted(len(rows), 'random split')} of the annotators, the halves "
-        f"agree within their 90% intervals on {share:.0%} of scores{ends}, with rms z "
-        f"{np.sqrt(np.square(rows['rms_z']).mean()):.2f} and correlation {rows['correlation'].mean():.2f}. "
+        f"{answer}: in {counted(len(rows), 'random split')} of the annotators, the halves' scores correlate "
+        f"at {correlation:z.2f}, and {share:.0%}{ends} agree within their 90% intervals. {meaning}"
     )
-    text += "The intervals are too narrow." if short else "Honest intervals give about 90% or more."
     text += " The halves were fitted without the inputs." * (fit.posterior.record.inputs is not None)
-    if not (converged := rows["converged"].all()):
+    if not converged:
         text += f" In {counted(int((~rows['converged']).sum()), 'split')}, a half's fit did not converge."
-    return Finding("panels", "alarm" if short else "good" if converged else "note", text)
+    return Finding("panels", tone if converged or short else "note", text, gist=gist)
 
 
-def _whole_table(alarms: pd.DataFrame) -> Iterator[Finding]:
-    for _, rows in alarms[alarms["check"] != "factions"].groupby("check", sort=False):
+def _whole_table(table: pd.DataFrame) -> Iterator[Finding]:
+    alarms = table[table["alarm"] & table["annotator"].isna()]
+    for check, rows in alarms[alarms["check"] != "factions"].groupby("check", sort=False):
         more = f" ({counted(len(rows) - 1, 'more alarm')} of this kind.)" if len(rows) > 1 else ""
-        yield Finding("model", "alarm", general_alarm(next(rows.itertuples())) + more)
+        text = general_alarm(next(rows.itertuples())) + more
+        yield Finding("model", "alarm", text, gist=f"the model fails the check of {CHECKS[check]}")
 
 
 def _convergence(fit: Fit) -> Iterator[Finding]:
     stages = fit.posterior.record.stages
-    for stage in stages:
-        if stage.converged is False:
-            text = f"No: '{stage.stage}' had not converged after {counted(stage.steps, 'step')}."
-            yield Finding("fit", "alarm", text)
-    if "nested_rhat" in (found := stages[-1].details) and fit.converged:
-        text = (
-            f"Yes, after {counted(stages[-2].steps, 'step')}. {counted(found['chains'], 'Markov chain')} "
-            f"then corrected the draws, with a nested R-hat of {found['nested_rhat']:.3f}."
-        )
-        yield Finding("fit", "good", text)
-    elif stages[-1].converged and fit.converged:
-        yield Finding("fit", "good", f"Yes, after {counted(stages[-1].steps, 'step')}.")
-    elif fit.converged:
-        yield Finding(
-            "fit", "note", f"It ran its set {counted(stages[-1].steps, 'step')}, with no test of convergence."
-        )
-    if "no_chains" in found:
-        yield Finding("fit", "note", f"No Markov chains corrected the draws, because {found['no_chains']}.")
-    if "rhat" in found:
-        text = (
-            f"The largest R-hat is {found['rhat']:.3f} and the smallest effective sample size "
-            f"{found['ess']:,.0f}, with {counted(found['divergences'], 'divergence')}."
-        )
-        yield Finding("fit", "note", text)
+    if failed := [
+        f"'{s.stage}' had not converged after {counted(s.steps, 'step')}"
+        for s in stages
+        if s.converged is False
+    ]:
+        yield Finding("fit", "stop", f"No: {listed(failed)}.")
+    elif any(stage.converged for stage in stages):
+        yield Finding("fit", "good", "Yes: it passed its tests of convergence.")
+    else:
+        text = f"It ran its set {counted(stages[-1].steps, 'step')}, with no test of convergence."
+        yield Finding("fit", "note", text, gist="convergence was not tested")
+    if why := stages[-1].details.get("no_chains"):
+        yield Finding("fit", "note", f"No Markov chains corrected the draws, because {why}.")
     if fit.posterior.draw_count == 1:
         text = (
             "This run is a point estimate. It has no intervals, and its replicates leave out the estimate's "
             "uncertainty, so alarms come more readily."
         )
-        yield Finding("fit", "note", text)
+        yield Finding("fit", "note", text, gist="the scores have no intervals")
 
 
 def _unchecked(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
@@ -153,20 +207,21 @@ def _unchecked(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
         text = f"How items compare across the {parts:,} groups of items that no comparison links."
         if fit.labels.kind == "ratings":
             text = f"How items compare across the {parts:,} panels that share no item and no annotator."
-        yield Finding("unchecked", "note", text)
+        yield Finding("unchecked", "note", text, gist="not all items can be compared")
     skipped = table[table["tail"].isna()]
     few = skipped[skipped["annotator"].notna()].groupby("check", sort=False)["annotator"].nunique()
     if len(few):
         everyone = counted(len(fit.labels.annotators), "annotator")
         groups = (
-            f"{count:,} of {everyone} for {_titles(checks.index)}" for count, checks in few.groupby(few)
+            f"{count:,} of {everyone} for {listed(map(CHECKS.__getitem__, checks.index))}"
+            for count, checks in few.groupby(few)
         )
         text = f"Too few usable labels (under {FEWEST}) from {'; from '.join(groups)}. That is not a pass."
         yield Finding("unchecked", "note", text)
     for (check, why), rows in skipped[skipped["annotator"].isna()].groupby(["check", "status"], sort=False):
         about = rows["attribute"].dropna()
         if why == TOO_SPARSE:
-            yield Finding("unchecked", "note", _NO_CAMPS_KNOWN)
+            yield Finding("unchecked", "note", _NO_CAMPS_KNOWN, gist="camps cannot be ruled out")
             continue
         if check == "pair_agreement":
             why = f"{why} ({'; '.join(rows['detail'])})"
@@ -177,7 +232,3 @@ def _unchecked(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
         elif check == "calibration" and len(rows) < (table["check"] == check).sum():
             continue  # Chances that the model hardly ever gives need no check.
         yield Finding("unchecked", "note", f"{CHECKS[check][0].upper()}{CHECKS[check][1:]}: {why}.")
-
-
-def _titles(checks: Iterable[str]) -> str:
-    return ", ".join(CHECKS[check] for check in checks)

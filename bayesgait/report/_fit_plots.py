@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import beta
@@ -77,12 +78,14 @@ def scores(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | None 
 
 def annotators(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """Each annotator's reliability and verdict: by name with intervals, or a crowd's by workload."""
-    table, ax = fit.annotators().sort_values("reliability", ascending=False, ignore_index=True), axes(ax)
+    return reliabilities(fit.annotators().sort_values("reliability"), ax=ax)
+
+
+def reliabilities(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    table, ax = table.reset_index(drop=True), axes(ax)
     few = len(table) <= MOST_TICKS
-    for verdict, (colour, marker) in _VERDICTS.items():
-        rows = table[table["verdict"] == verdict]
-        if rows.empty:
-            continue
+    for verdict, rows in table.groupby("verdict"):
+        colour, marker = _VERDICTS.get(verdict, (PINK, "^"))
         style: dict[str, Any] = {
             "color": colour,
             "marker": marker,

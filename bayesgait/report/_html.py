@@ -1,5 +1,7 @@
 """``report.html``. Every table and set of figures has a limit, so the page stays small for any crowd."""
 
+import re
+from collections import Counter
 from collections.abc import Hashable
 from functools import partial
 from typing import Any
@@ -7,14 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 from scipy.special import ndtri
 
+from bayesgait.analysis._reliability import figure, in_print
 from bayesgait.checks._alarms import FEWEST, LEVEL
 from bayesgait.checks._camps import TOO_SPARSE
 from bayesgait.checks._scales import Scale
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._ids import Ids, positions
-from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels, attribute_scales, grade_names
+from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels, grade_names
 from bayesgait.report import _check_plots, _fit_plots
 from bayesgait.report._cells import Table, cells, intervals
 from bayesgait.report._contents import Contents
@@ -28,17 +32,16 @@ from bayesgait.report._style import MOST_TICKS
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._summary import counted
 from bayesgait.scores._result import ScoreFit
-from bayesgait.scores._verdicts import MISLEADING
 
-_ATTRIBUTES, _ANNOTATORS, _CLOSE_UPS, _ENDS, _ROWS = 8, 15, 5, 5, 30
-_SCALES, _DISPUTED, _EXAMPLES = 4, 8, 3
+_ATTRIBUTES, _ANNOTATORS, _CLOSE_UPS, _ENDS, _ROWS = 8, 30, 5, 5, 30
+_SCALES, _ITEMS, _EXAMPLES = 4, 8, 3
 
 
 def render(contents: Contents) -> str:
     fit, evidence = contents.fit, contents.evidence
     labels, table = fit.labels, evidence.table
     ambiguous, outliers = notable_items(fit, contents.questions, evidence.surprise)
-    alarms = table[table["alarm"]]
+    usable = contents.findings[0].tone != "stop"
     # The largest of this many standard normals is usually less, and surprise is a little skewed.
     chance = 0.5 - float(ndtri(LEVEL / (len(labels.items) * len(labels.attributes) + 1)))
     context = {
@@ -50,11 +53,11 @@ def render(contents: Contents) -> str:
         "level": LEVEL,
         "fewest": FEWEST,
         "replicates": evidence.replicates,
-        "findings": {
-            title: [f for f in contents.findings if f.topic == topic] for topic, title in TOPICS.items()
-        },
-        "ambiguous": cells(contents, ambiguous),
-        "outliers": cells(contents, outliers),
+        "usable": usable,
+        "topics": TOPICS,
+        "findings": contents.findings,
+        "ambiguous": cells(contents, ambiguous, _ITEMS),
+        "outliers": cells(contents, outliers, _ITEMS),
         "real_outliers": bool(
             (outliers["outlier"] > 0.5 if "outlier" in outliers else outliers["surprise"] > chance).any()
         ),
@@ -67,20 +70,27 @@ def render(contents: Contents) -> str:
         "methods": methods(fit, evidence.replicates, contents.extras.panels),
         "chance": chance,
         "real_ambiguity": bool("ambiguity" not in ambiguous or (ambiguous["ambiguity"] > 1.2).any()),
-        "agreement": cells(contents, _agreement(contents)),
+        "agreement": _agreement(contents),
+        "subjects": contents.subjects,
         "tally": cells(contents, _tally(table)),
-        "alarms": cells(contents, _alarms(alarms[:_ROWS])),
-        "more_alarms": max(0, len(alarms) - _ROWS),
+        "alarms": cells(contents, _alarms(table[table["alarm"] & usable])),
         "stages": cells(contents, _stages(contents)),
         "more_attributes": max(0, len(labels.attributes) - _ATTRIBUTES),
         **_results(contents),
-        **_annotators(contents),
+        **(_annotators(contents) if usable else {}),
         **_figures(contents),
     }
     templates = Environment(
         loader=PackageLoader("bayesgait.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
+    templates.filters["prose"] = _prose
     return templates.get_template("report.html").render(context)
+
+
+def _prose(text: str) -> Markup:
+    """A sentence that was written for the terminal: commands as code, and no minus sign on a zero."""
+    text = re.sub(r"(?<![\w.])-(?=0\.0+(?!\d))", "", str(escape(text)))
+    return Markup(re.sub(r"`([a-z-][^`]*)`", r"<code>\1</code>", text))
 
 
 def _title(labels: Labels) -> str:
@@ -95,42 +105,42 @@ def _title(labels: Labels) -> str:
 
 def _level(fit: Fit) -> str:
     """The heading of the intervals in the fit's own tables."""
-    return f"{100 * fit.posterior.record.settings.level if isinstance(fit, ScoreFit) else 90:g}% interval"
+    return f"{100 * fit.posterior.record.settings.level:g}% interval"
 
 
 def _results(contents: Contents) -> dict[str, Any]:
     fit = contents.fit
     if isinstance(fit, ClassFit):
-        table = fit.posterior.tables()["classes.csv"][: len(fit.labels.items)]
-        table["chance"] = table.iloc[:, -len(fit.labels.scale) :].max(axis=1)
+        table = fit.classes()[: len(fit.labels.items)]
+        table["chance"] = table[[f"p_{name}" for name in fit.labels.scale]].max(axis=1)
         sizes = table.groupby("label")["chance"].agg(
             ["size", "mean", lambda chance: int((chance < 0.8).sum())]
         )
         sizes.columns = ["items", "mean chance", "items with a chance under 0.8"]
-        sizes = sizes.sort_values("items", ascending=False)[:_ROWS].reset_index(names="class")
+        sizes = sizes.sort_values("items", ascending=False).reset_index(names="class")
         examples, gold = fit.posterior.best_examples(_EXAMPLES), fit.posterior.gold_predictions
         examples = examples[examples["class"].isin(sizes["class"][: _ROWS // _EXAMPLES])]
         classes = {
             "sizes": cells(contents, sizes),
-            "lines": fit.posterior.findings()[1:],
             "examples": cells(contents, examples),
             "gold": None if gold is None else picture(partial(_fit_plots.gold_calibration, fit), height=3.4),
             "gold_items": 0 if gold is None else len(gold),
         }
         return {"classes": classes, "attributes": []}
     assert isinstance(fit, ScoreFit)
-    sections, level = [], _level(fit)
+    sections, level, scores = [], _level(fit), fit.scores()
     for at, attribute in enumerate(fit.labels.attributes[:_ATTRIBUTES]):
-        table = fit.posterior.training_table[at :: len(fit.labels.attributes)]
-        table = table[table["labels"] > 0].sort_values("rank")
+        table = scores[(scores["attribute"] == attribute) & (scores["labels"] > 0)].sort_values("rank")
         ends = table if len(table) <= 2 * _ENDS else pd.concat([table[:_ENDS], table[-_ENDS:]])
         ends = ends.assign(score=ends["mean"], **{level: intervals(ends["lower"], ends["upper"])})
         graded, words, key = [], grade_names(fit.labels)[at], ""
         if "grade" in ends:
             graded = ["grade", "grade's interval"]
             ends[graded[1]] = intervals(ends["grade_lower"], ends["grade_upper"])
-            spelt = zip(attribute_scales(fit.labels)[at], words, strict=True)
-            key = ", ".join(f"{grade} is {word}" for grade, word in spelt if str(grade) != str(word))
+            spelt = zip(fit.labels.grade_values(at), map(str, words), strict=True)
+            key = ", ".join(
+                f"{grade:g} is {word}" for grade, word in spelt if not word.startswith(f"{grade:g}")
+            )
         parts = table["component"].nunique() if fit.posterior.record.inputs is None else 1
         columns = ["rank", "item", "score", level, *graded, "labels"] + ["component"] * (parts > 1)
         height = max(2.2, 0.8 + 0.17 * len(table)) if len(table) <= MOST_TICKS else 3.0
@@ -155,52 +165,43 @@ def _results(contents: Contents) -> dict[str, Any]:
 
 
 def _annotators(contents: Contents) -> dict[str, Any]:
-    """The annotators in order of concern: those in the findings, then poor verdicts, then the busiest."""
+    """Those to distrust, then the least reliable, and last those with too few labels to tell."""
     fit, table = contents.fit, contents.fit.annotators()
-    alarms = contents.evidence.table.query("alarm")
-    counts = pd.concat([alarms["annotator"], alarms["other"]]).dropna().astype(str).value_counts()
-    table["alarms"] = table["annotator"].astype(str).map(counts).fillna(0).astype(int)
-    # A finding about one or two people says more of each than one about a whole camp.
-    told = [finding.annotators for finding in contents.findings if finding.tone == "alarm"]
-    named = {name for names in told if len(names) <= 2 for name in names}
-    concern = 2 * table["annotator"].isin(named) + ~table["verdict"].isin(("ok", "unsure"))
-    concern += table["verdict"].isin(MISLEADING)
-    table = table.iloc[np.lexsort((-table["labels"], -concern))]
-    shown = table[:_ANNOTATORS].assign(
-        **{_level(fit): lambda rows: intervals(rows["reliability_lower"], rows["reliability_upper"])}
-    )
-    columns = [
-        "annotator",
-        "attribute",
-        "verdict",
-        "reliability",
-        _level(fit),
-        "consistency",
-        "taste",
-        "labels",
-        "alarms",
-    ]
-    columns = [name for name in columns if name in shown]
+    alarms = Counter(name for one in contents.findings if one.tone == "alarm" for name in set(one.annotators))
+    distrusted = {name for one in contents.findings if one.topic == "annotators" for name in one.annotators}
+    table["alarms"] = [alarms[name] for name in table["annotator"]]
+    # Where the findings give a more exact account than the fit's verdict, the table must not contradict it.
+    exact = {name: one.label for one in contents.findings if one.label for name in one.annotators}
+    table["verdict"] = [exact.get(row.annotator, row.verdict) for row in table.itertuples()]
+    table[_level(fit)] = intervals(table["reliability_lower"], table["reliability_upper"])
+    own = table.groupby("annotator", sort=False)
+    keys = own.ngroup(), own["reliability"].transform("min"), own["labels"].transform("sum") < FEWEST
+    table = table.iloc[np.lexsort((*keys, ~table["annotator"].isin(distrusted)))]
+    columns = ["annotator", "attribute", "verdict", "reliability", _level(fit), "accuracy", "severity"]
+    columns = [name for name in (*columns, "consistency", "taste", "labels", "alarms") if name in table]
     height = max(1.8, 1.1 + 0.17 * len(table)) if len(table) <= MOST_TICKS else 3.6
     return {
-        "annotators": cells(contents, shown[columns]),
-        "more_annotators": max(0, len(table) - _ANNOTATORS),
-        "reliability": picture(partial(_fit_plots.annotators, fit), height=height),
+        "annotators": cells(contents, table[columns], _ANNOTATORS),
+        "reliability": picture(partial(_fit_plots.reliabilities, table), height=height),
         "close_ups": _close_ups(contents, table),
     }
 
 
 def _close_ups(contents: Contents, concerning: pd.DataFrame) -> list[tuple[str, list[str]]]:
-    """Everyone on each scale; then the annotators of most concern, each on the scale that they used most."""
+    """Everyone on each scale; then the annotators of most concern, each on their worst-fitted scale."""
     tallies = contents.evidence.tallies
     compared = np.stack([tally.confusion.observed.sum((1, 2)) for tally in tallies], 1)
+    gaps = np.stack(
+        [np.abs(one.confusion.observed - one.confusion.replicated).sum((1, 2)) for one in tallies], 1
+    )
     shown = [("All annotators together", None, tally) for tally in tallies if tally.confusion.observed.any()]
-    rows = concerning.drop_duplicates("annotator")
-    counts = compared[positions(contents.fit.labels.annotators, rows["annotator"])]
-    enough = counts.max(1) >= FEWEST
+    worst, names = (
+        np.where(compared < FEWEST, -1, gaps / compared.clip(min=1)),
+        contents.fit.labels.annotators,
+    )
+    people = [at for at in positions(names, concerning["annotator"].unique()) if worst[at].max() >= 0]
     shown = shown[:_SCALES] + [
-        (f"{row.annotator}: {row.verdict}, reliability {row.reliability:.2f}", row.annotator, tallies[at])
-        for row, at in zip(rows[enough][:_CLOSE_UPS].itertuples(), counts[enough].argmax(1), strict=False)
+        (str(names[at]), names[at], tallies[worst[at].argmax()]) for at in people[:_CLOSE_UPS]
     ]
     return [
         (caption + f" ({tally.scale.title})" * bool(tally.scale.title), _close_up(contents, who, tally.scale))
@@ -244,31 +245,29 @@ def _figures(contents: Contents) -> dict[str, Any]:
 
 
 def _camps(contents: Contents) -> list[dict[str, Any]]:
-    found, names = contents.evidence.camps, {"camp_a": "camp A", "camp_b": "camp B"}
+    found = contents.evidence.camps
+    disputed = found.items.rename(columns={"camp_a": "camp A", "camp_b": "camp B"})
     return [
         {
             "sides": picture(
                 partial(_check_plots.camps, contents, factor=factor), height=0.9 + 0.17 * min(30, len(rows))
             ),
             "disputed": cells(
-                contents,
-                found.items[found.items["factor"] == factor][:_DISPUTED]
-                .drop(columns="factor")
-                .rename(columns=names),
+                contents, disputed[disputed["factor"] == factor].drop(columns="factor"), _ITEMS
             ),
         }
         for factor, rows in found.annotators.groupby("factor")
     ]
 
 
-def _abstentions(contents: Contents) -> list[tuple[Table, int]]:
-    """By annotator and by item, the commonest first, each with the number of rows left out."""
+def _abstentions(contents: Contents) -> list[Table]:
+    """By annotator and by item, the commonest first."""
     tables = []
     for role, counts in contents.fit.labels.abstentions.items():
         if role != "attribute" or len(contents.fit.labels.attributes) > 1:
             frame = pd.DataFrame({role: list(counts), "times": list(counts.values())})
-            frame = frame.sort_values("times", ascending=False, kind="stable")[:_ANNOTATORS]
-            tables.append((cells(contents, frame, pictured=False), len(counts) - len(frame)))
+            frame = frame.sort_values("times", ascending=False, kind="stable")
+            tables.append(cells(contents, frame, _ITEMS, pictured=False))
     return tables
 
 
@@ -298,12 +297,18 @@ def _panels(contents: Contents) -> Table | None:
     return cells(contents, table.rename(columns={"rms_z": "rms z"}))
 
 
-def _agreement(contents: Contents) -> pd.DataFrame:
-    table = contents.agreement[: 2 * _ROWS].replace(
-        {"statistic": {"krippendorff_alpha": "Krippendorff's alpha"}}
-    )
-    table["90% interval"] = intervals(table["lower"], table["upper"])
-    return table[["attribute", "statistic", "value", "90% interval", "questions", "k", "note"]]
+def _agreement(contents: Contents) -> list[tuple[Hashable, Table, list[str]]]:
+    """For each attribute: a row per statistic, between and within annotators; and why any is blank."""
+    table, found = in_print(contents.agreement), []
+    table["figure"] = [
+        figure(row.value, row.lower, row.upper).replace(" to ", "\xa0to\xa0") for row in table.itertuples()
+    ]
+    table["statistic"] = [row.name.replace("k)", f"k={round(row.k, 1):g})") for row in table.itertuples()]
+    for attribute, rows in list(table.groupby("attribute", sort=False))[:_ATTRIBUTES]:
+        wide = rows.pivot(index="statistic", columns="whose", values="figure").loc[rows["statistic"].unique()]
+        notes = list(rows.loc[rows["value"].isna(), "note"].unique())
+        found.append((attribute, cells(contents, wide.reset_index()), notes))
+    return found
 
 
 def _tally(table: pd.DataFrame) -> pd.DataFrame:
@@ -317,6 +322,7 @@ def _tally(table: pd.DataFrame) -> pd.DataFrame:
 
 def _alarms(alarms: pd.DataFrame) -> pd.DataFrame:
     return alarms[["check", "annotator", "other", "attribute", "detail", "labels"]].assign(
+        check=alarms["check"].map(CHECKS),
         observed=[f"{value:z.3f}" for value in alarms["observed"]],
         **{
             "replicates' interval": intervals(alarms["lower"], alarms["upper"], 3),

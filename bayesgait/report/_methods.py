@@ -1,10 +1,13 @@
 """A methods paragraph for a paper, from what the run really did, with its references."""
 
+from collections import Counter
+
 import pandas as pd
 
 from bayesgait._version import __version__
 from bayesgait.core._labels import attribute_scales
 from bayesgait.encoders import GaitSet
+from bayesgait.report._wording import listed
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._summary import counted
 from bayesgait.scores._posterior import ScorePosterior
@@ -48,9 +51,8 @@ def methods(fit: Fit, replicates: int, panels: pd.DataFrame | None) -> tuple[str
         "" if fit.converged else "The fit did not converge.",
     ]
     if fit.posterior.draw_count > 1:
-        level = record.settings.level if isinstance(fit, ScoreFit) else 0.9
         sentences.append(
-            f"Intervals are central {100 * level:g}% posterior intervals, "
+            f"Intervals are central {100 * record.settings.level:g}% posterior intervals, "
             f"from {fit.posterior.draw_count:,} draws."
         )
     sentences.append(
@@ -65,10 +67,6 @@ def methods(fit: Fit, replicates: int, panels: pd.DataFrame | None) -> tuple[str
     return text, [reference for key, reference in _REFERENCES.items() if key in text]
 
 
-def _listed(parts: list[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
-
-
 def _data(fit: Fit) -> str:
     labels = fit.labels
     sizes = sorted({len(scale) for scale in attribute_scales(labels)})
@@ -80,7 +78,9 @@ def _data(fit: Fit) -> str:
         f"{counted(len(labels.annotators), 'annotator')} gave {counted(len(labels), _LABELS[labels.kind])} "
         f"of {counted(len(labels.items), 'item')}, {scale}."
     )
-    skipped = ", ".join(f"{count:,} {why}" for why, count in labels.skipped.items())
+    declined = sum(labels.abstentions.get("annotator", {}).values())  # The reader counts these as blank.
+    reasons = Counter({"that the annotator declined to judge": declined, **labels.skipped})
+    skipped = listed(f"{count:,} {why}" for why, count in (reasons - Counter(blank=declined)).items())
     return text + f" Rows left out: {skipped}." * bool(skipped)
 
 
@@ -101,7 +101,7 @@ def _score_model(posterior: ScorePosterior) -> str:
     text = "Scores came from a hierarchical Bayesian ordered-probit model (after Shehata et al. 2023)."
     if own := [words for name, words in habits.items() if varies(name)]:
         text += (
-            f" Each annotator had their own {_listed(own)}{', for each attribute' * posterior.per_attribute}."
+            f" Each annotator had their own {listed(own)}{', for each attribute' * posterior.per_attribute}."
         )
     if "taste" in terms:
         text += (
@@ -113,7 +113,7 @@ def _score_model(posterior: ScorePosterior) -> str:
         text += f" The direction of the scale was set by {counted(len(trusted), 'trusted annotator')}."
     text += " Scores were anchored to the scale of an earlier run." * (posterior.anchor is not None)
     if posterior.own_terms:
-        text += f" The model had the added terms {_listed([term.name for term in posterior.own_terms])}."
+        text += f" The model had the added terms {listed([term.name for term in posterior.own_terms])}."
     return text + " The model was customised: describe the changes here." * ("model" in record.custom)
 
 
@@ -144,6 +144,9 @@ def _engine(fit: Fit) -> str:
             f"the No-U-Turn sampler (Hoffman and Gelman 2014) in {counted(found['chains'], 'chain')}, with "
             f"largest R-hat {found['rhat']:.3f} and smallest effective sample size {found['ess']:,.0f}"
         )
+    if record.engine == "hmc":
+        chains = counted(found["chains"], "chain")
+        return f"Hamiltonian Monte Carlo in {chains}, with largest R-hat {found['rhat']:.3f}"
     if record.engine == "paper":
         return "gradient descent"
     if record.engine == "ep":

@@ -8,27 +8,26 @@ from bayesgait.classes._result import ClassFit
 from bayesgait.runs._fit import Fit
 from bayesgait.scores._result import ScoreFit
 
-SHOWN = 8
-
 
 def notable_items(fit: Fit, questions: Questions, surprise: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Two short tables, each starting with ``item``. ``surprise`` is (N,), by label."""
+    """Two tables of items, the most notable first. ``surprise`` is (N,), by label."""
     outliers = _surprising(questions, surprise)
     if isinstance(fit, ScoreFit):
-        table = fit.posterior.training_table
-        table = table[table["labels"] > 0].rename(columns={"mean": "score"})
-        table = table[: len(table) * (table["ambiguity"].nunique() > 1)]
-        return table.nlargest(SHOWN, "ambiguity")[
-            ["item", "attribute", "ambiguity", "score", "labels"]
-        ], outliers
+        table = fit.scores().query("labels > 0").dropna(subset="ambiguity").rename(columns={"mean": "score"})
+        table = table[: len(table) * (table["ambiguity"].nunique() > 1)].sort_values(
+            "ambiguity", ascending=False
+        )
+        return table[["item", "attribute", "ambiguity", "score", "labels"]], outliers
     assert isinstance(fit, ClassFit)
     table = fit.classes()[: len(fit.labels.items)].rename(columns={"label": "class"})
-    chances = fit.posterior.probabilities[: len(table)].numpy()
+    chances = table[[f"p_{name}" for name in fit.labels.scale]].to_numpy()
     table["chance"] = chances.max(1)
     table["runner-up"] = named(fit.labels.scale, np.argsort(-chances, axis=1)[:, 1])
     if table["outlier"].any():
-        outliers = table.nlargest(SHOWN, "outlier")[["item", "outlier", "class", "labels"]]
-    return table.nsmallest(SHOWN, "chance")[["item", "class", "chance", "runner-up", "labels"]], outliers
+        outliers = table.sort_values("outlier", ascending=False)[["item", "outlier", "class", "labels"]]
+    return table.query("chance < 0.8").sort_values("chance")[
+        ["item", "class", "chance", "runner-up", "labels"]
+    ], outliers
 
 
 def _surprising(questions: Questions, surprise: np.ndarray) -> pd.DataFrame:
@@ -36,7 +35,7 @@ def _surprising(questions: Questions, surprise: np.ndarray) -> pd.DataFrame:
     labels, (rows, cell) = questions.labels, questions.sides
     counts = np.bincount(cell)
     score = np.bincount(cell, surprise[rows]) / (np.sqrt(counts.clip(min=1)) * max(surprise.std(), 1e-6))
-    top = np.argsort(-score, kind="stable")[: min(SHOWN, np.count_nonzero(score > 0))]
+    top = np.argsort(-score, kind="stable")[: np.count_nonzero(score > 0)]
     item, attribute = np.divmod(top, len(labels.attributes))
     ids = {"item": named(labels.items, item), "attribute": named(labels.attributes, attribute)}
     return pd.DataFrame(ids | {"surprise": score[top], "labels": counts[top]})

@@ -1,65 +1,182 @@
-"""Findings about annotators: whose labels mislead, who has habits, who copies, and who sides with whom."""
+"""Findings about single annotators: whose labels mislead, and who has which habits."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 import pandas as pd
 
+from bayesgait.checks._alarms import FEWEST
 from bayesgait.checks._evidence import Evidence
-from bayesgait.checks._pair_checks import SIZE_ONLY
-from bayesgait.checks._sides import Camps
-from bayesgait.core._errors import name_list
-from bayesgait.report._wording import Finding, expected, own_alarm, percent, quoted, tally
+from bayesgait.checks._others import CLEAR, severity
+from bayesgait.checks._questions import Questions
+from bayesgait.report._wording import Finding, listed, own_alarm, percent, quoted, tally, where
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._summary import counted
-from bayesgait.scores._result import ScoreFit
 
-_VERDICTS = {
-    "random": ("annotators", "Answers at random", "These labels say almost nothing about the items"),
-    "reversed": ("annotators", "Uses the scale the wrong way round", "The fit turns these labels back"),
-    "constant": ("annotators", "Nearly always gives one answer", "These labels say nothing about the items"),
+_MISLEADS = {
+    "random": ("Answers at random", "These labels say almost nothing about the items"),
+    "reversed": ("Uses the scale the wrong way round", "The fit turns these labels back"),
+    "constant": ("Nearly always gives one answer", "These labels say nothing about the items"),
+}
+_HABITS = {
     "differs": (
-        "habits",
         "Is consistent, but sees the items otherwise than the rest",
         "That is a view of their own, and no sign of carelessness",
     ),
-    "biased": ("habits", "Leans towards some answers", "The fit allows for the lean"),
-    "narrow": ("habits", "Keeps to the middle of the scale", "The fit allows for that"),
+    "narrow": ("Keeps to the middle of the scale", "The fit allows for that"),
 }
-_TOLD, _NAMED, _ITEMS = 5, 8, 3
-_SAYS_NOTHING = 0.2
-_MOST_ALARMS = 500
+_TOLD, _SAYS_NOTHING, _WELL_SHORT = 5, 0.2, 0.8
 
 
-def verdicts(fit: Fit) -> Iterator[Finding]:
-    table = fit.annotators().sort_values("labels", ascending=False, kind="stable")
-    if not isinstance(fit, ScoreFit):  # Among classes, one answer to everything counts as a bias.
-        table.loc[(table["verdict"] == "biased") & (table["reliability"] < _SAYS_NOTHING), "verdict"] = (
-            "constant"
-        )
-    for verdict, (topic, habit, consequence) in _VERDICTS.items():
+def describe(fit: Fit, questions: Questions, evidence: Evidence) -> list[Finding]:
+    """A precise account of how someone errs takes the place of their verdict and their other alarms."""
+    found = [*_swaps(fit, evidence)] if fit.labels.kind == "classes" else [*_split_habits(evidence.table)]
+    told, table = [name for finding in found for name in finding.annotators], fit.annotators()
+    table = table[~table["annotator"].isin(told)].sort_values("reliability", kind="stable")
+    if fit.labels.kind == "classes":  # There, one answer to everything counts as a bias.
+        silent = (table["verdict"] == "biased") & (table["reliability"] < _SAYS_NOTHING)
+        table.loc[silent, "verdict"] = "constant"
+    alarms = evidence.table.query("alarm")
+    found += _own_alarms(alarms[alarms["other"].isna() & ~alarms["annotator"].isin(told)])
+    for verdict, (habit, consequence) in (_MISLEADS | _HABITS).items():
         if len(rows := table[table["verdict"] == verdict]):
-            text = (
-                f"{habit}: {_names(rows)} ({percent(rows['labels'].sum() / len(fit.labels))} of all labels)."
+            share = percent(rows["labels"].sum() / len(fit.labels))
+            text = f"{habit}: {listed(_names(rows))} ({share} of all labels). {consequence}."
+            topic, gist = (
+                ("habits", "")
+                if verdict in _HABITS
+                else ("annotators", "some annotators mislead, which the fit allows for")
             )
-            yield Finding(topic, "note", f"{text} {consequence}.", tuple(rows["annotator"][:_NAMED]))
-    if len(rows := table[table["verdict"] == "unsure"]):
+            found.append(Finding(topic, "note", text, tuple(rows["annotator"]), gist))
+    sound = table[~table["verdict"].isin(_MISLEADS)]
+    if fit.labels.kind == "ratings":
+        found += _severities(questions, {*told, *table.drop(sound.index)["annotator"]})
+    elif len(rows := sound[sound["verdict"] == "biased"]):
+        leans = [f"{name} to {_lean(row)}" for name, row in zip(_names(rows), rows.itertuples(), strict=True)]
+        text = f"Leans one way, which the fit allows for: {listed(leans)}."
+        found.append(Finding("habits", "note", text, tuple(rows["annotator"])))
+    return [*found, *_least_reliable(sound), *_abstentions(fit), *_unsure(table)]
+
+
+def _names(rows: pd.DataFrame) -> list[str]:
+    return [quoted(row.annotator) + where(row.attribute) for row in rows.itertuples()]
+
+
+def _lean(row: pd.Series) -> str:
+    if hasattr(row, "favourite"):
+        return f"the class {quoted(row.favourite)}"
+    return f"the {'first' if row.bias > 0 else 'second'} item of a pair"
+
+
+def _swaps(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
+    """Classes that an annotator mostly, and beyond chance, gives each other's names."""
+    names, everyone = [quoted(name) for name in fit.labels.scale], evidence.tallies[0].confusion.observed
+    said, most, right = everyone.argmax(2), everyone.max(2), everyone.diagonal(0, 1, 2)
+    moved = (2 * most > everyone.sum(2)) & (most - right > 2 * np.sqrt(most + right))
+    moved &= np.take_along_axis(moved, said, 1)
+    for who in np.flatnonzero(moved.any(1)):
+        if len(set(said[who, moved[who]])) < 2:
+            continue
+        pairs = [(at, said[who, at]) for at in np.flatnonzero(moved[who])]
+        swaps = [
+            f"{names[one]} with {names[other]}"
+            if (other, one) in pairs
+            else f"{names[other]} for {names[one]}"
+            for one, other in pairs
+            if one < other or (other, one) not in pairs
+        ]
+        name = fit.labels.annotators[who]
         text = (
-            f"How reliable these are: {_names(rows)}. They gave few labels, or share few items with others, "
-            "or their labels are neither clearly informative nor clearly not."
+            f"{quoted(name)} swaps classes: {listed(swaps)}. They agree with the others' consensus on "
+            f"{percent(right[who].sum() / everyone[who].sum())} of {everyone[who].sum():,} labels. Ask "
+            "whether they mixed up the names, and if so correct their labels."
         )
-        yield Finding("unchecked", "note", text)
+        yield Finding("annotators", "alarm", text, (name,), "an annotator swaps classes", "swaps classes")
 
 
-def _names(rows: pd.DataFrame) -> str:
-    names = [
-        quoted(row.annotator) + ("" if row.attribute == "all" else f" on {row.attribute}")
-        for row in rows[:_NAMED].itertuples()
-    ]
-    return ", ".join(names) + (f" and {len(rows) - _NAMED:,} more" if len(rows) > _NAMED else "")
+def _split_habits(table: pd.DataFrame) -> Iterator[Finding]:
+    """Annotators who follow the others on some attributes only, in a way that the fit has missed."""
+    for name, rows in table[table["check"] == "following"].groupby("annotator", sort=False):
+        z = rows["observed"] * np.sqrt(rows["labels"])
+        lost = rows["alarm"] & (rows["observed"] < rows["expected"]) & (z.abs() < CLEAR)
+        ways = {
+            "uses the scale the wrong way round on": rows[z <= -CLEAR],
+            "hardly follows the others on": rows[lost],
+            "but agrees with the others on": rows[z >= CLEAR],
+        }
+        if rows["alarm"].any() and z.max() >= CLEAR and (lost.any() or z.min() <= -CLEAR):
+            said = ", ".join(
+                f"{way} {listed([f'{row.attribute} ({row.observed:z.2f})' for row in own.itertuples()])}"
+                for way, own in ways.items()
+                if len(own)
+            )
+            text = (
+                f"{quoted(name)} {said}. The figures are correlations with the others' mean grade. The fit "
+                "weighs all of their labels alike: correct them, or refit with --per-attribute."
+            )
+            yield Finding(
+                "annotators",
+                "alarm",
+                text,
+                (name,),
+                "an annotator errs on some attributes only",
+                "varies by attribute",
+            )
 
 
-def abstentions(fit: Fit) -> Iterator[Finding]:
+def _own_alarms(alarms: pd.DataFrame) -> Iterator[Finding]:
+    """Labels that changed over time mislead. The other alarms are habits that the model lacks."""
+    changed = alarms["annotator"].isin(alarms.loc[alarms["check"] == "drift", "annotator"])
+    for topic, found, gist in (
+        ("annotators", alarms[changed], "an annotator changed over time"),
+        ("model", alarms[~changed], "the model misses some annotators' habits"),
+    ):
+        names: list[Hashable] = list(found["annotator"].dropna().unique())
+        for name in names[:_TOLD]:
+            # A change over time explains the other alarms, so it is told first.
+            rows = found[found["annotator"] == name].drop_duplicates("check")
+            rows = rows.sort_values("check", key=lambda check: check != "drift", kind="stable")
+            text = f"{quoted(name)} " + "; and ".join(own_alarm(row) for row in rows.itertuples()) + "."
+            yield Finding(topic, "alarm", text, (name,), gist)
+        if rest := names[_TOLD:]:
+            text = f"There are alarms of the same kind for {listed(map(quoted, rest))}: see checks.csv."
+            yield Finding(topic, "alarm", text, tuple(rest), gist)
+
+
+def _severities(questions: Questions, misleading: set[Hashable]) -> Iterator[Finding]:
+    labels = questions.labels
+    effect, clear = severity(questions, np.array([name not in misleading for name in labels.annotators]))
+    for sign, habit, way in ((1, "severe", "higher"), (-1, "lenient", "lower")):
+        size = np.where(clear, sign * effect, 0)
+        people = [who for who in np.argsort(-size.max(1), kind="stable") if size[who].max() > 0]
+        said = []
+        for who in people:
+            own = [at for at in np.argsort(-size[who]) if size[who, at] > 0]
+            sizes = (f"{size[who, at]:.2f}{where(labels.attributes[at])}" for at in own)
+            said.append(f"{quoted(labels.annotators[who])} (by {listed(sizes, 4)})")
+        if said:
+            text = (
+                f"Grades {way} than the panel, which is {habit} if a high grade is bad: {listed(said)}. The "
+                "figures are in grades, on the same items. The fit allows for them."
+            )
+            yield Finding("habits", "note", text, tuple(labels.annotators[who] for who in people))
+
+
+def _least_reliable(sound: pd.DataFrame) -> Iterator[Finding]:
+    """Named only if their interval is below the panel's median, and they fall well short of it."""
+    sound = sound[sound["labels"] >= FEWEST].dropna(subset="reliability")
+    middle = sound.groupby("attribute")["reliability"].transform("median")
+    rows = sound[(sound["reliability_upper"] < middle) & (sound["reliability"] < _WELL_SHORT * middle)]
+    if said := [
+        f"{name} ({value:.2f})" for name, value in zip(_names(rows), rows["reliability"], strict=True)
+    ]:
+        text = (
+            f"Well below the panel's usual reliability of {middle[rows.index[0]]:.2f}: {listed(said, _TOLD)}."
+        )
+        yield Finding("annotators", "note", f"{text} The fit gives their labels less weight.")
+
+
+def _abstentions(fit: Fit) -> Iterator[Finding]:
     if counts := fit.labels.abstentions:
         text = (
             f"Declined to judge {counted(sum(counts['annotator'].values()), 'time')}: "
@@ -68,99 +185,10 @@ def abstentions(fit: Fit) -> Iterator[Finding]:
         yield Finding("habits", "note", text)
 
 
-def own_alarms(alarms: pd.DataFrame) -> Iterator[Finding]:
-    """Labels that changed over time mislead. The other alarms are habits that the model lacks."""
-    changed = alarms["annotator"].isin(alarms.loc[alarms["check"] == "drift", "annotator"])
-    for topic, found in (("annotators", alarms[changed]), ("model", alarms[~changed])):
-        names = list(found["annotator"].unique())
-        for name in names[:_TOLD]:
-            # A change over time explains the other alarms, so it is told first.
-            rows = found[found["annotator"] == name].drop_duplicates("check")
-            rows = rows.sort_values("check", key=lambda check: check != "drift", kind="stable")
-            text = f"{quoted(name)} " + "; and ".join(own_alarm(row) for row in rows.itertuples()) + "."
-            yield Finding(topic, "alarm", text, (name,))
-        if rest := names[_TOLD:]:
-            text = (
-                f"The model also fails to describe the labels of {name_list(rest, _NAMED)}: see checks.csv."
-            )
-            yield Finding(topic, "alarm", text, tuple(rest[:_NAMED]))
-
-
-def pairs(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
-    """Copying is alleged only of a pair whose agreement nothing else explains."""
-    table = evidence.table[evidence.table["other"].notna()]
-    alarm, size_only = table["alarm"].to_numpy(), (table["detail"] == SIZE_ONLY).to_numpy()
-    tastes = isinstance(fit, ScoreFit) and "taste" in fit.posterior.terms
-    alone = _stand_out(table, None if tastes else evidence.camps) & ~size_only
-    cause = "One may be copying the other: their tastes do not explain it."
-    if not tastes:
-        cause = "One may be copying the other, or the two may see the items in a way that nobody else does."
-    for row in table[alone][:_TOLD].itertuples():
+def _unsure(table: pd.DataFrame) -> Iterator[Finding]:
+    if len(rows := table[table["verdict"] == "unsure"].sort_values("labels", ascending=False, kind="stable")):
         text = (
-            f"{quoted(row.annotator)} and {quoted(row.other)} gave the same answer to "
-            f"{percent(row.observed)} of {row.labels:,} shared questions, where the model expects "
-            f"{expected(row)}. {cause} The fit counts them as two opinions, so it is too sure: refit without "
-            "one of them."
+            f"Whether to trust {listed(_names(rows))}. They gave few labels, or share few items with others, "
+            "or their labels are neither clearly informative nor clearly not."
         )
-        yield Finding("annotators", "alarm", text, (row.annotator, row.other))
-    if len(rest := table[alone][_TOLD:]):
-        yield Finding("annotators", "alarm", f"Other pairs that agree too often: {_some_pairs(rest)}.")
-    if len(rows := table[alarm & size_only]):
-        text = (
-            f"Some annotators agree on how large a difference is more often than expected: "
-            f"{_some_pairs(rows)}. "
-            "They agree much less on its direction, which points to a shared way of using the scale."
-        )
-        yield Finding("model", "alarm", text)
-    if len(rows := table[alarm & ~alone & ~size_only]):
-        text = (
-            f"In {len(rows):,} of {counted(len(table), 'pair')} of annotators, the two agree more often than "
-            f"independent errors explain: {_some_pairs(rows)}. Some questions may mislead everyone, or these "
-            "annotators may share a taste."
-        )
-        yield Finding("model", "alarm", text)
-
-
-def _stand_out(table: pd.DataFrame, camps: Camps | None) -> np.ndarray:
-    """Alarms that stand out among their two members' other pairs; within a camp, among the camp's."""
-    excess = (table["observed"] - table["expected"]).to_numpy()
-    codes, names = pd.factorize(table[["annotator", "other"]].to_numpy().T.ravel())
-    first, second = codes.reshape(2, -1)
-    within = []
-    if camps is not None:
-        for _, camp in camps.annotators[camps.annotators["camp"] != ""].groupby(["factor", "camp"]):
-            member = pd.Series(names).isin(camp["annotator"]).to_numpy()
-            within.append(member[first] & member[second])
-    alone = np.zeros(len(table), dtype=bool)
-    for at in np.flatnonzero(table["alarm"])[:_MOST_ALARMS]:
-        related = np.isin(first, (first[at], second[at])) | np.isin(second, (first[at], second[at]))
-        related = next((camp.copy() for camp in within if camp[at] and camp.sum() > 1), related)
-        related[at] = False
-        alone[at] = not related.any() or excess[at] > 0.03 + 2 * np.quantile(excess[related], 0.8)
-    return alone
-
-
-def _some_pairs(rows: pd.DataFrame) -> str:
-    shown = ", ".join(f"{quoted(row.annotator)} with {quoted(row.other)}" for row in rows[:3].itertuples())
-    return shown + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")
-
-
-def camps(fit: Fit, found: Camps) -> Iterator[Finding]:
-    for factor, rows in found.annotators.groupby("factor"):
-        one, other = (list(rows.loc[rows["camp"] == camp, "annotator"]) for camp in "AB")
-        items = found.items[found.items["factor"] == factor][:_ITEMS]
-        several = len(fit.labels.attributes) > 1
-        about = ", ".join(quoted(row.item) + f" on {row.attribute}" * several for row in items.itertuples())
-        opening = (
-            "There are two camps of annotators" if factor == 1 else "A second division cuts across those"
-        )
-        if one and other:
-            text = f"{opening}: {name_list(one, _NAMED)} against {name_list(other[::-1], _NAMED)}."
-        elif one or other:
-            text = f"A group of annotators see the items their own way: {name_list(one + other, _NAMED)}."
-        else:
-            text = "Annotators divide over some items, but nobody gave enough labels to be placed in a camp."
-        text += f" They differ most on {about}."
-        if factor == 1:
-            text += " One result per item is a compromise: look at the instructions, or fit each camp alone."
-        yield Finding("model", "alarm", text, (*one[:_NAMED], *other[::-1][:_NAMED]))
+        yield Finding("unchecked", "note", text)

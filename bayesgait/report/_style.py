@@ -29,7 +29,10 @@ def axes(ax: Axes | None) -> Axes:
 
 def shortened(names: Iterable[Hashable], most: int) -> list[str]:
     """Ids of about ``most`` letters, which stay distinct: their ends, and the parts in which they differ."""
-    texts = ["".join(letter if letter.isprintable() else " " for letter in str(name)) for name in names]
+    texts = [
+        "".join(letter if letter.isprintable() or letter == "\xa0" else " " for letter in str(name))
+        for name in names
+    ]
 
     def ends(text: str, count: int) -> set[int]:
         return {at for at in range(len(text)) if len(text) <= most or not count <= at < len(text) - count}

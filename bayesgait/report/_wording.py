@@ -1,24 +1,32 @@
 """Findings, and the rows of ``checks.csv`` put into words."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from bayesgait.core._labels import DEFAULT_ATTRIBUTE
+
 
 @dataclass(frozen=True)
 class Finding:
-    """``tone`` is ``alarm``, ``note`` or ``good``; ``annotators`` are those whom the text names."""
+    """``annotators`` are those whom the text is about, and ``gist`` is what it adds to the verdict.
+
+    The ``tone`` is ``stop`` if the results are unusable, or else ``alarm``, ``note``, ``good`` or ``plain``.
+    A ``label`` stands in the table of annotators, where the fit's own verdict would mislead.
+    """
 
     topic: str
     tone: str
     text: str
     annotators: tuple[Hashable, ...] = ()
+    gist: str = ""
+    label: str = ""
 
 
-def _where(row: Any) -> str:
-    return "" if pd.isna(row.attribute) or row.attribute == "score" else f" on {row.attribute}"
+def where(attribute: Hashable) -> str:
+    return "" if pd.isna(attribute) or attribute in (DEFAULT_ATTRIBUTE, "all") else f" on {attribute}"
 
 
 def own_alarm(row: Any) -> str:
@@ -32,12 +40,17 @@ def own_alarm(row: Any) -> str:
         return f"changed over time: their later grades are {abs(row.observed):.1f} {way}"
     if row.check == "grade_use":
         share = percent(row.observed)
-        answer = quoted(row.detail) + _where(row)
+        answer = quoted(row.detail) + where(row.attribute)
         return f"answers {answer} in {share} of labels, where the model expects {expected(row)}"
+    if row.check == "following":
+        return (
+            f"follows the others {'more' if higher else 'less'} closely{where(row.attribute)} than the model "
+            f"allows: a correlation of {row.observed:z.2f}, not {row.lower:z.2f} to {row.upper:z.2f}"
+        )
     if row.check == "side_bias":
         return f"favours the {'first' if higher else 'second'} item of a pair more than the model allows for"
     return (
-        f"departs from the others' consensus{_where(row)} in a way that the model does not reproduce "
+        f"departs from the others' consensus{where(row.attribute)} in a way that the model lacks "
         f"({percent(row.observed)} of the confusion table is out of place; chance gives {expected(row)})"
     )
 
@@ -45,21 +58,20 @@ def own_alarm(row: Any) -> str:
 def general_alarm(row: Any) -> str:
     """An alarm about the whole table, as a sentence."""
     higher = row.observed > row.expected
-    where = _where(row)
+    on = where(row.attribute)
     shares = f"{percent(row.observed)}, where the model expects {expected(row)}"
     if row.check == "alpha":
-        why = "share more than the results explain" if higher else "differ more than the model allows"
         text = (
-            f"Annotators {why}{where}: Krippendorff's alpha is {row.observed:.2f}, where the model "
-            f"expects {row.lower:.2f} to {row.upper:.2f}."
-        )
+            f"Annotators agree {'more' if higher else 'less'} than the model expects{on}: Krippendorff's "
+            f"alpha is {row.observed:z.2f}, not {row.lower:z.2f} to {row.upper:z.2f}."
+        ) + " Some may use the scale the wrong way round." * (row.observed < 0 < row.expected)
     elif row.check == "intransitive":
         why = "One score per item may be too few." if higher else "The labels are tidier than the model's."
-        text = f"The share of circular triples (A over B over C over A){where} is {shares}. {why}"
+        text = f"The share of circular triples (A over B over C over A){on} is {shares}. {why}"
     elif row.check == "calibration":
         text = f"Answers to which the model gives a chance of {row.detail} occur at a rate of {shares}."
     elif row.check == "grade_use":
-        text = f"The share of all labels{where} that are {quoted(row.detail)} is {shares}."
+        text = f"The share of all labels{on} that are {quoted(row.detail)} is {shares}."
     elif row.check == "side_bias":
         side = "first" if higher else "second"
         text = f"Overall, the {side} item of a pair is favoured more than the model allows."
@@ -69,7 +81,7 @@ def general_alarm(row: Any) -> str:
         text = f"Over all annotators, later labels {what} {how} than earlier ones."
     else:
         text = (
-            f"Over all annotators, answers{where} depart from the others' consensus unlike the model's: "
+            f"Over all annotators, answers{on} depart from the others' consensus unlike the model's: "
             f"the share of the confusion table that is out of place is {shares}."
         )
     return text
@@ -79,10 +91,17 @@ def quoted(name: Hashable) -> str:
     return repr(str(name))
 
 
-def tally(counts: Mapping[str, int], most: int = 5) -> str:
-    names = sorted(counts, key=lambda name: -counts[name])
-    rest = f" and {len(names) - most:,} more" * (len(names) > most)
-    return ", ".join(f"{quoted(name)} ({counts[name]:,})" for name in names[:most]) + rest
+def listed(parts: Iterable[str], most: int = 8) -> str:
+    shown = list(parts)
+    if len(shown) > most:
+        shown[most:] = [f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return listed(
+        (f"{quoted(name)} ({counts[name]:,})" for name in sorted(counts, key=lambda name: -counts[name])), 5
+    )
 
 
 def percent(share: float) -> str:

@@ -53,8 +53,9 @@ def test_only_labels_that_mislead_are_distrusted_and_cautions_come_first():
     checks = bg.check(fit)
     told = {finding.annotators: finding.topic for finding in checks.contents.findings if finding.annotators}
     assert told == {(0,): "habits", (1,): "habits", (2,): "annotators"}
-    assert checks.summary().startswith("Read this first\n  - The labels cannot tell")
-    assert "Declined to judge 3 times: '0' (3). The items were '5' (2), '6' (1)." in checks.summary()
+    assert checks.summary().split("\n")[2] == "  - The labels cannot tell which way is up."
+    assert checks.summary().startswith("Verdict\n  - Use these results with care")
+    assert "Declined to judge 3 times: '0' (3). The items were '5' (2) and '6' (1)." in checks.summary()
 
 
 def test_the_title_says_what_was_judged(page_of):

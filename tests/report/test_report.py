@@ -107,7 +107,7 @@ def test_a_point_estimate_of_ratings_that_did_not_converge(tmp_path, no_figures)
     )
     bg.check(fit).save(tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    for words in ("point estimate", "had not converged", "ICC(2,k)", "no time column"):
+    for words in ("point estimate", "had not converged", "ICC(2,k=3)", "Do not use"):
         assert words in page
     assert not re.search(r"\bnan\b", page)
 
