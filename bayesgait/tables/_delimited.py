@@ -18,7 +18,8 @@ Rows = Iterator[tuple[int, list[str]]]
 
 SAMPLE_ROWS = 60
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_WIDE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "cp1252", *_WIDE)
 _SAMPLE_BYTES = 2**28
 _BLOCK = 2**22
 _DECLARED = re.compile(r'"?sep=([,;\t|])"?[,;\t|]*\s*', re.IGNORECASE)
