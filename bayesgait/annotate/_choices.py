@@ -1,40 +1,50 @@
 """The buttons of a row of grades, from left to right."""
 
-import math
+import re
 from collections.abc import Sequence
 from typing import TypedDict
 
-from bayesgait.tables._numbers import number
+from bayesgait.tables._sides import named_sides
+from bayesgait.tables._store import is_worded
 
-_KEYS = "1234567890"
+_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?(?:\+|[a-z]\b)?")
 _DEGREES = {1: ("more",), 2: ("more", "much more"), 3: ("slightly more", "more", "much more")}
 
 
 class Choice(TypedDict):
+    """``key`` is what to type for it, and ``hint`` shows that where the text does not."""
+
     place: int
     text: str
     key: str
+    hint: str
 
 
-def choices(kind: str, grades: Sequence[str]) -> list[Choice]:
-    """In a comparison the leftmost button favours the left item, as in Shehata et al.'s Fig. 5."""
-    texts, places = list(grades), list(range(len(grades)))
-    if kind == "comparisons":
+class Buttons(TypedDict):
+    """``sides`` are the scale's own words for the left and the right item, if it has any."""
+
+    choices: list[Choice]
+    worded: bool
+    sides: list[str]
+
+
+def buttons(kind: str, grades: Sequence[str]) -> Buttons:
+    """In a comparison the leftmost button is about the left item, as in Shehata et al.'s Fig. 5."""
+    texts, places, worded = list(grades), list(range(len(grades))), is_worded(grades)
+    sides = named_sides(grades) if kind == "comparisons" else None
+    if kind == "comparisons" and (sides is None or sides.left_is_last):
         places.reverse()
-        texts = texts[::-1] if is_worded(grades) else _sided(len(texts))
-    keys = [*_KEYS, *[""] * len(texts)]
-    # Where the answers are numbers from 0 up, each is typed as itself rather than as its place in the row.
-    if all(text.isdecimal() for text in texts):
-        keys = [
-            text if len(text) == 1 else "0" if text == "10" and "0" not in texts else "" for text in texts
-        ]
-    return [
-        Choice(place=place, text=text, key=key) for place, text, key in zip(places, texts, keys, strict=False)
+        texts = texts[::-1] if worded else _sided(len(texts))
+    # A button that shows a number is typed as that number, never as its place in the row.
+    found = [_NUMBER.search(text.lower().replace("\u2212", "-").replace(",", ".")) for text in texts]
+    keys, hints = [match[0] if match else "" for match in found], [""] * len(texts)
+    if not any(keys) or (kind == "comparisons" and not worded):
+        keys = hints = [str(at + 1) for at in range(len(texts))]
+    choices = [
+        Choice(place=place, text=text, key=key if keys.count(key) == 1 else "", hint=hint)
+        for place, text, key, hint in zip(places, texts, keys, hints, strict=True)
     ]
-
-
-def is_worded(grades: Sequence[str]) -> bool:
-    return any(math.isnan(number(grade)) for grade in grades)
+    return Buttons(choices=choices, worded=worded, sides=[sides.left, sides.right] if sides else [])
 
 
 def _sided(count: int) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Literal
 
 from PIL import Image
 
+from bayesgait.annotate._clips import stamp
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._progress import Progress, silent
 
@@ -32,74 +33,96 @@ class View:
     moving: bool = True
 
 
-Found = list[View] | InputError
-"""An item's views, or why it has none."""
+@dataclass(frozen=True)
+class Clip:
+    """An item's views, and all the files that it has."""
+
+    views: list[View]
+    files: list[Path]
+
+
+Found = Clip | InputError
 Finder = Callable[[Sequence[str], Progress], list[Found]]
+Vet = Callable[[Mapping[str, Sequence[Path]]], dict[str, InputError]]
 
 
 class Gallery:
     """Finds each item's views, and makes their files in ``scratch``. An item's faults are its own.
 
-    The study's owner is warned of an item that cannot be shown, and it is looked for again later.
+    The study's owner is warned of an item that cannot be shown, and it is looked for again later. So is one
+    whose files change, and ``vet`` then says whether it may still be shown.
     """
 
     def __init__(self, find: Finder, scratch: Path) -> None:
         self._find, self._scratch = find, scratch
-        self._views: dict[str, list[View]] = {}
-        self._retry_at: dict[str, float] = {}
-        self._files: dict[tuple[str, int, Variant], Copy] = {}
+        self.vet: Vet = lambda _: {}
+        self._clips: dict[str, Clip] = {}
+        self._stamps: dict[str, str] = {}
+        self._faults: dict[str, tuple[float, str]] = {}  # When to look again, and what was wrong.
+        self._copies: defaultdict[str, dict[tuple[int, Variant], Copy]] = defaultdict(dict)
         self._locks: defaultdict[tuple[str, int, Variant], threading.Lock] = defaultdict(threading.Lock)
         self._finding = threading.Lock()
 
     def look_for(self, items: Sequence[str], progress: Progress = silent) -> dict[str, InputError]:
         """Find these items. Returns the faults of those that cannot be shown."""
-        faults = {}
+        faults, clips = {}, {}
         for item, found in zip(items, self._find(items, progress) if items else [], strict=True):
-            if isinstance(found, list) and len(found) > _MOST_VIEWS:
-                found = InputError(
-                    f"The item {item!r} has {len(found)} views; the page shows up to {_MOST_VIEWS}. "
+            if isinstance(found, InputError):
+                faults[item] = found
+            elif len(found.views) > _MOST_VIEWS:
+                faults[item] = InputError(
+                    f"The item {item!r} has {len(found.views)} views; the page shows up to {_MOST_VIEWS}. "
                     "For silhouettes, choose some with --views."
                 )
-            if isinstance(found, list):
-                self._views[item] = found
-                self._retry_at.pop(item, None)
             else:
-                faults[item] = found
-        self._retry_at |= dict.fromkeys(faults, monotonic() + _RETRY_SECONDS)
+                clips[item] = found
+        return self._hold_back(faults) | self.admit(clips, self.vet)
+
+    def admit(self, clips: Mapping[str, Clip] | None, vet: Vet) -> dict[str, InputError]:
+        """Show those of the clips, by default of all found so far, in which ``vet`` finds no fault."""
+        clips = dict(self._clips if clips is None else clips)
+        stamps = {item: stamp(clip.files) for item, clip in clips.items()}
+        faults = self._hold_back(vet({item: clip.files for item, clip in clips.items()}))
+        for item in clips.keys() - faults.keys():
+            self._copies.pop(item, None)
+            self._clips[item], self._stamps[item] = clips[item], stamps[item]
+            self._faults.pop(item, None)
         return faults
 
-    def lacking(self, items: Sequence[str]) -> set[str]:
-        """Which of these items cannot be shown now."""
-        if any(map(self._is_due, items)):
-            with self._finding:
-                known = set(self._retry_at)
-                faults = self.look_for(sorted(filter(self._is_due, set(items))))
-            warn_of_faults({item: fault for item, fault in faults.items() if item not in known})
-        return {item for item in items if item in self._retry_at}
-
-    def _is_due(self, item: str) -> bool:
-        if (moment := self._retry_at.get(item)) is None:
-            return item not in self._views
-        return monotonic() >= moment
+    def _hold_back(self, faults: dict[str, InputError]) -> dict[str, InputError]:
+        self._faults |= {item: (monotonic() + _RETRY_SECONDS, str(fault)) for item, fault in faults.items()}
+        return faults
 
     def views(self, item: str) -> list[View]:
-        self.lacking([item])
-        return self._views.get(item, [])
+        """Empty if the item cannot be shown now."""
+        if self._is_due(item):
+            with self._finding:
+                told = self._faults.get(item, (0, ""))[1]
+                fault = self.look_for([item]).get(item) if self._is_due(item) else None
+            if fault and str(fault) != told:
+                warn_of_faults({item: fault})
+        return [] if item in self._faults else self._clips[item].views
+
+    def _is_due(self, item: str) -> bool:
+        if held := self._faults.get(item):
+            return monotonic() >= held[0]
+        return item not in self._stamps or stamp(self._clips[item].files) != self._stamps[item]
 
     def file(self, item: str, view: int, variant: Variant = "usual") -> Copy | None:
         """A view's copy, made when it is first asked for. None if it cannot be made."""
-        key = item, view, variant
-        with self._locks[key]:
-            if key not in self._files or not self._files[key][0].exists():
+        if not 0 <= view < len(views := self.views(item)):
+            return None
+        copies, key = self._copies[item], (view, variant)
+        with self._locks[item, *key]:
+            if key not in copies or not copies[key][0].exists():
                 path = self._scratch / secrets.token_hex(8)
                 try:
-                    self._files[key] = self.views(item)[view].make(path, variant)
+                    copies[key] = views[view].make(path, variant)
                 except Exception as error:  # Decoders raise errors of many kinds.
                     path.unlink(missing_ok=True)
-                    self._retry_at[item] = monotonic() + _RETRY_SECONDS
-                    warn_of_faults({item: error})
+                    warn_of_faults(self._hold_back({item: InputError(str(error))}))
                     return None
-            return self._files[key]
+            return copies[key]
 
 
 def describe_faults(faults: Mapping[str, Exception]) -> str:
@@ -111,7 +134,7 @@ def warn_of_faults(faults: Mapping[str, Exception]) -> None:
     if faults:
         warn(
             f"{describe_faults(faults)} The other questions go on. "
-            "Put the files in place, or withdraw their round with --remove-round."
+            "Put the right files in place, or withdraw their round with --remove-round."
         )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from PIL import Image, ImageOps
 
-from bayesgait.annotate._gallery import Copy, Found, Variant, View, write_animation
+from bayesgait.annotate._gallery import Clip, Copy, Found, Variant, View, write_animation
 from bayesgait.core._errors import InputError, warn
 from bayesgait.core._progress import Progress
 
@@ -27,11 +27,13 @@ def find_media(folder: Path, items: Sequence[str], progress: Progress) -> list[F
     found: list[Found] = []
     for item in items:
         try:
-            found.append([_view(path, convert) for path in _media_files(folder, item, listings)])
+            files = _media_files(folder, item, listings)
+            found.append(Clip([_view(path, convert) for path in files], files))
         except (InputError, OSError) as error:
             found.append(InputError(str(error)))
         progress("Checking media", len(found), len(items))
-    if not convert and any(view.kind == "video" for own in found if isinstance(own, list) for view in own):
+    views = (view for clip in found if isinstance(clip, Clip) for view in clip.views)
+    if not convert and any(view.kind == "video" for view in views):
         warn(
             "Without the 'video' extra, videos are sent as they are, with their sound and titles. "
             "Some phones may not play them."

@@ -11,13 +11,18 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, PlainTextResponse, RedirectResponse
 from pydantic import BaseModel, StrictInt
 
-from bayesgait.annotate._choices import choices, is_worded
+from bayesgait.annotate._choices import buttons
 from bayesgait.annotate._gallery import Gallery, Variant
 from bayesgait.annotate._session import Outcome, Sessions, Turn
 from bayesgait.core._errors import InputError, warn
 from bayesgait.tables._store import Store, Study
 
-_FILES = {"page.js": "text/javascript", "player.js": "text/javascript", "page.css": "text/css"}
+_FILES = {
+    "page.html": "text/html",
+    "page.js": "text/javascript",
+    "player.js": "text/javascript",
+    "page.css": "text/css",
+}
 _LARGEST_REQUEST = 65_536
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
@@ -39,6 +44,7 @@ class _About(BaseModel):
 
 class _Answer(_About):
     places: list[StrictInt | None]
+    replaces: int | None = None
 
 
 def make_app(store: Store, gallery: Gallery) -> FastAPI:
@@ -65,9 +71,8 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
             response.headers.setdefault(name, value)
         return response
 
-    def showable(turns: list[Turn]) -> list[Turn]:
-        lacking = gallery.lacking([item for turn in turns for item in turn.items])
-        return [turn for turn in turns if lacking.isdisjoint(turn.items)]
+    def showable(turn: Turn) -> bool:
+        return all(map(gallery.views, turn.items))
 
     def describe(turn: Turn, study: Study) -> dict[str, Any]:
         return {
@@ -80,32 +85,38 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
                 for side, item in enumerate(turn.items)
             ],
             "rows": [study.attributes[name] for name in turn.attributes],
-            "scales": [_buttons(study.kind, study.grades_of(name)) for name in turn.attributes],
+            "scales": [buttons(study.kind, study.grades_of(name)) for name in turn.attributes],
+            "finished": turn.finished,
+            "given": [
+                None if (grade := turn.given[name]) is None else study.grades_of(name).index(grade)
+                for name in turn.attributes
+                if turn.given
+            ],
         }
 
     @app.get("/{token}/state")
-    def state(request: Request) -> dict[str, Any]:
+    def state(request: Request, back_to: str = "") -> dict[str, Any]:
         # The study is read last, so that it has the attributes of any question that was just added.
-        position, study = sessions.position(request.state.annotator, showable), store.study
-        turns = [describe(turn, study) for turn in position.upcoming]
+        position, study = sessions.position(request.state.annotator, showable, back_to), store.study
         return {
             "annotator": request.state.annotator,
             "kind": study.kind,
             "instructions": study.instructions,
-            **(turns[0]["scales"][0] if turns else _buttons(study.kind, study.grades)),
             "cannot_judge": study.cannot_judge,
             "last": position.last,
-            "turns": turns,
-            **position.counts,
+            "turns": [describe(turn, study) for turn in position.upcoming],
+            **{name: position.counts.get(name, 0) for name in ("open", "answered", "skipped")},
         }
 
     def after(request: Request, outcome: Outcome) -> dict[str, Any]:
-        return state(request) | {"outcome": outcome, "stale": outcome != "saved"}
+        return state(request) | {"outcome": outcome}
 
     @app.post("/{token}/answer")
     def answer(request: Request, given: _Answer) -> dict[str, Any]:
+        if turn := sessions.turn(request.state.annotator, given.turn):
+            showable(turn)  # If its clip has just been replaced, this answer is about the old one.
         try:
-            outcome = sessions.finish(request.state.annotator, given.turn, given.places)
+            outcome = sessions.finish(request.state.annotator, given.turn, given.places, given.replaces)
         except InputError:
             raise
         except ValueError as error:
@@ -116,11 +127,6 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
     def skip(request: Request, given: _About) -> dict[str, Any]:
         return after(request, sessions.finish(request.state.annotator, given.turn, None))
 
-    @app.post("/{token}/undo")
-    def undo(request: Request, given: _About) -> dict[str, Any]:
-        sessions.undo(request.state.annotator, given.turn)
-        return state(request)
-
     @app.post("/{token}/revisit")
     def revisit(request: Request) -> dict[str, Any]:
         sessions.revisit(request.state.annotator)
@@ -129,11 +135,7 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
     @app.get("/{token}/view/{handle}/{side}/{at}")
     def view(request: Request, handle: str, side: int, at: int, variant: Variant = "usual") -> Response:
         turn = sessions.turn(request.state.annotator, handle)
-        if (
-            turn is None
-            or not 0 <= side < len(turn.items)
-            or not 0 <= at < len(gallery.views(turn.items[side]))
-        ):
+        if turn is None or not 0 <= side < len(turn.items):
             raise HTTPException(404)
         if (copy := gallery.file(turn.items[side], at, variant)) is None:
             raise HTTPException(404)
@@ -145,24 +147,13 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
         return RedirectResponse(f"{token}/")
 
     @app.get("/{token}/")
-    def page() -> Response:
-        return _packaged("page.html", "text/html")
-
     @app.get("/{token}/{name}")
-    def part(name: str) -> Response:
+    def part(name: str = "page.html") -> Response:
         if name not in _FILES:
             raise HTTPException(404)
-        return _packaged(name, _FILES[name])
+        return Response((files("bayesgait.annotate") / "page" / name).read_bytes(), media_type=_FILES[name])
 
     return app
-
-
-def _buttons(kind: str, grades: list[str]) -> dict[str, Any]:
-    return {"choices": choices(kind, grades), "worded": is_worded(grades)}
-
-
-def _packaged(name: str, media_type: str) -> Response:
-    return Response((files("bayesgait.annotate") / "page" / name).read_bytes(), media_type=media_type)
 
 
 def serve(app: FastAPI, listener: socket.socket) -> None:

@@ -1,9 +1,9 @@
-"""Where a study's clips are. One server shows one folder, so every question's clips must be in it."""
+"""Where a study's clips are, and how they are shown. One folder holds them all."""
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,13 @@ from typing import Any
 
 from bayesgait.annotate._gallery import Found, Gallery, describe_faults, warn_of_faults
 from bayesgait.annotate._media import find_media
-from bayesgait.annotate._study import study_items
+from bayesgait.annotate._rounds import study_items
+from bayesgait.annotate._session import NEW_HANDLE
 from bayesgait.annotate._walks import find_poses, find_silhouettes
 from bayesgait.core._errors import InputError, warn
-from bayesgait.core._files import locked, scratch_folder
+from bayesgait.core._files import scratch_folder
 from bayesgait.core._progress import Progress
-from bayesgait.tables._store import Store, format_version
+from bayesgait.tables._store import Store
 
 _FINDERS: dict[str, Callable[..., list[Found]]] = {
     "silhouettes": find_silhouettes,
@@ -48,31 +49,45 @@ def open_gallery(source: Source) -> Iterator[Gallery]:
         yield Gallery(partial(_FINDERS[source.kind], Path(source.folder), **source.options), scratch)
 
 
-def source_for_adding(store: Store, given: Source) -> Source:
-    """The source in which added clips must be found: the running server's, if there is one."""
-    served = _recorded(store)
-    if served is None or not _is_being_served(store):
-        return given
-    if not given.is_same_folder(served):
+def choose_source(
+    store: Store | None, folders: dict[str, Path], options: dict[str, Any], *, adding: bool
+) -> Source:
+    """The study's own source, changed only in what is given now. ``folders`` are by kind."""
+    before = _recorded(store) if store else None
+    if len(folders) > 1 or not (folders or before):
+        raise InputError("Give one of --silhouettes DIR, --poses DIR and --media DIR.")
+    source = next((Source(kind, str(path.absolute())) for kind, path in folders.items()), None) or before
+    assert source is not None
+    if "views" in options and source.kind != "silhouettes":
+        raise InputError("--views needs --silhouettes.")
+    if "fps" in options and source.kind == "media":
+        raise InputError("--fps needs --silhouettes or --poses. Videos play at their own rate.")
+    if options.get("fps", 0) > 100 and source.kind == "silhouettes":
+        raise InputError("Browsers cannot show silhouettes at an --fps over 100.")
+    kept = before.options if before and before.kind == source.kind else {}
+    changed = [name for name, value in options.items() if json.dumps(value) != json.dumps(kept.get(name))]
+    flags = ", ".join(f"--{name.replace('_', '-')}" for name in changed)
+    # A server that is running would not see the change.
+    if before and adding and (changed or not source.is_same_folder(before)):
         raise InputError(
-            f"This study is being served with {served}, so annotators would not see the clips in "
-            f"{given.folder}. Put them in that folder, and add the questions with {served}."
+            f"This study is shown from {before}, and --add cannot change {flags or 'that'}. "
+            "Put new clips in that folder; to change how the study is shown, restart it without --add."
         )
-    for name, value in given.options.items():
-        if json.dumps(value) != json.dumps(served.options.get(name)):
-            flag = name.replace("_", "-")
-            raise InputError(f"The server was started without this --{flag}. Restart it to change that.")
-    return served
+    if before and changed:
+        warn(f"This changes {flags} from what the study had, for all its questions from now on.")
+    if source.kind == "poses" and (changed or "bones" not in kept):
+        options = options | {"bones": []}
+    return Source(source.kind, source.folder, kept | options)
 
 
 def check_clips(
     gallery: Gallery,
     source: Source,
     store: Store | None,
-    asked: Sequence[str],
+    asked: set[str],
     progress: Progress,
     *,
-    adding: bool,
+    every: bool,
 ) -> None:
     """Refuse new questions that cannot be shown, and a folder that is not this study's.
 
@@ -81,46 +96,31 @@ def check_clips(
     earlier, before = (set(study_items(store)), _recorded(store)) if store else (set(), None)
     same = before is not None and source.is_same_folder(before)
     # A few of the earlier items are enough to show that new ones go with them, as poses must.
-    checked = sorted(earlier)[:3] if adding and same else earlier
+    checked = earlier if every or not same else sorted(earlier)[:3]
     faults = gallery.look_for(sorted({*asked, *checked}), progress)
     if new := {item: fault for item, fault in faults.items() if item not in earlier}:
         raise InputError(describe_faults(new))
     where = f" The study was last given {before}." if before and not same else ""
-    if faults and not same and (adding or set(asked) - earlier):
+    if faults and not same and asked - earlier:
         raise InputError(
             "One folder must hold all of a study's clips. "
             f"Of its earlier questions, {describe_faults(faults)}{where}"
         )
-    if faults and set(faults) == earlier | set(asked):
+    if faults and set(faults) == earlier | asked:
         raise InputError(describe_faults(faults) + where)
     warn_of_faults(faults)
-    if before and not same and earlier and os.path.isdir(before.folder):
-        warn(f"Earlier questions now show the clips in {source.folder}.{where}")
 
 
 def record_source(store: Store, source: Source) -> None:
+    before = _recorded(store)
     with store.transaction(write=True) as database:
+        if before and json.dumps(before.options) != json.dumps(source.options):
+            database.execute(f"UPDATE turns SET {NEW_HANDLE}")  # Browsers keep a view under its address.
         database.execute("DELETE FROM source")
         database.execute("INSERT INTO source VALUES (?)", [json.dumps(asdict(source))])
 
 
 def _recorded(store: Store) -> Source | None:
     with store.transaction() as database:
-        row = database.execute("SELECT * FROM source").fetchone() if format_version(database) > 1 else None
+        row = database.execute("SELECT * FROM source").fetchone()
     return row and Source(**json.loads(row[0]))
-
-
-@contextmanager
-def being_served(store: Store) -> Iterator[bool]:
-    """Let other commands tell that a server is running. Gives False if another one says so already."""
-    with ExitStack() as stack:
-        first = False
-        with suppress(InputError):
-            stack.enter_context(locked(store.path.resolve(), busy="in use"))
-            first = True
-        yield first
-
-
-def _is_being_served(store: Store) -> bool:
-    with being_served(store) as first:
-        return not first

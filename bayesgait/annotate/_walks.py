@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bayesgait.annotate._gallery import Copy, Found, Variant, View, write_animation
+from bayesgait.annotate._gallery import Clip, Copy, Found, Variant, View, write_animation
 from bayesgait.core._errors import InputError
 from bayesgait.core._progress import Progress, silent
-from bayesgait.inputs.poses._read import read_poses
+from bayesgait.inputs.poses._read import list_files, read_poses
+from bayesgait.inputs.silhouettes._layout import find_items
 from bayesgait.inputs.silhouettes._read import Silhouettes, read_silhouettes
 
 _FPS = 25
@@ -30,32 +31,44 @@ def find_silhouettes(
 ) -> list[Found]:
     def read(items: Sequence[str], progress: Progress) -> list[Found]:
         walks = read_silhouettes(folder, items=items, views=views, progress=progress)
-        return [
-            [
-                View("silhouette", partial(_animate, partial(_sequence, walks, at, view), fps))
-                for view in range(len(walks.sequences(at)))
-            ]
-            for at in range(len(items))
-        ]
+        found: list[Found] = []
+        for at, sources in enumerate(find_items(folder, items)):
+            draws = [partial(_sequence, walks, at, view) for view in range(len(walks.clips[at]))]
+            shown = [View("silhouette", partial(_animate, draw, fps)) for draw in draws]
+            found.append(Clip(shown, _files([source.path for source in sources])))
+        return found
 
     return _read_each(read, items, progress)
 
 
-def find_poses(folder: Path, items: Sequence[str], progress: Progress, **options: Any) -> list[Found]:
-    """Stick figures at their true pace: from the side and, in three dimensions, also from ahead."""
+def find_poses(
+    folder: Path, items: Sequence[str], progress: Progress, *, bones: list[list[str]], **options: Any
+) -> list[Found]:
+    """Stick figures at their true pace: from the side and, in three dimensions, also from ahead.
+
+    ``bones`` are pairs of joints. The first walks that are read fill an empty list, for all later ones.
+    """
 
     def read(items: Sequence[str], progress: Progress) -> list[Found]:
-        walks = read_poses(folder, items=items, progress=progress, **options)
+        walks, paths = read_poses(folder, items=items, progress=progress, **options), list_files(folder)
+        bones[:] = bones or [[walks.joints[at] for at in bone] for bone in walks._bones]  # noqa: SLF001
+        place = {joint: at for at, joint in enumerate(walks.joints)}
+        walks._bones = [(place[a], place[b]) for a, b in bones if {a, b} <= place.keys()]  # noqa: SLF001
         fronts = (False, True) if walks.walk(0).points.shape[2] == 3 else (False,)
-        return [
-            [
-                View("pose", partial(_animate, partial(walks.stick_figure, at, fps=_FPS, front=front), _FPS))
-                for front in fronts
-            ]
-            for at in range(len(items))
-        ]
+        found: list[Found] = []
+        for at, item in enumerate(items):
+            draws = [partial(walks.stick_figure, at, fps=_FPS, front=front) for front in fronts]
+            shown = [View("pose", partial(_animate, draw, _FPS)) for draw in draws]
+            found.append(Clip(shown, _files(paths.get(item, []))))
+        return found
 
     return _read_each(read, items, progress)
+
+
+def _files(paths: Sequence[Path]) -> list[Path]:
+    """These files, and those in these folders that a file manager did not leave there."""
+    every = (file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path]))
+    return [file for file in every if not file.name.startswith(".") and file.suffix not in (".db", ".ini")]
 
 
 def _sequence(walks: Silhouettes, at: int, view: int) -> np.ndarray:

@@ -5,6 +5,7 @@ import signal
 import socket
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,7 +19,6 @@ from bayesgait.core._errors import InputError, import_extra, warn
 
 if TYPE_CHECKING:
     from bayesgait.annotate._gallery import Gallery
-    from bayesgait.annotate._source import Source
     from bayesgait.tables._store import Store
 
 
@@ -60,6 +60,15 @@ def run(
     remove_round: Annotated[
         int | None, Option(min=1, metavar="N", help="Stop asking this round, keep its answers, and exit.")
     ] = None,
+    remove_annotator: Annotated[
+        str | None, Option(metavar="NAME", help="Close this person's link, keep their answers, and exit.")
+    ] = None,
+    new_link: Annotated[
+        str | None, Option(metavar="NAME", help="Replace this person's link, and exit.")
+    ] = None,
+    accept_clips: Annotated[
+        bool, Option("--accept-clips", help="Clips whose files were replaced are the same footage.")
+    ] = False,
     export: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Write the answers so far, and exit.")
     ] = None,
@@ -69,31 +78,56 @@ def run(
     reading: dict[str, Any],
 ) -> None:
     """Collect judgements on a local web page, with one private link for each annotator."""
-    from bayesgait.annotate import _source, _study
+    from bayesgait.annotate import _people, _rounds, _source, _study
     from bayesgait.annotate._address import base_url, listen
+    from bayesgait.annotate._clips import vet_clips
+    from bayesgait.annotate._gallery import warn_of_faults
+    from bayesgait.core._labels import ITEM_COLUMNS
     from bayesgait.tables._headers import key
     from bayesgait.tables._queries import read_queries
-    from bayesgait.tables._store import Store
+    from bayesgait.tables._store import Store, is_worded
 
     if overwrite and not export:
         raise InputError(
             "--overwrite is for --export. A store is never replaced: name a new one to start again."
         )
-    if export or remove_round:
-        changes = queries or add or annotators or attribute or instructions or cannot_judge is not None
-        if changes or (export and remove_round) or set(reading) - {"kind", "scale"}:
-            raise InputError(f"Give {'--export' if export else '--remove-round'} only --store.")
+    places = {"silhouettes": silhouettes, "poses": poses, "media": media}
+    folders = {kind: Path(folder) for kind, folder in places.items() if folder}
+    options = asdict(poses.options) if poses else {"fps": fps}
+    options = {
+        name: value for name, value in (options | {"views": split_list(views)}).items() if value is not None
+    }
+    if actions := sum(action is not None for action in (export, remove_round, remove_annotator, new_link)):
+        changes = queries or add or annotators or attribute or instructions or accept_clips
+        if changes or cannot_judge is not None or actions > 1 or set(reading) - {"kind", "scale"}:
+            raise InputError(
+                "Give --export, --remove-round, --remove-annotator or --new-link alone, with only --store."
+            )
         opened = Store(store)
         _study.plan_study(opened.study, None, scale=reading.get("scale"))  # refuses another scale
-        if silhouettes or poses or media or views or fps:
+        if folders or options:
             warn("No clips are shown here, so the options about them are not needed.")
-        return _export(opened, export, overwrite) if export else _remove_round(opened, remove_round or 0)
-    source = _choose_source(silhouettes, poses, media, split_list(views), fps)
+        if export:
+            return _export(opened, export, overwrite)
+        if remove_round:
+            size, kept = _rounds.remove_round(opened, remove_round)
+            print(
+                f"Removed round {remove_round}. Questions no longer asked: {size:,}. Answers kept: {kept:,}."
+            )
+            return note(_rounds.describe_rounds(_rounds.round_sizes(opened)))
+        name = _people.revoke_link(opened, remove_annotator or new_link or "", remove=new_link is None)
+        _print_links([row for row in _people.roster(opened) if row[0] == name], base_url(host, port))
+        return note(f"The earlier link of {name} no longer works. Their answers are kept.")
+    if add and not store.exists():
+        raise InputError(
+            f"{store} does not exist, so --add cannot add to it. To start a study, leave --add out."
+        )
     if not add:
         import_extra("fastapi", "annotate")
         import_extra("uvicorn", "annotate")
 
     earlier = Store(store) if store.exists() else None
+    source = _source.choose_source(earlier, folders, options, adding=add)
     kind = reading.pop("kind", earlier.study.kind if earlier else None)
     asked = None if queries is None else read_queries(queries, kind, **reading)
     if asked and kind is None and asked.kind == "classes" and "label" not in map(key, asked.table.columns):
@@ -107,49 +141,33 @@ def run(
         instructions=instructions,
         cannot_judge=cannot_judge,
     )
-    if earlier and add:
-        source = _source.source_for_adding(earlier, source)
+    items = {str(item) for role in ITEM_COLUMNS[study.kind] for item in asked.columns[role]} if asked else ()
     with ExitStack() as stack:
         listener = None if add else stack.enter_context(listen(host, port))
         gallery = stack.enter_context(_source.open_gallery(source))
         with progress_bars() as progress:
-            items = _study.query_items(asked) if asked else []
-            _source.check_clips(gallery, source, earlier, items, progress, adding=add)
-        saved, added = _study.save_study(store, study, asked, split_list(annotators) or (), list(wording))
+            _source.check_clips(gallery, source, earlier, set(items), progress, every=accept_clips or not add)
+        saved = earlier or Store.create(store, study)
+        added = _rounds.save_study(
+            saved, study, asked, split_list(annotators) or (), list(wording), restore=add
+        )
         _source.record_source(saved, source)
+        gallery.vet = partial(vet_clips, saved)
+        warn_of_faults(gallery.admit(None, partial(vet_clips, saved, accept=accept_clips)))
         if asked:
             note(
                 f"Questions added to {store}: {added:,}."
                 if added
                 else f"{store} holds these queries already."
             )
-        note(_study.describe_rounds(_study.round_sizes(saved)))
+        note(_rounds.describe_rounds(_rounds.round_sizes(saved)))
+        for grades in dict.fromkeys(tuple(study.grades_of(name)) for name in study.attributes):
+            if study.kind == "comparisons" and is_worded(grades):
+                note(f"The answer {grades[-1]!r} gives the left item the higher score.")
         _study.warn_of_gaps(saved)
-        if listener:
-            stack.enter_context(_source.being_served(saved))
-        _print_links(_study.roster(saved), base_url(host, listener.getsockname()[1] if listener else port))
+        _print_links(_people.roster(saved), base_url(host, listener.getsockname()[1] if listener else port))
         if listener:
             _serve(saved, gallery, listener)
-
-
-def _choose_source(
-    silhouettes: Path | None, poses: Any, media: Path | None, views: list[str] | None, fps: float | None
-) -> "Source":
-    from bayesgait.annotate._source import Source
-
-    folders = {"silhouettes": silhouettes, "poses": poses, "media": media}
-    kinds = [kind for kind, folder in folders.items() if folder]
-    if len(kinds) != 1:
-        raise InputError("Give one of --silhouettes DIR, --poses DIR and --media DIR.")
-    if views and not silhouettes:
-        raise InputError("--views needs --silhouettes.")
-    if fps and media:
-        raise InputError("--fps needs --silhouettes or --poses. Videos play at their own rate.")
-    if fps and silhouettes and fps > 100:
-        raise InputError("Browsers cannot show silhouettes at an --fps over 100.")
-    options = asdict(poses.options) if poses else {"views": views, "fps": fps}
-    given = {name: value for name, value in options.items() if value is not None}
-    return Source(kinds[0], str(Path(folders[kinds[0]] or "").absolute()), given)
 
 
 def _serve(store: "Store", gallery: "Gallery", listener: socket.socket) -> None:
@@ -169,42 +187,15 @@ def _serve(store: "Store", gallery: "Gallery", listener: socket.socket) -> None:
 
 
 def _print_links(roster: list[tuple[str, str, int, int]], base: str) -> None:
-    width = max(len(name) for name, *_ in roster)
+    width = max((len(name) for name, *_ in roster), default=0)
     for name, token, answered, total in roster:
         print(f"{name:<{width}}  {base}/{token}/  {answered:,} of {total:,} answered", flush=True)
 
 
-def _remove_round(store: "Store", number: int) -> None:
-    from bayesgait.annotate._study import describe_rounds, remove_round, round_sizes
-
-    questions, kept = remove_round(store, number)
-    print(f"Removed round {number}. Questions no longer asked: {questions:,}. Answers kept: {kept:,}.")
-    note(describe_rounds(round_sizes(store)))
-
-
 def _export(store: "Store", path: Path, overwrite: bool) -> None:
-    from bayesgait.core._labels import ANSWER_COLUMN
-    from bayesgait.tables._scale import parse_scale
-    from bayesgait.tables._store import CANNOT_JUDGE, is_store
-    from bayesgait.tables._write import write_table
+    from bayesgait.annotate._export import export
 
-    if is_store(path):
-        raise InputError(f"{path} is a database, and --export never replaces one.")
-    answers, study = store.answers(abstentions=True), store.study
-    declined = answers[ANSWER_COLUMN[study.kind]].isna()
-    answers.loc[declined, ANSWER_COLUMN[study.kind]] = CANNOT_JUDGE
-    write_table(answers, path, overwrite=overwrite)
-    print(f"Wrote {len(answers):,} answers to {path}.")
-    flags = []
-    if study.kind != "classes":
-        scales = (
-            {f"{name}=": study.grades_of(name) for name in study.attributes}
-            if study.scales
-            else {"": study.grades}
-        )
-        for whose, names in scales.items():
-            flags.append(f"--scale={whose}{','.join(map(str, parse_scale(study.kind, names).grades))}")
-    if declined.any():
-        flags += ["--missing", CANNOT_JUDGE]
+    count, flags = export(store, path, overwrite)
+    print(f"Wrote {count:,} answers to {path}.")
     if flags:
         note(f"The file does not record the scale. Read it with {shlex.join(flags)}")

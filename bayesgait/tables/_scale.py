@@ -13,6 +13,7 @@ from bayesgait.core._ids import Ids, Index
 from bayesgait.core._labels import leading_number
 from bayesgait.tables._limits import MAX_CLASSES, MAX_GRADES
 from bayesgait.tables._numbers import number
+from bayesgait.tables._sides import lowest_first
 from bayesgait.tables._spelling import fold_class
 from bayesgait.tables._table import Cells, map_cells
 
@@ -78,7 +79,7 @@ def parse_scale(kind: str, declared: str | Iterable[Hashable]) -> Scale:
         raise InputError(
             f"--scale {name_list(names, 12)} is lopsided: each grade of a comparison needs its opposite."
         )
-    top = len(names) // 2
+    top, names = len(names) // 2, lowest_first(names)
     return Scale(
         names, tuple(grade for grade in range(-top, top + 1) if grade or len(names) % 2), ordered=True
     )

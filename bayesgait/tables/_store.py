@@ -1,11 +1,13 @@
 """The annotation store: one SQLite file with a study's questions, its annotators and their answers."""
 
 import json
+import math
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -13,8 +15,10 @@ import pandas as pd
 
 from bayesgait.core._errors import InputError
 from bayesgait.core._labels import ANSWER_COLUMN, ITEM_COLUMNS, Kind
+from bayesgait.tables._numbers import number
+from bayesgait.tables._scale import parse_scale
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CANNOT_JUDGE = "cannot judge"
 _APPLICATION_ID = int.from_bytes(b"BGAI")
 _WAIT_SECONDS = 60
@@ -41,14 +45,24 @@ CREATE TABLE answers (
     PRIMARY KEY (turn, attribute)
 );
 """
-# From format 1, above, to format 2. A withdrawn question is no longer asked, but keeps its answers.
-_MIGRATION = (
-    "CREATE TABLE abstentions "
-    "(turn INTEGER NOT NULL REFERENCES turns, attribute TEXT NOT NULL, PRIMARY KEY (turn, attribute))",
-    "CREATE TABLE source (description TEXT NOT NULL)",
-    "ALTER TABLE questions ADD COLUMN withdrawn INTEGER NOT NULL DEFAULT 0",
-    "PRAGMA user_version = 2",
-)
+# What leads from format 1, above, to each later one. A withdrawn question or a removed annotator is no longer
+# asked, but keeps the answers. An answer is the text of its button, or NULL for "cannot judge".
+_MIGRATIONS = {
+    2: """CREATE TABLE abstentions (turn INTEGER NOT NULL, attribute TEXT NOT NULL);
+    CREATE TABLE source (description TEXT NOT NULL);
+    ALTER TABLE questions ADD COLUMN withdrawn INTEGER NOT NULL DEFAULT 0""",
+    3: """ALTER TABLE answers RENAME TO codes;
+    CREATE TABLE answers (
+        turn INTEGER NOT NULL REFERENCES turns, attribute TEXT NOT NULL, answer TEXT,
+        PRIMARY KEY (turn, attribute)
+    );
+    INSERT INTO answers SELECT turn, attribute, pressed(attribute, answer) FROM codes ORDER BY rowid;
+    INSERT INTO answers SELECT turn, attribute, NULL FROM abstentions ORDER BY rowid;
+    DROP TABLE codes; DROP TABLE abstentions;
+    DELETE FROM turns WHERE state != 'answered' AND question IN (SELECT id FROM questions WHERE withdrawn);
+    ALTER TABLE annotators ADD COLUMN removed INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE clips (item TEXT PRIMARY KEY, stamp TEXT NOT NULL, digest TEXT NOT NULL)""",
+}
 SHOWN = "CASE WHEN swapped THEN second ELSE first END, CASE WHEN swapped THEN first ELSE second END"
 """SQL for a turn's left and right items."""
 
@@ -75,20 +89,21 @@ class Study:
     cannot_judge: bool = False
 
     def grades_of(self, attribute: str) -> list[str]:
-        return self.scales.get(attribute, self.grades)
+        return as_asked(self.kind, self.scales.get(attribute, self.grades))
 
-    def to_json(self) -> str:
-        # Unused fields of format 2 are left out, so that a server of release 1 that is running carries on.
-        unused = {name for name in ("scales", "cannot_judge") if not getattr(self, name)}
-        return json.dumps({name: value for name, value in asdict(self).items() if name not in unused})
+
+def as_asked(kind: Kind, names: Sequence[str]) -> list[str]:
+    """A scale's answers, lowest first. A comparison's numbers are never shown, and become signed grades."""
+    scale = parse_scale(kind, names)
+    return list(map(str, scale.grades if kind == "comparisons" and not is_worded(names) else scale.names))
+
+
+def is_worded(names: Sequence[str]) -> bool:
+    return any(math.isnan(number(name)) for name in names)
 
 
 def is_store(source: object) -> bool:
-    if (
-        not isinstance(source, str | os.PathLike)
-        or not os.path.isfile(source)
-        or not os.access(source, os.R_OK)
-    ):
+    if not (isinstance(source, str | os.PathLike) and os.path.isfile(source) and os.access(source, os.R_OK)):
         return False
     with open(source, "rb") as file:
         return file.read(16) == b"SQLite format 3\0"
@@ -97,32 +112,24 @@ def is_store(source: object) -> bool:
 class Store:
     """An existing store. Each operation has its own connection, so threads and processes can share it.
 
-    One of format 1 is read as it is, and migrated by the first transaction that writes.
+    One of an earlier format is left as it is by reading, and migrated by the first transaction that writes.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         if not is_store(path):
-            raise InputError(
-                f"{path} {'is not an annotation store' if self.path.exists() else 'does not exist'}."
-            )
-        with self.transaction() as database:
-            if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-                raise InputError(f"{path} is an SQLite database, but not an annotation store.")
-            version = format_version(database)
-        if version not in (1, FORMAT_VERSION):
-            raise InputError(
-                f"{path} has format version {version}, and this bayesgait reads up to {FORMAT_VERSION}. "
-                "Upgrade bayesgait."
-            )
+            fault = "is not an annotation store" if self.path.exists() else "does not exist"
+            raise InputError(f"{path} {fault}.")
+        with self.transaction():  # This refuses other databases, and later formats.
+            pass
 
     @classmethod
     def create(cls, path: str | os.PathLike[str], study: Study) -> Self:
         """Make a store, readable by its owner only: it holds the annotators' tokens."""
         with closing(sqlite3.connect(":memory:")) as database:
             database.executescript(f"PRAGMA application_id={_APPLICATION_ID}; {_SCHEMA}")
-            _migrate(database)
-            database.execute("INSERT INTO study VALUES (?)", [study.to_json()])
+            database.execute("INSERT INTO study VALUES (?)", [json.dumps(asdict(study))])
+            _migrate(database, 1, study)
             database.commit()
             content = database.serialize()
         Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -138,56 +145,70 @@ class Store:
         if not self.path.is_file():
             raise InputError(f"The annotation store {self.path} is no longer there.")
         try:
-            with closing(
-                sqlite3.connect(self.path.absolute(), _WAIT_SECONDS, isolation_level=None)
-            ) as database:
+            with ExitStack() as stack:
+                database = sqlite3.connect(self.path.absolute(), _WAIT_SECONDS, isolation_level=None)
+                stack.callback(database.close)
                 # With the default journal the one file is always the whole study, so it can be copied.
                 database.execute("PRAGMA synchronous = EXTRA")
                 database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                if write and format_version(database) == 1:
-                    _migrate(database)
+                if (version := self._version(database)) < FORMAT_VERSION:
+                    if not write:
+                        database.backup(database := stack.enter_context(closing(sqlite3.connect(":memory:"))))
+                    _migrate(database, version, self._study(database))
                 yield database
-                database.execute("COMMIT")
+                database.commit()
         except sqlite3.DatabaseError as error:
             raise InputError(f"The annotation store {self.path} cannot be used: {error}.") from None
+
+    def _version(self, database: sqlite3.Connection) -> int:
+        if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise InputError(f"{self.path} is an SQLite database, but not an annotation store.")
+        if not 1 <= (version := database.execute("PRAGMA user_version").fetchone()[0]) <= FORMAT_VERSION:
+            raise InputError(f"{self.path} has format version {version}. Upgrade bayesgait to read it.")
+        return version
 
     @property
     def study(self) -> Study:
         with self.transaction() as database:
-            row = database.execute("SELECT description FROM study").fetchone()
+            return self._study(database)
+
+    def _study(self, database: sqlite3.Connection) -> Study:
         try:
-            return Study(**json.loads(row[0]))
+            return Study(**json.loads(database.execute("SELECT description FROM study").fetchone()[0]))
         except (TypeError, ValueError):
             raise InputError(f"The annotation store {self.path} is damaged: it describes no study.") from None
 
-    def answers(self, *, abstentions: bool = False) -> pd.DataFrame:
-        """The answers as a labels table, oldest first. ``first`` is the item that was on the left.
-
-        With ``abstentions``, so are the rows that could not be judged. Their answer is None.
-        """
+    def answers(self) -> pd.DataFrame:
+        """The buttons pressed, oldest first; None is "cannot judge". ``first`` was on the left."""
         kind = self.study.kind
-        given = "SELECT turn, attribute, answer, rowid AS place FROM answers"
         with self.transaction() as database:
-            if abstentions and format_version(database) > 1:
-                given += " UNION ALL SELECT turn, attribute, NULL, rowid FROM abstentions"
             rows = database.execute(
-                f"SELECT {SHOWN}, turns.annotator, attribute, answer, time FROM ({given}) "
+                f"SELECT {SHOWN}, turns.annotator, attribute, answer, time FROM answers "
                 "JOIN turns ON turns.id = turn JOIN questions ON questions.id = question "
-                "ORDER BY time, finished, place"
+                "ORDER BY time, finished, answers.rowid"
             ).fetchall()
         names = [ITEM_COLUMNS[kind][0], "second", "annotator", "attribute", ANSWER_COLUMN[kind], "time"]
         unused = {"comparisons": [], "ratings": ["second"], "classes": ["second", "attribute"]}[kind]
-        return pd.DataFrame(rows, columns=names, dtype=object if abstentions else None).drop(columns=unused)
+        return pd.DataFrame(rows, columns=names, dtype=object).drop(columns=unused)
 
     def skipped(self) -> int:
         with self.transaction() as database:
             return database.execute("SELECT count(*) FROM turns WHERE state = 'skipped'").fetchone()[0]
 
 
-def format_version(database: sqlite3.Connection) -> int:
-    return database.execute("PRAGMA user_version").fetchone()[0]
+def _migrate(database: sqlite3.Connection, version: int, study: Study) -> None:
+    @cache
+    def pressed(attribute: str, code: int | str) -> str:
+        """Formats 1 and 2 held a class, or a code that rose along the scale as it was declared."""
+        names = study.scales.get(attribute, study.grades)
+        if study.kind == "ratings":
+            codes = sorted({int(value) for value in map(number, names) if value.is_integer()})
+            return names[codes.index(int(code)) if len(codes) == len(names) else int(code) - 1]
+        if study.kind == "comparisons" and is_worded(names):
+            return names[int(code) + len(names) // 2 - (int(code) > 0 and len(names) % 2 == 0)]
+        return str(code)
 
-
-def _migrate(database: sqlite3.Connection) -> None:
-    for statement in _MIGRATION:
-        database.execute(statement)
+    database.create_function("pressed", 2, pressed)
+    for later in range(version + 1, FORMAT_VERSION + 1):
+        for statement in (*_MIGRATIONS[later].split(";"), f"PRAGMA user_version = {later}"):
+            database.execute(statement)

@@ -7,19 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.core._labels import (
-    ANSWER_COLUMN,
-    DEFAULT_ATTRIBUTE,
-    ITEM_COLUMNS,
-    Labels,
-)
-from bayesgait.tables._attribute_scales import (
-    Scales,
-    StudyScales,
-    labels_on_scales,
-    parse_scales,
-)
+from bayesgait.core._labels import ANSWER_COLUMN, DEFAULT_ATTRIBUTE, ITEM_COLUMNS, Labels
+from bayesgait.tables._attribute_scales import Scales, StudyScales, labels_on_scales, parse_scales
 from bayesgait.tables._reading import Reading
+from bayesgait.tables._scale import parse_scale
 from bayesgait.tables._spelling import fold
 from bayesgait.tables._store import CANNOT_JUDGE, Store
 from bayesgait.tables._times import read_times
@@ -31,7 +22,7 @@ def read_store(path: str, reading: Reading) -> Labels:
     why = f"{path} is an annotation store"
     replace(reading, missing=others).allow_only("kind", "scale", "keep_case", why=why)
     store = Store(path)
-    table, study = store.answers(abstentions=True), store.study
+    table, study = store.answers(), store.study
     if reading.kind not in (None, study.kind):
         raise InputError(f"{path}: this study holds {study.kind}, not {reading.kind}.")
     column = ANSWER_COLUMN[study.kind]
@@ -42,22 +33,25 @@ def read_store(path: str, reading: Reading) -> Labels:
     scales = parse_scales(study.kind, reading.scale)
     if not isinstance(reading.scale, StudyScales):
         scales.check_names(study.attributes, path)
-    own = parse_scales(study.kind, {None: study.grades} | study.scales)
-    kept = {name: scale for name, scale in own.named.items() if scales.of(name) is None}
-    scales = Scales({**kept, **scales.named}, scales.plain or own.plain)
-    given = table[column].to_numpy(object, copy=True)
-    attributes = table["attribute"].to_numpy(object) if "attribute" in table else given
-    for scale, rows in scales.groups(attributes):
-        assert scale is not None
-        # Stored answers are grades already, so a declared scale only says which grades there are.
-        places = replace(scale, names=scale.grades).places(given[rows])
-        if (places < 0).any():
+    if "attribute" in table and not reading.keep_case:
+        # Earlier formats let "Limp" and "limp" be two attributes. They stay two only if their scales differ.
+        forms = {name: (fold(name), *study.grades_of(name)) for name in study.attributes}
+        first = {form: name for name, form in reversed(forms.items())}
+        table["attribute"] = [first[forms[name]] for name in table["attribute"]]
+    attributes = table.get("attribute", pd.Series(DEFAULT_ATTRIBUTE, table.index))
+    used = {}
+    for name, pressed in table[column].groupby(attributes):
+        own = parse_scale(study.kind, study.grades_of(str(name)))
+        used[str(name)] = scale = scales.of(name) or own
+        cells = pressed.to_numpy(object)
+        if study.kind == "comparisons":  # The page has settled which side an answer favours.
+            cells, scale = np.array(own.grades)[own.places(cells)], replace(scale, names=scale.grades)
+        if (strays := (places := scale.places(cells)) < 0).any():
             raise InputError(
-                f"{path}: {name_list(pd.unique(given[rows][places < 0]))} is not on the scale "
-                f"{name_list(scale.grades, 12)}."
+                f"{path}: {name_list(pd.unique(cells[strays]))} is not on the scale "
+                f"{name_list(scale.names, 12)}. A store records its scales, so it needs no --scale."
             )
-        given[rows] = np.fromiter(scale.grades, object)[places]
-    table[column] = given
+        table.loc[pressed.index, column] = np.fromiter(scale.grades, object)[places]
     table["time"] = read_times(table["time"].to_numpy(object))
     skipped = Counter({"passed over": store.skipped(), f"answered {CANNOT_JUDGE!r}": len(declined)})
     ids = {
@@ -66,9 +60,10 @@ def read_store(path: str, reading: Reading) -> Labels:
         "attribute": declined.get("attribute", [DEFAULT_ATTRIBUTE] * len(declined)),
     }
     counts = {role: dict(Counter(sorted(names)).most_common()) for role, names in ids.items() if len(names)}
-    labels = labels_on_scales(study.kind, table, scales, +skipped)
-    # Only words are kept as names. Numbers such as 1..7 for -3..3 would misread the store's own export.
-    words = tuple(
-        scale.names if (scale := scales.of(name)) and scale.worded else None for name in labels.attributes
+    labels = labels_on_scales(study.kind, table, Scales(used, None), +skipped)
+    # A comparison's numbers, such as 1..7 for -3..3, would misread the store's own export.
+    names = tuple(
+        scale.names if scale.worded or study.kind == "ratings" else None
+        for scale in (used[str(name)] for name in labels.attributes)
     )
-    return replace(labels, declared=None, declared_scales=words if any(words) else None, abstentions=counts)
+    return replace(labels, declared=None, declared_scales=names if any(names) else None, abstentions=counts)

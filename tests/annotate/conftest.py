@@ -1,11 +1,18 @@
 import re
 import subprocess
 import sys
+from contextlib import ExitStack, nullcontext
 from types import SimpleNamespace
 
 import av
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
+
+from bayesgait.annotate import _source
+from bayesgait.annotate._people import roster
+from bayesgait.annotate._server import make_app
+from bayesgait.cli import _annotate
 
 # Each walk is a block of its own width, so a test can tell from the picture which one it is shown.
 WIDTHS = {"p07_after": 6, "p07_before": 12, "p08_after": 18, "p08_before": 24}
@@ -53,6 +60,31 @@ def clips(tmp_path):
         store=store,
         flags=["--store", store, "--media", tmp_path / "clips"],
     )
+
+
+@pytest.fixture
+def launch(cli, monkeypatch):
+    """Run the command in this process, up to where it would serve. Returns a client for each annotator."""
+    apps, open_gallery = [], _source.open_gallery
+
+    def launch(*args):
+        launch.told = cli("annotate", *args, "--port", 0).stderr
+        store, app = apps.pop()
+        return {name: TestClient(app, f"http://testserver/{token}/") for name, token, *_ in roster(store)}
+
+    with ExitStack() as stack:
+        monkeypatch.setattr(
+            _source, "open_gallery", lambda source: nullcontext(stack.enter_context(open_gallery(source)))
+        )
+        monkeypatch.setattr(
+            _annotate, "_serve", lambda store, gallery, _: apps.append((store, make_app(store, gallery)))
+        )
+        yield launch
+
+
+@pytest.fixture
+def start(launch, study):
+    return lambda *flags: launch(study.queries, *study.flags, *flags)
 
 
 @pytest.fixture

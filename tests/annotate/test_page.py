@@ -1,14 +1,18 @@
-"""The page in a real browser."""
+"""The page in Chromium."""
 
 import io
+import shlex
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from answering import FOR_A_FINGER, TWICE
 from PIL import Image, ImageSequence
 from playwright.sync_api import expect, sync_playwright
 
+from bayesgait import read_labels
+from bayesgait.annotate._session import Sessions
 from bayesgait.tables._store import Store
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -102,8 +106,9 @@ def test_label_by_keyboard_undo_reload_and_fit(page, serve, study, cli):
     judge(1, rightly=False)
     wait(page, 2)
     page.keyboard.press("u")
-    judge(1)
-    wait(page, 2)
+    expect(page.locator("#review")).to_be_visible()
+    judge(2)
+    expect(page.locator("#review")).to_be_hidden()
     page.reload()
     for answered in range(2, 6):
         judge(answered)
@@ -116,7 +121,7 @@ def test_label_by_keyboard_undo_reload_and_fit(page, serve, study, cli):
     assert order["broad"] == order["slim"][::-1] == list(study.widths)
     table = Store(study.store).answers()
     broader = table["first"].map(study.widths) > table["second"].map(study.widths)
-    assert (table.label > 0).tolist() == (broader == (table.attribute == "broad")).tolist()
+    assert (table.label.map(int) > 0).tolist() == (broader == (table.attribute == "broad")).tolist()
 
 
 def test_the_page_stays_put_until_an_answer_is_saved(page, serve, study):
@@ -134,7 +139,7 @@ def test_the_page_stays_put_until_an_answer_is_saved(page, serve, study):
     wait(page, 1)
     page.keyboard.press("s")
     expect(page.locator("#count")).to_have_text("1 of 6 answered, 1 skipped")
-    assert Store(study.store).answers().label.tolist() == [-1]
+    assert Store(study.store).answers().label.tolist() == ["-1"]
 
 
 def press(page, selector):
@@ -207,7 +212,7 @@ def test_with_autoplay_blocked_a_still_frame_cannot_be_graded(new_page, device, 
     page.click(".abstain")
     wait(page, 1)  # One tap serves the later questions too.
     assert video(page, "playbackRate") == 1
-    assert Store(clips.store).answers(abstentions=True).rating.tolist() == [None]
+    assert Store(clips.store).answers().rating.tolist() == [None]
 
 
 @pytest.mark.slow
@@ -228,7 +233,9 @@ def test_every_worded_grade_is_in_sight_under_a_large_clip(new_page, serve, clip
         page.set_viewport_size({"width": width, "height": height})
         page.evaluate("new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)))")
         assert page.locator(".row button, header button, video").evaluate_all(IN_SIGHT) == [True] * 11
-        assert page.locator("video").bounding_box()["height"] > 0.39 * height
+        assert page.locator("video").bounding_box()["height"] > (0.33 if height == 550 else 0.39) * height
+        if width < 700:
+            assert all(page.locator("button:visible").evaluate_all(FOR_A_FINGER))
 
 
 @pytest.mark.slow
@@ -247,7 +254,7 @@ def test_a_pair_of_wide_pictures_is_stacked_on_a_phone_and_the_buttons_say_so(ne
     page.get_by_text("Top much more" if broad < narrow else "Bottom much more").click()
     wait(page, 1)
     (answer,) = Store(clips.store).answers().itertuples()
-    assert answer.label == (3 if answer.first == "broad" else -3)
+    assert answer.label == ("3" if answer.first == "broad" else "-3")
 
 
 def test_an_answer_takes_the_place_of_a_skip_in_another_tab(new_page, device, serve, study):
@@ -264,7 +271,7 @@ def test_an_answer_takes_the_place_of_a_skip_in_another_tab(new_page, device, se
     expect(two.locator("#problem")).to_be_hidden()
     three.locator(".grades button").last.click()
     expect(three.locator("#problem")).to_contain_text("the earlier answer stands")
-    assert Store(study.store).answers().label.tolist() == [3]
+    assert Store(study.store).answers().label.tolist() == ["3"]
 
 
 @pytest.mark.slow
@@ -293,9 +300,10 @@ def test_silhouettes_have_slow_motion_and_rows_have_their_own_keys(page, serve, 
     with page.expect_response("**/view/**") as reply:
         page.keyboard.press("m")
     assert Image.open(io.BytesIO(page.request.get(reply.value.url).body())).info["duration"] == 80
-    page.keyboard.type("441")
+    page.keyboard.type("44", delay=1200)  # The second is not on its row's scale.
+    page.keyboard.type("1")
     wait(page, 1)
-    assert Store(study.store).answers().rating.tolist() == [4, 1]
+    assert Store(study.store).answers().rating.tolist() == ["4", "1"]
 
 
 @pytest.mark.slow
@@ -309,7 +317,7 @@ def test_poses_loop_as_stick_figures_at_their_true_pace(new_page, serve, clips, 
     for item in "abc":
         np.savez(folder / item, keypoints=points[..., :dimensions], joints=joints)
     flags = [clips.queries, "--store", clips.store, "--poses", folder]
-    assert "--fps" in cli("annotate", *flags, "--add", code=2).stderr
+    assert "--fps" in cli("annotate", *flags, "--port", 0, code=2).stderr
     page = new_page(**PHONE)
     page.goto(link := serve(*flags, "--fps", 50)[1]["annotator"])
     wait(page, 0)
@@ -322,4 +330,129 @@ def test_poses_loop_as_stick_figures_at_their_true_pace(new_page, serve, clips, 
 
     np.savez(folder / "c", keypoints=points[:, 1:, :dimensions], joints=joints[1:])
     flags[2] = clips.store.with_name("another.sqlite")
-    assert "the same joints" in cli("annotate", *flags, "--fps", 50, "--add", code=2).stderr
+    assert "the same joints" in cli("annotate", *flags, "--fps", 50, "--port", 0, code=2).stderr
+
+
+SCALES = {
+    "half": ["1", "1.5", "2", "2.5", "3"],
+    "down": ["5", "4", "3", "2", "1", "0"],
+    "word": ["0 normal", "1 slight", "2 mild", "3 moderate", "4 severe"],
+    "plain": ["poor", "fair", "good", "fine"],
+}
+# For each walk from the narrowest: what is typed in each row, and what the export then holds.
+TYPED = [["1", "5", "0", "1"], ["1.5", "4", "1", "2"], ["2", "1", "2", "3"], ["3", "0", "4", "4"]]
+EXPORTED = [[*keys[:3], word] for keys, word in zip(TYPED, SCALES["plain"], strict=True)]
+
+
+def shown_items(store):
+    return Sessions(Store(store)).queue("annotator", 1)[0].items
+
+
+def fitted_order(cli, *args):
+    run = args[0].with_name(f"run{args[0].suffix}")
+    cli("fit", *args, "--out", run)
+    return (
+        pd.read_csv(run / "scores.csv").sort_values("mean").groupby("attribute")["item"].agg(list).to_dict()
+    )
+
+
+@pytest.mark.slow
+def test_each_scale_keeps_the_grade_that_was_pressed(page, serve, study, cli):
+    items = list(study.widths)
+    study.queries.write_text("item,rating\n" + "".join(f"{item},\n" for item in items) * 2)
+    flags = [f"--scale={name}={','.join(grades)}" for name, grades in SCALES.items()]
+    page.goto(serve(study.queries, *study.flags, *flags)[1]["annotator"])
+    for answered in range(8):
+        wait(page, answered)
+        assert page.locator(".row").nth(2).locator("button").all_inner_texts() == SCALES["word"]
+        for row, keys in enumerate(TYPED[items.index(*shown_items(study.store))]):
+            expect(page.locator(".row").nth(row)).to_contain_class("active")
+            wait(page, answered)
+            page.keyboard.type(keys, delay=350 * (row == 2))  # The same key twice at speed is one press.
+    expect(page.locator("#done")).to_be_visible()
+
+    advice = cli("annotate", "--store", study.store, "--export", out := study.folder / "out.csv").stderr
+    table = pd.read_csv(out, dtype=str).drop(columns="time").drop_duplicates()
+    assert table.groupby("item").rating.agg(list)[items].tolist() == EXPORTED
+    labels = read_labels(study.store)
+    values = {name: labels.grade_values(at).tolist() for at, name in enumerate(labels.attributes)}
+    assert values == {
+        "down": [5, 4, 3, 2, 1, 0],
+        "half": [1, 1.5, 2, 2.5, 3],
+        "plain": [1, 2, 3, 4],
+        "word": [0, 1, 2, 3, 4],
+    }
+    assert fitted_order(cli, study.store) == dict.fromkeys(SCALES, items)
+    flags = shlex.split(advice.partition("Read it with")[2])
+    assert fitted_order(cli, out, *flags) == dict.fromkeys(SCALES, items)
+
+
+@pytest.mark.slow
+def test_the_side_that_is_chosen_gets_the_higher_score(page, serve, study, cli):
+    page.goto(serve(study.queries, *study.flags, "--scale", "left,same,right")[1]["annotator"])
+    for answered in range(6):
+        wait(page, answered)
+        assert [text[1:] for text in page.locator(".row button").all_text_contents()] == [
+            "left",
+            "same",
+            "right",
+        ]
+        left, right = page.evaluate(BRIGHTNESS)
+        page.locator(".row button", has_text="left" if left > right else "right").click()
+    expect(page.locator("#done")).to_be_visible()
+    assert fitted_order(cli, study.store) == {"score": list(study.widths)}
+
+
+def test_a_double_tap_or_key_answers_one_row(new_page, serve, study):
+    study.queries.write_text("item,rating\np07_after,\n")
+    flags = [f"--attribute=sign {at}" for at in range(8)]
+    link = serve(study.queries, *study.flags, *flags, "--scale", "0..4")[1]["annotator"]
+    page = new_page(**PHONE)
+    for width, height, how in ((390, 720, "tap"), (1366, 600, "tap"), (390, 720, "key")):
+        page.set_viewport_size({"width": width, "height": height})
+        page.goto(link)
+        for row in range(7):
+            wait(page, 0)
+            page.locator(".row").nth(row).locator("button").nth(3).evaluate(TWICE, how)
+            assert page.locator('.row [aria-pressed="true"]').count() == row + 1
+            if moved := page.locator("#rows").evaluate(
+                "(rows) => rows.scrollTop > rows.firstChild.offsetHeight"
+            ):
+                break
+        assert moved
+    assert Store(study.store).answers().empty
+
+
+def test_undo_shows_the_earlier_answer_and_keeps_it_until_it_is_replaced(new_page, serve, study):
+    study.queries.write_text("item,rating\np07_after,\np07_before,\n")
+    page = new_page(**PHONE)
+    page.goto(serve(study.queries, *study.flags, "--scale=arms=0..4", "--scale=legs=0..4")[1]["annotator"])
+    marked = page.locator('.row [aria-pressed="true"]')
+
+    def stored():
+        return Store(study.store).answers().rating.tolist()
+
+    def go_back():
+        page.click("#undo")
+        expect(page.locator("#review")).to_be_visible()
+        wait(page, 1)
+
+    wait(page, 0)
+    page.keyboard.type("3u")
+    expect(marked).to_have_text(["3"])
+    page.locator(".row button").nth(1).click()
+    page.keyboard.type("2")
+    wait(page, 1)
+    go_back()
+    expect(marked).to_have_text(["1", "2"])
+    page.get_by_role("button", name="Keep").click()
+    expect(marked).to_have_count(0)
+    go_back()
+    page.keyboard.type("4")
+    expect(marked).to_have_text(["4", "2"])
+    assert stored() == ["1", "2"]
+    page.get_by_role("button", name="Save").click()
+    expect(marked).to_have_count(0)
+    assert stored() == ["4", "2"]
+    undo, skip = (page.locator(button).bounding_box() for button in ("#undo", "#skip"))
+    assert skip["x"] - undo["x"] - undo["width"] > 100

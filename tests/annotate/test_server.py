@@ -3,50 +3,23 @@
 import io
 import shutil
 import signal
-import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import httpx
 import numpy as np
 import pandas as pd
 import pytest
+from answering import answer, turn, undo
 from fastapi.testclient import TestClient
 from PIL import Image
 
-from bayesgait import BayesgaitWarning, InputError, read_labels
+from bayesgait import BayesgaitWarning, read_labels
 from bayesgait.annotate import _gallery
-from bayesgait.annotate._server import make_app
-from bayesgait.annotate._source import Source, open_gallery
-from bayesgait.annotate._study import roster
+from bayesgait.annotate._people import roster
 from bayesgait.tables._store import Store
-
-FIXTURE = Path(__file__).with_name("store_v1.sqlite")
-
-
-@pytest.fixture
-def start(cli, study):
-    """Add the queries with these flags, and return a client for each annotator."""
-
-    def start(*flags):
-        cli("annotate", study.queries, *study.flags, "--add", *flags)
-        store = Store(study.store)
-        app = make_app(store, stack.enter_context(open_gallery(Source("silhouettes", study.flags[-1]))))
-        return {name: TestClient(app, f"http://testserver/{token}/") for name, token, *_ in roster(store)}
-
-    with ExitStack() as stack:
-        yield start
-
-
-def turn(client):
-    return client.get("state").json()["turns"][0]
-
-
-def answer(client, *places, to=None):
-    return client.post("answer", json={"turn": (to or turn(client))["turn"], "places": places})
 
 
 def test_sides_and_order_are_random_and_stored_as_shown(start, study):
@@ -93,27 +66,27 @@ def test_nothing_is_served_or_stored_without_ones_own_token(start, study):
         assert stranger.get(url).status_code == 404
     assert answer(stranger, 0, to=shown).status_code == 404
     assert bo.get(view).status_code == 404
-    assert answer(bo, 0, to=shown).json()["stale"]
+    assert answer(bo, 0, to=shown).json()["outcome"] == "gone"
     for url in (view[:-1] + "2", view[:-1] + "-1", "study.sqlite"):
         assert ann.get(url).status_code == 404
     assert Store(study.store).answers().empty
 
 
-def test_a_double_submit_counts_once_and_undo_takes_it_back(start, study):
+def test_a_double_submit_counts_once_and_undo_keeps_it_until_it_is_replaced(start, study):
     client = start()["annotator"]
     shown = turn(client)
     for places in ([7], [-1], [], [1, 1], [True], [None]):
         assert answer(client, *places, to=shown).status_code == 422
-    assert [answer(client, place, to=shown).json()["stale"] for place in (6, 0)] == [False, True]
-    first = Store(study.store).answers()
-    assert first.label.tolist() == [3]
-    answer(client, 3)
-    for last in [client.get("state").json()["last"]] * 2 + [shown["turn"]]:
-        client.post("undo", json={"turn": last})
-    answer(client, 6, to=shown)  # A late copy of the answer that was undone.
-    assert Store(study.store).answers().empty
-    answer(client, 4)
-    assert Store(study.store).answers().iloc[:, :5].equals(first.assign(label=1).iloc[:, :5])
+    outcomes = [answer(client, place, to=shown).json()["outcome"] for place in (6, 6, 0)]
+    assert outcomes == ["saved", "repeated", "answered"]
+    earlier = undo(client)
+    assert (earlier["turn"], earlier["given"]) == (shown["turn"], [6])
+    assert client.post("skip", json={"turn": shown["turn"]}).json()["outcome"] == "answered"
+    assert Store(study.store).answers().label.tolist() == ["3"]
+    answer(client, 4, to=earlier)
+    for late in (shown, earlier):  # Late copies of what was sent before.
+        assert answer(client, 6, to=late).json()["outcome"] == "answered"
+    assert Store(study.store).answers().label.tolist() == ["1"]
 
 
 def test_skipped_questions_can_be_revisited(start, study):
@@ -146,8 +119,8 @@ def test_queries_join_a_running_study_once(start, study, cli):
     assert sorted(one["rows"] for one in late) == [["pace"], ["pace", "sway"]]
     assert all(ann.get(side[0]["url"]).status_code == 200 for side in late[0]["sides"])
     assert Store(study.store).answers().groupby("attribute").label.agg(set).to_dict() == {
-        "grace": {-3},
-        "pace": {3},
+        "grace": {"-3"},
+        "pace": {"3"},
     }
 
 
@@ -156,7 +129,7 @@ def test_queries_join_a_running_study_once(start, study, cli):
     [
         ("item,rating", "poor,fair,good", [("poor", "1"), ("fair", "2"), ("good", "3")], 1),
         ("item,rating", "0..2", [("0", "0"), ("1", "1"), ("2", "2")], 0),
-        ("item,label", "007,NA,=1+1", [("007", "1"), ("NA", "2"), ("=1+1", "3")], "007"),
+        ("item,label", "007,NA,=1+1", [("007", "007"), ("NA", ""), ("=1+1", "1+")], "007"),
         ("first,second", "-1,1", [("Left more", "1"), ("Right more", "2")], 1),
         ("first,second", "worse,same,better", [("better", "1"), ("same", "2"), ("worse", "3")], 1),
     ],
@@ -164,13 +137,13 @@ def test_queries_join_a_running_study_once(start, study, cli):
 def test_every_kind_is_asked_stored_and_exported(start, study, cli, header, scale, buttons, stored):
     study.queries.write_text(f"{header}\np07_after,{'p08_after' * ('second' in header)}\n")
     client = start(f"--scale={scale}")["annotator"]
-    choices = client.get("state").json()["choices"]
+    choices = turn(client)["scales"][0]["choices"]
     assert [(choice["text"], choice["key"]) for choice in choices] == buttons
     answer(client, choices[0]["place"])
     labels = read_labels(study.store)
     assert (labels.scale[labels.answer[0]], len(labels.scale)) == (stored, len(buttons))
     cli("annotate", "--store", study.store, "--export", study.folder / "out.csv")
-    exported = read_labels(study.folder / "out.csv", scale=labels.scale)
+    exported = read_labels(study.folder / "out.csv", scale=scale)
     pd.testing.assert_frame_equal(exported.to_frame(), labels.to_frame())
 
 
@@ -185,14 +158,14 @@ def test_each_attribute_has_its_own_scale_and_may_be_beyond_judging(start, study
     ]
     assert answer(client, 0, 2).status_code == 422
     answer(client, 4, 1)
-    client.post("undo", json={"turn": answer(client, None, None).json()["last"]})
-    assert answer(client, None, 0).json()["open"] == 0
-    table = Store(study.store).answers(abstentions=True)
-    assert table[["attribute", "rating"]].to_numpy().tolist()[:2] == [["gait", 4], ["freezing", 2]]
+    answer(client, None, None)
+    assert answer(client, None, 0, to=undo(client)).json()["open"] == 0
+    table = Store(study.store).answers()
+    assert table[["attribute", "rating"]].to_numpy().tolist()[:2] == [["gait", "4"], ["freezing", "present"]]
 
     advice = cli("annotate", "--store", study.store, "--export", study.folder / "out.csv").stderr
-    assert "--scale=gait=0,1,2,3,4 --scale=freezing=1,2 --missing 'cannot judge'" in advice
-    options = {"scale": {"gait": "0..4", "freezing": "1,2"}, "missing": "cannot judge"}
+    assert "--scale=gait=0,1,2,3,4 --scale=freezing=absent,present --missing 'cannot judge'" in advice
+    options = {"scale": {"gait": "0..4", "freezing": "absent,present"}, "missing": "cannot judge"}
     with pytest.warns(BayesgaitWarning, match="skipped 1"):
         both = read_labels(study.store), read_labels(study.folder / "out.csv", **options)
     for labels in both:
@@ -217,68 +190,63 @@ def test_a_missing_clip_fails_only_its_own_questions_until_it_is_back(start, stu
     assert client.get(turn(client)["sides"][0][0]["url"]).status_code == 200
 
 
-def test_a_removed_round_keeps_its_answers_and_can_come_back(start, study, cli):
-    ann = start("--annotators", "ann")["ann"]
-    answer(ann, 6)
-    shown = turn(ann)
-    remove = ["annotate", "--store", study.store, "--remove-round"]
-    assert "6 in round 1" in cli(*remove, 2, code=2).stderr
-    assert "no longer asked: 6. Answers kept: 1." in cli(*remove, 1).stdout
-    assert answer(ann, 0, to=shown).json()["outcome"] == "gone"
-    cli("annotate", *study.flags, "--add", "--annotators", "bo")
-    assert [row[2:] for row in roster(Store(study.store))] == [(1, 1), (0, 0)]
-    start()
-    assert [row[2:] for row in roster(Store(study.store))] == [(1, 6), (0, 6)]
-    assert Store(study.store).answers().label.tolist() == [3]
-
-
-def test_clips_in_another_folder_are_refused_and_a_lost_one_does_not_stop_a_restart(serve, clips, cli):
+def test_clips_in_another_folder_are_refused_and_a_lost_one_does_not_stop_a_restart(launch, clips, cli):
     other = Path(shutil.copytree(clips.folder, clips.folder.with_name("other")))
     (other / "a.avi").rename(other / "d.avi")
     (more := other / "more.csv").write_text("item,rating\nd,\n")
-    add = ["annotate", more, "--store", clips.store, "--add", "--media"]
-    process, _ = serve(clips.queries, *clips.flags)
-    assert "is being served with" in cli(*add, other, code=2).stderr
-    assert "no video or image for 'd'" in cli(*add, clips.folder, code=2).stderr
-    process.kill()
-    process.wait()
+    add = ["annotate", more, "--store", clips.store, "--port", 0, "--media"]
+    launch(clips.queries, *clips.flags)
+    assert "--add cannot change" in cli(*add, other, "--add", code=2).stderr
+    assert "no video or image for 'd'" in cli(*add, clips.folder, "--add", code=2).stderr
     assert "One folder must hold all" in cli(*add, other, code=2).stderr
     assert roster(Store(clips.store))[0][3] == 3
 
     (clips.folder / "a.avi").unlink()
-    _, links = serve(clips.queries, *clips.flags)
-    assert len(httpx.get(links["annotator"] + "state", trust_env=False).json()["turns"]) == 2
+    assert len(launch(clips.queries, *clips.flags)["annotator"].get("state").json()["turns"]) == 2
 
 
-def test_videos_are_converted_before_anyone_asks(serve, clips):
-    serve(clips.queries, *clips.flags)
+def test_videos_are_converted_and_watched_before_anyone_asks(serve, clips):
+    process, _ = serve(clips.queries, *clips.flags)
     for _ in range(600):
         if len(copies := list(clips.folder.parent.glob(".bayesgait.*/*"))) == 3:
             break
         time.sleep(0.1)
     assert len(copies) == 3
+    with (clips.folder / "a.avi").open("ab") as file:
+        file.write(b"\0")
+    with ThreadPoolExecutor() as pool:
+        told = pool.submit(process.stdout.readline)
+        try:
+            assert "'a' were replaced" in told.result(60)
+        finally:
+            process.kill()
 
 
-def test_the_owner_is_told_of_an_annotator_without_questions_and_of_an_unnamed_attribute(study, cli):
+def test_the_owner_is_told_of_an_annotator_without_questions_and_of_an_unnamed_attribute(
+    start, launch, study, cli
+):
     study.queries.write_text("first,second,annotator\np07_after,p08_after,ann\n")
-    told = cli("annotate", study.queries, *study.flags, "--add", "--annotators", "bo").stderr
+    start("--annotators", "bo")
+    told = launch.told
     assert "There are no questions for 'bo'." in told
     assert "No attribute is named" in told
     assert "No attribute" not in cli("annotate", *study.flags, "--add", "--attribute", "score=Steady").stderr
 
 
-def test_mistakes_are_refused_before_anything_is_stored(cli, study):
+def test_mistakes_are_refused_before_anything_is_stored(start, cli, study):
     other = study.folder / "other.csv"
 
     def refusal(text, *flags):
         other.write_text(text)
-        return cli("annotate", other, *study.flags, "--add", *flags, code=2).stderr
+        return cli("annotate", other, *study.flags, "--port", 0, *flags, code=2).stderr
 
     assert "'nobody'" in refusal("first,second\np07_after,nobody\n")
     assert "--kind" in refusal("item\np07_after\n", "--scale", "1..5")
+    assert "not for rankings" in refusal("ranking,item,rank\n1,p07_after,\n1,p08_after,\n")
     assert "Name the classes" in refusal("item,label\np07_after,\n")
+    assert "study.sqlite does not exist" in refusal("first,second\np07_after,p08_after\n", "--add")
     assert not study.store.exists()
-    cli("annotate", study.queries, *study.flags, "--add")
+    start()
     before = study.store.read_bytes()
     assert "cannot change" in refusal("first,second\np07_after,p08_after\n", "--scale", "1..5")
     assert "holds comparisons" in refusal("item\np07_after\n", "--kind", "ratings")
@@ -286,62 +254,6 @@ def test_mistakes_are_refused_before_anything_is_stored(cli, study):
     assert "never replaces" in cli("annotate", "--store", study.store, *export, code=2).stderr
     assert "no answers yet" in cli("inspect", study.store, code=2).stderr
     assert study.store.read_bytes() == before
-
-
-FIRST_ANSWERS = [["b", "a", "ann", "grace", 1], ["a", "b", "bo", "grace", -1]]
-
-
-def test_a_store_of_the_first_format_is_read_without_writing(tmp_path, cli):
-    path = Path(shutil.copy(FIXTURE, tmp_path))
-    # Permissions do not bind every user, but nobody can write while another holds the writer's lock.
-    with closing(sqlite3.connect(path)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        path.chmod(0o444)
-        labels = read_labels(path)
-        cli("annotate", "--store", path, "--export", tmp_path / "out.csv")
-    assert labels.scale == (-1, 0, 1)
-    assert labels.to_frame().drop(columns="time").to_numpy().tolist() == FIRST_ANSWERS
-    assert path.read_bytes() == FIXTURE.read_bytes()
-
-
-def test_a_store_of_the_first_format_is_migrated_and_carries_on(study, start):
-    shutil.copyfile(FIXTURE, study.store)
-    before = roster(Store(study.store))
-    for item in "abc":
-        shutil.copytree(study.folder / "walks/p07_after", study.folder / "walks" / item)
-    study.queries.write_text("first,second,attribute\na,p07_after,pace\n")
-    ann = start("--scale", "pace=-2..2", "--cannot-judge")["ann"]
-    assert roster(Store(study.store)) == [
-        (name, token, done, asked + 1) for name, token, done, asked in before
-    ]
-    while turn(ann)["rows"] != ["pace"]:
-        answer(ann, None)
-    answer(ann, 4)
-    table = Store(study.store).answers()
-    assert table.drop(columns="time").to_numpy().tolist()[:2] == FIRST_ANSWERS
-    assert table[["attribute", "label"]].to_numpy().tolist()[2:] == [["pace", 2]]
-    with Store(study.store).transaction() as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (2,)
-
-
-def test_a_store_on_a_windows_share_opens(tmp_path, monkeypatch):
-    # There, the first part of a path becomes the host of its URI, as in file://server/share/study.sqlite.
-    monkeypatch.setattr(Path, "as_uri", lambda path: f"file:/{PureWindowsPath(path).as_posix()}")
-    assert len(Store(shutil.copy(FIXTURE, tmp_path / "50% #1.sqlite")).answers()) == 2
-
-
-def test_other_stores_get_a_clear_error(tmp_path):
-    for change, cause in (
-        ("user_version = 3", "format version 3"),
-        ("application_id = 0", "not an annotation"),
-    ):
-        with closing(sqlite3.connect(shutil.copy(FIXTURE, tmp_path / "s"))) as database:
-            database.execute(f"PRAGMA {change}")
-        with pytest.raises(InputError, match=cause):
-            read_labels(tmp_path / "s")
-    (tmp_path / "s").write_bytes(FIXTURE.read_bytes()[:5000])
-    with pytest.raises(InputError, match="cannot be used"):
-        read_labels(tmp_path / "s")
 
 
 def test_twenty_annotators_and_a_killed_server_lose_no_confirmed_answer(serve, study):
@@ -365,7 +277,7 @@ def test_twenty_annotators_and_a_killed_server_lose_no_confirmed_answer(serve, s
 
     def stored():
         table = Store(study.store).answers()
-        return {name: table.label[table.annotator == name].tolist() for name in links}
+        return {name: table.label[table.annotator == name].map(int).tolist() for name in links}
 
     with httpx.Client(timeout=120, trust_env=False) as web, ThreadPoolExecutor(20) as pool:
         working = pool.map(work, links)

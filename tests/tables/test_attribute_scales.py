@@ -125,7 +125,7 @@ def test_declined_answers_are_counted(cli, tmp_path):
 
 def test_a_stores_words_are_kept_and_its_export_can_follow(tmp_path):
     store = Store.create(tmp_path / "s", Study("ratings", ["poor", "fair", "good"], {"gait": ""}))
-    stored = rated(gait=[3, 1]).assign(time="2026-03-05T10:00:00")
+    stored = rated(gait=["good", "poor"]).assign(time="2026-03-05T10:00:00").astype(object)
     with mock.patch.object(Store, "answers", return_value=stored):
         labels = read_labels(store.path)
     assert grade_names(labels) == (("poor", "fair", "good"),)

@@ -2,16 +2,26 @@
 
 // The second click of a double click must not skip the next question. Skipping does not wait for a clip.
 const SKIP_AFTER_MS = 900;
+// When the rows move, a finger is over a row that has not been read. They take no answer for this long.
+const HOLD_MS = 700;
+// The same key again within this time is one press.
+const BOUNCE_MS = 300;
+// How long "1" waits to become "1.5" or "10", on a scale that has those too.
+const TYPING_MS = 1000;
 const POLL_MS = 10000;
-const CANNOT_JUDGE = { place: null, text: "Cannot judge", key: "c" };
+const CANNOT_JUDGE = { place: null, text: "Cannot judge", key: "c", hint: "C" };
 const NOTICES = {
   answered: "That question had been answered already, so the earlier answer stands.",
-  gone: "Nothing was saved for that question: it had been reopened in another tab, or withdrawn.",
+  gone: "Nothing was saved for that question: it had been withdrawn, changed, or reopened in another tab.",
 };
 
 let state = null;
 let places = []; // The place on the scale chosen in each row: null for "cannot judge", undefined for none yet.
+let earlier = []; // In each row, the place that Undo went back to. It stands until another is chosen.
 let active = 0;
+let holding = null; // A timer, while the rows take no answer.
+let typed = { text: "", timer: null };
+let lastKey = { key: "", at: 0 };
 let sending = false;
 let shownAt = 0;
 let again = null; // What "Try again" does.
@@ -31,8 +41,12 @@ const player = new Player({
   },
 });
 
-const isBusy = () => sending || !state || (state.turns.length > 0 && !player.watched);
+const isBusy = () => sending || !state || holding !== null || (state.turns.length > 0 && !player.watched);
 const choicesOf = (row) => [...state.turns[0].scales[row].choices, ...(state.cannot_judge ? [CANNOT_JUDGE] : [])];
+
+const standing = () => places.map((place, row) => (place === undefined ? earlier[row] : place));
+const isWhole = () => places.length > 0 && !standing().includes(undefined);
+const isChanged = () => standing().some((place, row) => place !== state.turns[0].given[row]);
 
 function showBusy() {
   document.body.setAttribute("aria-busy", String(isBusy()));
@@ -75,14 +89,15 @@ function show(reply) {
   Object.assign(byId("bar"), { max: Math.max(total, 1), value: state.answered + state.skipped });
   byId("count").textContent = `${state.answered} of ${total} answered` + (state.skipped ? `, ${state.skipped} skipped` : "");
   byId("instructions").textContent = turn ? state.instructions : "";
-  byId("undo").disabled = !state.last;
-  byId("skip").disabled = !turn;
   byId("question").hidden = !turn;
   byId("done").hidden = Boolean(turn);
   byId("revisit").hidden = !state.skipped;
   places = turn ? turn.rows.map(() => undefined) : [];
   byId("rows").replaceChildren(...(turn ? turn.rows.map(gradeRow) : []));
-  player.show(turn?.sides ?? []);
+  earlier = (turn?.given ?? []).map((place) => (place === null && !state.cannot_judge ? undefined : place));
+  forgetTyped();
+  showMarks();
+  player.show(turn?.sides ?? [], turn?.scales.map(({ sides }) => sides).filter((sides) => sides.length) ?? []);
   if (!turn) return showEnding(total);
   shownAt = performance.now();
   arrange();
@@ -98,7 +113,8 @@ function showEnding(total) {
 }
 
 function promptFor(scales) {
-  const prompts = new Set(scales.map(({ choices, worded }) => {
+  const prompts = new Set(scales.map(({ choices, worded, sides }) => {
+    if (sides.length) return "";
     if (state.kind === "comparisons") return worded ? "Compared with the right one, the left one is:" : "Which one has more?";
     return state.kind === "ratings" && !worded ? `${choices[0].text} is least, and ${choices.at(-1).text} is most.` : "";
   }));
@@ -108,14 +124,13 @@ function promptFor(scales) {
 
 function gradeRow(wording, row) {
   const buttons = choicesOf(row).map((choice) => {
-    const hint = element("kbd", { textContent: choice.key === choice.text ? "" : choice.key.toUpperCase() });
-    const button = element("button", { onclick: () => choose(row, choice.place) }, hint, choice.text);
-    button.setAttribute("aria-pressed", "false");
-    return button;
+    const hint = element("kbd", { textContent: choice.hint });
+    return element("button", { onclick: () => choose(row, choice.place) }, hint, choice.text);
   });
   // It is no grade, so it stands apart from them.
   const apart = state.cannot_judge ? [Object.assign(buttons.pop(), { className: "abstain" })] : [];
   const grades = element("div", { className: "grades" }, ...buttons);
+  grades.classList.toggle("words", buttons.some((button) => button.lastChild.length > 4));
   const node = element("div", { className: "row" }, element("span", { textContent: wording }), grades, ...apart);
   node.setAttribute("role", "group");
   node.setAttribute("aria-label", wording || "Answer");
@@ -139,40 +154,96 @@ function arrange() {
 function arrangeRows() {
   const rows = byId("rows");
   const overflows = (node) => node.scrollWidth > node.clientWidth;
+  rows.style.minHeight = "";
   for (const row of rows.children) {
     const grades = row.querySelector(".grades");
     const buttons = [...grades.children];
     grades.classList.remove("listed");
     if (![grades, ...buttons].some(overflows)) continue;
     grades.classList.add("listed");
-    const most = Math.max(2, Math.floor(grades.clientWidth / (buttons.some((button) => button.lastChild.length > 4) ? 110 : 45)));
+    const most = Math.max(2, Math.floor(grades.clientWidth / (grades.classList.contains("words") ? 110 : 48)));
     for (let columns = 1; columns <= most; columns++) {
       grades.style.setProperty("--down", Math.ceil(buttons.length / columns));
       if (row.offsetHeight <= rows.clientHeight) break;
     }
   }
+  // If need be, the clip gives up some of its room.
+  rows.style.minHeight = `min(${Math.max(...[...rows.children].map((row) => row.offsetHeight + 1))}px, 50vh)`;
 }
 
 const buttonsOf = (row) => [...byId("rows").children[row].querySelectorAll("button")];
 
+// Returns whether the rows had to move.
 function activate(row) {
+  const rows = byId("rows");
+  const before = rows.scrollTop;
   active = Math.min(Math.max(row, 0), places.length - 1);
-  [...byId("rows").children].forEach((node, at) => node.classList.toggle("active", at === active));
-  byId("rows").children[active].scrollIntoView({ block: "nearest" });
+  [...rows.children].forEach((node, at) => node.classList.toggle("active", at === active));
+  rows.children[active].scrollIntoView({ block: "nearest" });
   if (!again) document.activeElement.blur();
+  return Math.abs(rows.scrollTop - before) > 1;
 }
 
-function mark(row, place) {
-  places[row] = place;
-  byId("undo").disabled = !state.last && places.every((given) => given === undefined);
-  buttonsOf(row).forEach((button, at) => button.setAttribute("aria-pressed", String(choicesOf(row)[at].place === place)));
+function advanceTo(row) {
+  if (activate(row)) hold();
+}
+
+function hold() {
+  clearTimeout(holding);
+  holding = setTimeout(() => {
+    holding = null;
+    showBusy();
+  }, HOLD_MS);
+  showBusy();
+}
+
+function showMarks() {
+  const [turn] = state.turns;
+  standing().forEach((place, row) => buttonsOf(row).forEach((button, at) => {
+    const marked = choicesOf(row)[at].place === place;
+    button.setAttribute("aria-pressed", String(marked));
+    button.classList.toggle("earlier", marked && places[row] === undefined);
+  }));
+  byId("undo").disabled = !state.last && places.every((place) => place === undefined);
+  byId("skip").disabled = !turn;
+  byId("skip").firstChild.data = !isWhole() ? "Skip " : isChanged() ? "Save " : "Keep ";
+  byId("review").hidden = !turn?.given.length;
 }
 
 function choose(row, place) {
+  forgetTyped();
   if (isBusy()) return;
-  mark(row, place);
-  if (places.includes(undefined)) activate(places.indexOf(undefined));
-  else send("answer", { turn: state.turns[0].turn, places });
+  places[row] = place;
+  showMarks();
+  if (places.includes(undefined)) advanceTo(places.indexOf(undefined));
+  else save();
+}
+
+function save() {
+  const [{ turn, finished }] = state.turns;
+  send("answer", { turn, places: standing(), replaces: finished });
+}
+
+function forgetTyped() {
+  clearTimeout(typed.timer);
+  typed = { text: "", timer: null };
+}
+
+// A key that could begin a longer number waits for the rest, or for Enter.
+function type(key, at) {
+  const bounced = !typed.text && key === lastKey.key && at - lastKey.at < BOUNCE_MS;
+  lastKey = { key, at };
+  // Once a key is dropped, those that follow it at speed would each land in the wrong row.
+  if (bounced || isBusy()) return hold();
+  advanceTo(active); // The row may have been scrolled out of sight by hand.
+  const [row, text] = [active, (typed.text + key).replace(/^\+/, "")];
+  const fitting = choicesOf(row).filter((choice) => text && choice.key.startsWith(text));
+  const exact = fitting.find((choice) => choice.key === text);
+  forgetTyped();
+  if (isBusy()) return;
+  if (exact && fitting.length === 1) return choose(row, exact.place);
+  typed = { text, timer: setTimeout(() => (exact ? choose(row, exact.place) : forgetTyped()), TYPING_MS) };
+  if (exact) buttonsOf(row)[choicesOf(row).indexOf(exact)].focus();
 }
 
 function moveFocus(step) {
@@ -183,45 +254,55 @@ function moveFocus(step) {
   buttons[at < 0 ? start : Math.min(Math.max(at + step, 0), buttons.length - 1)].focus();
 }
 
-// Takes back the last row of a half-answered question, or else the last question.
+// Goes back to the last row of a half-answered question, or else to the last question. It deletes nothing.
 function undo() {
   const row = places.map((place) => place !== undefined).lastIndexOf(true);
   if (sending) return;
-  if (row >= 0) {
+  if (typed.text) forgetTyped();
+  else if (row >= 0) {
     report("");
-    mark(row, undefined);
-    activate(row);
-  } else if (state?.last) send("undo", { turn: state.last });
+    [earlier[row], places[row]] = [places[row], undefined];
+    showMarks();
+    advanceTo(row);
+  } else if (state?.last) send(`state?back_to=${state.last}`);
 }
 
-function skip() {
-  if (state?.turns[0] && performance.now() - shownAt > SKIP_AFTER_MS) send("skip", { turn: state.turns[0].turn });
+// The same button skips a question, or leaves one whose rows all have an answer.
+function moveOn() {
+  if (!state?.turns[0] || performance.now() - shownAt < SKIP_AFTER_MS) return;
+  if (isWhole() && isChanged()) save();
+  else if (state.turns[0].given.length) send("state");
+  else send("skip", { turn: state.turns[0].turn });
 }
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || !state) return;
-  // On a French keyboard the digits' keys give other characters.
-  const key = /^Digit\d$/.test(event.code) ? event.code.slice(-1) : event.key.toLowerCase();
-  const choice = state.turns[0] && choicesOf(active).find((candidate) => candidate.key === key);
+  // On a French keyboard the digits' keys give other characters. Many keyboards have a decimal comma.
+  const given = event.key.toLowerCase().replace(",", ".");
+  const fits = state.turns[0] && choicesOf(active).some((choice) => choice.key.startsWith(typed.text + given));
+  const key = !fits && /^Digit\d$/.test(event.code) ? event.code.slice(-1) : given;
+  const types = fits || /^[-+.\d]$/.test(key);
   const onQuestion = {
     arrowup: () => activate(active - 1),
     arrowdown: () => activate(active + 1),
     arrowleft: () => moveFocus(-1),
     arrowright: () => moveFocus(1),
-    s: skip,
+    s: moveOn,
     p: () => player.toggle(),
     r: () => player.replay(),
     m: () => player.toggleSlow(),
   };
   let action = { u: undo, backspace: undo }[key];
-  if (state.turns[0]) action ??= choice ? () => choose(active, choice.place) : onQuestion[key];
+  if (state.turns[0]) action ??= types ? () => type(key, event.timeStamp) : onQuestion[key];
+  if (event.repeat && key === "enter") event.preventDefault();
   if (!action) return;
   event.preventDefault();
+  if (key.startsWith("arrow")) forgetTyped();
   if (!event.repeat || key.startsWith("arrow")) action();
 });
 
 byId("undo").onclick = (event) => event.detail < 2 && undo();
-byId("skip").onclick = skip;
+byId("skip").onclick = moveOn;
 byId("retry").onclick = () => again();
 byId("revisit").onclick = () => send("revisit", {});
 window.addEventListener("resize", arrange);

@@ -36,12 +36,13 @@ class Player {
     return this.elapsed >= WATCH_MS && !this.broken;
   }
 
-  show(sides) {
+  // `names` are pairs of words by which the question's scales call the two sides.
+  show(sides, names = []) {
     for (const video of this.videos) {
       video.removeAttribute("src");
       video.load();
     }
-    Object.assign(this, { videos: [], pictures: [], times: [], elapsed: 0, loaded: false, slow: false, broken: false });
+    Object.assign(this, { names, videos: [], pictures: [], times: [], elapsed: 0, loaded: false, slow: false, broken: false });
     const figures = sides.map((views) => {
       const box = element("div", { className: "views" }, ...views.map((view) => this.node(view)));
       return element("figure", {}, element("figcaption"), box);
@@ -118,16 +119,21 @@ class Player {
     if (byId("play").firstChild.textContent !== word) byId("play").firstChild.textContent = word;
   }
 
-  // Lay the views out as large as they go. A pair stays side by side unless stacking it gains much.
+  // Lay the views out as large as they go. A pair stays side by side unless stacking it gains much,
+  // and always if the study's own words name the sides.
   arrange() {
     const boxes = [...byId("stage").querySelectorAll(".views")];
     const smallest = (stacked) => {
       this.stacked = byId("stage").classList.toggle("stacked", stacked);
       return Math.min(...boxes.map(arrangeViews));
     };
-    const gain = boxes.length > 1 && this.loaded ? smallest(true) / smallest(false) : 0;
+    const gain = boxes.length > 1 && this.loaded && !this.names.length ? smallest(true) / smallest(false) : 0;
     smallest(gain > STACKING_GAIN);
-    if (boxes.length > 1) boxes.forEach((box, side) => (box.previousSibling.textContent = this.sided(["Left", "Right"][side])));
+    if (boxes.length > 1) boxes.forEach((box, side) => (box.previousSibling.textContent = this.caption(side)));
+  }
+
+  caption(side) {
+    return [...new Set(this.names.map((pair) => pair[side]))].join(" / ") || this.sided(["Left", "Right"][side]);
   }
 
   // The page's own words for the two sides, as they are laid out now.
