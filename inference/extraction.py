@@ -1,15 +1,15 @@
 """How well `bayesgait extract` finds walkers, and at what cost, on real and on simulated footage.
 
-It takes about 25 CPU minutes. The passes and contact sheets are left in the cache folder, to be looked at.
+It takes about 12 CPU minutes. The passes and contact sheets are left in the cache folder, to be looked at.
 """
 
-import os
 import shutil
 import sys
 import time
 import warnings
-from collections import Counter
+from contextlib import nullcontext
 from functools import cache
+from itertools import islice
 from unittest import mock
 
 import cv2
@@ -22,10 +22,11 @@ from PIL import Image
 
 from bayesgait.core._errors import InputError
 from bayesgait.core._progress import silent
-from bayesgait.simulate._walkers import FRAME_RATE, draw_walkers, render_walker
+from bayesgait.simulate._walkers import FRAME_RATE, draw_walkers
 from bayesgait.video import _method
 from bayesgait.video._decode import Frames, probe
 from bayesgait.video._extract import extract
+from bayesgait.video.network import _passes
 
 sys.path.append(str(ROOT / "tests"))
 from footage import crossing, film, write_video
@@ -45,42 +46,27 @@ SCENES = {
 
 
 @cache
-def real_networks(load=_method.load_networks):
-    return load(None, "person", "cpu", silent)[0]
+def loaded(method, load=_method.load_networks):
+    return load(method, None, None, "person", "cpu", silent)
 
 
-class Watched:
-    """The real networks, with their calls and CPU time counted. With `repeat`, each answers only once."""
-
-    def __init__(self, repeat=False):
-        self.real, self.repeat, self.answers = real_networks(), repeat, {}
-        self.side, self.calls, self.seconds = self.real.side, Counter(), Counter()
-
-    def __getattr__(self, name):
-        def call(*arguments):
-            began = time.process_time()
-            if not (self.repeat and name in self.answers):
-                self.answers[name] = getattr(self.real, name)(*arguments)
-            self.calls[name] += 1
-            self.seconds[name] += time.process_time() - began
-            return self.answers[name]
-
-        return call
-
-
-def extracted(video, out, method, networks=None):
-    """The index's new rows, and the warnings or the refusal."""
+def extracted(video, out, method):
+    """The index's new rows, the warnings or the refusal, and the CPU seconds once the networks are loaded."""
+    poses = out.with_name(f"{out.name}_poses") if method == "pose" else None
     shutil.rmtree(out, ignore_errors=True)
+    networks = None if method == "background" else loaded(method)
     with (
-        mock.patch.object(_method, "load_networks", return_value=(networks, "watched")),
+        mock.patch.object(_method, "load_networks", return_value=networks),
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.simplefilter("always")
+        began = time.process_time()
         try:
-            index, said = extract(video, out, method=method), [str(one.message) for one in caught]
+            index = extract(video, out, method=method, poses_out=poses, overwrite=True)
+            said = [str(one.message) for one in caught]
         except InputError as error:
             index, said = pd.DataFrame(columns=["direction", "frames", "quality"]), [str(error)]
-    return index, " ".join(said).replace(f"{video}: ", "")
+    return index, " ".join(said).replace(f"{video}: ", ""), time.process_time() - began
 
 
 def overlaps(folder, truth, rate=FRAME_RATE):
@@ -99,7 +85,7 @@ def simulated(scene, seed, out):
     truth = np.concatenate([crossing(walker, SHAPE), crossing(walker, SHAPE, leftwards=True)])
     video = out / f"{scene.replace(',', '').replace(' ', '_')}_{seed}.mp4"
     write_video(video, film(truth, seed=seed, **SCENES[scene]))
-    index, _ = extracted(video, video.with_suffix(""), "background")
+    index, *_ = extracted(video, video.with_suffix(""), "background")
     found = overlaps(video.with_suffix(""), truth)
     return {
         "scene": scene,
@@ -112,26 +98,17 @@ def simulated(scene, seed, out):
 
 
 def real(video, method, out):
-    networks = Watched() if method == "network" else None
-    began = np.array([time.process_time(), time.perf_counter()])
-    index, said = extracted(video, out / method / video.stem, method, networks)
-    cpu, wall = [time.process_time(), time.perf_counter()] - began
+    index, said, seconds = extracted(video, out / method / video.stem, method)
     row = {
         "video": video.stem,
         "directions": " ".join(index["direction"]),
         "frames": " ".join(map(str, index["frames"])),
         "quality": " ".join(f"{one:.2f}" for one in index["quality"]),
+        "IoU": "",
+        "CPU s a frame kept": seconds / index["frames"].sum() if len(index) else np.nan,
+        "peak GB": peak_gb(),
         "message": said,
-        "kept": index["frames"].sum(),
-        "all": sum(1 for _ in Frames(video, FRAME_RATE, 16)),
-        "cpu": cpu,
-        "wall": wall,
-        "peak": peak_gb(),
     }
-    if networks:
-        row["detecting"] = row["all"] * networks.seconds["detect"] / networks.calls["detect"]
-        row["outlining"] = networks.seconds["embed"] + networks.seconds["outline"] / 2
-        row["outlined"] = networks.calls["embed"]
     if (masks := video.parent / "masks" / f"{video.stem}.npz").exists():
         truth = np.load(masks)["masks"]
         if found := overlaps(out / method / video.stem, truth, probe(video).rate):
@@ -139,67 +116,79 @@ def real(video, method, out):
     return row
 
 
-def treadmill(frames, out):
-    """The most memory: passes of the greatest length, with a walker who fills a portrait picture."""
-    masks = render_walker(draw_walkers(20, seed=0).iloc[0], "side", 26, size=640)[..., 140:500] > 0
-    loop = list(film(masks, seed=0, noise=0, exposure=0))
-    write_video(out / "treadmill.mp4", (loop[at % len(loop)] for at in range(frames)))
-    index, _ = extracted(out / "treadmill.mp4", out / "treadmill", "network", Watched(repeat=True))
-    return {
-        "frames": frames,
-        "passes": len(index),
-        "frames kept": index["frames"].sum(),
-        "peak GB": peak_gb(),
-    }
+def cost(video, frames, out):
+    """Both methods on the start of a clip. Finding the walker counts, and loading the networks does not."""
+    write_video(start := out / f"start_of_{video.stem}.mp4", islice(pictures(video), frames))
+    row = {"video": video.stem}
+    for method in ("pose", "network"):
+        index, _, seconds = extracted(start, out / method / start.stem, method)
+        row[method] = seconds / index["frames"].sum()
+    return row | {"ratio": row["pose"] / row["network"]}
 
 
-def costs(rows):
-    """Per frame kept. Both networks on every frame is worked out from the time that their calls took."""
-    total = rows.sum(numeric_only=True)
-    plain = total["detecting"] + total["all"] * total["outlining"] / total["outlined"]
-    return {
-        "frames": int(total["all"]),
-        "frames kept": int(total["kept"]),
-        "CPU s": total["cpu"] / total["kept"],
-        "wall s": total["wall"] / total["kept"],
-        "CPU s with both networks on every frame": plain / total["kept"],
-        "peak GB": rows["peak"].max(),
-    }
+def pictures(video):
+    return (picture for _, picture in Frames(video, FRAME_RATE))
+
+
+def heights(folder):
+    rows = {int(file.stem): np.asarray(Image.open(file)).any(1).nonzero()[0] for file in folder.glob("*/*/*")}
+    return pd.Series({tick: np.ptp(own) + 1 for tick, own in rows.items()})
+
+
+def hidden_face(picture, centre, radius, how):
+    cover = {
+        "blurred": lambda: cv2.GaussianBlur(picture, (0, 0), 0.6 * radius),
+        "black": lambda: np.zeros_like(picture),
+        "wall's colour": lambda: cv2.medianBlur(picture, 6 * radius + 1),
+    }[how]()
+    disc = cv2.ellipse(np.zeros_like(picture), centre, (round(1.25 * radius), radius), 0, 0, 360, [1] * 3, -1)
+    return np.where(disc, cover, picture)
+
+
+def faces(video, how, out):
+    """The walker's height in each frame with the face hidden, against that in the clip as it was filmed."""
+    true = heights(out / "pose" / video.stem)
+    poses = np.load(out / "pose" / f"{video.stem}_poses" / video.stem / "pass01.npz")
+    ears, frames = poses["keypoints"][:, 7:9].mean(1), []
+    for tick, picture in enumerate(pictures(video)):
+        centre = [np.interp(tick / FRAME_RATE, poses["times"], axis) for axis in ears.T]
+        centre = np.rint(np.multiply(centre, picture.shape[1] / poses["picture_size"][0])).astype(int)
+        radius = round(0.12 * np.interp(tick, *true.sort_index().reset_index().to_numpy().T))
+        frames.append(hidden_face(picture, centre.tolist(), radius, how))
+    hidden = out / f"{video.stem}_{how.split()[-1]}.mp4"
+    write_video(hidden, (frame[: len(frame) // 2 * 2, : frame.shape[1] // 2 * 2] for frame in frames))
+    row = {"video": video.stem, "face": how}
+    for name in ("as outlined", "with heads drawn"):
+        as_outlined = mock.patch.object(_passes, "with_steady_heads", lambda sightings, *_: sightings)
+        with as_outlined if name == "as outlined" else nullcontext():
+            extracted(hidden, hidden.with_suffix(""), "pose")
+        errors = (heights(hidden.with_suffix("")) / true - 1).dropna()
+        row[name] = f"{errors.mean():+.1%}, sd {errors.std():.1%}"
+    return row | {"frames kept": f"{len(errors)} of {len(true)}"}
 
 
 def main():
     arguments = parser("extraction", __doc__)
-    arguments.add_argument("--threads", type=int, default=1, help="for the networks")
+    arguments.add_argument("--timed-frames", type=int, default=26, help="on which both networks are timed")
     args = arguments.parse_args()
-    torch.set_num_threads(args.threads)
-    cv2.setNumThreads(args.threads)
-    out, sections = args.cache, {}
-    sets = {
-        "colour clips": sorted((args.data / "gait" / "videos").glob("*.m*"), reverse=True),
-        "KTH": sorted((args.data / "gait" / "kth" / "videos").glob("*.avi")),
-    }
-    sets = {name: videos for name, videos in sets.items() if videos and not args.quick}
-    for method in ("network", "background") if sets else ():
-        tables = {
-            name: pd.DataFrame(
-                run_cells(real, ({"video": one, "method": method, "out": out} for one in videos), args)
-            )
-            for name, videos in sets.items()
-        }
-        shown = ["video", "directions", "frames", "quality", "IoU", "message"]
-        sections[f"Real footage, --method {method}"] = (
-            pd.concat(tables.values()).filter(shown).sort_values("video")
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    out, sections, gait = args.cache, {}, args.data / "gait"
+    videos = sorted(gait.glob("videos/*.m*")) + sorted(gait.glob("kth/videos/*.avi"))
+    if videos and not args.quick:
+        for method in ("pose", "background"):
+            cells = ({"video": one, "method": method, "out": out} for one in videos)
+            sections[f"Real footage, --method {method}"] = pd.DataFrame(run_cells(real, cells, args))
+        cells = ({"video": one, "frames": args.timed_frames, "out": out} for one in videos[:2])
+        heading = f"CPU seconds a frame, on the first {args.timed_frames} frames and one thread"
+        sections[heading] = pd.DataFrame(run_cells(cost, cells, args))
+        cells = (
+            {"video": gait / "videos" / name, "how": how, "out": out}
+            for name in ("gpjatk_lab_side.mp4", "portrait_toward.mp4", "outdoor_side.mp4")
+            for how in ("blurred", "black", "wall's colour")
         )
-        if method == "network":
-            heading = (
-                f"Cost of --method network per frame kept, on {args.threads} of {os.cpu_count()} threads"
-            )
-            sections[heading] = pd.DataFrame(
-                {"videos": name} | costs(rows[rows["kept"] > 0]) for name, rows in tables.items()
-            )
-            sections["Memory on a simulated treadmill, with the networks' first answers repeated"] = (
-                pd.DataFrame(run_cells(treadmill, [{"frames": 3100, "out": out}], args))
-            )
+        heading = "Error in the silhouette's height, with the face hidden by an oval"
+        sections[heading] = pd.DataFrame(run_cells(faces, cells, args))
 
     walkers = 1 if args.quick else 3
     cells = ({"scene": scene, "seed": seed, "out": out} for scene in SCENES for seed in range(walkers))

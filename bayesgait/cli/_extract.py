@@ -6,15 +6,22 @@ from typer import Argument, Option
 from bayesgait.cli._console import progress_bars, show_table
 from bayesgait.cli._options import Device, Overwrite
 
+PoseModel = Annotated[
+    Path | None, Option(metavar="FILE", help="The pose model's file, in place of a download.")
+]
+
 
 def run(
     videos: Annotated[list[Path], Argument(metavar="VIDEO...", help="Videos, or folders of them.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write. More videos can be added later.")],
+    poses_out: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write the walker's keypoints there, for --poses.")
+    ] = None,
     method: Annotated[
         str,
         Option(
-            metavar="auto|network|background",
-            help="auto keeps to DIR's method; in a new DIR it is network, if that can run.",
+            metavar="auto|pose|network|background",
+            help="auto keeps to DIR's method; in a new DIR it is pose for people and network for animals.",
         ),
     ] = "auto",
     walker: Annotated[
@@ -27,13 +34,14 @@ def run(
     weights: Annotated[
         Path | None, Option(metavar="DIR", help="A folder with the networks, in place of a download.")
     ] = None,
+    pose_model: PoseModel = None,
     frame_rate: Annotated[
         float | None, Option(metavar="FPS", help="The one rate that all passes get: DIR's, or else 25.")
     ] = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
-    """Turn videos of walks into silhouettes.
+    """Turn videos of walks into silhouettes and keypoints.
 
     Writes DIR/<video>/<pass>/, DIR/index.csv with one row per pass, and a contact sheet for each video.
     """
@@ -43,10 +51,12 @@ def run(
         passes = extract(
             videos,
             out,
+            poses_out=poses_out,
             method=method,
             walker=walker,
             species=species,
             weights=weights,
+            pose_model=pose_model,
             frame_rate=frame_rate,
             device=device,
             overwrite=overwrite,

@@ -1,7 +1,8 @@
 """A video's frames, one at a time: upright, of a workable size, and at one frame rate."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,17 @@ class Facts(NamedTuple):
     rate: float
     shape: tuple[int, int]
     """The upright picture's full height and width."""
+
+
+class Shot(NamedTuple):
+    """One of the video's own frames."""
+
+    seconds: float
+    """From the first frame."""
+    ticks: range
+    """Those to which it is the nearest, if any."""
+    picture: Callable[[], np.ndarray]
+    """Converts it, which costs as much as decoding did."""
 
 
 class Decoder:
@@ -67,26 +79,25 @@ class Frames:
         self.decoder = Decoder()
 
     def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
-        return self.at(None)
+        return ((tick, shot.picture()) for shot in self.shots() for tick in shot.ticks)
 
-    def at(self, ticks: Collection[int] | None) -> Iterator[tuple[int, np.ndarray]]:
-        """Only these ticks, if any are given. The others are decoded but not converted."""
-        tick, display, last = 0, None, np.inf if ticks is None else max(ticks)
+    def at(self, ticks: Collection[int]) -> Iterator[tuple[int, np.ndarray]]:
+        shots = self.shots(until=max(ticks))
+        return ((tick, shot.picture()) for shot in shots for tick in shot.ticks if tick in ticks)
+
+    def shots(self, until: float = np.inf) -> Iterator[Shot]:
+        """Every frame, as far as the tick `until`."""
+        display = None
         with open_video(self.path) as (container, stream):
-            for frame, start, end in self._spans(container, stream):
-                tick = max(tick, int(np.ceil(start * self.rate - 1e-6)))
+            for frame, seconds, *span in self._spans(container, stream):
                 display = display or Display(frame, stream, self._longest_side)
-                picture = None
-                while tick / self.rate < end - 1e-6:
-                    if ticks is None or tick in ticks:
-                        picture = display(frame) if picture is None else picture
-                        yield tick, picture
-                    tick += 1
-                if tick > last:
+                ticks = range(*(int(np.ceil(end * self.rate - 1e-6)) for end in span))
+                if ticks.start > until:
                     return
+                yield Shot(seconds, ticks, cache(partial(display, frame)))
 
-    def _spans(self, container: Any, stream: Any) -> Iterator[tuple[Any, float, float]]:
-        """Each frame with the times to which it is the nearest. Phones vary their rate, so times decide."""
+    def _spans(self, container: Any, stream: Any) -> Iterator[tuple[Any, float, float, float]]:
+        """Each frame, its time, and the times to which it is the nearest, since phones vary their rate."""
         step = 1 / _rate(stream)
         held, origin, start, shown = None, 0.0, 0.0, 0.0
         for frame in self.decoder.frames(container, stream):
@@ -96,11 +107,11 @@ class Frames:
                 time = shown + step if frame.time is None else frame.time - origin
                 time = time if time > shown else shown + step
                 reach = min(time - shown, _LONGEST_HOLD) / 2
-                yield held, start, shown + reach
+                yield held, shown, start, shown + reach
                 start, shown = time - reach, time
             held = frame
         if held is not None:
-            yield held, start, shown + step / 2
+            yield held, shown, start, shown + step / 2
 
 
 def probe(path: Path) -> Facts:

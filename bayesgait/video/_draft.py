@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from bayesgait.inputs.poses._joints import MEDIAPIPE
 from bayesgait.video._decode import Facts, Frames
 from bayesgait.video._index import Recipe, Row
 from bayesgait.video._pass import Pass, Passes
 from bayesgait.video._shape import Quality, assess
-from bayesgait.video._sheet import sheet_row, write_sheet
+from bayesgait.video._sheet import samples, write_sheet
 
 _SHEET_ROWS = 100
-_USE_NETWORK = "--method network, into a new folder, copes with more."
+_USE_POSE = "--method pose, into a new folder, copes with more."
 
 
 class Outcome(NamedTuple):
@@ -22,11 +23,11 @@ class Outcome(NamedTuple):
     """Warnings, or without rows the causes. Each is a sentence that follows the video's name."""
 
 
-def write_draft(passes: Passes, facts: Facts, recipe: Recipe, draft: Path) -> Outcome:
-    """Write ``draft/passes/<pass>/<frame>.png`` and ``draft/sheet.png``."""
+def write_draft(passes: Passes, recipe: Recipe, draft: Path) -> Outcome:
+    """Write ``passes/<pass>/<frame>.png``, ``sheet.png`` and any ``<pass>.npz`` of keypoints, in `draft`."""
     video, rate = passes.frames.path.stem, recipe.frame_rate
     rows: list[Row] = []
-    strips, messages = [], []
+    strips, messages = {}, []
     for walk in passes:
         quality = assess(walk, rate, person=recipe.species == "person")
         times = f"{walk.sightings[0].tick / rate:.1f} to {walk.sightings[-1].tick / rate:.1f} s"
@@ -36,21 +37,42 @@ def write_draft(passes: Passes, facts: Facts, recipe: Recipe, draft: Path) -> Ou
         name = f"pass{len(rows) + 1:02}"
         if quality.doubtful:
             messages.append(f"{name} has quality {quality.figure:.2f}: of its silhouettes, {quality}.")
+        if all(figure.drawn for _, figure in walk.sightings):
+            messages.append(
+                f"the face is hidden in {name}, so the head is drawn from the keypoints. A blur that reaches "
+                "the shoulders makes the walker too short, and lengths in body heights too long."
+            )
         (draft / "passes" / name).mkdir(parents=True)
-        for tick, mask in walk.masks():
-            Image.fromarray(mask).save(draft / "passes" / name / f"{tick:06}.png")
+        for tick, figure in walk.sightings:
+            Image.fromarray(figure.in_picture(walk.shape)).save(draft / "passes" / name / f"{tick:06}.png")
+        if walk.poses:
+            _write_poses(walk, passes.facts, draft / f"{name}.npz")
         rows.append(_row(video, name, walk, quality, recipe))
         if len(rows) <= _SHEET_ROWS:
             caption = f"{name}: {walk.direction}, {times}, {len(walk.sightings)} frames"
-            strips.append(sheet_row(walk, f"{caption}, quality {quality.figure:.2f}"))
+            strips[f"{caption}, quality {quality.figure:.2f}"] = samples(walk)
     if rows:
-        write_sheet(strips, draft / "sheet.png")
+        write_sheet(strips, passes.frames, draft / "sheet.png")
         messages += [f"{caveat}." for caveat in passes.caveats()]
     elif not messages:
         messages.append(passes.why_nothing())
     if messages and recipe.method == "background":
-        messages[-1] += f" {_USE_NETWORK}"
-    return Outcome(rows, messages + _about_the_file(passes.frames, facts, bool(rows)))
+        messages[-1] += f" {_USE_POSE}"
+    return Outcome(rows, messages + _about_the_file(passes.frames, passes.facts, bool(rows)))
+
+
+def _write_poses(walk: Pass, facts: Facts, path: Path) -> None:
+    """As the model gave them, in the video's own pixels. They are repaired when they are read."""
+    times, points = map(np.array, zip(*walk.poses, strict=True))
+    np.savez_compressed(
+        path,
+        keypoints=(points[..., :2] * np.divide(facts.shape, walk.shape)[::-1]).astype(np.float32),
+        confidence=points[..., 2].astype(np.float32),
+        joints=MEDIAPIPE,
+        times=times,
+        fps=1 / np.median(np.diff(times)),
+        picture_size=facts.shape[::-1],
+    )
 
 
 def _row(video: str, name: str, walk: Pass, quality: Quality, recipe: Recipe) -> Row:

@@ -16,7 +16,7 @@ from bayesgait.video._index import Recipe, Row
 from bayesgait.video._pointer import Pointer
 
 Videos = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-_METHODS = ("auto", "network", "background")
+_METHODS = ("auto", "pose", "network", "background")
 _UNREGISTERED = (".mkv", ".m4v", ".mts", ".m2ts", ".wmv", ".3gp")
 """Suffixes of videos that some systems' lists of media types lack."""
 
@@ -25,10 +25,12 @@ def extract(
     videos: Videos,
     out: str | os.PathLike[str],
     *,
+    poses_out: str | os.PathLike[str] | None = None,
     method: str = "auto",
     walker: str | Iterable[str] | None = None,
     species: str | None = None,
     weights: str | os.PathLike[str] | None = None,
+    pose_model: str | os.PathLike[str] | None = None,
     frame_rate: float | None = None,
     device: str = "auto",
     overwrite: bool = False,
@@ -36,48 +38,53 @@ def extract(
 ) -> pd.DataFrame:
     """Turn videos into silhouettes, at ``out/<video>/<pass>/``, with an index and contact sheets.
 
-    A video that gives no pass is reported by a warning, or by an error if no video gives any.
+    A video that is damaged or gives no pass is reported by a warning, or by an error if none gives any.
 
     Parameters
     ----------
     videos
         A video, a folder of videos, or a list of either.
+    poses_out
+        A folder for the keypoints, at ``<video>/<pass>.npz``, which :func:`read_poses` reads.
     method
-        ``"network"`` needs the ``segment`` extra, and ``"background"`` a fixed camera and one person in view.
+        ``"pose"`` is for people and ``"network"`` for any species; both need the ``segment`` extra.
+        ``"background"`` needs a fixed camera and one person in view.
         ``"auto"`` is the method of the passes already in `out`, or else the first of these that can run.
     walker
         ``"X,Y"`` or ``"X,Y@SECONDS"``: a point on the one to follow. Several are taken to be one person.
     species, frame_rate
         By default those of the passes already in `out`, or else ``"person"`` and 25.
-    weights
-        A folder with the networks, in place of a download.
+    weights, pose_model
+        A folder with the detector and the segmenter, and the pose model's file, in place of downloads.
 
     Returns
     -------
     DataFrame
-        The rows that these videos add to ``out/index.csv``, one for each pass.
+        The rows that these videos add to ``out/index.csv``, one for each pass. ``attrs["failures"]`` has
+        the reason for each video that gave none.
     """
     if method not in _METHODS:
-        raise InputError(f"Unknown method {method!r}: choose auto, network or background.")
+        raise InputError(f"Unknown method {method!r}: choose auto, pose, network or background.")
     if frame_rate is not None and not 1 <= frame_rate <= 240:
         raise InputError(f"--frame-rate must be from 1 to 240, not {frame_rate:g}.")
     pointers = [Pointer.parse(text) for text in ([walker] if isinstance(walker, str) else walker or [])]
     for module in ("av", "cv2"):
-        import_extra(module, "segment" if method == "network" else "video")
+        import_extra(module, "segment" if method in ("pose", "network") or poses_out else "video")
     from bayesgait.video._decode import Frames, probe
     from bayesgait.video._draft import write_draft
     from bayesgait.video._method import settle_method
 
     paths = _listed(videos)
-    folder = Folder(Path(out), paths, overwrite=overwrite)
+    folder = Folder(Path(out), paths, poses=_path(poses_out), overwrite=overwrite)
     folder.check(method=None if method == "auto" else method, species=species, frame_rate=frame_rate)
-    facts = [probe(path) for path in paths]
     usual = folder.recipe or Recipe(method, species or "person", "", 25)
     chosen = settle_method(
         usual.method,
         species=usual.species,
         pointers=pointers,
-        weights=None if weights is None else Path(weights),
+        weights=_path(weights),
+        pose_model=_path(pose_model),
+        keypoints=poses_out is not None,
         device=device,
         progress=progress,
     )
@@ -85,33 +92,49 @@ def extract(
     folder.check(**recipe._asdict())
 
     added: list[Row] = []
-    failures: list[str] = []
+    failures: dict[Path, str] = {}
     made = not folder.path.exists()
     try:
-        for path, known in zip(paths, facts, strict=True):
-            folder.path.mkdir(parents=True, exist_ok=True)
+        folder.path.mkdir(parents=True, exist_ok=True)
+        for path in paths:
+            try:
+                facts = probe(path)
+            except InputError as error:
+                failures[path] = str(error).removeprefix(f"{path}: ")
+                continue
             with scratch_folder(folder.path, "extracting") as draft:
-                passes = chosen.passes(Frames(path, recipe.frame_rate), known, progress)
-                rows, messages = write_draft(passes, known, recipe, draft)
+                passes = chosen.passes(Frames(path, recipe.frame_rate), facts, progress)
+                rows, messages = write_draft(passes, recipe, draft)
                 if rows:
                     folder.add(draft, rows)
+                else:
+                    failures[path], messages = " ".join(messages), []
             added += rows
             for message in messages:
-                (warn if rows else failures.append)(f"{path}: {message}")
+                warn(f"{path}: {message}")
     finally:
         if made:
             with suppress(OSError):
                 folder.path.rmdir()  # only if it is empty
+    causes = [f"{path}: {cause}" for path, cause in failures.items()]
     if not added:
-        raise InputError("\n".join(failures))
-    for message in filter(None, [*failures, folder.unlisted()]):
+        raise InputError("\n".join(causes))
+    for message in filter(None, [*causes, folder.unlisted()]):
         warn(message)
-    return pd.DataFrame(added)
+    table = pd.DataFrame(added)
+    table.attrs["failures"] = {path.stem: cause for path, cause in failures.items()}
+    return table
+
+
+def _path(given: str | os.PathLike[str] | None) -> Path | None:
+    return None if given is None else Path(given)
 
 
 def _listed(videos: Videos) -> list[Path]:
     paths = []
     for given in map(Path, [videos] if isinstance(videos, str | os.PathLike) else videos):
+        if not given.exists():
+            raise InputError(f"{given}: no such file.")
         found = sorted(filter(_is_video, given.iterdir())) if given.is_dir() else [given]
         if not found:
             raise InputError(f"{given}: there are no videos in this folder.")

@@ -2,29 +2,35 @@
 
 import os
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.core._files import locked
+from bayesgait.core._files import locked, write_file
 from bayesgait.tables._write import check_writable, write_table
 from bayesgait.video._index import INDEX, Recipe, Row, read_index
 
+_POSES = "pass[0-9]*.npz"
+
 
 class Folder:
-    """Where `videos` are to be written."""
+    """Where `videos` are to be written: their silhouettes under `path`, and any keypoints under `poses`."""
 
-    def __init__(self, path: Path, videos: Sequence[Path], *, overwrite: bool) -> None:
-        self.path, self._overwrite = path, overwrite
+    def __init__(self, path: Path, videos: Sequence[Path], *, poses: Path | None, overwrite: bool) -> None:
+        self.path, self._poses, self._overwrite = path, poses, overwrite
         self._names = _names(videos, path)
         check_writable(path / INDEX, overwrite=True)
-        self._index: list[Row] = []
-        if path.exists():
-            with locked(path / INDEX):
-                self._index = read_index(path)
-                for name in self._names:
-                    self._check_place(name)
+        if poses is not None:
+            outer, inner = sorted([path.resolve(), poses.resolve()])
+            if inner.is_relative_to(outer):
+                raise InputError("--out and --poses-out are read separately, so neither can be in the other.")
+            check_writable(poses / INDEX, overwrite=True)
+        with locked(path / INDEX) if path.exists() else nullcontext():
+            self._index = read_index(path)
+            for name in self._names:
+                self._check_place(name)
 
     @property
     def recipe(self) -> Recipe | None:
@@ -49,7 +55,7 @@ class Folder:
             )
 
     def add(self, draft: Path, rows: list[Row]) -> None:
-        """Move in ``draft/passes`` and ``draft/sheet.png``, and list their rows."""
+        """Move in what `write_draft` wrote, and list its rows."""
         name = rows[0]["video"]
         with locked(self.path / INDEX):
             self._index = read_index(self.path)
@@ -59,6 +65,11 @@ class Folder:
                 os.replace(self.path / name, draft / "replaced")
             os.replace(draft / "passes", self.path / name)
             os.replace(draft / "sheet.png", self.path / f"{name}_sheet.png")
+            if self._poses is not None:
+                for file in (self._poses / name).glob(_POSES):
+                    file.unlink()
+                for file in draft.glob(_POSES):
+                    write_file(self._poses / name / file.name, file.read_bytes())
             self._index = [row for row in self._index if row["video"] != name] + rows
             write_table(pd.DataFrame(self._index), self.path / INDEX, overwrite=True)
 
@@ -75,9 +86,12 @@ class Folder:
         passes, sheet = self.path / name, self.path / f"{name}_sheet.png"
         listed = any(row["video"] == name for row in self._index)
         ours = {passes: _only_passes(passes), sheet: sheet.is_file() and (listed or _only_passes(passes))}
+        if self._poses is not None:
+            files = _files(self._poses / name)
+            ours[self._poses / name] = files is not None and all(file.match(_POSES) for file in files)
         for target in filter(os.path.lexists, ours):
             if not ours[target] and not (listed and _files(target) == []):
-                raise InputError(f"{target} is not just our output, so it is left alone. Use another --out.")
+                raise InputError(f"{target} is not just our output, so it is left alone. Use another folder.")
             if not self._overwrite:
                 raise InputError(f"{target} already exists. Pass --overwrite to replace it.")
 

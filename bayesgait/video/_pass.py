@@ -1,13 +1,29 @@
-"""What both methods find: passes, each a figure in a run of frames."""
+"""What every method finds: passes, each a figure in a run of frames."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from bayesgait.video._decode import Frames
+from bayesgait.core._progress import Progress
+from bayesgait.video._decode import Facts, Frames
+
+_CAUSES = {
+    "moving": ("the camera moves (it pans, zooms or shakes)", " This method needs a fixed one."),
+    "crowded": (
+        "several people are in view at once (or one stays on the spot, and shows only as separate limbs)",
+        " This method follows one walker.",
+    ),
+    "hidden": ("someone is in front of the walker", ""),
+    "missed": ("the walker could not be outlined", ""),
+    "top": ("the top of the picture cuts off the walker", " If only the legs are in view, film from afar."),
+    "bottom": ("the bottom of the picture cuts off the feet", " Film from further back."),
+    "side": ("the body is cut by the picture's edge", " Film from further back."),
+}
+"""Why a frame is left out, and the advice if that leaves no pass."""
 
 
 class Figure(NamedTuple):
@@ -21,6 +37,23 @@ class Figure(NamedTuple):
     """Whether it touches the picture's edge."""
     faults: tuple[str, ...] = ()
     """What the picture shows to be wrong with it, as its shape may not."""
+    keypoints: np.ndarray | None = None
+    """(33, 3) x and y in the picture, and confidence."""
+    drawn: bool = False
+    """Whether its head was drawn from the keypoints."""
+
+    @classmethod
+    def within(cls, mask: np.ndarray) -> "Figure":
+        """From a whole picture's mask: bool (H, W)."""
+        left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+        cut = min(left, top, mask.shape[1] - left - width, mask.shape[0] - top - height) < 1
+        return cls(mask[top : top + height, left : left + width].copy(), left, top, cut)
+
+    def in_picture(self, shape: tuple[int, ...]) -> np.ndarray:
+        """uint8 (H, W), 0 or 255."""
+        mask = np.zeros(shape[:2], np.uint8)
+        mask[self.top :, self.left :][: self.height, : self.mask.shape[1]] = 255 * self.mask
+        return mask
 
     @property
     def height(self) -> int:
@@ -30,16 +63,17 @@ class Figure(NamedTuple):
     def centre(self) -> float:
         return self.left + middle_column(self.mask)
 
+    @property
+    def box(self) -> np.ndarray:
+        return np.array([self.left, self.top, self.left + self.mask.shape[1], self.top + self.height], float)
+
 
 class Sighting(NamedTuple):
     tick: int
     figure: Figure
-    photo: bytes
-    """A JPEG of the figure above its silhouette."""
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(NamedTuple):
     """One walk in one direction, with the whole body in view."""
 
     sightings: list[Sighting]
@@ -48,27 +82,45 @@ class Pass:
     """Across the picture, in body heights per second. NaN if it cannot be told."""
     shape: tuple[int, int]
     """The picture's height and width."""
-
-    def masks(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each tick, with its silhouette in the whole picture: uint8 (H, W)."""
-        for tick, figure, *_ in self.sightings:
-            mask = np.zeros(self.shape, np.uint8)
-            mask[figure.top :, figure.left :][: figure.height, : figure.mask.shape[1]] = 255 * figure.mask
-            yield tick, mask
+    poses: Sequence[tuple[float, np.ndarray]] = ()
+    """The time and the keypoints of each of the video's own frames, if the method finds them."""
 
 
-class Passes(Protocol):
+class Passes(ABC):
     """The passes of one video, found as it is read. The two reports are ready after a loop."""
 
-    frames: Frames
+    def __init__(self, frames: Frames, facts: Facts, progress: Progress) -> None:
+        self.frames, self.facts, self._progress = frames, facts, progress
+        self._shape, self._seen = (0, 0), 0
+        self._lost: Counter[str] = Counter()
+        """Frames left out, by the cause."""
 
+    @abstractmethod
     def __iter__(self) -> Iterator[Pass]: ...
 
     def caveats(self) -> list[str]:
-        """What was left out or is in doubt, each as a clause."""
+        """What was left out or is in doubt, each as a clause. Coming in by the side is no loss."""
+        return [
+            f"left out {count / self.frames.rate:.1f} s in which {_CAUSES[cause][0]}"
+            for cause, count in self._lost.items()
+            if count > 0.3 * self.frames.rate and cause != "side"
+        ]
 
     def why_nothing(self) -> str:
         """Why there was no pass, and what to do about it."""
+        for cause, count in self._lost.most_common(1):
+            if count > 0.3 * self.frames.rate:
+                return ".".join(_CAUSES[cause])
+        return "nobody walks for long enough to make a pass."
+
+    def _reading(self, verb: str) -> Iterator[tuple[int, np.ndarray]]:
+        """The frames, with progress."""
+        stage, expected = f"{verb} {self.frames.path.name}", round(self.facts.seconds * self.frames.rate)
+        for tick, picture in self.frames:
+            self._shape, self._seen = picture.shape[:2], self._seen + 1
+            self._progress(stage, self._seen, max(expected, self._seen + 1))
+            yield tick, picture
+        self._progress(stage, self._seen, self._seen)
 
 
 def middle_column(mask: np.ndarray) -> float:
@@ -79,16 +131,3 @@ def middle_column(mask: np.ndarray) -> float:
 def without_specks(mask: np.ndarray, area: float) -> np.ndarray:
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)
     return mask & (boxes[:, cv2.CC_STAT_AREA] >= area)[labels]
-
-
-def photograph(picture: np.ndarray, figure: Figure) -> bytes:
-    """A figure above its silhouette, small enough to keep for every frame."""
-    width, height = 108, 144
-    scale = min(height / (1.25 * figure.height), width / figure.mask.shape[1])
-    corner = (np.array([width, height]) - scale * np.array(figure.mask.shape[::-1])) / 2
-    shift = corner - scale * np.array([figure.left, figure.top])
-    photo, mask = (
-        cv2.warpAffine(image, np.column_stack([scale * np.eye(2), offset]), (width, height))
-        for image, offset in ((picture, shift), (figure.mask.astype(np.uint8) * 255, corner))
-    )
-    return cv2.imencode(".jpg", np.vstack([photo[..., ::-1], np.dstack([mask] * 3)]))[1].tobytes()

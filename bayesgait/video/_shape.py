@@ -104,7 +104,7 @@ def heading(sightings: Sequence[Sighting], rate: float) -> str | None:
 def _aligned(sightings: Sequence[Sighting]) -> np.ndarray:
     """bool (F, 64, 160): of one height, with the upper half centred."""
     shapes = np.zeros((len(sightings), _HEIGHT, 160), bool)
-    for shape, (_, figure, _) in zip(shapes, sightings, strict=True):
+    for shape, (_, figure) in zip(shapes, sightings, strict=True):
         width = max(1, round(figure.mask.shape[1] * _HEIGHT / figure.height))
         small = cv2.resize(figure.mask.astype(np.float32), (width, _HEIGHT), interpolation=cv2.INTER_AREA)
         warp = np.array([[1, 0, 80 - middle_column(small[: _HEIGHT // 2])], [0, 1, 0]])

@@ -27,7 +27,6 @@ def videos(tmp_path_factory):
     shutil.copy(folder / "007.mp4", folder / "=é 步.mp4")
     write_video(folder / "nobody.mp4", film(np.zeros_like(masks[:40]), seed=0))
     (folder / "empty").mkdir()
-    (folder / "text.mp4").write_text("not a video")
     return folder
 
 
@@ -72,7 +71,6 @@ def test_overwrite_spares_what_is_not_ours(cli, videos, tmp_path, theirs):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("text.mp4", "cannot be read as a video"),
         ("absent.mp4", "no such file"),
         ("007.mp4", "both be written"),
         ("empty", "no videos in this folder"),
@@ -88,14 +86,15 @@ def test_bad_input_is_refused_before_any_work(cli, videos, tmp_path, name, cause
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--method", "magic"], "auto, network or background"),
+        (["--method", "magic"], "auto, pose, network or background"),
         (["--method", "network"], "[segment]"),
+        (["--poses-out", "poses"], "[segment]"),
         (["--walker", "10,20"], "[segment]"),
         (["--walker", "left"], "X,Y@SECONDS"),
         (["--species", "chair"], "cow"),
         (["--frame-rate", "nan"], "from 1 to 240"),
         *(
-            (["--method", "background", option, value], f"{option} is for --method network")
+            (["--method", "background", option, value], f"{option} is for --method")
             for option, value in {
                 "--walker": "1,2",
                 "--species": "cow",

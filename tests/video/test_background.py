@@ -37,7 +37,9 @@ def passes(path):
 
 
 def overlap(walks, truth):
-    pairs = [(mask > 0, truth[tick]) for walk in walks for tick, mask in walk.masks()]
+    pairs = [
+        (figure.in_picture(walk.shape) > 0, truth[tick]) for walk in walks for tick, figure in walk.sightings
+    ]
     return np.mean([(found & true).sum() / (found | true).sum() for found, true in pairs])
 
 
@@ -173,7 +175,7 @@ def test_a_kth_video_gives_its_four_passes(data, person):
 
 def test_a_reflection_in_the_floor_is_warned_of(tmp_path, video):
     masks = np.pad(crossing(WALKER, (80, 130)), ((0, 0), (0, 40), (0, 0)))
-    with pytest.warns(BayesgaitWarning, match="reflection.*--method network"):
+    with pytest.warns(BayesgaitWarning, match="reflection.*--method pose"):
         assert extract(video(film(masks, seed=0, gloss=0.35)), tmp_path / "out")["quality"][0] < 0.5
 
 
@@ -182,7 +184,7 @@ def test_a_shadow_on_the_wall_is_warned_of(tmp_path, video):
     shade[:, :35] = shade[:, 75:] = shade[..., -13:] = False
     pictures = np.array(list(film(ACROSS, seed=0, ground=(70, 130, 100), top=(250, 240, 250), texture=0)))
     pictures[shade & ~ACROSS] = 0.75 * pictures[shade & ~ACROSS]
-    with pytest.warns(BayesgaitWarning, match="shadow.*--method network"):
+    with pytest.warns(BayesgaitWarning, match="shadow.*--method pose"):
         extract(video(pictures), tmp_path / "out")
 
 
@@ -191,7 +193,7 @@ def test_a_shadow_on_the_wall_is_warned_of(tmp_path, video):
 @pytest.mark.parametrize("clip", ["indoor_away.mp4", "portrait_toward.mp4", "koapd_healthy.mov"])
 def test_real_clips_that_it_cannot_outline_are_reported(cli, data, tmp_path, clip):
     command = ("extract", data / "gait/videos" / clip, "--out", tmp_path, "--method", "background")
-    assert "--method network" in cli(*command, code=0 if "koapd" in clip else 2).stderr
+    assert "--method pose" in cli(*command, code=0 if "koapd" in clip else 2).stderr
 
 
 @pytest.mark.parametrize(

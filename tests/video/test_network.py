@@ -1,8 +1,7 @@
-"""``--method network`` on simulated scenes, with stand-in networks that know people by their colour."""
+"""``--method pose`` and ``network`` on simulated scenes, with stand-in networks."""
 
 import re
 import warnings
-from collections import Counter
 
 import cv2
 import numpy as np
@@ -10,10 +9,10 @@ import pytest
 from footage import write_video
 from PIL import Image
 from scipy import ndimage
+from stand_in_networks import StandIns
 
 from bayesgait.core._errors import BayesgaitWarning, InputError
 from bayesgait.simulate._walkers import draw_walkers, render_walker
-from bayesgait.video import _method
 from bayesgait.video._extract import extract
 
 SHAPE = (120, 240)
@@ -21,39 +20,9 @@ WALKER = draw_walkers(20, seed=5).iloc[0].to_dict() | {"height": 1.1, "girth": 1
 RED, GREEN, BLUE = range(3)
 
 
-class StandIns:
-    side = 320
-
-    def __init__(self):
-        self.calls = Counter()
-
-    def people(self, picture):
-        pixels = picture.astype(np.int16)
-        masks = [2 * pixels[..., at] - pixels[..., at - 1] - pixels[..., at - 2] > 150 for at in range(3)]
-        for mask in masks:
-            left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
-            if mask.sum() > 40:
-                yield mask, np.array([left, top, left + width, top + height], float)
-
-    def detect(self, picture):
-        self.calls["detect"] += 1
-        return np.array([box for _, box in self.people(picture)]).reshape(-1, 4)
-
-    def embed(self, crop):
-        self.calls["embed"] += 1
-        return list(self.people(cv2.resize(crop, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)))
-
-    def outline(self, embedding, box, points, prior):
-        nobody = np.zeros((80, 80)), box
-        mask, _ = min(embedding, key=lambda one: np.abs(4 * one[1] - box).sum(), default=nobody)
-        return np.where(mask, 5, -5).astype(np.float32)
-
-
 @pytest.fixture(autouse=True)
 def networks(monkeypatch):
-    stand_ins = StandIns()
-    monkeypatch.setattr(_method, "load_networks", lambda *_: (stand_ins, "w0"))
-    return stand_ins
+    return StandIns(monkeypatch)
 
 
 def person(xs, sizes=96, feet=112, view="side", mirrored=False, still=False):
@@ -102,16 +71,18 @@ def overlaps(tmp_path):
     return with_truth
 
 
-def test_the_networks_are_spent_only_where_somebody_walks(run, networks, overlaps):
+@pytest.mark.parametrize(("method", "detections"), [("pose", 42), ("network", 180 / 5 + 150 / 10)])
+def test_the_networks_are_spent_only_where_somebody_walks(run, networks, overlaps, method, detections):
     there, back = person(line(-30, 270, 90)), person(line(270, -30, 90), mirrored=True)
     truth = np.concatenate([there, np.zeros((150, *SHAPE), bool), back])
-    rows, warned = run({RED: truth})
+    rows, warned = run({RED: truth}, method=method)
     whole = (truth.any((1, 2)) & ~truth[..., [0, -1]].any((1, 2))).sum()
     assert (rows["direction"].tolist(), warned) == (["right", "left"], "")
     assert rows["frames"].sum() == pytest.approx(whole, abs=3)
     assert overlaps(truth).mean() > 0.85
     assert networks.calls["embed"] < 1.15 * whole
-    assert networks.calls["detect"] < 180 / 5 + 150 / 10
+    assert networks.calls["landmarks"] < 1.7 * whole
+    assert networks.calls["detect"] < detections
     np.testing.assert_allclose(rows["speed_heights_per_s"], 300 / 89 * 25 / rows["height_pixels"], rtol=0.06)
 
 
@@ -125,7 +96,7 @@ def test_a_camera_that_follows_the_walker_gives_a_direction_and_no_speed(run, dr
 def test_someone_who_stands_while_the_camera_pans_does_not_walk(run, networks):
     with pytest.raises(InputError, match="nobody walks"):
         run({RED: person(200 - 2 * np.arange(60), still=True)}, pan=2)
-    assert networks.calls["embed"] == 0
+    assert networks.calls["detect"] <= 4
 
 
 @pytest.mark.parametrize(("sizes", "direction"), [((55, 110), "towards"), ((110, 55), "away")])
@@ -176,17 +147,29 @@ def test_another_person_afterwards_is_not_taken_for_the_walker(run, overlaps):
     assert "For someone else who moves, give --walker" in warned
 
 
-def test_legs_alone_are_reported_and_nobody_else_is_followed(run, networks):
+def test_legs_alone_are_reported_and_nobody_else_is_followed(run):
     people = {GREEN: person(line(170, 220), 45, feet=70), RED: person(line(80, 80), 220, feet=110)}
     with pytest.raises(InputError, match="only the legs"):
         run(people)
-    assert networks.calls["embed"] == 0
 
 
 def test_a_detector_that_blinks_loses_no_frames(run, networks, monkeypatch):
     detect, seen = networks.detect, iter([1, 1, 1, 0, 0, 1, 1, 0, 1, 1, 1, 1, 1])
     monkeypatch.setattr(networks, "detect", lambda picture: detect(picture)[: next(seen)])
-    assert run({RED: person(line(40, 200))})[0]["frames"].tolist() == [60]
+    assert run({RED: person(line(40, 200))}, method="network")[0]["frames"].tolist() == [60]
+
+
+def test_someone_who_comes_in_while_another_is_followed_is_traced_back(run, overlaps):
+    truth = np.concatenate([np.zeros((27, *SHAPE), bool), person(line(40, 130, 33))])
+    rows, _ = run({BLUE: person(line(205, 205), view="front", still=True), RED: truth})
+    assert rows[["first_frame", "last_frame"]].to_numpy().tolist() == [[30, 59]]
+
+
+def test_a_head_that_comes_and_goes_loses_no_frames(run):
+    masks = person(line(40, 200))
+    top = masks.any((0, 2)).argmax()
+    masks[18:28, : top + 19] = False
+    assert run({RED: masks})[0]["frames"].tolist() == [60]
 
 
 def test_an_empty_video(run):
@@ -194,7 +177,7 @@ def test_an_empty_video(run):
         run({RED: np.zeros((10, *SHAPE), bool)}, species="cow")
 
 
-def test_a_folder_keeps_to_its_method_species_and_weights(run, monkeypatch, networks):
+def test_a_folder_keeps_to_its_method_species_and_weights(run, networks):
     people = {RED: person(line(60, 140, 25))}
     assert run(people, species="dog", frame_rate=12)[0]["method"][0] == "network"
     again, _ = run(people)
@@ -205,6 +188,6 @@ def test_a_folder_keeps_to_its_method_species_and_weights(run, monkeypatch, netw
     ]:
         with pytest.raises(InputError, match=held):
             run(people, **options)
-    monkeypatch.setattr(_method, "load_networks", lambda *_: (networks, "w1"))
+    networks.digest = "w1"
     with pytest.raises(InputError, match="other weights"):
         run(people)

@@ -13,7 +13,7 @@ WALKERS = draw_walkers(12, seed=1).to_dict("records")
 
 def sightings(masks):
     boxes = (ndimage.find_objects(mask.astype(np.uint8))[0] for mask in masks)
-    return [Sighting(tick, Figure(masks[tick][box], 0, 0, False), b"") for tick, box in enumerate(boxes)]
+    return [Sighting(tick, Figure(masks[tick][box], 0, 0, False)) for tick, box in enumerate(boxes)]
 
 
 def quality(masks, direction="right"):

@@ -1,1 +1,1 @@
-"""Finding a walker with two pretrained networks. Only `_pretrained` needs the ``segment`` extra."""
+"""Finding a walker with pretrained networks, which need the ``segment`` extra once they are loaded."""

@@ -1,24 +1,24 @@
-"""What the rest of this folder asks of the two networks."""
+"""What the rest of this folder asks of the networks."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from bayesgait.video._pass import Figure
 
-class Networks(Protocol):
-    side: int
-    """Of the square crops that `embed` takes, in pixels."""
+Outliner = Callable[[float, np.ndarray, np.ndarray], Figure | None]
+"""From a frame's time in seconds, its uint8 RGB picture and a box (4,), to the body in that box.
 
-    def detect(self, picture: np.ndarray) -> np.ndarray:
-        """The bodies in uint8 RGB (H, W, 3), surest first: (N, 4) left, top, right and bottom, in pixels."""
+One follows one body through successive frames. The box and the figure are in a picture of the shape that the
+outliner was made for, and the picture that it is given may be sharper.
+"""
 
-    def embed(self, crop: np.ndarray) -> Any:
-        """The costly part of outlining, which several prompts can share."""
 
-    def outline(
-        self, embedding: Any, box: np.ndarray, points: np.ndarray, prior: np.ndarray | None
-    ) -> np.ndarray:
-        """Logits (side / 4, side / 4) of the body in a box (4,), which has these points (N, 2) on it.
-
-        `prior` is an earlier answer to start from.
-        """
+class Networks(NamedTuple):
+    detect: Callable[[np.ndarray], np.ndarray]
+    """The bodies in uint8 RGB (H, W, 3), surest first: (N, 4) left, top, right and bottom, in pixels."""
+    outliner: Callable[[tuple[int, int]], Outliner]
+    """Makes an outliner for pictures of this height and width."""
+    quick: bool
+    """Whether outlining costs so much less than detecting that it should stand in for it where it can."""

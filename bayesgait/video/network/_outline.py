@@ -1,20 +1,23 @@
 """A second reading of the video: the walker's silhouette in each frame of a walk."""
 
+from typing import TYPE_CHECKING
+
 import cv2
 import numpy as np
 
-from bayesgait.video._pass import Figure, without_specks
+from bayesgait.video._pass import Figure
 from bayesgait.video._shape import dips
-from bayesgait.video.network._networks import Networks
+from bayesgait.video.network._crop import Crop
 from bayesgait.video.network._survey import sample_step
 from bayesgait.video.network._tracks import Track
+
+if TYPE_CHECKING:
+    from bayesgait.video.network._pretrained import Segmenter
 
 _MARGIN = 1.2
 """A crop's side, to the body's longer one."""
 _HEAD = 0.14
 """Of the height."""
-_GREY = (124, 116, 104)
-"""Beyond the picture: ImageNet's mean, which the segmenter takes for nothing."""
 
 
 def boxes_of(track: Track, walk: np.ndarray) -> dict[int, np.ndarray]:
@@ -48,37 +51,35 @@ def boxes_of(track: Track, walk: np.ndarray) -> dict[int, np.ndarray]:
     }
 
 
-class Outliner:
-    """Outlines one body in successive frames, in pictures of `shape`, from pictures that may be sharper.
+class SegmenterOutliner:
+    """An `Outliner` of any species.
 
     Each frame is outlined twice. The first time starts from the upper half of the previous frame's outline,
     which keeps a bag or a blurred head from coming and going; the legs move too fast for that. The second
     time starts from the first, in a box that fits it.
     """
 
-    def __init__(self, networks: Networks, shape: tuple[int, int], *, person: bool) -> None:
-        self._networks, self._shape, self._person = networks, shape, person
-        self._previous: tuple[int, np.ndarray] | None = None
-        self._upper = np.interp(np.linspace(0, 1, networks.side // 4), [0.4, 0.55], [1, 0])[:, None]
+    def __init__(self, segmenter: "Segmenter", shape: tuple[int, int], *, person: bool) -> None:
+        self._segmenter, self._shape, self._person = segmenter, shape, person
+        self._previous: tuple[float, np.ndarray] | None = None
+        self._upper = np.interp(np.linspace(0, 1, segmenter.side // 4), [0.4, 0.55], [1, 0])[:, None]
 
-    def __call__(self, tick: int, picture: np.ndarray, box: np.ndarray) -> Figure | None:
-        side = self._networks.side
+    def __call__(self, seconds: float, picture: np.ndarray, box: np.ndarray) -> Figure | None:
         reach = _MARGIN * (box[2:] - box[:2]).max()
-        corner, scale = (box[:2] + box[2:] - reach) / 2, side / reach
-        embedding = self._networks.embed(
-            _crop(picture, corner * scale, scale * self._shape[1] / picture.shape[1], side)
-        )
-        box = (box - np.tile(corner, 2)) * scale
+        crop = Crop((box[:2] + box[2:]) / 2, reach, self._segmenter.side, self._shape)
+        embedding = self._segmenter.embed(crop.of(picture))
+        box = (box - np.tile(crop.corner, 2)) * crop.scale
 
-        prior = self._previous[1] * self._upper if self._previous and tick - self._previous[0] <= 2 else None
-        logits = self._networks.outline(embedding, _grown(box, 0.025), self._head(prior, box), prior)
+        recent = self._previous and seconds - self._previous[0] < 0.25
+        prior = self._previous[1] * self._upper if self._previous and recent else None
+        logits = self._segmenter.outline(embedding, _grown(box, 0.025), self._head(prior, box), prior)
         left, top, width, height = 4 * np.array(cv2.boundingRect((logits > 0).astype(np.uint8)))
         if not width:
             return None
         fitted = np.array([left, min(top, box[1]), left + width, max(top + height, box[3])])
-        logits = self._networks.outline(embedding, _grown(fitted, 0.02), self._head(logits, box), logits)
-        self._previous = tick, logits
-        return self._figure(logits, corner, 4 / scale)
+        logits = self._segmenter.outline(embedding, _grown(fitted, 0.02), self._head(logits, box), logits)
+        self._previous = seconds, logits
+        return crop.figure(logits)
 
     def _head(self, logits: np.ndarray | None, box: np.ndarray) -> np.ndarray:
         """(1, 2) a point on a person's head, or above the shoulders if it was missed; otherwise (0, 2)."""
@@ -89,25 +90,6 @@ class Outliner:
                 if len(rows) and rows.any(1).all():
                     return np.array([[4 * np.median(rows.nonzero()[1]) + 2, box[1] + 0.07 * height]])
         return np.zeros((0, 2))
-
-    def _figure(self, logits: np.ndarray, corner: np.ndarray, scale: float) -> Figure | None:
-        warp = np.column_stack([scale * np.eye(2), corner + (scale - 1) / 2])
-        mask = (cv2.warpAffine(logits, warp, self._shape[::-1], borderValue=-10) > 0).astype(np.uint8)
-        # Specks go, and pinholes are filled. A hand or a foot that has come apart is larger, and stays.
-        least = 0.01 * mask.sum()
-        mask = ~without_specks(~without_specks(mask > 0, least), least / 2)
-        left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
-        if height < 12:
-            return None
-        cut = min(left, top, self._shape[1] - left - width, self._shape[0] - top - height) < 1
-        return Figure(mask[top : top + height, left : left + width].copy(), left, top, cut)
-
-
-def _crop(picture: np.ndarray, corner: np.ndarray, scale: float, side: int) -> np.ndarray:
-    if scale < 0.7:
-        picture = cv2.GaussianBlur(picture, (0, 0), 0.35 / scale)
-    warp = np.column_stack([scale * np.eye(2), (scale - 1) / 2 - corner])
-    return cv2.warpAffine(picture, warp, (side, side), borderValue=_GREY)
 
 
 def _grown(box: np.ndarray, share: float) -> np.ndarray:

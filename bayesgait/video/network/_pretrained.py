@@ -1,4 +1,4 @@
-"""The two pretrained networks: DETR finds bodies, and SAM 2 outlines the one in a box."""
+"""The networks that transformers runs: DETR finds bodies, and SAM 2 outlines the one in a box."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,6 @@ from transformers import DetrConfig, DetrForObjectDetection, Sam2Config, Sam2Mod
 from transformers.utils import logging
 
 from bayesgait.core._errors import InputError
-from bayesgait.video.network._weights import Weights
 
 _DETECTOR_SIDES = (320, 512)
 """The least and the most for a picture's longer side."""
@@ -36,42 +35,50 @@ _RESNET_NAMES = {
 }
 
 
-class PretrainedNetworks:
-    """The `Networks` that ``--method network`` uses."""
+class Detector:
+    """`Networks.detect`, for one species."""
 
-    side = _SEGMENTER_SIDE
-
-    def __init__(self, weights: Weights, species: str, device: torch.device) -> None:
-        self._device = device
-        with _loading(weights.detector):
-            self._detector = _load_detector(weights.detector).to(device)
-            self._label = self._detector.config.label2id[species]
-        with _loading(weights.segmenter):
-            self._segmenter = _load_segmenter(weights.segmenter).to(device)
+    def __init__(self, folder: Path, species: str, device: torch.device) -> None:
+        with _loading(folder):
+            self._model = _load_detector(folder).to(device)
+            self._label = self._model.config.label2id[species]
 
     @torch.no_grad()
-    def detect(self, picture: np.ndarray) -> np.ndarray:
+    def __call__(self, picture: np.ndarray) -> np.ndarray:
         scale = np.clip(max(picture.shape), *_DETECTOR_SIDES) / max(picture.shape)
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-        found = self._detector(
-            self._pixels(cv2.resize(picture, None, fx=scale, fy=scale, interpolation=method))
-        )
+        small = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=method)
+        found = self._model(_pixels(small).to(self._model.device))
         scores, order = found.logits[0].softmax(-1)[:, self._label].cpu().sort(descending=True)
         centres, sizes = np.split(found.pred_boxes[0].cpu()[order[scores > _LEAST_SCORE]].numpy(), 2, axis=1)
         return np.hstack([centres - sizes / 2, centres + sizes / 2]) * np.tile(picture.shape[1::-1], 2)
 
+
+class Segmenter:
+    side = _SEGMENTER_SIDE
+
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        with _loading(folder):
+            self._model = _load_segmenter(folder).to(device)
+
     @torch.no_grad()
     def embed(self, crop: np.ndarray) -> Any:
-        return self._segmenter.get_image_embeddings(self._pixels(crop))
+        """The costly part of outlining, which several prompts can share."""
+        return self._model.get_image_embeddings(_pixels(crop).to(self._model.device))
 
     @torch.no_grad()
     def outline(
         self, embedding: Any, box: np.ndarray, points: np.ndarray, prior: np.ndarray | None
     ) -> np.ndarray:
-        def batch(values: np.ndarray) -> torch.Tensor:
-            return torch.from_numpy(values.astype(np.float32))[None, None].to(self._device)
+        """Logits (side / 4, side / 4) of the body in a box (4,), which has these points (N, 2) on it.
 
-        found = self._segmenter(
+        `prior` is an earlier answer to start from.
+        """
+
+        def batch(values: np.ndarray) -> torch.Tensor:
+            return torch.from_numpy(values.astype(np.float32))[None, None].to(self._model.device)
+
+        found = self._model(
             image_embeddings=embedding,
             input_boxes=batch(box),
             input_points=batch(points) if len(points) else None,
@@ -80,8 +87,9 @@ class PretrainedNetworks:
         )
         return found.pred_masks[0, 0, 0].cpu().numpy()
 
-    def _pixels(self, picture: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy((picture - _MEAN) / _SD).permute(2, 0, 1)[None].contiguous().to(self._device)
+
+def _pixels(picture: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy((picture - _MEAN) / _SD).permute(2, 0, 1)[None].contiguous()
 
 
 def _load_detector(folder: Path) -> Any:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import cv2
@@ -12,8 +13,8 @@ from bayesgait.video.network._networks import Networks
 _SAMPLE_SECONDS = 0.2
 _MISSES = 5
 """Samples without anybody, after which the picture is taken to be empty."""
-_SKIPPED = 3
-"""Samples that wait while nobody is in view. They are searched only if somebody then is."""
+_SKIPPED = 4
+"""Samples that the detector may skip in a row, while nobody is in view or everybody can be followed."""
 _FLOW_SECONDS = 0.08
 _FLOW_SIDE = 96
 _CAMERA_SIDE = 320
@@ -92,24 +93,42 @@ def _moments(frames: Iterable[tuple[int, np.ndarray]], rate: float) -> Iterator[
 
 
 def _searched(moments: Iterable[_Moment], networks: Networks) -> Iterator[tuple[_Moment, np.ndarray]]:
-    waiting: list[_Moment] = []
-    nobody, misses = np.zeros((0, 4)), 0
+    """Each moment with its boxes (N, 4). Whoever turns up is traced back through the skipped moments."""
+    skipped: list[tuple[_Moment, np.ndarray]] = []
+    boxes, misses = np.zeros((0, 4)), 1
 
-    def release() -> Iterator[tuple[_Moment, np.ndarray]]:
-        found: list[np.ndarray] = []
-        for moment in reversed(waiting):
-            worthwhile = not found or len(found[0])
-            found.append(_distinct(networks.detect(moment.picture), moment.picture) if worthwhile else nobody)
-        return zip(waiting, reversed(found), strict=True)
+    def detected(moment: _Moment) -> np.ndarray:
+        return _distinct(networks.detect(moment.picture), moment.picture)
 
-    for moment in moments:
-        waiting.append(moment)
-        if misses < _MISSES or len(waiting) > _SKIPPED:
-            for searched, boxes in release():
-                misses = 0 if len(boxes) else misses + 1
-                yield searched, boxes
-            waiting = []
-    yield from release()
+    for moment, following in pairwise(chain(moments, [None])):
+        assert moment is not None
+        may_skip = following and len(skipped) < _SKIPPED and not 0 < misses < _MISSES
+        if may_skip and (followed := _followed(boxes, moment.picture, networks)) is not None:
+            skipped.append((moment, boxes := followed))
+            continue
+        later = boxes = detected(moment)
+        misses = 0 if len(boxes) else misses + 1
+        for at, (earlier, known) in reversed(list(enumerate(skipped))):
+            if len(later) <= len(known):
+                break
+            followed = _followed(later, earlier.picture, networks)
+            later = detected(earlier) if followed is None else followed
+            skipped[at] = earlier, max(known, later, key=len)
+        yield from [*skipped, (moment, boxes)]
+        skipped = []
+
+
+def _followed(boxes: np.ndarray, picture: np.ndarray, networks: Networks) -> np.ndarray | None:
+    """Where the bodies of a neighbouring sample are in this one. None if it takes the detector to tell."""
+    found = np.zeros((0, 4))
+    for box in boxes:
+        figure = networks.outliner(picture.shape[:2])(0, picture, box) if networks.quick else None
+        if figure is None or figure.cut or not 0.85 < figure.height / (box[3] - box[1]) < 1.18:
+            return None
+        if overlap(figure.box, found).any():  # An outline can pass from one body to the other.
+            return None
+        found = np.vstack([found, figure.box])
+    return found
 
 
 def _distinct(boxes: np.ndarray, picture: np.ndarray) -> np.ndarray:

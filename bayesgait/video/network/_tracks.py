@@ -96,9 +96,15 @@ class Track:
 
     def walks(self, *, whole: bool) -> list[np.ndarray]:
         """The detections of each walk, by their places. With `whole`, only those that no edge cuts."""
-        heights, stepping = np.array([(one.height, one.stepping) for one in self.detections]).T
-        # A box that shrinks for a moment holds part of a body, or one that crouches or tumbles.
-        usable = np.abs(np.log(heights / median_filter(heights, 7, mode="nearest"))) < 0.15
+        heights, feet, stepping = np.array(
+            [(one.height, one.box[3], one.stepping) for one in self.detections]
+        ).T
+        # A box that shrinks for a moment holds part of a body, or one that crouches or tumbles. But where
+        # the feet stay, it may be a blurred head that comes and goes.
+        level = np.abs(feet - median_filter(feet, 7, mode="nearest")) < 0.07 * heights
+        usable = np.abs(np.log(heights / median_filter(heights, 7, mode="nearest"))) < np.where(
+            level, 0.33, 0.15
+        )
         usable &= [not (one.hidden or (whole and one.edge)) for one in self.detections]
         places = np.flatnonzero(usable)
         found = []

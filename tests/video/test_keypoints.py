@@ -1,0 +1,87 @@
+"""``extract --poses-out``, with stand-in networks."""
+
+import shutil
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from footage import write_video
+from stand_in_networks import StandIns
+
+import bayesgait as bg
+from bayesgait.simulate._walkers import draw_walkers, render_walker
+
+TIMES = np.cumsum([0, *np.tile([20, 20, 50, 30], 12)]) / 1000
+"""A phone's uneven frames."""
+
+
+def place(seconds):
+    return 150 + 280 * seconds
+
+
+@pytest.fixture(autouse=True)
+def networks(monkeypatch):
+    return StandIns(monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory):
+    """A walk in a picture wide enough to be scaled down, a clip of nobody, and a file that is no video."""
+    folder = tmp_path_factory.mktemp("clips")
+    bodies = render_walker(draw_walkers(20, seed=5).iloc[0], "side", 40, size=224)
+    with av.open(str(folder / "walk.mkv"), "w") as container:
+        stream = container.add_stream("libx264", 30, width=800, height=240, options={"preset": "ultrafast"})
+        stream.codec_context.time_base = Fraction(1, 1000)
+        for seconds in TIMES:
+            warp = np.array([[1, 0, place(seconds) - 112], [0, 1, 8]])
+            picture = np.full((240, 800, 3), 128, np.uint8)
+            picture[cv2.warpAffine(bodies[round(25 * seconds)], warp, (800, 240)) > 127] = 210, 40, 40
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts, frame.time_base = round(1000 * seconds), Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    write_video(folder / "nobody.mp4", np.full((12, 64, 64, 3), 128, np.uint8))
+    (folder / "corrupt.mp4").write_bytes((folder / "nobody.mp4").read_bytes()[:500])
+    return folder
+
+
+def test_keypoints_keep_the_videos_own_times_and_pixels_and_bad_clips_lose_nothing(cli, clips, tmp_path):
+    command = ("extract", clips, "--out", tmp_path / "out", "--poses-out", tmp_path / "poses")
+    said = cli(*command, "--frame-rate", 10).stderr
+    assert "corrupt.mp4: cannot be read as a video" in said
+    assert "nobody.mp4: no person is found" in said
+    assert pd.read_csv(tmp_path / "out" / "index.csv")["item"].tolist() == ["walk/pass01"]
+    assert bg.read_poses(tmp_path / "poses").items == ("walk/pass01",)
+    with np.load(file := tmp_path / "poses" / "walk" / "pass01.npz") as poses:
+        assert len(poses["times"]) >= len(TIMES) - 2
+        np.testing.assert_allclose(poses["times"], TIMES[: len(poses["times"])], atol=1e-6)
+        hips = poses["keypoints"][:, poses["joints"].tolist().index("left_hip")]
+        np.testing.assert_allclose(hips[:, 0], place(poses["times"]), atol=8)
+        assert poses["picture_size"].tolist() == [800, 240]
+
+    shutil.rmtree(tmp_path / "out")
+    assert "--overwrite" in cli(*command, code=2).stderr
+    stale = shutil.copy(file, file.with_name("pass02.npz"))
+    cli(*command, "--frame-rate", 5, "--overwrite")
+    assert (file.exists(), stale.exists()) == (True, False)
+    file.with_name("notes.txt").write_text("mine")
+    assert "left alone" in cli(*command, "--overwrite", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--poses-out", "out/poses"], "neither can be in the other"),
+        (["--poses-out", "."], "neither can be in the other"),
+        (["--poses-out", "poses", "--species", "cow"], "--poses-out is for people"),
+        (["--poses-out", "poses", "--method", "network"], "--poses-out is for --method pose"),
+        (["--method", "pose", "--species", "cow"], "--species is for --method network"),
+    ],
+)
+def test_keypoints_that_cannot_be_had_are_refused(cli, clips, tmp_path, monkeypatch, options, cause):
+    monkeypatch.chdir(tmp_path)
+    assert cause in cli("extract", clips, "--out", "out", *options, code=2).stderr
+    assert not list(tmp_path.iterdir())
