@@ -146,7 +146,8 @@ def _even(name: str, rows: Rows, size: int) -> Rows:
     most = min(MAX_ROWS, MAX_CELLS // max(size, 1))
     count = 0
     for number, row in rows:
-        if not (row and (row[0].strip() or width(row))):
+        # A rule of dashes, or the fence around a pasted table, is as empty as a blank row.
+        if not (row and (row[0].strip().strip("-`") or "".join(row).strip().strip("-` "))):
             continue
         if len(row) != size:
             if width(row) > size:

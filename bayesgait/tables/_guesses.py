@@ -207,7 +207,8 @@ def kind(source: Source, roles: Roles, reading: Reading, answered: bool) -> Kind
     texts -= {*NO_NUMBER, *map(fold_class, reading.missing_values)}
     if parts & {"first", "second", "winner", "loser"} or "selected" in controls:
         return "comparisons"
-    best_worst = names and texts and texts <= {"best", "worst"} and (names == {"choice"} or "" in cells)
+    ends, marked = texts & {"best", "worst"}, "ranking" in map(key, table.header)
+    best_worst = names and ends and (marked or (texts == ends and (names == {"choice"} or "" in cells)))
     if "ranking" in parts or names == {"rank"} or best_worst:
         return "rankings"
     attributes = {column.ids.get("attribute") for column in roles.answers}

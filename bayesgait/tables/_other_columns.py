@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from bayesgait.core._errors import InputError
 from bayesgait.tables._numbers import NO_NUMBER, Numbers, number
-from bayesgait.tables._table import Cells, Table, int_if_whole, map_cells
+from bayesgait.tables._table import Cells, Table, map_cells
 
 # 007 and 7 are two ids, and a float would round a long one.
-_CODE = re.compile(r"0\d+|\d{16,}|.*[eE]\+?\d\d+")
+_CODE = re.compile(r"0\d+|\d{16,}")
 
 
 def other_columns(table: Table, spare: Iterable[int], rows: NDArray[Any]) -> pd.DataFrame | None:
@@ -36,5 +36,6 @@ def _typed(cells: Cells, separator: str | None) -> NDArray[Any]:
             numbers = Numbers("", separator)
             numbers.parse(texts, "")
             numbers.finish()
-            return pd.Series(map_cells(cells, lambda cell: int_if_whole(number(cell))).tolist()).to_numpy()
+            values = map_cells(cells, number, float)
+            return values.astype(np.int64) if ((values % 1 == 0) & (abs(values) < 1e15)).all() else values
     return map_cells(cells, lambda cell: str(cell) or None)

@@ -119,6 +119,7 @@ def test_a_ranking_has_one_annotator_and_one_attribute():
         (ranked([1, 2, 3, 4], item=list("abca")), "index 3: the item 'a' is twice"),
         (ranked([1, 1, 1, 1]), "orders nothing"),
         (ranked([1, 2, 3, 1], ranking=list("rrrs")), "index 3: this ranking orders nothing"),
+        (ranked(["best", "", "wrost", ""], "choice"), "'wrost' is no rank"),
         (ranked([1, 2, 0, 0]), "'0' is no rank"),
         (ranked([1, 2, 1, 2]).drop(columns="ranking"), "--column ranking=NAME"),
     ],

@@ -104,6 +104,7 @@ FORMS = {
     "header case": lambda rows: text([[f" {name.upper()} " for name in rows[0]], *rows[1:]]),
     "spaces": lambda rows: text([[f" {cell}\u00a0" for cell in row] for row in rows]),
     "signs": lambda rows: text(rows, number=lambda value: f"{float(value):+}".replace("-", "\u2212")),
+    "fenced, with a rule": lambda rows: "```\n" + text([rows[0], ["-"] * len(rows[0]), *rows[1:]]) + "```\n",
     "row index": lambda rows: text([[str(at) if at else "", *row] for at, row in enumerate(rows)]),
     "joined files": lambda rows: text(rows[:2]) + "\ufeff" + text([rows[0], *rows[2:]]),
     "Excel's text wrapper": lambda rows: text(rows).replace("007", '="007"'),

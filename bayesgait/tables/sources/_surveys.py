@@ -48,9 +48,9 @@ def read_qualtrics(table: Table, reading: Reading, skipped: Counter[str]) -> Sou
     if not table.header:
         return None
     # The oldest exports head their own columns V1, V2, and name them in the row of wordings.
-    if len(table) and table.header[0] == "V1" and key(table.columns[0][0]) == "responseid":
+    if len(table) and key(table.header[0]) == "v1" and key(table.columns[0][0]) == "responseid":
         named = zip(table.header, table.columns, strict=True)
-        table = replace(table, header=[c[0] if re.fullmatch(r"V\d+", str(n)) else n for n, c in named])
+        table = replace(table, header=[c[0] if re.fullmatch(r"v\d+", key(n)) else n for n, c in named])
     keys = [key(name) for name in table.header]
     codes = np.zeros(len(table), dtype=bool)
     if any(_IMPORT_ID.match(str(cell)) for cell in table.columns[0][:2]):
