@@ -119,15 +119,15 @@ def check_wide(table: Table, roles: Roles, kept: list[int], others: list[int], u
     """Refuse a wide sheet whose ``kept`` columns may not all be annotators. The ``others`` are not."""
     asked = [at for role, at in roles.at.items() if role in (*ITEM_ROLES, "attribute")]
     name = table.header[roles.at["item"]] if "item" in roles.at else ""
-    if not asked and len(set(table.columns[0])) == len(table) > 0:
+    if not asked and (len(set(table.columns[0])) == len(table) > 0 or 0 in others):
         table.fail(
             f"the column {table.listed([0])} looks like ids. If they are of items, pass --column item=NAME; "
             f"if each row is one annotator's, pass --survey in place of --wide. {_CHOOSE}"
         )
     rows = pd.DataFrame({at: table.columns[at] for at in asked})
     repeats = rows.value_counts() if asked else pd.Series([1])
-    for at in others + kept if (repeats > 1).sum() > 2 else ():
-        numbered = at in others or (len(set(table.columns[at])) == repeats.max() and len(table) > 11)
+    for at in others + kept if repeats.max() > 1 else ():
+        numbered = at in others or (len(set(table.columns[at])) == repeats.max() and repeats.gt(1).sum() > 4)
         if numbered and not rows.assign(by=table.columns[at]).duplicated().any():
             joined = shlex.quote(f"item={name}+{table.header[at]}")
             table.fail(

@@ -68,17 +68,22 @@ def _affixed(names: dict[str, int], pairs: tuple[tuple[str, str], ...]) -> set[t
     return after | {(one + stem, two + stem) for stem in stems for one, two in pairs}
 
 
-def sides_counted(table: Table, columns: list[int]) -> Named:
-    """The columns that count each side's wins, and the ties. Failing those, all, as counts of grades."""
-    keys = {at: key(table.header[at]) for at in columns}
-    found: Named = [(side, at) for at in columns for side, wins in _WINS.items() if wins.fullmatch(keys[at])]
-    return found if {"first", "second"} <= {side for side, _ in found} else [(None, at) for at in columns]
-
-
 def win_counts(table: Table) -> bool:
     """Whether a table has columns such as win1 and win2."""
-    columns = [at for at, name in enumerate(table.header) if "win" in key(name)]
-    return any(side for side, _ in sides_counted(table, columns))
+    names = [name for name in map(key, table.header) if "win" in name]
+    return all(any(map(_WINS[side].fullmatch, names)) for side in _SIDES[0])
+
+
+def sides_counted(table: Table, columns: list[int], first: int) -> Named:
+    """The columns that count each side's wins, and the ties. The column ``first`` has the first item."""
+    keys = {at: key(table.header[at]) for at in columns}
+    found: Named = [(side, at) for at in columns for side, wins in _WINS.items() if wins.fullmatch(keys[at])]
+    turned = words(table.header[first]) & {"b", "right", "second"} or key(table.header[first]).endswith("2")
+    if turned or not set(_SIDES[0]) <= {side for side, _ in found}:
+        table.fail(
+            "name the counts with --answers first=NAME --answers second=NAME and any --answers tie=NAME."
+        )
+    return found
 
 
 def tally(table: Table, free: list[int]) -> dict[str, int]:
@@ -134,6 +139,9 @@ def grid(source: Source, roles: Roles, columns: list[int], reading: Reading) -> 
         # A unanimous column may share no answer with the rest. Qualtrics' codes name no question.
         usual = {_GRID_ROW.sub("", forms[at]) for at in alike} - {"Q0", "Q0_0", ""}
         rest = [at for at in columns if at in alike or _GRID_ROW.sub("", forms[at]) in usual] or rest
+        # Beside one question about many clips, another that all answer alike is a consent or an instruction.
+        if 2 * max(family.values(), default=0) > len(columns):
+            rest = [at for at in rest if at not in said or len(set(table.columns[at])) > 1 or len(table) < 4]
         doubt.check_survey(source, roles, rest, [at for at in columns if at not in rest], reading)
     elif roles.layout == "wide":
         alike = _alike(answers, set())

@@ -204,8 +204,8 @@ class _Finder:
             )
         if self.at.get("label") is not None or won or (role == "label" and "count" in self.found()):
             self.table.fail(f"{flag} means a column for each {role}, and this table has just one of answers.")
-        if role == "label" and self.paired():
-            return self.named(role, self.answers or guess.sides_counted(self.table, self.candidates()))
+        if role == "label" and (first := self.at.get("first")) is not None:
+            return self.named(role, self.answers or guess.sides_counted(self.table, self.candidates(), first))
         if role == "label" and "item" not in self.found():
             self.ask("item")
         chosen = self.answers or guess.grid(self.source, self.draft([]), self.candidates(), self.reading)

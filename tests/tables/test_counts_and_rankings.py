@@ -69,6 +69,12 @@ def test_win_counts(names, options):
     assert (wins(labels), labels.sided) == (["xy", "xy", "xy", "yx", "yz", "yz", "yz="], False)
 
 
+def test_wins_are_not_given_to_the_other_side():
+    table = pd.DataFrame({"player1": ["x"], "player2": "y", "win1": 3, "win2": 0})
+    with pytest.raises(InputError, match="--answers first=NAME"):
+        read_labels(table, columns={"first": "player2", "second": "player1"})
+
+
 @pytest.mark.parametrize("names", [("candidate_chosen", "candidate_not_chosen"), ("winner_id", "loser_id")])
 def test_chosen_and_not_chosen(names):
     table = pd.DataFrame([["j", "x", "y"], ["j", "z", "x"]], columns=["judge", *names])

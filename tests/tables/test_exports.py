@@ -180,6 +180,7 @@ def test_every_wrong_turn_with_a_survey_leads_to_the_flag():
         {"Alter": [34, 51, 29, 44]},
         {"Your gender": [1, 2, 2, 1]},
         {"Einwilligung": ["ja"] * 4},
+        {"Please watch each clip": [1] * 4},
         {"Anything else?": ["", "too dark", "", "5"], "Role": ["nurse", "nurse", "doctor", "doctor"]},
     ],
 )
