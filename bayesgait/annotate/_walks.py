@@ -51,9 +51,9 @@ def find_poses(
 
     def read(items: Sequence[str], progress: Progress) -> list[Found]:
         walks, paths = read_poses(folder, items=items, progress=progress, **options), list_files(folder)
-        bones[:] = bones or [[walks.joints[at] for at in bone] for bone in walks._bones]  # noqa: SLF001
+        bones[:] = bones or [[walks.joints[at] for at in bone] for bone in walks.bones]
         place = {joint: at for at, joint in enumerate(walks.joints)}
-        walks._bones = [(place[a], place[b]) for a, b in bones if {a, b} <= place.keys()]  # noqa: SLF001
+        walks.bones = [(place[a], place[b]) for a, b in bones if {a, b} <= place.keys()]
         fronts = (False, True) if walks.walk(0).points.shape[2] == 3 else (False,)
         found: list[Found] = []
         for at, item in enumerate(items):

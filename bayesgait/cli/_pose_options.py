@@ -1,19 +1,15 @@
 """``--poses``, and the flags that say what a pose file cannot, for every command that takes inputs."""
 
-import functools
 import inspect
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
-
+from bayesgait.cli._flags import Command, flag, with_flags
 from bayesgait.cli._options import split_list
 from bayesgait.core._errors import InputError
 
-Command = Callable[..., None]
-_OPTIONS = {
+_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "poses": (Path, "DIR", "Keypoints or markers, at DIR/<item>."),
     "fps": (float, "N", "The poses' frames per second, if their files do not state it."),
     "picture_size": (str, "WxH", "The picture's size, for poses that are fractions of it."),
@@ -21,6 +17,7 @@ _OPTIONS = {
     "person": (str, "NAME|largest", "Whose poses to take, in files of several people."),
     "up": (str, "AXIS", "The poses' axis that points up, such as z or -y. By default the feet tell."),
     "joints": (str, "A,B", "Use only these joints."),
+    "joint": (list[str], "PART=NAME", "Name a joint that is not recognised, as in left_heel=M7. Repeatable."),
     "min_confidence": (float, "X", "A joint with less confidence is missing; 0.3 by default."),
 }
 
@@ -30,28 +27,16 @@ def with_pose_options(command: Command) -> Command:
 
     A command with an ``fps`` of its own keeps it. That must default to None, and is the poses' rate too.
     """
-    signature = inspect.signature(command, eval_str=True)
-    own = {name: parameter for name, parameter in signature.parameters.items() if name != "poses"}
-    added = [name for name in _OPTIONS if name not in own]
+    own = set(inspect.signature(command).parameters) - {"poses"}
 
-    @functools.wraps(command)
-    def run(*args: Any, **kwargs: Any) -> None:
-        given = {name: value for name in added if (value := kwargs.pop(name, None)) is not None}
-        if given and "poses" not in given:
-            raise InputError(f"--{next(iter(given)).replace('_', '-')} needs --poses.")
-        if given:
-            given.setdefault("fps", kwargs.get("fps"))
-        command(*args, poses=_folder(**given) if given else None, **kwargs)
+    def gather(given: dict[str, Any]) -> Any:
+        given = {name: value for name, value in given.items() if value != []}
+        if "poses" not in given and (stray := [name for name in given if name not in own]):
+            raise InputError(f"--{stray[0].replace('_', '-')} needs --poses.")
+        return _folder(**given) if "poses" in given else None
 
-    for name in added:
-        kind, metavar, help = _OPTIONS[name]
-        annotation = Annotated[kind | None, Option(f"--{name.replace('_', '-')}", metavar=metavar, help=help)]  # type: ignore[valid-type]
-        own[name] = inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-        )
-    run.__signature__ = signature.replace(parameters=list(own.values()))  # type: ignore[attr-defined]
-    run.__annotations__ = {name: parameter.annotation for name, parameter in own.items()}
-    return run
+    flags = {name: flag(f"--{name.replace('_', '-')}", *facts) for name, facts in _OPTIONS.items()}
+    return with_flags(command, "poses", flags, gather)
 
 
 def _folder(poses: Path, picture_size: str | None = None, joints: str | None = None, **options: Any) -> Any:
@@ -64,4 +49,8 @@ def _folder(poses: Path, picture_size: str | None = None, joints: str | None = N
                 f"--picture-size is a width and a height, as in 1920x1080; not {picture_size!r}."
             )
         options["picture_size"] = int(sides[1]), int(sides[2])
+    named = [pair.partition("=") for given in options.pop("joint", ()) for pair in given.split(",")]
+    if not all(part.strip() and name.strip() for part, _, name in named):
+        raise InputError("--joint is a part of the body and the file's name for it, as in left_heel=M7.")
+    options["joint"] = {part.strip(): name.strip() for part, _, name in named} or None
     return PoseFolder(poses, PoseOptions(joints=split_list(joints), **options))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class _Table(Inputs):
-    """(I, D) finite ``values``, with a row for each of ``items`` and a name for each column.
+    """(I, D) ``values``, with a row for each of ``items`` and a name for each column.
 
     Columns whose names start with one of ``coded`` are one-hot, so any of them that is absent is zero.
     """
@@ -51,35 +51,57 @@ class _Table(Inputs):
             if at < 0 and not name.startswith(self.coded)
         ]:
             raise InputError(f"The {self.kind} table lacks the training columns {name_list(missing)}.")
-        if new := [
-            name for name in map(str, self.columns) if name.startswith(self.coded) and name not in columns
-        ]:
-            warn(f"No training item had {name_list(new)}, so these count as none of the known values.")
         values = self.values[:, where]
         values[:, where < 0] = 0
         return torch.from_numpy(values)
 
 
 class Features(_Table):
-    """Their blocks are ``raw`` and ``standard``: the columns as given, and standardised."""
+    """Their blocks are ``raw`` and ``standard``: the columns as given, and standardised.
+
+    A blank counts as its column's mean. A column with blanks in training gets a second one that marks them,
+    so that an item with a blank lies as far from the others as one with an unknown value would.
+    """
 
     kind = "features"
 
     def learn(self) -> tuple[tuple[str, ...], dict[str, "Tensor"]]:
         import torch
 
-        spread = np.where(np.ptp(self.values, axis=0) == 0, 1.0, self.values.std(axis=0, dtype=np.float64))
-        centre = self.values.mean(axis=0, dtype=np.float64)
-        constants = {"centre": torch.from_numpy(centre), "spread": torch.from_numpy(spread)}
-        return tuple(map(str, self.columns)), constants
+        blank, names = np.isnan(self.values), np.array(list(map(str, self.columns)), object)
+        if (empty := blank.all(0)).all():
+            raise InputError("The features of the labelled items are all blank.")
+        if empty.any():
+            warn(f"The features {name_list(names[empty])} are blank for every item, and are left out.")
+        values = self.values[:, ~empty] if empty.any() else self.values
+        varies = np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
+        constants = {
+            "centre": np.nanmean(values, axis=0, dtype=np.float64),
+            "spread": np.where(varies, np.nanstd(values, axis=0, dtype=np.float64), 1.0),
+        } | ({"gappy": blank.any(0)[~empty]} if blank.any() else {})
+        return tuple(names[~empty]), {name: torch.from_numpy(own) for name, own in constants.items()}
 
     def blocks(self, learned: Learned, runtime: object) -> Blocks:
         import torch
 
+        if new := [
+            name
+            for name in map(str, self.columns)
+            if name.startswith(self.coded) and name not in learned.columns
+        ]:
+            warn(f"No training item had {name_list(new)}, so these count as none of the known values.")
         # Centring comes before the cast, or a column such as a timestamp would lose its detail.
-        parts = self._in_columns(learned.columns).split(4096)
+        parts, spread = self._in_columns(learned.columns).split(4096), learned.constants["spread"].float()
         centred = torch.cat([(part - learned.constants["centre"]).float() for part in parts])
-        return {"raw": centred, "standard": centred / learned.constants["spread"].float()}
+        if (gappy := learned.constants.get("gappy")) is not None:
+            centred = torch.cat([centred, centred[:, gappy].isnan() * spread[gappy]], 1)
+            spread = torch.cat([spread, spread[gappy]])
+        return {"raw": centred.nan_to_num_(), "standard": centred / spread}
+
+    def newly_blank(self, learned: Learned) -> np.ndarray:
+        """(I,) whether an item lacks a value that every training item had."""
+        blank = self._in_columns(learned.columns).isnan()
+        return (blank & ~learned.constants.get("gappy", blank.new_zeros(()))).any(1).numpy()
 
 
 class Similarity(_Table):
@@ -125,7 +147,7 @@ def read_features(
     ----------
     source
         A table (path or DataFrame) of ``item`` and then numbers; .npz with ``item`` and ``features``; an
-        (I, D) array; or a tuple of such an array and its ids.
+        (I, D) array; or a tuple of such an array and its ids. A blank or NaN is a value that is not known.
     items
         The ids of an array's rows.
     one_hot
@@ -145,7 +167,7 @@ def read_features(
             raise InputError(f"{name} has no columns {name_list(absent)} to code.")
         coded = list(named or table.select_dtypes(exclude=float))
         source = pd.get_dummies(table, columns=coded, prefix_sep="=", dtype=float).reset_index()
-    ids, columns, values = read_matrix(source, ("features",))
+    ids, columns, values = read_matrix(source, ("features",), blanks=True)
     return Features(ids, values, tuple(map(str, columns)), tuple(f"{column}=" for column in coded))
 
 

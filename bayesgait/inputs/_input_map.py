@@ -11,6 +11,7 @@ from bayesgait.core._runtime import Runtime, all_threads
 from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.encoders._build import encoder_state, restore_encoder
 from bayesgait.inputs._base import Blocks, Inputs, Learned
+from bayesgait.inputs._features import Features
 from bayesgait.inputs._space import InputSpace
 from bayesgait.inputs.silhouettes._read import Silhouettes
 
@@ -52,6 +53,8 @@ class InputMap(Learned):
     def _unfamiliar(self, inputs: Inputs, raw: Blocks, runtime: Runtime) -> np.ndarray:
         """Pooling averages away what sets footage apart, so if training did not pool, sequences vote."""
         flags = self.space.unfamiliar(raw)
+        if isinstance(inputs, Features):
+            flags |= inputs.newly_blank(self)
         if isinstance(inputs, Silhouettes) and self.constants.get("sequences") == 1 and self.space.of_few:
             for at, clips in enumerate(inputs.clips):
                 if len(clips) > 1:

@@ -41,11 +41,19 @@ def smooth(values: np.ndarray, frames: float) -> np.ndarray:
 
 
 def trend(values: np.ndarray, frames: float) -> np.ndarray:
-    """Local linear regression of (F, D) values with no gaps. Unlike a mean, it follows a line to its ends."""
-    time = np.arange(len(values), dtype=float)[:, None]
+    """Local linear regression of (F, D) values. Unlike a mean, it follows a line to its ends and gaps."""
+    time = np.where(np.isfinite(values), np.arange(len(values), dtype=float)[:, None], np.nan)
     middle, level = smooth(time, frames), smooth(values, frames)
-    slope = (smooth(time * values, frames) - middle * level) / (smooth(time**2, frames) - middle**2)
+    slope = (smooth(time * values, frames) - middle * level) / np.maximum(
+        smooth(time**2, frames) - middle**2, 1e-6
+    )
     return level + slope * (time - middle)
+
+
+def runs(usable: np.ndarray) -> list[slice]:
+    """The unbroken stretches of true frames."""
+    edges = np.flatnonzero(np.diff(usable, prepend=False, append=False))
+    return [slice(start, stop) for start, stop in edges.reshape(-1, 2)]
 
 
 def period(values: np.ndarray) -> tuple[float, float]:

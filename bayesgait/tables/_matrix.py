@@ -16,22 +16,25 @@ from bayesgait.core._ids import Ids
 from bayesgait.tables._file import OpenTable, clean, open_file, open_table
 from bayesgait.tables._headers import key
 from bayesgait.tables._limits import MAX_CELLS
-from bayesgait.tables._numbers import Numbers
+from bayesgait.tables._numbers import NO_NUMBER, Numbers
 from bayesgait.tables._table import Table, int_if_whole, map_cells, with_index
 
 Matrix = tuple[Ids, Ids, NDArray[np.floating]]
 """The items, the columns' names, and the (I, D) values."""
 
 
-def read_matrix(source: Any, arrays: Sequence[str]) -> Matrix:
-    """Read a path or a DataFrame. ``arrays`` are the names that the values may have in an .npz file."""
+def read_matrix(source: Any, arrays: Sequence[str], *, blanks: bool = False) -> Matrix:
+    """Read a path or a DataFrame. ``arrays`` are the names that the values may have in an .npz file.
+
+    With ``blanks``, a cell that is empty or says so is NaN.
+    """
     if isinstance(source, pd.DataFrame):
         table, names, values = _from_frame(with_index(source))
     elif str(source).lower().endswith((".npz", ".npy")):
         table, names, values = _from_npz(source, arrays)
     else:
         with open_table(source) as opened:
-            table, names, values = _from_rows(opened)
+            table, names, values = _from_rows(opened, blanks)
     if not len(table):
         table.fail("it has a header but no rows.")
     if not names:
@@ -43,9 +46,9 @@ def read_matrix(source: Any, arrays: Sequence[str]) -> Matrix:
     texts = pd.Index([str(name) for name in names])
     if texts.has_duplicates:
         table.fail(f"several columns are named {texts[texts.duplicated()][0]!r}.")
-    broken = ~np.isfinite(values).all(1)
-    if broken.any():
-        column = names[int(np.isfinite(values[broken.argmax()]).argmin())]
+    wrong = np.isinf(values) if blanks else ~np.isfinite(values)
+    if (broken := wrong.any(1)).any():
+        column = names[int(wrong[broken.argmax()].argmax())]
         table.refuse(broken, f"the item {{}} has no finite number in the column {str(column)!r}.", items)
     return tuple(items), tuple(names), values
 
@@ -60,7 +63,7 @@ def _layout(table: Table) -> tuple[int, list[int]]:
     return item, [at for at, name in enumerate(table.header) if at != item and key(name)]
 
 
-def _from_rows(source: OpenTable) -> tuple[Table, list[Hashable], NDArray[np.floating]]:
+def _from_rows(source: OpenTable, blanks: bool) -> tuple[Table, list[Hashable], NDArray[np.floating]]:
     header = source.header
     table = Table(source.name, list(header), [], np.empty(0), source.form, source.separator, source.unit)
     # Empty columns may stand to the left, so ids with no name are in the last of the nameless ones.
@@ -81,8 +84,9 @@ def _from_rows(source: OpenTable) -> tuple[Table, list[Hashable], NDArray[np.flo
                 )
         cells = row[span] if span else [row[at] for at in used]
         parsed = numbers.parse(cells, where)
-        if not np.isfinite(parsed).all():
-            at = int(np.isfinite(parsed).argmin())
+        for at in np.flatnonzero(~np.isfinite(parsed)).tolist():
+            if blanks and cells[at].strip().casefold() in NO_NUMBER:
+                continue
             found = (
                 f"holds {cells[at][:80]!r}, which is not a finite number" if cells[at].strip() else "is blank"
             )
@@ -107,6 +111,11 @@ def _from_frame(frame: pd.DataFrame) -> tuple[Table, list[Hashable], NDArray[np.
         if column.dtype.kind in "mMc":
             table.fail(f"the column {str(column.name)!r} does not hold real numbers.")
         values[:, place] = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+        unread = np.flatnonzero(np.isnan(values[:, place]) & column.notna().to_numpy())
+        # Text is no blank: as infinity it is refused.
+        values[
+            [row for row in unread if str(column.iloc[row]).strip().casefold() not in NO_NUMBER], place
+        ] = np.inf
     ids = _objects(
         "" if pd.isna(id_) is True else id_.strip() if isinstance(id_, str) else id_
         for id_ in frame.iloc[:, item].tolist()

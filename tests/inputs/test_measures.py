@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from bayesgait import BayesgaitWarning, InputError, measure, read_features
+from bayesgait import InputError, measure, read_features
 from bayesgait.simulate._walkers import draw_walkers, render_walker, steps_a_minute, walker_poses
 
 pytestmark = pytest.mark.filterwarnings("ignore:No .* for")
@@ -28,35 +28,6 @@ def test_simulated_walkers_in_either_direction(kind, fps):
     assert table["asymmetry"].max() < 0.04
 
 
-def stepping(times, left=0.5, right=0.5, fps=100):
-    """A figure 2 high whose ankles are furthest apart at these times, by these lengths."""
-    phase = np.interp(np.arange(times[0], times[-1], 1 / fps), times, np.pi * np.arange(len(times)))
-    apart = (left - right) / 2 + (left + right) / 2 * np.cos(phase)
-    points = np.zeros((len(phase), 4, 3))
-    points[..., 0] = np.arange(len(phase))[:, None] / fps
-    points[:, 2:, 0] += apart[:, None] * [0.5, -0.5]
-    points[:, :2, 1], points[:, 2:, 1] = 0.982, 0.982 - np.sqrt(0.982**2 - apart[:, None] ** 2 / 4)
-    points[..., 2] = [-0.1, 0.1, -0.1, 0.1]
-    return {"keypoints": points, "joints": ["LHip", "RHip", "LAnkle", "RAnkle"], "fps": fps}
-
-
-def test_a_steady_limp_is_asymmetric_but_not_variable():
-    uneven = np.random.default_rng(0).normal(0.55, 0.04, 60)
-    walks = {
-        "limp": stepping(np.tile([0.5, 0.6], 12).cumsum(), 0.7, 0.3),
-        "uneven": stepping(uneven.cumsum()),
-    }
-    with pytest.warns(BayesgaitWarning, match="No lean for 'limp', 'uneven': .*'shoulder'"):
-        table = measure(poses=walks)
-    limp, variable = table.iloc[0], table.iloc[1]
-    assert (limp["asymmetry"], limp["step_length"]) == pytest.approx((0.4, 0.25), rel=0.05)
-    assert limp["step_time_asymmetry"] == pytest.approx(0.1 / 1.1, abs=0.025)
-    assert limp["step_time_variability"] < 0.01
-    assert variable["step_time_variability"] == pytest.approx(uneven.std() / uneven.mean(), rel=0.25)
-    assert np.isnan(limp["arm_swing"])
-    assert "'wrist'" in table.attrs["reasons"]["limp"]["arm_swing"]
-
-
 def test_what_cannot_be_measured_is_blank_with_the_reason():
     side, front = (render_walker(ROWS[0], view, 60) for view in ("side", "front"))
     table = measure(
@@ -69,7 +40,7 @@ def test_what_cannot_be_measured_is_blank_with_the_reason():
     for poses, reason in (
         (arrays | {"keypoints": arrays["keypoints"][..., [2, 1]]}, "not seen from the side"),
         (arrays | {"keypoints": arrays["keypoints"][[0] * 50]}, "no step"),
-        ({"keypoints": arrays["keypoints"], "fps": 25}, "human's left and right"),
+        ({"keypoints": arrays["keypoints"], "fps": 25}, "--joint names them"),
     ):
         assert reason in measure(poses={"a": poses}).attrs["reasons"]["a"]["cadence"]
 

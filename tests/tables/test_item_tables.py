@@ -39,7 +39,6 @@ def test_features_from_every_source_agree(file, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("item,a,b\nx,1,2\ny,3\n", "row 3: the column 'b' of item 'y' is blank"),
         ("item,a\nx,inf\n", "'inf', which is not a finite number"),
         ("item,a\nx,1_2\n", "'1_2', which is not a finite number"),
         ("item,a,split\nx,1,train\n", "the column 'split'"),
@@ -75,7 +74,7 @@ def test_a_total_row_is_pointed_out(file):
         ({"item": np.array(["a"], dtype=object), "features": [[1]]}, "cannot be read"),
         ({"ids": ["a"], "x": [[1]]}, "holds the arrays 'ids', 'x'"),
         ({"item": ["a", "b"], "features": [[1]]}, "a row of numbers for each item"),
-        ({"item": ["a"], "features": [[np.nan]]}, "no finite number"),
+        ({"item": ["a"], "features": [[np.inf]]}, "no finite number"),
     ],
 )
 def test_bad_archives(tmp_path, arrays, cause):

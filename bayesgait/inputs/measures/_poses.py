@@ -1,68 +1,231 @@
-"""Measures from a human's joints."""
+"""Measures from joints: of time for anyone with feet, and of length and angle for a human."""
+
+from statistics import fmean
 
 import numpy as np
 
 from bayesgait.core._errors import name_list
-from bayesgait.inputs._signals import mean, period, quantiles
-from bayesgait.inputs.measures._steps import Measures, Steps, blank, peaks, runs, step_measures
+from bayesgait.inputs._signals import mean, quantiles, smooth
+from bayesgait.inputs.measures._events import Legs, find_legs, stride_frames
+from bayesgait.inputs.measures._steps import MEASURES, Measures, Steps, blank, step_measures
 from bayesgait.inputs.poses._cycle import find_cycle
-from bayesgait.inputs.poses._joints import back_of_pelvis, human_parts
+from bayesgait.inputs.poses._joints import human_parts, limbs, pelvis
 from bayesgait.inputs.poses._walk import Walk
 
-_LEG = 0.491
-"""Thigh and shank together, as a share of body height (Drillis and Contini's proportions)."""
-_LEAST_SWING = 0.04
-"""In heights: feet that move less against each other are not stepping."""
+Parts = dict[str, np.ndarray]
+"""A human's parts by name, each (F, left and right, D)."""
+# Shares of body height, after Drillis and Contini.
+_THIGH, _SHANK, _ANKLE = 0.245, 0.246, 0.039
+_WIDTHS = {"shoulder": 0.21, "hip": 0.11, "knee": 0.1}
+_OBLIQUE, _ASKEW = 15, 6
+"""Degrees from a side view: past one, lengths are 3% short; past the other, step width mimics a limp."""
+_OF_TIME = ("cadence", "step_time_variability", "step_time_asymmetry", "stance", "double_support", "steps")
+_NO_STRIDE = "no whole stride of steady walking was found"
 
 
-def measure_walk(walk: Walk) -> Measures:
-    cycle = find_cycle(walk)
-    parts = {name: cycle.points[:, list(both)] for name, both in human_parts(walk.joints).items()}
-    parts = {name: both for name, both in parts.items() if np.isfinite(both[cycle.walking]).any()}
-
-    def lacking(*names: str) -> str:
-        absent = [name for name in names if name not in parts]
-        return f"no joints named as a human's left and right {name_list(absent)} are seen" if absent else ""
-
-    if reason := lacking("hip", "ankle"):
-        return blank(reason)
-    if not walk.side_on:
-        return blank("the walk is not seen from the side")
-    chain = np.stack([parts[name] for name in ("hip", "knee", "ankle") if name in parts])
-    # A limb looks its longest when it is straight and square to the camera.
-    legs = quantiles(np.linalg.norm(np.diff(chain, axis=0), axis=3).sum(0), [0.8])
-    height = float(mean(legs[0])) / _LEG
-    apart = (parts["ankle"][:, 0, 0] - parts["ankle"][:, 1, 0]) / height
-    found = step_measures(
-        _steps(np.where(cycle.walking, apart, np.nan), walk.fps), walk.fps, sides_known=True
+def measure_walk(walk: Walk, metres: float | None) -> tuple[Measures, list[Legs]]:
+    """The measures of a walker who is this tall, and the events that they come from."""
+    found, every = (
+        _measures(walk, metres) if walk.side_on else (blank("the walk is not seen from the side"), [])
     )
-    found["lean"], found["arm_swing"] = lacking("shoulder"), lacking("shoulder", "wrist")
-    if not found["lean"]:
-        hips = mean(parts["hip"], 1)
-        if behind := back_of_pelvis(walk.joints):
-            hips = (hips + mean(cycle.points[:, behind], 1)) / 2
-        trunk = mean(parts["shoulder"], 1) - hips
-        found["lean"] = np.degrees(np.arctan2(*mean(trunk[cycle.walking, :2])))
-    if not found["arm_swing"]:
-        back, front = quantiles((parts["wrist"] - parts["shoulder"])[cycle.walking, :, 0], (0.025, 0.975))
-        found["arm_swing"] = float(mean(front - back)) / height
+    unseen = "its joints are not seen together for long enough"
+    return {
+        name: own if isinstance(own, str) or np.isfinite(own) else unseen for name, own in found.items()
+    }, every
+
+
+def _measures(walk: Walk, metres: float | None) -> tuple[Measures, list[Legs]]:
+    walking, named = find_cycle(walk).walking, human_parts(walk.joints)
+    seen = np.isfinite(walk.points[walking, :, 0]).mean(0)
+    legs = [own for pair in limbs(walk.joints) if (own := _in_view(pair, seen))]
+    # Where the picture cuts off the feet, the knees still keep time.
+    by_knees = "knee" in named and not legs
+    if by_knees and (knees := _in_view({"left": named["knee"][:1], "right": named["knee"][1:]}, seen)):
+        legs = [knees]
+    if not legs:
+        return blank("no joints named as feet, ankles, hooves or paws are seen; --joint names them"), []
+    ankles = named["ankle"] if named.get("ankle") != named.get("heel") else ()
+    every = [find_legs(walk, walking, feet, ankles) for feet in legs]
+    points = smooth(walk.points, stride_frames(walk, legs[0]) / 40)
+    rows = [_of_legs(legs, walk) for legs in every]
+    found: Measures = {}
+    for name in MEASURES:
+        numbers = [own for row in rows if not isinstance(own := row[name], str)]
+        found[name] = (max if name == "steps" else fmean)(numbers) if numbers else rows[0][name]
+    used = every[0].used() if every[0].bouts else walking
+    parts = {name: points[:, list(both)] for name, both in named.items()}
+    parts = {name: both for name, both in parts.items() if np.isfinite(both[used, :, 0]).any(1).mean() > 0.25}
+    if by_knees:
+        return blank("the feet are out of view") | {name: found[name] for name in ("cadence", "steps")}, []
+    if reason := _lacking(parts, "hip", "ankle"):
+        found |= dict.fromkeys(("step_length", "arm_swing", "lean", "knee_range", "hip_range"), reason)
+        scale = (
+            walk.unit * walk.size[0]
+            if walk.unit and points.shape[2] == 3
+            else "the file states no unit of length, and --height needs a human's hips and ankles"
+        )
+    else:
+        parts["hip"], height = _hips_and_height(parts, points, walk.joints, used)
+        scale = _metres(walk, height, metres)
+        height = metres / scale if metres and not isinstance(scale, str) else height
+        found |= _of_body(parts, height, used, every[0])
+        found["step_length"] = _scaled(found["step_length"], 1 / height)
+        found |= _unsupported(walk, parts, height, used) if points.shape[2] == 2 else {}
+    return found | {name: _scaled(found[name], scale) for name in ("speed", "stride_length")}, every
+
+
+def _in_view(pair: dict[str, tuple[int, ...]], seen: np.ndarray) -> dict[str, list[int]]:
+    """The feet with those of their joints that are ``seen`` (J,) in a fair share of the frames."""
+    least = max(0.3, 0.6 * max(seen[at] for own in pair.values() for at in own))
+    return {name: kept for name, own in pair.items() if (kept := [at for at in own if seen[at] > least])}
+
+
+def _scaled(value: float | str, factor: float | str) -> float | str:
+    return value if isinstance(value, str) else factor if isinstance(factor, str) else value * factor
+
+
+def _lacking(parts: Parts, *names: str) -> str:
+    if absent := [name for name in names if name not in parts]:
+        return f"no joints named as a human's left and right {name_list(absent)} are seen; --joint names them"
+    return ""
+
+
+def _of_legs(legs: Legs, walk: Walk) -> Measures:
+    """What one pair of legs shows. Lengths are in body sizes."""
+    count, fps = len(legs.names), walk.fps
+    if not legs.bouts:
+        return blank(_NO_STRIDE if len(legs.foot) else "no step was found") | {"steps": 0}
+    found = blank("it needs both feet in view")
+    first, last = _strides(legs)
+    foot, frames = legs.foot[first], legs.strike[last] - legs.strike[first]
+    if count == 2:
+        lead = [np.full(legs.foot[own[0]], np.nan) for own in legs.bouts]
+        stretches = [
+            Steps(np.r_[gap, legs.strike[own]], np.r_[gap, np.nan, legs.length[own[1:]]])
+            for gap, own in zip(lead, legs.bouts, strict=True)
+        ]
+        found |= step_measures(stretches, fps, sides_known=True)
+        if len(frames) < 2:
+            found |= dict.fromkeys(("asymmetry", "step_time_asymmetry"), "it needs three steps in a row")
+    else:
+        found |= {"cadence": 120 * fps / frames.mean(), "steps": 2 * len(frames)}
+    # A treadmill, or a camera that follows, hides some of the path. The planted foot still shows the speed.
+    used = legs.used()
+    speed, by_feet = (
+        walk.speed[used].mean(),
+        fps * min(mean(legs.planted[used]), np.nanmedian(legs.planted[used])),
+    )
+    on_the_spot = by_feet > 1.07 * speed
+    travel = np.cumsum(np.full(len(used), by_feet) if on_the_spot else walk.speed) / fps
+    landed = np.array(
+        [
+            np.interp(at, np.arange(len(used)), travel + legs.reach[:, own])
+            for at, own in zip(legs.strike, legs.foot, strict=True)
+        ]
+    )
+    length = float(mean(landed[last] - landed[first]))
+    shares = (legs.off[last] - legs.strike[first]) / frames
+    stance = float(mean(np.array([mean(shares[foot == own]) for own in range(count)])))
+    found |= {"stride_length": length, "speed": length * fps / frames.mean()}
+    found["stance"] = stance if np.isfinite(stance) else "no foot was seen leaving the ground"
+    if count == 2:
+        found["double_support"] = max(2 * stance - 1, 0) if np.isfinite(stance) else found["stance"]
+    # A foot that never passes the other waits beside it. With no such wait, it has only taken its name.
+    if stance < 0.45 and isinstance(found["asymmetry"], float) and found["asymmetry"] > 0.6:
+        return blank("the legs' names change places as they cross")
+    if on_the_spot and stance < 0.4:
+        found |= dict.fromkeys(
+            ("speed", "stride_length"), "a run on the spot does not show the ground's speed"
+        )
     return found
 
 
-def _steps(apart: np.ndarray, fps: float) -> list[Steps]:
-    """``apart`` (F,) is how far the left ankle is ahead of the right. Each stretch starts with the left."""
-    low, high = quantiles(apart, (0.05, 0.95))
-    if not high - low > _LEAST_SWING:
-        return []
-    step = np.nan_to_num(period(apart)[0], nan=fps) / 2
-    stretches = []
-    for run in runs(np.isfinite(apart)):
-        left, right = (peaks(sign * apart[run], step, 0.3 * (high - low)) for sign in (1, -1))
-        frames, lengths = np.r_[left.frames, right.frames], np.r_[left.lengths, right.lengths]
-        order = np.argsort(frames)
-        is_right = order >= len(left.frames)
-        for part in np.split(np.arange(len(order)), np.flatnonzero(is_right[1:] == is_right[:-1]) + 1):
-            if len(part):
-                lead = [np.nan] * int(is_right[part[0]])
-                stretches.append(Steps(np.r_[lead, frames[order[part]]], np.r_[lead, lengths[order[part]]]))
-    return stretches
+def _strides(legs: Legs) -> tuple[np.ndarray, np.ndarray]:
+    """The swings whose strikes begin each steady stride, and those whose strikes end it."""
+    first = np.array([at for own in legs.bouts for at in own[: -len(legs.names)]], int)
+    return first, first + len(legs.names)
+
+
+def _hips_and_height(
+    parts: Parts, points: np.ndarray, joints: tuple[str, ...], used: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The hip joints, and the body's height from its legs, in body sizes."""
+    hips, behind = parts["hip"], pelvis(joints)
+    if behind and hips.shape[2] == 3:
+        # The joint lies behind the marker and below it, in proportion to the pelvis (after Harrington).
+        back, across = mean(points[:, behind], 1) - mean(hips, 1), hips[:, 1] - hips[:, 0]
+        down = np.cross(back, across) / np.linalg.norm(back, axis=1, keepdims=True)
+        hips = hips + (0.3 * back - 0.35 * down * np.sign(down[:, 1:2]))[:, None]
+    chain, share = [hips, parts.get("knee"), parts["ankle"]], _THIGH + _SHANK
+    if behind is not None and "knee" in parts:  # Markers on the pelvis say little about where a thigh begins.
+        chain, share = chain[1:], _SHANK
+    if human_parts(joints)["ankle"] == human_parts(joints).get("heel"):
+        share += _ANKLE / 2
+    bones = np.diff([own[used] for own in chain if own is not None], axis=0)
+    # A limb looks its longest when it is straight and square to the camera.
+    return hips, float(mean(quantiles(np.linalg.norm(bones, axis=3).sum(0), [0.8])[0])) / share
+
+
+def _of_body(parts: Parts, height: float, used: np.ndarray, legs: Legs) -> Measures:
+    found: Measures = {"lean": _lacking(parts, "shoulder"), "arm_swing": _lacking(parts, "shoulder", "wrist")}
+    if not found["lean"]:
+        trunk = mean(parts["shoulder"], 1) - mean(parts["hip"], 1)
+        found["lean"] = np.degrees(np.arctan2(*mean(trunk[used, :2])))
+    if not found["arm_swing"]:
+        reach = (parts["wrist"] - parts["shoulder"])[used, :, 0]
+        back, front = quantiles(reach, (0.025, 0.975))
+        # An arm that the body hides for much of its swing would count as stiff.
+        found["arm_swing"] = float(mean((front - back)[np.isfinite(reach).mean(0) > 0.8])) / height
+    if reason := _lacking(parts, "knee") or ("" if legs.bouts else _NO_STRIDE):
+        return found | dict.fromkeys(("knee_range", "hip_range"), reason)
+    bones = np.diff([parts[name] for name in ("hip", "knee", "ankle")], axis=0)
+    thigh, shank = np.degrees(np.arctan2(bones[..., 0], -bones[..., 1]))
+    strides = [slice(*ends) for ends in legs.strike[np.c_[_strides(legs)]].round().astype(int)]
+    for name, angles in (("hip_range", thigh), ("knee_range", thigh - shank)):
+        found[name] = float(
+            mean(quantiles(np.array([np.ptp(angles[own], axis=0) for own in strides]), [0.5])[0])
+        )
+    return found
+
+
+def _unsupported(walk: Walk, parts: Parts, height: float, used: np.ndarray) -> Measures:
+    """The measures that this picture would distort, each with the reason."""
+    lengths = [name for name in MEASURES if name not in _OF_TIME]
+    short, long = quantiles(np.linalg.norm(parts["hip"] - parts["ankle"], axis=2)[used].ravel(), (0.25, 0.9))
+    if short < 0.8 * long:
+        return dict.fromkeys(
+            lengths, "the legs keep changing their length, so the detector has lost the body"
+        )
+    # Seen obliquely, left and right are steadily apart along the path, by their width times the angle's sine.
+    sines = {
+        name: mean(np.diff(parts[name][used, :, 0]))[0] / height / _WIDTHS[name]
+        for name in _WIDTHS
+        if name in parts
+    }
+    trunk = min((sines[name] for name in ("shoulder", "hip") if name in sines), key=abs)
+    # Detectors turn a trunk a little to the camera. The knees, which a limp also parts, may excuse that much.
+    sine = np.clip(np.sign(trunk) * sines.get("knee", trunk), abs(trunk) - 0.2, abs(trunk))
+    # And a walker who comes nearer grows.
+    growth = (
+        np.polyfit(walk.speed.cumsum()[used] / walk.fps / height, np.log(walk.size[used]), 1)[0]
+        if walk.speed[used].mean() > 0.2 * height
+        else 0
+    )
+    if sine > np.sin(np.radians(_OBLIQUE)) or abs(growth) > 0.12:
+        return dict.fromkeys(lengths, "the camera is not square to the path")
+    askew = sine > np.sin(np.radians(_ASKEW))
+    return {"asymmetry": "the camera is a little askew, which would pass for a limp"} if askew else {}
+
+
+def _metres(walk: Walk, height: float, metres: float | None) -> float | str:
+    """Metres to a body size, for a human who is ``height`` body sizes tall."""
+    size = float(np.median(walk.size))
+    # Some tools write pixels under a heading of metres, so a unit must give a human a human's height.
+    if walk.unit and 0.5 < height * size * walk.unit < 2.5:
+        return size * walk.unit
+    if metres:
+        return metres / height
+    # A detector's three dimensions have no true scale, but they do not cross a room either.
+    captured = walk.points.shape[2] == 3 and walk.speed.sum() / walk.fps > 1.5 * height
+    units = [unit for unit in (1, 0.01, 0.001) if captured and 1.3 < height * size * unit < 2.2]
+    return size * units[0] if units else "the walker's size in metres is not known: pass --height"

@@ -44,7 +44,9 @@ def measure_clips(clips: Sequence[np.ndarray], fps: float | None) -> Measures:
         counts.append(sum(map(len, parts)))
     if not counts:
         return blank(reason)
-    found = step_measures(stretches, fps, sides_known=False)
+    found = blank("silhouettes do not show them, and poses do") | step_measures(
+        stretches, fps, sides_known=False
+    )
     return found | {
         "lean": np.average(leans, weights=counts),
         "arm_swing": np.average(swings, weights=counts),

@@ -16,6 +16,13 @@ MEASURES = (
     "step_time_variability",
     "asymmetry",
     "step_time_asymmetry",
+    "speed",
+    "stride_length",
+    "stance",
+    "double_support",
+    "knee_range",
+    "hip_range",
+    "steps",
 )
 Measures = dict[str, float | str]
 """Each measure's value, or the reason that it has none."""
@@ -33,10 +40,15 @@ def blank(reason: str) -> Measures:
     return dict.fromkeys(MEASURES, reason)
 
 
-def runs(usable: np.ndarray) -> list[slice]:
-    """The unbroken stretches of true frames."""
-    edges = np.flatnonzero(np.diff(usable, prepend=False, append=False))
-    return [slice(start, stop) for start, stop in edges.reshape(-1, 2)]
+def by_reason(measures: Measures) -> dict[str, str]:
+    """For each reason, the measures that it leaves blank, in words."""
+    names: dict[str, list[str]] = {}
+    for name, value in measures.items():
+        if isinstance(value, str):
+            names.setdefault(value, []).append(name)
+    return {
+        why: "measures" if len(own) >= len(MEASURES) - 1 else ", ".join(own) for why, own in names.items()
+    }
 
 
 def peaks(signal: np.ndarray, frames: float, least_rise: float) -> Steps:
@@ -58,7 +70,8 @@ def step_measures(stretches: Sequence[Steps], fps: float | None, *, sides_known:
     if not any(len(one) + len(other) for one, other in lengths):
         return {name: "no step was found" for name in MEASURES if name not in ("arm_swing", "lean")}
     found: Measures = {"step_length": _level(lengths), "asymmetry": _asymmetry(lengths, "steps")}
-    if not any(len(one) + len(other) for one, other in times):
+    found["steps"] = sum(len(one) + len(other) for one, other in times)
+    if not found["steps"]:
         found["cadence"] = "it needs two steps in a row"
     else:
         found["cadence"] = 60 * fps / _level(times) if fps else "the frame rate is not known: pass --fps"

@@ -10,16 +10,19 @@ import numpy as np
 import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._files import write_file
 from bayesgait.core._progress import Progress, silent
 from bayesgait.inputs._sources import given_kind
+from bayesgait.inputs.measures._heights import read_heights
 from bayesgait.inputs.measures._poses import measure_walk
 from bayesgait.inputs.measures._silhouettes import measure_clips
-from bayesgait.inputs.measures._steps import MEASURES, Measures, blank
-from bayesgait.inputs.poses._read import Poses, read_poses
-from bayesgait.inputs.poses._track import check_rate
-from bayesgait.inputs.silhouettes._read import Silhouettes, read_silhouettes
+from bayesgait.inputs.measures._steps import MEASURES, Measures, blank, by_reason
+from bayesgait.inputs.poses._read import Repairs, find_loaders
+from bayesgait.inputs.poses._track import NoWalkError, PoseOptions, check_rate
+from bayesgait.inputs.silhouettes._read import read_silhouettes
 from bayesgait.tables._numbers import number
 from bayesgait.tables._truth import read_items
+from bayesgait.tables._write import check_writable, write_table
 
 _NOT_SIDE_ON = ("towards", "toward", "away", "on the spot")
 
@@ -31,9 +34,13 @@ def measure(
     fps: float | None = None,
     views: Sequence[str] | None = None,
     item_depth: int | None = None,
+    height: Any = None,
+    events_out: str | os.PathLike[str] | None = None,
+    pictures: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     progress: Progress = silent,
 ) -> pd.DataFrame:
-    """Named measures of human walks, as a features table.
+    """Named measures of walks, as a features table. Animals get those of timing, from poses.
 
     Parameters
     ----------
@@ -43,35 +50,86 @@ def measure(
         The frame rate, if the files do not state it. ``extract`` records it in its folder.
     views, item_depth
         As in :func:`read_silhouettes`.
+    height
+        For poses with no unit of length: the walker's in metres, or a table of ``item`` and ``height``.
+    events_out
+        A table to write for poses: ``item``, ``side``, ``event`` (``strike`` or ``off``) and ``time``.
+    pictures
+        A folder that gets ``<item>.png`` for each item's poses: the skeleton, the events and the repairs.
+    overwrite
+        Replace those files if they exist.
 
     Returns
     -------
     DataFrame
         ``item``, ``cadence`` (steps a minute), ``step_length`` and ``arm_swing`` (in body heights), ``lean``
-        (degrees forward), ``step_time_variability``, ``asymmetry`` (of step length) and
-        ``step_time_asymmetry``. A measure that cannot be had is NaN, and a warning gives the reason;
-        ``attrs["reasons"][item][measure]`` has them all.
+        (degrees forward), ``step_time_variability``, ``asymmetry`` (of step length), ``step_time_asymmetry``,
+        ``speed`` (m/s), ``stride_length`` (m), ``stance`` and ``double_support`` (shares of a stride),
+        ``knee_range`` and ``hip_range`` (degrees), and the number of ``steps`` used. A measure that cannot be
+        had is NaN, and a warning gives the reason; ``attrs["reasons"][item][measure]`` has them all.
     """
     kind = given_kind({"silhouettes": silhouettes, "poses": poses, "views": views, "item_depth": item_depth})
-    walks: Poses | Silhouettes
-    rows = []
     if kind == "poses":
-        walks = read_poses(poses, fps=fps, progress=progress)
-        for at in range(len(walks)):
-            rows.append(measure_walk(walks.walk(at)))
-            progress("Measuring", len(rows), len(walks))
-    elif kind == "silhouettes":
-        passes = _passes(silhouettes)
-        walks = read_silhouettes(
-            silhouettes, views=views, item_depth=item_depth or (2 if passes else None), progress=progress
-        )
-        rate = None if fps is None else check_rate(fps, "--fps")
-        for clips in walks.clips:
-            rows.append(_measure_item(clips, passes, rate))
-            progress("Measuring", len(rows), len(walks))
-    else:
+        return _measure_poses(poses, fps, height, events_out, pictures, overwrite, progress)
+    if kind is None:
         raise InputError("There is nothing to measure: give --silhouettes or --poses.")
+    for flag, given in (("--height", height), ("--events-out", events_out), ("--pictures", pictures)):
+        if given is not None:
+            raise InputError(f"{flag} needs poses, as silhouettes do not show the feet well enough.")
+    passes, rate, rows = _passes(silhouettes), None if fps is None else check_rate(fps, "--fps"), []
+    walks = read_silhouettes(
+        silhouettes, views=views, item_depth=item_depth or (2 if passes else None), progress=progress
+    )
+    for clips in walks.clips:
+        rows.append(_measure_item(clips, passes, rate))
+        progress("Measuring", len(rows), len(walks))
     return _table(walks.items, rows)
+
+
+def _measure_poses(
+    poses: Any,
+    fps: float | None,
+    height: Any,
+    events_out: Any,
+    pictures: Any,
+    overwrite: bool,
+    progress: Progress,
+) -> pd.DataFrame:
+    """Each walk is measured by itself, so they need not share their joints."""
+    loaders = find_loaders(poses, PoseOptions(fps))
+    heights = read_heights(height, items := list(loaders))
+    files = {item: _picture_file(pictures, item) for item in items if pictures is not None}
+    for path in [*files.values(), *[events_out] * (events_out is not None)]:
+        check_writable(path, overwrite)
+    rows, events, repairs = [], [], Repairs()
+    for (item, load), metres in zip(loaders.items(), heights, strict=True):
+        try:
+            walk = load()
+        except NoWalkError as error:
+            rows.append(blank(str(error).rpartition(": ")[2].rstrip(".")))
+            continue
+        row, every = measure_walk(walk, metres)
+        rows.append(row)
+        repairs.add(item, walk)
+        found = [event for legs in every for event in legs.events()]
+        events += [(item, side, event, round(walk.seconds(frame), 4)) for frame, side, event in sorted(found)]
+        if files:
+            from bayesgait.inputs.measures._picture import picture
+
+            write_file(files[item], picture(str(item), walk, every, row))
+        progress("Measuring", len(rows), len(items))
+    repairs.warn()
+    if events_out is not None:
+        write_table(
+            pd.DataFrame(events, columns=["item", "side", "event", "time"]), events_out, overwrite=overwrite
+        )
+    return _table(items, rows)
+
+
+def _picture_file(folder: str | os.PathLike[str], item: Hashable) -> Path:
+    if not (path := Path(folder, f"{item}.png")).resolve().is_relative_to(Path(folder).resolve()):
+        raise InputError(f"The picture of {str(item)!r} would lie outside {folder}.")
+    return path
 
 
 def _passes(folder: Any) -> dict[str, dict[str, Any]]:
@@ -101,23 +159,16 @@ def _measure_item(clips: Sequence[Any], passes: dict[str, dict[str, Any]], fps: 
 
 
 def _table(items: Sequence[Hashable], rows: list[Measures]) -> pd.DataFrame:
-    values = np.full((len(items), len(MEASURES)), np.nan)
-    reasons: dict[Hashable, dict[str, str]] = defaultdict(dict)
-    affected: dict[tuple[str, str], list[Hashable]] = defaultdict(list)
-    for at, (item, row) in enumerate(zip(items, rows, strict=True)):
-        for column, name in enumerate(MEASURES):
-            if isinstance(value := row[name], str) or not np.isfinite(value):
-                reasons[item][name] = (
-                    value if isinstance(value, str) else "its joints are never seen together"
-                )
-            else:
-                values[at, column] = value
-        for reason in dict.fromkeys(reasons.get(item, {}).values()):
-            names = [name for name, own in reasons[item].items() if own == reason]
-            affected["measures" if len(names) == len(MEASURES) else ", ".join(names), reason].append(item)
-    for (what, reason), own in affected.items():
-        warn(f"No {what} for {name_list(own, 3)}: {reason}.")
-    table = pd.DataFrame(values, columns=MEASURES)
+    reasons, affected = {}, defaultdict(list)
+    for item, row in zip(items, rows, strict=True):
+        if own := {name: row[name] for name in MEASURES if isinstance(row[name], str)}:
+            reasons[item] = own
+        for reason, what in by_reason(row).items():
+            affected[what, reason].append(item)
+    for (what, reason), whose in affected.items():
+        warn(f"No {what} for {name_list(whose, 3)}: {reason}.")
+    values = [[np.nan if isinstance(row[name], str) else row[name] for name in MEASURES] for row in rows]
+    table = pd.DataFrame(values, columns=MEASURES, dtype=float)
     table.insert(0, "item", list(items))
-    table.attrs["reasons"] = dict(reasons)
+    table.attrs["reasons"] = reasons
     return table

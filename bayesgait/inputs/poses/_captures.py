@@ -5,6 +5,8 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,11 @@ from scipy.spatial.transform import Rotation
 
 from bayesgait.core._errors import InputError, import_extra, name_list
 from bayesgait.inputs.poses._joints import numbered
-from bayesgait.inputs.poses._track import MAX_BYTES, People, Track, check_size
+from bayesgait.inputs.poses._track import MAX_BYTES, METRES, People, Track, check_size
 
 _NOT_POSITIONS = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS")
 _UNLABELLED = re.compile(r"|\*\d+|unlabell?ed.*", re.IGNORECASE)
+_MODELLED = re.compile(r"cent(re|er)_?of_?(mass|pressure|gravity)|co[mpg](_|$)", re.IGNORECASE)
 
 
 def read_npz(path: Path) -> People:
@@ -40,24 +43,38 @@ def from_arrays(given: Any, form: str = "arrays") -> People:
         raise InputError(f"it holds {name_list(arrays)}, and no `keypoints`.")
     try:
         keypoints = np.array(arrays["keypoints"], dtype=float)
-        confidence = None if arrays.get("confidence") is None else np.array(arrays["confidence"], dtype=float)
+        confidence, times, picture = (
+            None if arrays.get(name) is None else np.array(arrays[name], dtype=float)
+            for name in ("confidence", "times", "picture_size")
+        )
         fps = None if arrays.get("fps") is None else float(np.asarray(arrays["fps"]).item())
     except (ValueError, TypeError):
         raise InputError(
-            "`keypoints` and `confidence` must be arrays of numbers, and `fps` a number."
+            "`keypoints`, `confidence`, `times`, `picture_size` and `fps` hold numbers."
         ) from None
     if keypoints.ndim != 3 or keypoints.shape[2] not in (2, 3):
         raise InputError(f"`keypoints` must be (frames, joints, 2 or 3), not {keypoints.shape}.")
     check_size(*keypoints.shape[:2])
     joints = np.asarray(arrays.get("joints", numbered(keypoints.shape[1]))).astype(str)
-    if joints.shape != keypoints.shape[1:2] or (
-        confidence is not None and confidence.shape != keypoints.shape[:2]
+    for name, own, shape in (
+        ("joints", joints, keypoints.shape[1:2]),
+        ("confidence", confidence, keypoints.shape[:2]),
+        ("times", times, keypoints.shape[:1]),
+        ("picture_size", picture, (2,)),
     ):
-        raise InputError(
-            f"`keypoints` is {keypoints.shape}, so `joints` needs {keypoints.shape[1]} names, "
-            f"and any `confidence` the shape {keypoints.shape[:2]}."
-        )
-    return {"1": Track(form, tuple(joints.tolist()), keypoints, confidence, fps)}
+        if own is not None and own.shape != shape:
+            raise InputError(
+                f"`keypoints` is {keypoints.shape}, so `{name}` must be {shape}, not {own.shape}."
+            )
+    if times is not None and len(times) > 1 and np.median(np.diff(np.sort(times))) > 1:
+        raise InputError("`times` must be in seconds.")
+    if (unit := arrays.get("unit")) is not None and str(unit) not in METRES:
+        raise InputError(f"`unit` is one of {name_list(METRES)}, not {str(unit)[:40]!r}.")
+    size = None if picture is None else (picture[0], picture[1])
+    track = Track(form, tuple(joints.tolist()), keypoints, confidence, fps, times=times, picture=size)
+    return {
+        "1": replace(track, unit=METRES.get(str(unit)), origin=0 if times is None else min(times, default=0))
+    }
 
 
 def read_c3d(path: Path) -> People:
@@ -75,24 +92,35 @@ def read_c3d(path: Path) -> People:
     if len(points) < last - first + 1:
         raise InputError(f"it is cut short: {len(points):,} of its {last - first + 1:,} frames are there.")
     derived = {name for group in _NOT_POSITIONS if group in facts for name in facts[group]["value"]}
-    labels = facts["LABELS"]["value"][: points.shape[1]]
+    labels, descriptions, units = (_listed(facts, name) for name in ("LABELS", "DESCRIPTIONS", "UNITS"))
+    labels, rate = labels[: points.shape[1]], float(facts["RATE"]["value"][0])
     # Plug-in Gait stores each bone's origin and three axes as points: PELO, PELA, PELL and PELP.
     derived |= {
         name
         for name in labels
         if name.endswith(tuple("OALP")) and all(name[:-1] + end in labels for end in "OALP")
     }
-    owners: dict[str, list[tuple[str, int]]] = defaultdict(list)
+    owners: dict[str, dict[str, int]] = defaultdict(dict)
     for at, label in enumerate(labels):
         owner, _, name = label.rpartition(":")
         if label not in derived and not _UNLABELLED.fullmatch(name):
-            owners[owner or "1"].append((name, at))
-    people = {}
-    for owner, markers in owners.items():
-        names, places = zip(*markers, strict=True)
-        check_size(len(points), len(names))
-        people[owner] = Track("C3D", names, points[:, places], fps=float(facts["RATE"]["value"][0]))
+            # Labels of four letters may repeat, and then the description tells the markers apart.
+            own, choices = owners[owner or "1"], (name, *descriptions[at : at + 1], f"{name}_{at + 1}")
+            own[next(choice for choice in choices if choice and choice not in own)] = at
+    people, unit = {}, METRES.get(units[0].lower()) if units else None
+    for owner, own in owners.items():
+        check_size(len(points), len(own))
+        virtual = tuple(name for name in own if _MODELLED.match(name))
+        people[owner] = Track(
+            "C3D", tuple(own), points[:, list(own.values())], None, rate, unit=unit, virtual=virtual
+        )
     return people
+
+
+def _listed(facts: Mapping[str, Any], name: str) -> list[str]:
+    """A C3D parameter holds 255 entries at most. LABELS goes on in LABELS2, and so on."""
+    parts = takewhile(facts.__contains__, (name + str(at) * (at > 1) for at in count(1)))
+    return [str(entry).strip() for part in parts for entry in facts[part]["value"]]
 
 
 def read_bvh(path: Path) -> People:
@@ -123,4 +151,9 @@ def read_bvh(path: Path) -> People:
 
     visit(root, np.zeros(3), Rotation.identity())
     names, points = zip(*places, strict=True)
-    return {"1": Track("BVH", names, np.stack(points, 1), fps=fps, may_have_codes=False)}
+    # A root that leads to nothing but the hips marks the scene's origin, or the floor under them.
+    above, joint = 0, root
+    while len(joint.Children) == 1:
+        above, joint = above + 1, joint.Children[0]
+    origin = names[:above] if joint.Children else ()
+    return {"1": Track("BVH", names, np.stack(points, 1), fps=fps, may_have_codes=False, virtual=origin)}

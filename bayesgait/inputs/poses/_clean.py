@@ -1,16 +1,24 @@
 """What a file leaves open: whose joints, at what rate, in what shape of picture, and which are missing."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.inputs._signals import quantiles
-from bayesgait.inputs.poses._track import People, PoseOptions, Track, check_rate
+from bayesgait.inputs.poses._joints import human_parts
+from bayesgait.inputs.poses._track import (
+    NoWalkError,
+    People,
+    PoseOptions,
+    Track,
+    check_rate,
+    extent,
+    frame_period,
+    stated_rate,
+)
 
 MIN_CONFIDENCE = 0.3
-LONGEST_BRIDGE = 0.2
-"""Seconds."""
 _STRAY = 0.005
 """Up to this share of impossible points are a detector's slips, and no code to ask about."""
 _GLIMPSE = 0.1
@@ -38,7 +46,7 @@ def settle(people: People, options: PoseOptions) -> Track:
             )
         points[coded] = np.nan
     if not np.isfinite(points).any():
-        raise InputError("every point is missing, or below --min-confidence.")
+        raise NoWalkError("every point is missing, or below --min-confidence.")
     fractions = _look_like_fractions(points)
     if options.picture_size is not None:
         if not fractions:
@@ -47,23 +55,48 @@ def settle(people: People, options: PoseOptions) -> Track:
             )
         width, height = options.picture_size
         # A detector's depth is a rough guess, measured from the hips; 1x1 says that this is no picture.
-        points = points if width == height == 1 else points[..., :2] * [width, height]
+        if not width == height == 1:
+            points, track = points[..., :2] * [width, height], replace(track, picture=options.picture_size)
     elif fractions and track.may_be_fractions:
         needs.append(
             "its coordinates look like fractions of a picture. Pass the picture's --picture-size, such as "
             "1920x1080; or 1x1 if all axes have the same unit"
         )
-    if track.fps is None and options.fps is None:
+    stated, slack = track.fps, 0.01
+    if track.times is not None:  # Frames that come unevenly only roughly keep to the camera's setting.
+        stated, slack = stated_rate(frame_period(track.times)) or stated, 0.1
+    if stated is None and options.fps is None:
         needs.append("it does not state its frame rate. Pass --fps")
     if needs:
         raise InputError(". Also, ".join(needs) + ".")
-    if track.fps is not None and options.fps is not None and abs(options.fps / track.fps - 1) > 0.01:
-        raise InputError(f"it states {track.fps:g} frames a second, and --fps says {options.fps:g}.")
-    stated = options.fps if track.fps is None else track.fps
-    assert stated is not None
-    fps = check_rate(stated / track.step, "its rate")
-    points[_glitches(points, fps)] = np.nan
-    return replace(track, keypoints=points, fps=fps, step=1)
+    if stated is not None and options.fps is not None and abs(options.fps / stated - 1) > slack:
+        raise InputError(f"it states {stated:g} frames a second, and --fps says {options.fps:g}.")
+    fps = check_rate((stated or options.fps or 0) / track.step, "its rate")
+    return replace(track, keypoints=points, confidence=None, fps=fps, step=1, up=options.up)
+
+
+def bodies(people: People, options: PoseOptions) -> People:
+    """Everyone without the points that are no part of them, or a prefix such as ``Skeleton_001_``."""
+    found: People = {}
+    asked = set(options.joints or ())
+    for name, track in people.items():
+        if track.virtual and not asked & set(track.virtual):
+            track = _keeping(track, {own: own for own in track.joints if own not in track.virtual})
+        prefixes = {own[: gap.end()] for own in track.joints for gap in re.finditer("[_ .-]", own)}
+        owners = {}
+        for prefix in () if human_parts(track.joints) or asked & set(track.joints) else sorted(prefixes):
+            names = {own.removeprefix(prefix): own for own in track.joints if own.startswith(prefix)}
+            if "ankle" in human_parts(tuple(names)):
+                owners[prefix[:-1] if len(people) == 1 else name] = _keeping(track, names)
+        found |= owners or {name: track}
+    return found
+
+
+def _keeping(track: Track, names: dict[str, str]) -> Track:
+    """With only these joints: the new names, each with the present one."""
+    order = [track.joints.index(name) for name in names.values()]
+    confidence = None if track.confidence is None else track.confidence[:, order]
+    return replace(track, joints=tuple(names), keypoints=track.keypoints[:, order], confidence=confidence)
 
 
 def _choose(people: People, wanted: str | int | None) -> Track:
@@ -75,7 +108,7 @@ def _choose(people: People, wanted: str | int | None) -> Track:
     present = {name: track for name, track in people.items() if seen[name] >= _GLIMPSE * max(seen.values())}
     if len(present) == 1 and wanted in (None, "largest"):
         return next(iter(present.values()))
-    sizes = {name: _extent(track.keypoints) for name, track in present.items()}
+    sizes = {name: extent(track.keypoints) for name, track in present.items()}
     if wanted == "largest":
         return people[max(sizes, key=lambda name: sizes[name])]
     listed = "; ".join(
@@ -87,25 +120,19 @@ def _choose(people: People, wanted: str | int | None) -> Track:
     raise InputError(f"{cause}. Pass --person with a name, or --person largest: {listed}.")
 
 
-def _extent(points: np.ndarray) -> float:
-    """The longest side of the body's box, in a typical frame."""
-    shown = points[np.isfinite(points).all(2).any(1)]
-    return float(np.median((np.nanmax(shown, 1) - np.nanmin(shown, 1)).max(1))) if len(shown) else 0.0
-
-
 def _with_joints(track: Track, options: PoseOptions) -> Track:
     wanted = track.joints if options.joints is None else tuple(dict.fromkeys(options.joints))
-    if absent := [name for name in wanted if name not in track.joints]:
+    renamed = {name: part for part, name in (options.joint or {}).items()}
+    if absent := [name for name in (*wanted, *renamed) if name not in track.joints]:
         raise InputError(f"it has no joints {name_list(absent)}. It has {name_list(track.joints, 60)}.")
     if repeated := sorted({name for name in wanted if track.joints.count(name) > 1}):
         raise InputError(f"several joints are named {name_list(repeated)}. Choose others with --joints.")
     if len(wanted) < 3:
         raise InputError(f"a pose needs at least 3 joints, and it has {len(wanted)}.")
-    order = [track.joints.index(name) for name in sorted(wanted)]
-    confidence = None if track.confidence is None else track.confidence[:, order]
-    return replace(
-        track, joints=tuple(sorted(wanted)), keypoints=track.keypoints[:, order], confidence=confidence
-    )
+    names = {renamed.get(name, name): name for name in wanted}
+    if len(names) < len(wanted) or len(renamed) < len(options.joint or ()) or renamed.keys() - set(wanted):
+        raise InputError("--joint must give each joint that is used one name, which no other joint has.")
+    return _keeping(track, dict(sorted(names.items())))
 
 
 def _missing_code(points: np.ndarray) -> float | None:
@@ -127,28 +154,3 @@ def _look_like_fractions(points: np.ndarray) -> bool:
     """Detectors place a joint that is out of view a little outside the picture."""
     flat = points[..., :2][np.isfinite(points[..., 0])]
     return bool(((flat > -0.05) & (flat < 1.05)).mean() > 0.9 and np.abs(flat).max() < 3)
-
-
-def _glitches(points: np.ndarray, fps: float) -> np.ndarray:
-    """(F, J) where a joint jumps by an eighth of the body's length, and is back within 1/15 of a second."""
-    frames = np.arange(len(points)) + max(1, round(fps / 30)) * np.arange(-2, 3)[:, None]
-    around = points[frames.clip(0, len(points) - 1)]
-    # A neighbour counts only with its opposite, or a moving joint would lag behind the median beside a gap.
-    around[np.isnan(around[::-1])] = np.nan
-    return np.linalg.norm(points - quantiles(around, [0.5])[0], axis=2) > _extent(points) / 8
-
-
-def bridge(points: np.ndarray, fps: float) -> np.ndarray:
-    """(F, J, D) with straight lines across each joint's short gaps."""
-    points, frames = points.copy(), np.arange(len(points))
-    for joint in np.flatnonzero(np.isnan(points[..., 0]).any(0)):
-        known = frames[np.isfinite(points[:, joint, 0])]
-        if len(known) < 2:
-            continue
-        inside = frames[known[0] : known[-1]]
-        short = inside[
-            np.diff(known)[np.searchsorted(known, inside, "right") - 1] - 1 <= LONGEST_BRIDGE * fps
-        ]
-        for axis in range(points.shape[2]):
-            points[short, joint, axis] = np.interp(short, known, points[known, joint, axis])
-    return points

@@ -34,6 +34,7 @@ def learn_constants(walks: Sequence[Walk]) -> Arrays:
     nearest = np.argsort(reach.round(4), axis=1, kind="stable")[:, : min(_NEIGHBOURS, len(joints) - 1)]
     corners = [(a, at, b) for at, near in enumerate(nearest) for a, b in combinations(near, 2)]
     constants = {"joints": joints, "corners": np.array(corners).T, "dimensions": np.array(posture.shape[1])}
+    constants["twins"] = twins
     described = [_families(walk, constants) for walk in walks]
     for name in described[0]:
         values = np.array([own[name] for own in described])
@@ -81,7 +82,7 @@ def _families(walk: Walk, constants: Mapping[str, np.ndarray]) -> Arrays:
     pace = np.array([np.log(cycle.seconds), cycle.regularity, speed, speed * cycle.seconds, change])
     own = _statistics(points, velocity, weights, constants)
     families = {name: values for name, values in own.items() if "." in name} | {"timing.pace": pace}
-    twins = mirrored(walk.joints)
+    twins = constants["twins"]
     if (twins == np.arange(len(twins))).all():
         return families
     flip = np.array([1, 1, -1][: points.shape[2]] if walk.side_on else [-1, 1], np.float32)

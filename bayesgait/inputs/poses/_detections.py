@@ -3,17 +3,19 @@
 import json
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bayesgait.core._errors import InputError
+from bayesgait.inputs._folders import entries, frame_numbers
 from bayesgait.inputs.poses._joints import COCO, OPENPOSE, numbered
 from bayesgait.inputs.poses._track import People, Track, at_frames, check_size
 
-OPENPOSE_FILES = "*_keypoints.json"
 _MOST_PEOPLE = 50
 
 
@@ -26,17 +28,31 @@ class _Detection:
     person: str | None = None
 
 
+def openpose_files(folder: Path, files: list[str]) -> list[str]:
+    """Those of a folder's files that are OpenPose's frames, under its own names or others."""
+    if named := [name for name in files if name.endswith("_keypoints.json")]:
+        return named
+    counted = [name for name in files if re.search(r"\d.*\.json$", name)]
+    with suppress(OSError, IndexError), (folder / counted[0]).open("rb") as file:
+        if b'"people"' in file.read(200):
+            return counted
+    return []
+
+
 def read_openpose(folder: Path) -> People:
-    files = sorted(path for path in folder.glob(OPENPOSE_FILES) if not path.name.startswith("."))
-    check_size(len(files), 0)
-    if len(videos := {re.sub(r"\d*_keypoints.json$", "", path.name) for path in files}) > 1:
+    names = openpose_files(folder, entries(folder)[1])
+    check_size(len(names), 0)
+    frames = frame_numbers(names)
+    if len(videos := {re.sub(r"\d*\D*$", "", name) for name in names}) > 1:
         raise InputError(f"it holds the frames of {len(videos)} videos. Give each a folder of its own.")
+    if frames is None:
+        raise InputError("its files' names do not number the frames.")
     found = []
-    for path in files:
+    for frame, path in zip(frames.tolist(), map(folder.joinpath, names), strict=True):
         try:
             for person in json.loads(path.read_bytes())["people"]:
                 points = person.get("pose_keypoints_2d", person.get("pose_keypoints"))
-                found.append(_Detection(_frame(path.name), _points(points)))
+                found.append(_Detection(frame, _points(points)))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(f"{path.name} is not OpenPose's JSON ({error}).") from None
     return _people("OpenPose JSON", found, OPENPOSE)
@@ -49,29 +65,27 @@ def read_coco(path: Path) -> People:
             named = [kind["keypoints"] for kind in content.get("categories", ()) if "keypoints" in kind]
             skeletons = COCO | {len(names): list(map(str, names)) for names in named}
             files = {image["id"]: image.get("file_name", "") for image in content.get("images", ())}
-            if len({re.sub(r"\d+", "", name) for name in files.values()}) > 1 or not all(
-                re.search(r"\d", Path(name).stem) for name in files.values()
-            ):
-                files = {}
             content = content["annotations"]
+        ids = list(dict.fromkeys(one["image_id"] for one in content))
+        numberings = (
+            frame_numbers([Path(str(own.get(id_, id_))).stem for id_ in ids]) for own in (files, {})
+        )
+        numbers = next((own for own in numberings if own is not None and len(set(own)) == len(ids)), None)
+        if numbers is None and ids:
+            raise ValueError("neither its images' names nor their ids number the frames of one video")
+        frames = dict(zip(ids, [] if numbers is None else numbers.tolist(), strict=True))
         found = [
-            _Detection(
-                _frame(files.get(one["image_id"], one["image_id"])), _points(one["keypoints"]), _person(one)
-            )
-            for one in content
+            _Detection(frames[one["image_id"]], _points(one["keypoints"]), _person(one)) for one in content
         ]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(
             f"it is not COCO's or AlphaPose's JSON, with `image_id` and `keypoints` ({error})."
         ) from None
+    alone = sorted(found, key=lambda one: one.frame) if len(found) == len(ids) > 20 else []
+    next_to, far_off = (list(map(_moved, alone, alone[lag:])) for lag in (1, 7))
+    if alone and np.median(next_to) > max(0.8 * np.median(far_off), 0.15):
+        raise InputError("its frames are shuffled. The images' names must hold the frames' numbers.")
     return _people("COCO JSON", found, skeletons)
-
-
-def _frame(name: object) -> int:
-    digits = re.findall(r"\d{1,18}", Path(str(name)).stem)
-    if not digits:
-        raise ValueError(f"{str(name)[:40]!r} has no frame number")
-    return int(digits[-1])
 
 
 def _points(values: Any) -> np.ndarray:
@@ -95,7 +109,13 @@ def _people(form: str, found: list[_Detection], skeletons: dict[int, list[str]])
     check_size(0, count)
     tracks: dict[str, list[_Detection]] = defaultdict(list)
     if len({one.frame for one in found}) == len(found):
-        tracks["1"] = found
+        # A tracker that loses someone for a moment gives them a new number.
+        owners = {found[0].person: found[0].person or "1"}
+        for last, one in pairwise(found):
+            same = one.frame - last.frame <= 5 and _moved(last, one) < 0.3
+            owners.setdefault(one.person, owners[last.person] if same else str(one.person))
+        for one in found:
+            tracks[owners[one.person] if len(set(owners.values())) > 1 else "1"].append(one)
     elif len({(one.frame, one.person) for one in found if one.person is not None}) == len(found):
         for one in found:
             tracks[str(one.person)].append(one)
@@ -119,7 +139,12 @@ def _linked(found: list[_Detection]) -> list[list[_Detection]]:
         if len(present) > _MOST_PEOPLE:
             raise InputError(f"frame {present[0].frame} has over {_MOST_PEOPLE} people, which is the limit.")
         recent = sorted(tracks, key=lambda own: -own[-1].frame)[: 2 * _MOST_PEOPLE]
-        links = [(_apart(own[-1], one), own, one) for own in recent for one in present]
+        # A track that has been lost for a while comes second.
+        links = [
+            (_moved(own[-1], one) + 0.02 * min(one.frame - own[-1].frame - 1, 10), own, one)
+            for own in recent
+            for one in present
+        ]
         for distance, own, one in sorted(links, key=lambda link: link[0]):
             if distance < 1 and one in present and own[-1].frame < one.frame:
                 own.append(one)
@@ -128,10 +153,10 @@ def _linked(found: list[_Detection]) -> list[list[_Detection]]:
     return tracks
 
 
-def _apart(last: _Detection, one: _Detection) -> float:
-    """The joints' mean distance in body sizes. A track that has been lost for a while comes second."""
+def _moved(last: _Detection, one: _Detection) -> float:
+    """The joints' mean distance in body sizes."""
     distances = np.linalg.norm(last.points[:, :2] - one.points[:, :2], axis=1)
     size = (np.nanmax(one.points[:, :2], axis=0) - np.nanmin(one.points[:, :2], axis=0)).max()
     if not np.isfinite(distances).any() or size == 0:
         return np.inf
-    return float(np.nanmean(distances) / size) + 0.02 * min(one.frame - last.frame - 1, 10)
+    return float(np.nanmean(distances) / size)

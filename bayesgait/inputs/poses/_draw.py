@@ -1,5 +1,6 @@
 """Stick figures."""
 
+import re
 from collections.abc import Iterable
 from itertools import combinations, pairwise
 
@@ -14,7 +15,21 @@ from bayesgait.inputs.poses._walk import Walk
 
 Bones = list[tuple[int, int]]
 LONGEST_SECONDS = 20
-_CHAINS = (("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle", "heel"), ("ankle", "toe"))
+_CHAINS = (
+    ("shoulder", "elbow", "wrist"),
+    ("hip", "knee", "ankle", "heel"),
+    ("ankle", "toe"),
+    ("shoulder", "hip"),
+)
+_HANGS = {
+    "neck": ["shoulder"],
+    "pelvis|midhip|hips": ["hip"],
+    "head|nose": ["neck", "shoulder"],
+    "(eye|ear|mouth).*": ["nose"],
+    "thumb|index|pinky": ["wrist"],
+    ".*toe": ["ankle"],
+}
+"""A human's other joints, each with what it may hang from, best first."""
 _NEVER_SEEN = 1e3
 _REACH = 2.3
 """Body sizes from the middle of the picture to its top."""
@@ -23,7 +38,7 @@ _FINER = 3
 
 
 def find_bones(walks: Iterable[Walk]) -> Bones:
-    """A human's limbs by their names; then near joints that keep their distance, alike on both sides."""
+    """A human's bones by their names; then near joints that keep their distance, alike on both sides."""
     costs = []
     for walk in walks:
         points = walk.points[:: 1 + len(walk.points) // 100]
@@ -31,24 +46,36 @@ def find_bones(walks: Iterable[Walk]) -> Bones:
         low, middle, high = quantiles(distances, (0.1, 0.5, 0.9))
         costs.append(0.01 + middle + 2 * (high - low) + np.isnan(distances).mean(0))
     cost = np.nan_to_num(mean(np.array(costs)), nan=_NEVER_SEEN)
-    parts, paired = human_parts(walk.joints), list(pairs(walk.joints).values())
+    paired, known = list(pairs(walk.joints).values()), _named_bones(walk.joints)
     for (left, right), (other_left, other_right) in combinations(paired, 2):
         cost[[left, right], [other_right, other_left]] += 1
     for left, right in paired:
         cost[left, right] += 0.5
-    chains = [[parts[name] for name in chain if name in parts] for chain in _CHAINS]
-    # Hands swing beside the hips, but hang from the arms.
-    if "wrist" in parts and "hip" in parts:
-        hands = cost[list(parts["wrist"])].min(0) < cost[list(parts["hip"])].min(0)
-        cost[np.ix_(hands, np.ravel(chains[1]))] += 5
-    known = [parts[name] for name in ("hip", "shoulder") if name in parts]
-    known += [(a[side], b[side]) for chain in chains for a, b in pairwise(chain) for side in (0, 1)]
     cost = np.maximum(cost, cost.T)
     for one, other in known:
         cost[one, other] = cost[other, one] = 1e-3
     tree = minimum_spanning_tree(np.triu(cost * (cost < _NEVER_SEEN), 1)).nonzero()
-    sides = [*zip(*tree, strict=True), *zip(*(mirrored(walk.joints)[end] for end in tree), strict=True)]
+    sides = [
+        *known,
+        *zip(*tree, strict=True),
+        *zip(*(mirrored(walk.joints)[end] for end in tree), strict=True),
+    ]
     return sorted({(int(min(bone)), int(max(bone))) for bone in sides})
+
+
+def _named_bones(joints: tuple[str, ...]) -> Bones:
+    parts = human_parts(joints)
+    chains = [[parts[name] for name in chain if name in parts] for chain in _CHAINS]
+    bones = [parts[name] for name in ("hip", "shoulder") if name in parts]
+    bones += [(a[side], b[side]) for chain in chains for a, b in pairwise(chain) for side in (0, 1)]
+    sides = {at: (stem, side) for stem, both in pairs(joints).items() for side, at in enumerate(both)}
+    stems = [sides.get(at, (name.casefold().replace("_", ""), None)) for at, name in enumerate(joints)]
+    ends = {stem: (at,) for at, (stem, _) in enumerate(stems)} | parts
+    for at, (stem, side) in enumerate(stems if "hip" in parts else ()):
+        options = next((own for pattern, own in _HANGS.items() if re.fullmatch(pattern, stem)), [])
+        to = next((ends[name] for name in options if name in ends), ())
+        bones += [(at, end) for end in (to if side is None or len(to) < 2 else [to[side]])]
+    return [(one, other) for one, other in bones if one != other]
 
 
 def draw(walk: Walk, bones: Bones, *, height: int, fps: float, front: bool = False) -> NDArray[np.uint8]:

@@ -38,16 +38,16 @@ MEDIAPIPE = [
 
 # Best first. A BVH joint is named for the bone below it, so its "arm" is the shoulder and its "leg" the knee.
 _PARTS = {
-    "hip": ("upleg", "upperleg", "hip", "hjc", "femur", "thigh", "troc", "gtr", "asis", "asi"),
-    "knee": ("knee", "kne", "kjc", "lowerleg", "leg", "shin", "calf", "tibia"),
-    "ankle": ("ankle", "ank", "ajc", "foot", "heel", "hee"),
-    "heel": ("heel", "hee"),
-    "toe": ("toe", "bigtoe", "footindex"),
-    "shoulder": ("upperarm", "arm", "humerus", "shoulder", "sho", "sjc", "acromi"),
+    "hip": ("upleg", "upperleg", "hip", "hjc", "femur", "thigh", "troc", "gtr", "ftc", "asis", "asi", "ias"),
+    "knee": ("knee", "kne", "kjc", "lowerleg", "leg", "shin", "calf", "tibia", "fle", "lfc"),
+    "ankle": ("ankle", "ank", "ajc", "foot", "malleol", "lmal", "mal", "fal"),
+    "heel": ("heel", "hee", "calc", "cal", "fcc"),
+    "toe": ("toe", "bigtoe", "footindex", "toebase", "toetip", "toes", "mt2", "fm2", "footend", "ankleend"),
+    "shoulder": ("upperarm", "arm", "humerus", "shoulder", "sho", "sjc", "acromi", "acr", "caj"),
     "elbow": ("elbow", "elb", "ejc", "forearm", "lowerarm", "radius"),
-    "wrist": ("wrist", "wra", "wjc", "hand"),
+    "wrist": ("wrist", "wra", "wri", "wjc", "hand"),
 }
-_FOOT = re.compile(r"foot|feet|ankle|heel|toe|hoof|paw|^[lr](ank|hee)$")
+_FOOT = re.compile(r"foot|feet|ankle|heel|toe|hoof|paw|^[lr](ank|hee|cal)$")
 _LEFT = (
     ("left", "right"),
     (r"(?<![a-z])l(?![a-z])", "r"),
@@ -63,7 +63,8 @@ def numbered(count: int) -> list[str]:
 @lru_cache
 def pairs(joints: tuple[str, ...]) -> dict[str, tuple[int, int]]:
     """The left and right joints' positions, by the name that they share."""
-    place = {name.casefold(): at for at, name in enumerate(joints)}
+    # The end of the limb Foot_L is Foot_LEnd.
+    place = {re.sub("(?<=[LRlr])End$", "_end", name).casefold(): at for at, name in enumerate(joints)}
     found: dict[str, tuple[int, int]] = {}
     taken: set[int] = set()
     for left, right in _LEFT:
@@ -96,15 +97,30 @@ def human_parts(joints: tuple[str, ...]) -> dict[str, tuple[int, int]]:
         exact = (name for name in names if name in paired)
         if stem := next(exact, None) or next((s for s in starting if not s.startswith("thigh")), None):
             found[part] = paired[stem]
-    return found
+    if "heel" in found:
+        found.setdefault("ankle", found["heel"])
+    return {} if re.search("hoof|paw", " ".join(joints).casefold()) else found
 
 
-def back_of_pelvis(joints: tuple[str, ...]) -> list[int]:
-    """The markers on the sacrum or beside it, if the "hips" are those on the front of the pelvis."""
-    front = "asi" in joints[human_parts(joints)["hip"][0]].casefold()
-    return [at for at, name in enumerate(joints) if front and re.search("psi|sacr", name.casefold())]
+def pelvis(joints: tuple[str, ...]) -> list[int] | None:
+    """The markers on the sacrum or beside it; None unless the "hips" are markers on the pelvis's front."""
+    if not re.search("asi|ias", joints[human_parts(joints)["hip"][0]].casefold()):
+        return None
+    return [at for at, name in enumerate(joints) if re.search("psi|sacr|ips$", name.casefold())]
 
 
 def feet(joints: tuple[str, ...]) -> list[int]:
     """The joints of anyone's feet, hooves or paws."""
     return [at for at, name in enumerate(joints) if _FOOT.search(name.casefold())]
+
+
+def limbs(joints: tuple[str, ...]) -> list[dict[str, tuple[int, ...]]]:
+    """Each pair of legs, or leg without a twin: for each foot by name, its joints from heel to toe."""
+    if "ankle" in (parts := human_parts(joints)):
+        own = [parts[name] for name in ("heel", "ankle", "toe") if name in parts]
+        return [dict(zip(("left", "right"), zip(*own, strict=True), strict=True))]
+    twins = mirrored(joints)
+    for word in ("hoof|paw", "toe", "foot|feet", "heel", "ankle"):
+        if ends := [at for at, name in enumerate(joints) if re.search(word, name.casefold())]:
+            return [{joints[one]: (one,) for one in (at, twins[at])} for at in ends if at <= twins[at]]
+    return []

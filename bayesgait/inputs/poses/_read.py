@@ -1,8 +1,7 @@
 """The poses of a set of items."""
 
 import os
-import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,14 +14,17 @@ from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Ids
 from bayesgait.core._progress import Progress, silent
 from bayesgait.inputs._base import Blocks, Inputs, Learned, digest, places_of
+from bayesgait.inputs._folders import entries, spelt
 from bayesgait.inputs.poses._captures import from_arrays, read_bvh, read_c3d, read_npz
-from bayesgait.inputs.poses._clean import LONGEST_BRIDGE, settle
+from bayesgait.inputs.poses._clean import bodies, settle
 from bayesgait.inputs.poses._describe import describe, learn_constants
-from bayesgait.inputs.poses._detections import OPENPOSE_FILES, read_coco, read_openpose
+from bayesgait.inputs.poses._detections import openpose_files, read_coco, read_openpose
 from bayesgait.inputs.poses._draw import Bones, draw, find_bones
+from bayesgait.inputs.poses._joints import mirrored
+from bayesgait.inputs.poses._repair import BASIC_STEPS, LONGEST_BRIDGE, STEPS
 from bayesgait.inputs.poses._text import read_csv, read_trc
 from bayesgait.inputs.poses._track import MAX_BYTES, People, PoseOptions
-from bayesgait.inputs.poses._walk import Walk, make_walk
+from bayesgait.inputs.poses._walk import BRIDGED, Walk, make_walk
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,6 +43,7 @@ _READERS: dict[str, Callable[[Path], People]] = {
 _EXPECTED = f"a {', '.join(_READERS)} file, or a folder of OpenPose's JSON"
 _IN_MEMORY = 2**29
 """Bytes of walks that are held. Any more are read again when they are wanted."""
+Loader = Callable[..., Walk]
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Poses(Inputs):
     kind = "poses"
 
     def __init__(
-        self, items: Ids, joints: tuple[str, ...], walks: Sequence[Walk | Callable[[], Walk]]
+        self, items: Ids, joints: tuple[str, ...], walks: Sequence[tuple[Walk | None, Loader]]
     ) -> None:
         self.items, self.joints, self._walks = items, joints, walks
 
@@ -80,8 +83,8 @@ class Poses(Inputs):
 
     def walk(self, position: int) -> Walk:
         """The walk of the item at this position, in the body's own frame."""
-        held = self._walks[position]
-        return held if isinstance(held, Walk) else held()
+        held, load = self._walks[position]
+        return held or load()
 
     def select(self, ids: Iterable[Hashable]) -> "Poses":
         ids = tuple(ids)
@@ -101,18 +104,26 @@ class Poses(Inputs):
         import torch
 
         constants = {name: value.numpy() for name, value in learned.constants.items()}
-        dimensions = self.walk(0).points.shape[2], int(constants["dimensions"])
-        if fault := _difference(self.joints, learned.columns, *dimensions):
-            raise InputError(
-                f"These poses differ from those in training: {fault}. --joints leaves joints out."
-            )
+        # A run that stores no twins learned from unrepaired walks, and gets them as it knew them.
+        repaired = "twins" in constants
+        constants.setdefault("twins", mirrored(tuple(map(str.casefold, learned.columns))))
         tables: dict[str, np.ndarray] = {}
-        for position in range(len(self)):
-            for name, row in describe(self.walk(position), constants).items():
+        for position, (_, load) in enumerate(self._walks):
+            walk = self.walk(position) if repaired else load(repair=False)
+            if fault := _difference(walk, learned.columns, int(constants["dimensions"])):
+                raise InputError(
+                    f"These poses differ from those in training: {fault}. --joints leaves joints out."
+                )
+            for name, row in describe(walk, constants).items():
                 if not position:
                     tables[name] = np.empty((len(self), len(row)), np.float32)
                 tables[name][position] = row
             runtime.progress("Describing poses", position + 1, len(self))
+        if not repaired and (faulty := self._repairs().lines()):
+            warn(
+                f"This run was fitted on poses without repairs, so it is given these without them too "
+                f"({'; '.join(faulty)}). Fit it again to have them repaired."
+            )
         return {name: torch.from_numpy(table) for name, table in tables.items()}
 
     def picture(self, position: int) -> NDArray[np.uint8]:
@@ -128,15 +139,13 @@ class Poses(Inputs):
         walk = self.walk(position)
         if front and walk.points.shape[2] == 2:
             raise InputError("These poses have two dimensions, so they cannot be shown from another side.")
-        return draw(walk, self._bones, height=height, fps=fps, front=front)
+        return draw(walk, self.bones, height=height, fps=fps, front=front)
 
     def summary(self) -> str:
-        """What was understood: the formats, joints, rate, vertical axis and gaps."""
-        facts = [
-            (walk.form, f"{walk.fps:.4g}", walk.up, len(walk.points), walk.fps, walk.bridged, walk.missing)
-            for walk in map(self.walk, range(len(self)))
-        ]
-        forms, rates, ups, frames, fps, bridged, missing = map(np.array, zip(*facts, strict=True))
+        """What was understood: the formats, joints, rate, vertical axis, gaps and repairs."""
+        walks = map(self.walk, range(len(self)))
+        facts = [(walk.form, f"{walk.fps:.4g}", walk.up, len(walk.points), walk.fps) for walk in walks]
+        (forms, rates, ups, frames, fps), repairs = map(np.array, zip(*facts, strict=True)), self._repairs()
         seconds, total = frames / fps, frames.sum() * len(self.joints)
         length = " to ".join(dict.fromkeys(f"{value:.1f}" for value in (seconds.min(), seconds.max())))
         form, rate, up = (", ".join(list(dict.fromkeys(own))[:6]) for own in (forms, rates, ups))
@@ -144,11 +153,17 @@ class Poses(Inputs):
             f"{len(self):,} walk{'s' * (len(self) > 1)} ({form}) of {length} s, at {rate} frames a second\n"
             f"{len(self.joints)} joints in {self.walk(0).points.shape[2]}-D: {name_list(self.joints, 200)}\n"
             f"up is {up}\n"
-            f"of {total:,} points, {bridged.sum():,} are bridged and {missing.sum():,} are still missing"
-        )
+            f"of {total:,} points, {repairs.bridged:,} are bridged and {repairs.missing:,} are still missing"
+        ) + "".join(f"\n{line}" for line in repairs.lines())
+
+    def _repairs(self) -> "Repairs":
+        found = Repairs()
+        for position, item in enumerate(self.items):
+            found.add(item, self.walk(position))
+        return found
 
     @cached_property
-    def _bones(self) -> Bones:
+    def bones(self) -> Bones:
         """One skeleton for all items, so that no figure stands out by how it is drawn."""
         return find_bones(self._sample(20))
 
@@ -168,6 +183,7 @@ def read_poses(
     up: str | None = None,
     joints: Sequence[str] | None = None,
     min_confidence: float | None = None,
+    joint: Mapping[str, str] | None = None,
     progress: Progress = silent,
 ) -> Poses:
     """Read keypoints or markers, of any skeleton, in two or three dimensions.
@@ -194,72 +210,71 @@ def read_poses(
         Use only these joints.
     min_confidence
         A point with less confidence is missing; 0.3 by default.
+    joint
+        Names for joints that are not recognised, such as ``{"left_heel": "M7", "right_heel": "M8"}``.
     progress
         Called with the stage, the items done and the items in all.
     """
-    options = PoseOptions(fps, picture_size, missing_value, person, up, joints, min_confidence)
-    if isinstance(source, Poses):
-        if options != PoseOptions():
-            raise InputError("These poses have been read already, so no option of reading applies.")
+    options = PoseOptions(fps, picture_size, missing_value, person, up, joints, min_confidence, joint)
+    if isinstance(source, Poses) and options == PoseOptions():
         return source if items is None else source.select(items)
-    if isinstance(source, PoseFolder):
-        options, source = replace(source.options, fps=fps or source.options.fps), source.path
-    loaders: dict[Any, Callable[[], Walk]]
-    if isinstance(source, Mapping):
-        loaders = {
-            item: partial(_load, f"The poses of {str(item)!r}", partial(from_arrays, arrays), options)
-            for item, arrays in source.items()
-        }
-    elif isinstance(source, str | os.PathLike):
-        loaders = {
-            item: partial(_load, str(paths[0]), partial(_read_file, paths), options)
-            for item, paths in list_files(Path(source)).items()
-        }
-    else:
-        raise InputError(
-            f"Poses are a folder, or a mapping from ids to arrays; not a {type(source).__name__}."
-        )
+    loaders = find_loaders(source, options)
     ids = tuple(loaders if items is None else items)
     if not ids:
         raise InputError("There are no items to read the poses of.")
-    names = tuple(_spelt(item) for item in ids)
-    every = list(loaders.values())
-    return _gather(
-        ids, [every[at] for at in places_of(tuple(map(_spelt, loaders)), names, "poses")], progress
+    every, places = (
+        list(loaders.values()),
+        places_of(tuple(map(spelt, loaders)), tuple(map(spelt, ids)), "poses"),
     )
+    return _gather(ids, [every[at] for at in places], progress)
+
+
+def find_loaders(source: Any, options: PoseOptions) -> dict[Hashable, Loader]:
+    """For each item, a function that reads its walk. None is read yet."""
+    if isinstance(source, Poses):
+        if options != PoseOptions():
+            raise InputError("These poses have been read already, so no option of reading applies.")
+        return {item: partial(source.walk, at) for at, item in enumerate(source.items)}
+    if isinstance(source, PoseFolder):
+        options, source = replace(source.options, fps=options.fps or source.options.fps), source.path
+    if isinstance(source, Mapping):
+        return {
+            item: partial(_load, f"The poses of {str(item)!r}", partial(from_arrays, arrays), options)
+            for item, arrays in source.items()
+        }
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"Poses are a folder, or a mapping from ids to arrays; not a {type(source).__name__}."
+        )
+    files = list_files(Path(source)).items()
+    return {item: partial(_load, str(paths[0]), partial(_read_file, paths), options) for item, paths in files}
 
 
 def list_files(root: Path) -> dict[str, list[Path]]:
     """The items under a folder, sorted, each with the files that bear its name. None is read."""
     if not root.exists():
         raise InputError(f"{root}: there is no such folder. Expected one in which each item is {_EXPECTED}.")
-    if root.is_file() or next(root.glob(OPENPOSE_FILES), None):
-        return {root.stem if root.is_file() else root.resolve().name: [root]}
     found: dict[str, list[Path]] = {}
-    for place, folders, files in os.walk(root):
-        folder = Path(place)
-        folders[:] = [name for name in folders if not name.startswith((".", "__"))]
-        paths = [folder / name for name in sorted(files) if not name.startswith(".")]
-        if any(path.match(OPENPOSE_FILES) for path in paths):
-            found.setdefault(folder.relative_to(root).as_posix(), []).append(folder)
-            continue
-        for path in paths:
-            if path.suffix.lower() in _READERS:
-                # AlphaPose gives every video's file the same name.
-                name = (
-                    folder
-                    if path.name == "alphapose-results.json" and folder != root
-                    else path.with_suffix("")
-                )
-                found.setdefault(name.relative_to(root).as_posix(), []).append(path)
+    for name, path in [(root.with_suffix(""), root)] if root.is_file() else _files(root):
+        item = name.relative_to(root).as_posix() if root in name.parents else name.resolve().name
+        found.setdefault(item, []).append(path)
     if not found:
         raise InputError(f"{root}: no poses found. Each item is {_EXPECTED}.")
     return dict(sorted(found.items()))
 
 
-def _spelt(item: Hashable) -> str:
-    """macOS stores an accent apart from its letter, and Windows has its own slash."""
-    return unicodedata.normalize("NFC", str(item)).replace("\\", "/")
+def _files(folder: Path, top: bool = True) -> Iterator[tuple[Path, Path]]:
+    """Each walk under a folder: the path that names it, and the one that holds it."""
+    folders, files = entries(folder)
+    if openpose_files(folder, files):
+        yield folder, folder
+        return
+    for path in map(folder.joinpath, files):
+        if path.suffix.lower() in _READERS:
+            # AlphaPose gives every video's file the same name.
+            yield folder if path.name == "alphapose-results.json" and not top else path.with_suffix(""), path
+    for name in folders:
+        yield from _files(folder / name, top=False)
 
 
 def _read_file(paths: list[Path]) -> People:
@@ -275,41 +290,65 @@ def _read_file(paths: list[Path]) -> People:
     return _READERS[path.suffix.lower()](path)
 
 
-def _load(where: str, read: Callable[[], People], options: PoseOptions) -> Walk:
+def _load(where: str, read: Callable[[], People], options: PoseOptions, repair: bool = True) -> Walk:
     try:
-        return make_walk(settle(read(), options), options.up)
+        track = settle(bodies(read(), options) if repair else read(), options)
+        for step in STEPS if repair else BASIC_STEPS:
+            track = step(track)
+        return make_walk(track)
     except InputError as error:
-        raise InputError(f"{where}: {error}") from None
+        raise type(error)(f"{where}: {error}") from None
     except OSError as error:
         raise InputError(f"{where}: it cannot be read ({error.strerror}).") from None
 
 
-def _gather(ids: Ids, loaders: list[Callable[[], Walk]], progress: Progress) -> Poses:
-    walks: list[Walk | Callable[[], Walk]] = []
-    first, held, bridged, missing, gappy = loaders[0](), 0, 0, 0, []
+def _gather(ids: Ids, loaders: list[Loader], progress: Progress) -> Poses:
+    walks: list[tuple[Walk | None, Loader]] = []
+    first, held, notes = loaders[0](), 0, Repairs()
     for item, load in zip(ids, loaders, strict=True):
         walk = load() if walks else first
-        if fault := _difference(walk.joints, first.joints, walk.points.shape[2], first.points.shape[2]):
+        if fault := _difference(walk, first.joints, first.points.shape[2]):
             raise InputError(
                 f"The poses of {str(item)!r} differ from those of {str(ids[0])!r}: {fault}. All items need "
                 "the same joints; --joints chooses those that they share."
             )
         held += walk.points.nbytes
-        walks.append(walk if held < _IN_MEMORY else load)
-        bridged, missing = bridged + walk.bridged, missing + walk.missing
-        if walk.bridged or walk.missing:
-            gappy.append(item)
+        walks.append((walk if held < _IN_MEMORY else None, load))
+        notes.add(item, walk)
         progress("Reading poses", len(walks), len(ids))
-    if gappy:
-        warn(
-            f"{name_list(gappy, 3)}: {bridged:,} missing or doubtful points were bridged, and {missing:,} in "
-            f"gaps of over {LONGEST_BRIDGE} s were left out."
-        )
+    notes.warn()
     return Poses(ids, first.joints, walks)
 
 
-def _difference(joints: Sequence[str], expected: Sequence[str], dimensions: int, usual: int) -> str:
+class Repairs:
+    """A tally of what was mended in some walks."""
+
+    def __init__(self) -> None:
+        self._items: dict[str, list[Hashable]] = {}
+        self.bridged = self.missing = 0
+
+    def add(self, item: Hashable, walk: Walk) -> None:
+        self.bridged, self.missing = self.bridged + walk.bridged, self.missing + walk.missing
+        for what in dict.fromkeys([*walk.repairs, *[BRIDGED] * bool(walk.missing)]):
+            self._items.setdefault(what, []).append(item)
+
+    def lines(self) -> list[str]:
+        """All but the gaps, which nearly every detector leaves."""
+        return [f"{name_list(own, 3)}: {what}" for what, own in self._items.items() if what != BRIDGED]
+
+    def warn(self) -> None:
+        for line in self.lines():
+            warn(f"{line}.")
+        if BRIDGED in self._items:
+            warn(
+                f"{name_list(self._items[BRIDGED], 3)}: {self.bridged:,} missing or doubtful points were "
+                f"bridged, and {self.missing:,} in gaps of over {LONGEST_BRIDGE} s were left out."
+            )
+
+
+def _difference(walk: Walk, expected: Sequence[str], usual: int) -> str:
     """In words, how one skeleton differs from the expected one; empty if it does not."""
+    joints, dimensions = walk.joints, walk.points.shape[2]
     lacking, extra = sorted(set(expected) - set(joints)), sorted(set(joints) - set(expected))
     faults = (
         lacking and f"they lack {name_list(lacking)}",

@@ -3,14 +3,24 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.inputs.poses._joints import MEDIAPIPE
-from bayesgait.inputs.poses._track import MAX_FRAMES, People, Track, at_frames, check_size
+from bayesgait.inputs.poses._track import (
+    MAX_FRAMES,
+    METRES,
+    People,
+    Track,
+    at_frames,
+    check_size,
+    stated_rate,
+)
 from bayesgait.tables._delimited import decode, delimited_rows
 from bayesgait.tables._headers import key
 from bayesgait.tables._numbers import NO_NUMBER, Numbers, number
@@ -22,7 +32,9 @@ _COLUMNS = (
     re.compile(rf"(?P<field>{_FIELD})(?:[\s_.:-]+|(?=\d))(?P<joint>.+)", re.IGNORECASE),
 )
 _FRAME = ("frame", "frameidx", "frameindex", "framenumber", "framenum", "frameno", "frameid")
-_TIME = ("time", "times", "timesec", "seconds")
+_TIME = re.compile(
+    r"(frame|elapsed|video)?(time(stamp)?|pts|t)(in)?([mun]?s|m?secs?|(milli)?seconds)?|seconds"
+)
 _PERSON = ("person", "personid", "track", "trackid", "individual")
 _HEADER_ROWS = 30
 
@@ -66,11 +78,12 @@ def _named_columns(
     header: list[str], columns: dict[str, dict[str, int]], body: Iterable[Row], separator: str
 ) -> People:
     keys = [key(name) for name in header]
-    frame, time, person = (
-        next((keys.index(name) for name in names if name in keys), None) for names in (_FRAME, _TIME, _PERSON)
+    frame, person = (
+        next((keys.index(name) for name in own if name in keys), None) for own in (_FRAME, _PERSON)
     )
+    time = next((at for at, name in enumerate(keys) if _TIME.fullmatch(name)), None)
     digits = [re.sub(r"^\D*", "", name) for name in columns]
-    if digits == [str(at) for at in range(len(MEDIAPIPE))]:
+    if digits in ([str(at + first) for at in range(len(MEDIAPIPE))] for first in (0, 1)):
         columns = dict(zip(MEDIAPIPE, columns.values(), strict=True))
     groups: dict[str, list[Row]] = defaultdict(list)
     for at, row in _even(body, header):
@@ -105,23 +118,33 @@ def read_trc(path: Path) -> People:
         head = [row for _, row in islice(rows, 5)]
         if len(head) < 5 or "DataRate" not in head[1] or not head[3][0].startswith("Frame"):
             raise InputError("it lacks a TRC file's five header rows, with tabs between their cells.")
-        facts = dict(zip(head[1], map(number, head[2]), strict=False))
-        markers = [name for name in head[3][2:] if name]
-        if len({name.rpartition(":")[0] for name in markers}) == 1:  # The subject's name.
+        facts = dict(zip(head[1], head[2], strict=False))
+        # A name stands over its marker's three columns, though some writers leave no room for the other two.
+        markers = head[3][2:]
+        markers = list(filter(None, markers)) if any(markers[1::3] + markers[2::3]) else markers[::3]
+        if len({name.rpartition(":")[0] for name in markers if name}) == 1:  # The subject's name.
             markers = [name.rpartition(":")[2] for name in markers]
-        if len(set(markers)) < len(markers):
-            raise InputError(f"several markers are named {max(markers, key=markers.count)!r}.")
+        if repeated := [name for name in markers if name and markers.count(name) > 1]:
+            raise InputError(f"several markers are named {repeated[0]!r}.")
+        markers += [""] * int(np.clip(np.nan_to_num(number(facts.get("NumMarkers"))) - len(markers), 0, 1000))
         header = ["Frame#", "Time", *(f"{name} {axis}" for name in markers for axis in "xyz")]
         # Writers leave off the empty cells at the end of a row.
         body = list(
             _even(((at, row + [""] * (len(header) - len(row))) for at, row in rows if any(row)), header)
         )
-    if len(body) < facts.get("NumFrames", 0):
-        raise InputError(f"it is cut short: {len(body):,} of its {facts['NumFrames']:,.0f} frames are there.")
+    if len(body) < (stated := number(facts.get("NumFrames"))):
+        raise InputError(f"it is cut short: {len(body):,} of its {stated:,.0f} frames are there.")
     columns = {
-        name: dict(zip("xyz", range(3 * at + 2, 3 * at + 5), strict=True)) for at, name in enumerate(markers)
+        name: dict(zip("xyz", range(3 * at + 2, 3 * at + 5), strict=True))
+        for at, name in enumerate(markers)
+        if name and not re.fullmatch(r"\*\d+", name)
     }
-    return {"1": _track("TRC", columns, body, header, "\t", frame=0, fps=facts.get("DataRate"))}
+    track = _track("TRC", columns, body, header, "\t", frame=0)
+    return {
+        "1": replace(
+            track, fps=number(facts.get("DataRate")), unit=METRES.get(facts.get("Units", "").lower())
+        )
+    }
 
 
 def _even(rows: Iterable[Row], header: list[str]) -> Iterator[Row]:
@@ -145,7 +168,6 @@ def _track(
     *,
     frame: int | None,
     time: int | None = None,
-    fps: float | None = None,
 ) -> Track:
     check_size(len(rows), len(columns))
     if not rows:
@@ -159,24 +181,27 @@ def _track(
         if (broken := ~(np.abs(counts) < 2**53) | (counts != counts.round())).any():
             at, row = rows[int(broken.argmax())]
             raise InputError(f"row {at}: the frame {row[frame][:40]!r} is not a whole number.")
-    if time is not None:
-        counts, fps = _timed(np.array([number(row[time]) for _, row in rows]), counts)
-    values, step = (values, 1) if counts is None else at_frames(counts.astype(np.int64), values)
+    times, fps, step = None if time is None else _times([row[time] for _, row in rows]), None, 1
+    if times is not None and counts is not None:
+        # Times that only repeat what the frames' numbers say, to their last digit, give just the rate.
+        ticks, period = np.diff(np.unique(times)), np.ptp(times) / max(np.ptp(counts), 1)
+        slack = 0.1 * period if len(ticks) + 1 == len(times) else 2 * ticks.min()
+        if np.abs(times - times.min() - period * (counts - counts.min())).max() < slack:
+            times, fps = None, stated_rate(period)
+    if times is None and counts is not None:
+        values, step = at_frames(counts.astype(np.int64), values)
     keypoints, confidence = (values[..., :-1], values[..., -1]) if "c" in fields else (values, None)
-    return Track(form, tuple(columns), keypoints, confidence, fps, step, may_be_fractions=form == "CSV")
+    return Track(form, tuple(columns), keypoints, confidence, fps, step, form == "CSV", times=times)
 
 
-def _timed(seconds: np.ndarray, counts: np.ndarray | None) -> tuple[np.ndarray | None, float | None]:
-    """The rows' frames, and their rate if the times can only be seconds."""
-    order = np.argsort(seconds)
-    steps = np.diff(seconds[order])
-    if not (len(steps) and np.isfinite(steps).all() and np.median(steps) > 0):
-        return counts, None
-    if counts is None:
-        counts = np.zeros(len(seconds))
-        counts[order[1:]] = np.where(steps > 0, np.maximum(1, (steps / np.median(steps)).round()), 0).cumsum()
-    rate = float(np.ptp(counts) / np.ptp(seconds))
-    return counts, rate if 5 <= rate <= 2000 else None
+def _times(cells: list[str]) -> np.ndarray | None:
+    """Numbers, or a clock's readings in seconds. None if the column is incomplete or never changes."""
+    times = np.array([number(cell) for cell in cells])
+    if ":" in cells[0]:
+        dated = [cell if "-" in cell else f"2000-01-01 {cell}" for cell in cells]
+        clock = pd.to_datetime(dated, format="ISO8601", errors="coerce", utc=True)
+        times = (clock - clock.min()).total_seconds().to_numpy()
+    return times if np.ptp(times) > 0 else None
 
 
 def _numbers(rows: list[Row], used: list[int], header: list[str], separator: str) -> np.ndarray:

@@ -1,8 +1,8 @@
 """One person's joints as a file holds them, and what the user says that the file cannot."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,14 +10,31 @@ from bayesgait.core._errors import InputError, name_list
 
 MAX_FRAMES, MAX_JOINTS, MAX_BYTES = 50_000, 200, 2**29
 AXES = ("x", "y", "z", "-x", "-y", "-z")
+METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+
+
+class NoWalkError(InputError):
+    """The file is sound, but shows too little of anyone."""
 
 
 @dataclass(frozen=True, eq=False)
 class Track:
     """``keypoints`` (F, J, 2 or 3) are NaN where missing, and ``confidence`` is (F, J).
 
-    ``fps`` is the rate that the file states. The rows are every ``step``-th frame at that rate.
-    ``may_be_fractions`` and ``may_have_codes`` are false where the format rules those out.
+    Attributes
+    ----------
+    fps, step, times
+        The rate that the file states, of which the rows are every ``step``-th frame; or the rows' own times.
+    may_be_fractions, may_have_codes
+        False where the format rules those out.
+    origin
+        The first row's time in seconds.
+    unit, picture, up
+        Metres to the file's unit, the picture's width and height, and the axis that points up, where known.
+    virtual
+        The points that are no part of the body.
+    repairs
+        What has been mended, in words, with (F,) how many points of each frame that touched.
     """
 
     form: str
@@ -28,6 +45,19 @@ class Track:
     step: int = 1
     may_be_fractions: bool = False
     may_have_codes: bool = True
+    times: np.ndarray | None = None
+    origin: float = 0.0
+    unit: float | None = None
+    picture: tuple[float, float] | None = None
+    up: str | None = None
+    virtual: tuple[str, ...] = ()
+    repairs: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def rate(self) -> float:
+        """Rows a second, once that is settled."""
+        assert self.fps is not None
+        return self.fps
 
 
 People = dict[str, Track]
@@ -45,6 +75,7 @@ class PoseOptions:
     up: str | None = None
     joints: Sequence[str] | None = None
     min_confidence: float | None = None
+    joint: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         if self.fps is not None:
@@ -62,6 +93,27 @@ def check_rate(fps: float, what: str) -> float:
     if not 5 <= fps <= 2000:
         raise InputError(f"{what} must be from 5 to 2,000 frames a second, not {fps:g}.")
     return fps
+
+
+def frame_period(times: np.ndarray) -> float:
+    """The time from one frame to the next, where none was dropped and the camera had not slowed down."""
+    steps = np.diff(np.sort(times))
+    if not (len(steps) and np.isfinite(steps).all()):
+        raise NoWalkError("it needs several frames, each with a time.")
+    if not steps.all():
+        raise InputError(f"the time {np.sort(times)[steps.argmin()]:g} occurs twice. A file holds one walk.")
+    short = steps[steps < 1.5 * np.quantile(steps, 0.25)].mean()
+    return float(steps.sum() / np.maximum(1, (steps / short).round()).sum())
+
+
+def stated_rate(period: float) -> float | None:
+    """The rate of frames this far apart, if only one of seconds, milli-, micro- and nanoseconds is likely."""
+    rates = [
+        unit / period
+        for unit, most in ((1, 2000), (1e3, 130), (1e6, 500), (1e9, 500))
+        if 5 <= unit / period <= most
+    ]
+    return rates[0] if rates else None
 
 
 def check_size(frames: int, joints: int) -> None:
@@ -84,3 +136,9 @@ def at_frames(numbers: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int]
     placed = np.full((places.max() // step + 1, *values.shape[1:]), np.nan)
     placed[places // step] = values
     return placed, step
+
+
+def extent(points: np.ndarray) -> float:
+    """The longest side of the body's box, in a typical frame."""
+    shown = points[np.isfinite(points).all(2).any(1)]
+    return float(np.median((np.nanmax(shown, 1) - np.nanmin(shown, 1)).max(1))) if len(shown) else 0.0

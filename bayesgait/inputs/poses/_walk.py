@@ -1,15 +1,17 @@
 """A walk in the body's own frame, free of the file's unit, origin, axes and direction of travel."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bayesgait.core._errors import InputError
 from bayesgait.inputs._signals import fill, mean, smooth, trend
-from bayesgait.inputs.poses._clean import bridge
-from bayesgait.inputs.poses._joints import feet, pairs
-from bayesgait.inputs.poses._track import Track
+from bayesgait.inputs.poses._joints import feet, human_parts, pairs
+from bayesgait.inputs.poses._track import NoWalkError, Track
 
+BRIDGED = "short gaps bridged"
 _FEWEST_FRAMES = 8
 _PATH_SECONDS = 0.6
 """The sd of the smoothing that leaves the body's path, without the sway and bounce of each step."""
@@ -33,6 +35,10 @@ class Walk:
         False for a picture from ahead or behind. Its first axis leads to the body's left, and not forward.
     bridged, missing
         How many points were filled in, and how many could not be.
+    size : (F,)
+        The body's size in the file's unit, which is ``unit`` metres if the file says so.
+    start, origin, repairs
+        The track's frame at which ``points`` begin, its first frame's time, and its repairs.
     """
 
     form: str
@@ -44,28 +50,36 @@ class Walk:
     side_on: bool
     bridged: int
     missing: int
+    size: np.ndarray
+    unit: float | None
+    start: int
+    origin: float
+    repairs: Mapping[str, np.ndarray]
+
+    def seconds(self, frames: Any) -> Any:
+        """The times of these frames of ``points``, from the recording's first frame."""
+        return self.origin + (self.start + frames) / self.fps
 
 
-def make_walk(track: Track, up: str | None) -> Walk:
-    """``track`` has been settled."""
-    assert track.fps is not None
-    points, fps = bridge(track.keypoints, track.fps), track.fps
+def make_walk(track: Track) -> Walk:
+    """``track`` has been settled and repaired."""
+    points, fps = track.keypoints, track.rate
     found = np.isfinite(points[..., 0])
     shown = found.sum(1) >= max(2, found.any(0).sum() / 2)
     if shown.sum() < _FEWEST_FRAMES:
-        raise InputError(
+        raise NoWalkError(
             f"only {shown.sum()} frames show half of the joints, and a walk needs {_FEWEST_FRAMES}."
         )
     kept = slice(shown.argmax(), len(shown) - shown[::-1].argmax())
     points = np.where(shown[:, None, None], points, np.nan)[kept]
     found = np.isfinite(points[..., 0])
-    bridged = int((found & np.isnan(track.keypoints[kept, :, 0])).sum())
+    bridged = int(track.repairs[BRIDGED][shown].sum()) if BRIDGED in track.repairs else 0
 
-    centre, body = _centred(points)
+    centre, body = centred(points)
     radius = np.sqrt(mean(np.square(body).sum(2), 1))
     if not np.nanmedian(radius) > 0:
         raise InputError("all its joints lie at one place.")
-    up = up or _vertical(body, centre, track.joints)
+    up = track.up or vertical(body, centre, track.joints)
     centre, points = _upright(centre, up), _upright(points, up)
     # In a picture, a body grows as it comes nearer.
     flat = points.shape[2] == 2
@@ -81,10 +95,11 @@ def make_walk(track: Track, up: str | None) -> Walk:
         axes.append(points[..., 2] * heading[:, :1] - points[..., 0] * heading[:, 1:])
     speed = np.linalg.norm(velocity, axis=1).astype(np.float32)
     points = np.stack(axes, 2).astype(np.float32)
-    return Walk(track.form, track.joints, points, speed, fps, up, not facing, bridged, int((~found).sum()))
+    facts = bridged, int((~found).sum()), size, track.unit, int(kept.start), track.origin, track.repairs
+    return Walk(track.form, track.joints, points, speed, fps, up, not facing, *facts)
 
 
-def _centred(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def centred(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The (F, D) centroid and the joints about it. A missing joint counts as being in its usual place."""
     centre = mean(points, 1)
     for _ in range(3 if np.isnan(points).any() else 0):
@@ -96,7 +111,7 @@ def _centred(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return fill(centre), np.where(np.isnan(centre)[:, None], np.nan, whole)
 
 
-def _vertical(body: np.ndarray, centre: np.ndarray, joints: tuple[str, ...]) -> str:
+def vertical(body: np.ndarray, centre: np.ndarray, joints: tuple[str, ...]) -> str:
     """The axis that leads from the feet to the rest of the body."""
     posture = mean(body, 0)
     low = [at for at in feet(joints) if np.isfinite(posture[at, 0])]
@@ -110,8 +125,9 @@ def _vertical(body: np.ndarray, centre: np.ndarray, joints: tuple[str, ...]) -> 
         rise = -(swing @ np.nan_to_num(posture))
     if body.shape[2] == 2:
         return "y" if rise[1] > 0 else "-y"
-    # A four-legged body is longer than it is high, but nobody travels upwards.
-    rise[np.ptp(centre, axis=0) > _LEAST_TRAVEL * np.sqrt(np.nanmean(np.square(body).sum(2)))] = 0
+    # A four-legged body is longer than it is high, but does not travel upwards.
+    if "hip" not in human_parts(joints):
+        rise[np.ptp(centre, axis=0) > _LEAST_TRAVEL * np.sqrt(np.nanmean(np.square(body).sum(2)))] = 0
     second, first = np.argsort(np.abs(rise))[1:]
     if abs(rise[first]) <= (1.2 if named else 2) * abs(rise[second]):
         raise InputError("its joints do not show which way is up. Pass --up, such as --up z or --up -y.")

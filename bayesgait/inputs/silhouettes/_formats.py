@@ -1,7 +1,6 @@
 """Reading one sequence from image files, an animation, or an array."""
 
 import math
-import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -10,10 +9,10 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from bayesgait.core._errors import InputError, name_list
+from bayesgait.inputs._folders import frame_numbers
 from bayesgait.inputs.silhouettes._align import align_sequence
 from bayesgait.inputs.silhouettes._masks import as_masks
 from bayesgait.inputs.silhouettes._pickle import load_array
@@ -41,7 +40,7 @@ def read_frames(folder: Path, names: Sequence[str]) -> np.ndarray:
     """The aligned records of a folder with one file for each frame."""
     _check_count(len(names), folder)
     frames = (_frame(folder / name) for name in names)
-    return align_sequence(as_masks(frames, str(folder)), _frame_numbers(names))
+    return align_sequence(as_masks(frames, str(folder)), frame_numbers(names))
 
 
 def read_array(array: np.ndarray, where: str) -> np.ndarray:
@@ -64,15 +63,6 @@ def holds_one_frame(path: Path) -> bool:
                 return len(_header(file)[0]) == 2
         with _open(path) as image:
             return not getattr(image, "is_animated", False)
-
-
-def _frame_numbers(names: Sequence[str]) -> NDArray[np.int64] | None:
-    """The last number in the names that changes from one to another: 7 in ``walk_007_cam2.png``."""
-    numbers = [re.findall(r"\d+", name) for name in names]
-    for column in zip(*(reversed(found) for found in numbers), strict=False):
-        if len(set(column)) > 1:
-            return np.array([int(text[-18:]) for text in column], dtype=np.int64)
-    return None
 
 
 @contextmanager

@@ -2,19 +2,18 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PureWindowsPath
 
 from bayesgait.core._errors import InputError, name_list
+from bayesgait.inputs._folders import entries, spelt
 from bayesgait.inputs.silhouettes._formats import ARRAYS, IMAGES, holds_one_frame
 
 Name = tuple[str, ...]
 
 _OUMVLP = re.compile(r"Silhouette_(\d{3})-(\d{2})")
-_STRAY_FOLDERS = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 _FEW = 5
 _EXPECTED = "a folder of frames, or a .npz, .npy, .pkl or .gif file"
 
@@ -78,16 +77,11 @@ def _check_root(root: Path) -> None:
 
 
 def _name_of(item: Hashable, root: Path) -> Name:
-    text = _composed(str(item)).replace("\\", "/")
+    text = spelt(item)
     name = tuple(text.rstrip("/").split("/"))
     if ".." in name or text.startswith("/") or PureWindowsPath(text).is_absolute():
         raise InputError(f"Item {str(item)!r} leads outside {root}. An id is a path within that folder.")
     return name
-
-
-def _composed(text: str) -> str:
-    """macOS stores an accent apart from its letter, and a table does not."""
-    return unicodedata.normalize("NFC", text)
 
 
 def _walk(root: Path, tops: set[str] | None = None) -> Iterator[Source]:
@@ -97,19 +91,16 @@ def _walk(root: Path, tops: set[str] | None = None) -> Iterator[Source]:
     for folder, match in cameras.items():
         for subject in _entries(root / folder)[0]:
             if tops is None or subject in tops:
-                yield from _visit(root / folder / subject, (subject, match[2], match[1]), ())
+                yield from _visit(root / folder / subject, (subject, match[2], match[1]))
     if tops is None:
         folders = [folder for folder in folders if folder not in cameras]
     else:
-        folders = [folder for folder in folders if _composed(folder) in tops]
+        folders = [folder for folder in folders if spelt(folder) in tops]
         files = [file for file in files if _stem(file) in tops]
-    yield from _children(root, (), folders, files, (root.resolve(),))
+    yield from _children(root, (), folders, files)
 
 
-def _visit(folder: Path, name: Name, above: tuple[Path, ...]) -> Iterator[Source]:
-    real = folder.resolve()
-    if real in above:  # a link back up the tree
-        return
+def _visit(folder: Path, name: Name) -> Iterator[Source]:
     folders, files, frames = _entries(folder)
     for suffix in (".gif", ".npy"):
         either = [file for file in files if file.lower().endswith(suffix)]
@@ -120,7 +111,7 @@ def _visit(folder: Path, name: Name, above: tuple[Path, ...]) -> Iterator[Source
         frames = numbered  # not Folder.jpg or background.png
     if len(frames) >= _FEW:
         files = []  # a preview, or a segmenter's boxes
-    inner = list(_children(folder, name, folders, files, (*above, real)))
+    inner = list(_children(folder, name, folders, files))
     if len(frames) >= (_FEW if inner else 1):
         yield Source(name, folder, tuple(frames))
     if len(inner) == 1 and inner[0].name == (*name, name[-1]) and not inner[0].frames:
@@ -129,17 +120,15 @@ def _visit(folder: Path, name: Name, above: tuple[Path, ...]) -> Iterator[Source
         yield from inner
 
 
-def _children(
-    folder: Path, name: Name, folders: list[str], files: list[str], above: tuple[Path, ...]
-) -> Iterator[Source]:
+def _children(folder: Path, name: Name, folders: list[str], files: list[str]) -> Iterator[Source]:
     whole: dict[str, str] = {}
     for file in files:
         if whole.setdefault(_stem(file), file) != file:
             raise _twice(folder, whole[_stem(file)], file)
     for child in folders:
-        for source in _visit(folder / child, (*name, _composed(child)), above):
-            if _composed(child) in whole:
-                raise _twice(folder, child, whole[_composed(child)])
+        for source in _visit(folder / child, (*name, spelt(child))):
+            if spelt(child) in whole:
+                raise _twice(folder, child, whole[spelt(child)])
             yield source
     for stem, file in whole.items():
         yield Source((*name, stem), folder / file)
@@ -151,31 +140,14 @@ def _twice(folder: Path, one: str, other: str) -> InputError:
 
 def _entries(folder: Path) -> tuple[list[str], list[str], list[str]]:
     """A folder's folders, files that may hold a sequence, and images, each with 2 before 10."""
-    folders, files, images = [], [], []
-    try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                suffix = os.path.splitext(entry.name)[1].lower()
-                if entry.name.startswith(".") or entry.name in _STRAY_FOLDERS:
-                    continue
-                if entry.is_dir():
-                    folders.append(entry.name)
-                elif suffix in ARRAYS or suffix == ".gif":
-                    files.append(entry.name)
-                elif suffix in IMAGES:
-                    images.append(entry.name)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be read ({error.strerror}).") from None
-    return sorted(folders, key=_natural), sorted(files, key=_natural), sorted(images, key=_natural)
-
-
-def _natural(name: str) -> tuple[list[str | int], str]:
-    parts = re.split(r"(\d+)", name.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
+    folders, files = entries(folder)
+    kinds = [(name, os.path.splitext(name)[1].lower()) for name in files]
+    wholes = [name for name, suffix in kinds if suffix in ARRAYS or suffix == ".gif"]
+    return folders, wholes, [name for name, suffix in kinds if suffix in IMAGES and suffix != ".gif"]
 
 
 def _stem(file: str) -> str:
-    return _composed(os.path.splitext(file)[0])
+    return spelt(os.path.splitext(file)[0])
 
 
 def _missing_message(root: Path, missing: list[Hashable], total: int) -> str:

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from bayesgait import BayesgaitWarning, InputError, read_poses
 from bayesgait.inputs.poses import _read
 from bayesgait.inputs.poses._captures import read_bvh
-from bayesgait.inputs.poses._joints import human_parts
+from bayesgait.inputs.poses._joints import MEDIAPIPE, human_parts, pairs
 from bayesgait.simulate._walkers import draw_walkers, walker_poses
 
 ARRAYS = walker_poses(draw_walkers(1, seed=0).iloc[0], 60, fps=30)
@@ -123,6 +123,16 @@ def test_trc(tmp_path):
     head += ["Frame#\tTime\t" + "\t\t\t".join(JOINTS), "\t\tX1\tY1\tZ1", ""]
     (tmp_path / "a.trc").write_text("\r\n".join(head + rows))
     assert_same(walk(tmp_path), clean(METRES))
+    wide = [
+        head[0],
+        head[1] + "\tNumMarkers",
+        head[2] + "\t19",
+        head[3].replace("Time", "Time\t\t\t"),
+        *head[4:],
+    ]
+    wide += ["\t".join([*row.split("\t")[:2], *"123", *row.split("\t")[2:], *"456"]) for row in rows]
+    (tmp_path / "a.trc").write_text("\n".join(wide))
+    assert_same(walk(tmp_path), clean(METRES))
     (tmp_path / "a.trc").write_text("\r\n".join(head + rows[:40]))
     with pytest.raises(InputError, match="cut short: 40 of its 60 frames"):
         read_poses(tmp_path)
@@ -145,6 +155,88 @@ def test_c3d_with_z_up_leaves_out_what_is_no_marker(tmp_path):
     (tmp_path / "a.c3d").write_bytes((tmp_path / "a.c3d").read_bytes()[:9000])
     with pytest.raises(InputError, match=r"cut short|cannot be read"):
         read_poses(tmp_path)
+
+
+@pytest.mark.parametrize("prefix", ["", "Skeleton_001_"])
+def test_c3d_with_over_255_points_a_repeated_label_and_a_centre_of_mass(tmp_path, prefix):
+    content = pytest.importorskip("ezc3d").c3d()
+    labels = [
+        *(f"*{at}" for at in range(250)),
+        "CentreOfMass",
+        *(prefix + name for name in (*JOINTS, "head")),
+    ]
+    content["parameters"]["POINT"]["RATE"]["value"] = [30]
+    content["parameters"]["POINT"]["LABELS"]["value"] = labels
+    points = np.concatenate([np.ones((60, 251, 3)), METRES, METRES[:, 2:3]], axis=1)
+    content["data"]["points"] = np.concatenate([points, np.ones((60, 269, 1))], axis=2).T
+    content.write(str(tmp_path / "a.c3d"))
+    assert_same(walk(tmp_path), clean(np.concatenate([METRES, METRES[:, 2:3]], 1), [*JOINTS, "head_269"]))
+
+
+def test_bvh_without_its_static_root_and_with_its_limbs_ends_paired(tmp_path):
+    pytest.importorskip("bvhio")
+    legs = "".join(
+        f"JOINT Foot_{side}\n{{\nOFFSET 0 -90 {z}\nCHANNELS 3 Zrotation Xrotation Yrotation\n"
+        "End Site\n{\nOFFSET 15 0 0\n}\n}\n"
+        for side, z in (("L", -9), ("R", 9))
+    )
+    six = "{\nOFFSET 0 0 0\nCHANNELS 6 Xposition Yposition Zposition Zrotation Xrotation Yrotation\n"
+    (tmp_path / "a.bvh").write_text(
+        f"HIERARCHY\nROOT Reference\n{six}JOINT Hips\n{six}{legs}}}\n}}\n"
+        "MOTION\nFrames: 20\nFrame Time: 0.04\n"
+        + "\n".join(f"{'0 ' * 6}{500 + 4 * at} 90{' 0' * 10}" for at in range(20))
+    )
+    joints = read_poses(tmp_path).joints
+    assert joints == ("Foot_L", "Foot_LEnd", "Foot_R", "Foot_REnd", "Hips")
+    assert sorted(pairs(joints).values()) == [(0, 2), (1, 3)]
+
+
+def test_frames_are_numbered_by_the_name_and_not_by_a_hash_or_a_shuffled_id(tmp_path):
+    order = np.random.default_rng(0).permutation(60)
+    content = {
+        "annotations": [{"image_id": at, "keypoints": triples(PIXELS[own])} for at, own in enumerate(order)],
+        "categories": [{"keypoints": JOINTS}],
+    }
+    (tmp_path / "a.json").write_text(json.dumps(content))
+    with pytest.raises(InputError, match="shuffled"):
+        read_poses(tmp_path, fps=30)
+    names = [f"walk_mp4-{own:04}_jpg.rf.ee0af1e3b2711333e4281cc22{at:07}.jpg" for at, own in enumerate(order)]
+    content["images"] = [{"id": at, "file_name": name} for at, name in enumerate(names)]
+    (tmp_path / "a.json").write_text(json.dumps(content))
+    assert_same(walk(tmp_path, fps=30), clean(PIXELS))
+
+
+def test_two_tracks_in_turn_are_two_people_unless_one_carries_on_from_the_other(tmp_path):
+    for shift, people in ((0, 1), (400, 2)):
+        records = [
+            {"image_id": at, "keypoints": triples(PIXELS[at] + shift * (at // 30)), "track_id": 1 + at // 30}
+            for at in range(60)
+        ]
+        content = {"annotations": records, "categories": [{"keypoints": JOINTS}]}
+        (tmp_path / "a.json").write_text(json.dumps(content))
+        assert len(walk(tmp_path, fps=30, person=people).points) == 60 / people
+    with pytest.raises(InputError, match="2 people"):
+        read_poses(tmp_path, fps=30)
+
+
+@pytest.mark.filterwarnings("ignore::bayesgait.BayesgaitWarning")
+def test_openposes_frames_under_other_names_and_mediapipes_joints_from_one(tmp_path):
+    (folder := tmp_path / "a").mkdir()
+    for at, points in enumerate(PIXELS):
+        content = {"people": [{"pose_keypoints_2d": triples(points)}]}
+        (folder / f"cam01_{at:06}.json").write_text(json.dumps(content))
+    assert len(read_poses(tmp_path, fps=30, items=["a"]).walk(0).points) == 60
+    names = [f"{axis}{at}" for at in range(1, 34) for axis in "xy"]
+    pd.DataFrame(np.tile(PIXELS, (1, 2, 1))[:, :33].reshape(60, -1), columns=names).to_csv(tmp_path / "b.csv")
+    assert set(read_poses(tmp_path / "b.csv", fps=30).joints) == set(MEDIAPIPE)
+
+
+def test_a_humans_bones_do_not_depend_on_the_walk():
+    poses = [read_poses({"a": walker_poses(row)}) for row in draw_walkers(4, seed=1).to_dict("records")]
+    (bones,) = {tuple(own.bones) for own in poses}
+    named = {tuple(poses[0].joints[at] for at in bone) for bone in bones}
+    assert {("left_hip", "left_shoulder"), ("head", "neck")} <= named
+    assert ("left_elbow", "pelvis") not in named
 
 
 def test_bvh_against_kinematics_by_hand(tmp_path):
@@ -251,6 +343,7 @@ def test_walks_beyond_the_memory_allowed_are_read_again(tmp_path, monkeypatch):
         ("LASI", "LKNE", "LANK", "LSHO"),
         ("hip_l", "knee_l", "ankle_l", "shoulder_l"),
         ("L.ASIS", "L.Knee.Lat", "L.Heel", "L.Acromium"),
+        ("L_IAS", "L_FLE", "LCAL", "LACR"),
     ],
 )
 def test_a_humans_parts_are_found_under_their_usual_names(left):
@@ -258,7 +351,7 @@ def test_a_humans_parts_are_found_under_their_usual_names(left):
         name.replace("Left", "Right")
         if "Left" in name
         else name[:-1] + "r"
-        if "_" in name
+        if name.endswith("_l")
         else "R" + name[1:]
         for name in left
     ]
@@ -266,7 +359,7 @@ def test_a_humans_parts_are_found_under_their_usual_names(left):
     assert [parts[name] for name in ("hip", "knee", "ankle", "shoulder")] == [(0, 4), (1, 5), (2, 6), (3, 7)]
 
 
-@gappy
+@pytest.mark.filterwarnings("ignore::bayesgait.BayesgaitWarning")
 @pytest.mark.realdata
 def test_real_files_are_read_upright(data):
     needs = {"mediapipe_16": {"picture_size": (1080, 1920)}, "mediapipe_33": {"picture_size": (1080, 1936)}}
