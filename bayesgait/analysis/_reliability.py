@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +87,7 @@ def reliability(
     *,
     items: Any = None,
     subject: str | None = None,
+    votes: bool = False,
     level: float | None = None,
     seed: int | None = None,
 ) -> Reliability:
@@ -98,6 +99,8 @@ def reliability(
         A table (path or DataFrame), the result of :func:`read_labels`, a fit, or a run folder.
     items, subject
         A table with a row per ``item``, and its column that says whose each item is.
+    votes
+        The table was read from counts of votes, so each label is by another person, whose name is unknown.
     level, seed
         Of the intervals, and of the resampling behind them. By default a run's own, or else 0.9 and 0.
     """
@@ -107,6 +110,10 @@ def reliability(
         labels, usual = record.labels, (record.settings.level, record.settings.seed)
     level, seed = usual[0] if level is None else level, usual[1] if seed is None else seed
     labels, rng = read_labels(labels), np.random.default_rng(seed)
+    if labels.kind == "rankings":
+        raise InputError("These coefficients are not for rankings: a rank depends on what else was shown.")
+    if votes and len(labels.annotators) == 1:
+        labels = replace(labels, annotators=tuple(range(len(labels))), annotator=np.arange(len(labels)))
     whose, said = subjects_of(labels, items, subject)
     questions = Questions(labels, subject=whose)
     tables = _each_annotator(questions, level, rng), _correlations(questions, interval(level), rng)

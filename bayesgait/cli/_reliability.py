@@ -36,7 +36,8 @@ def run(
     if labels.is_dir():
         Reading(**reading).allow_only(why="a run's labels have been read already")
     source = labels if labels.is_dir() else read_labels(labels, **reading)
-    found = reliability(source, items=items, subject=subject, level=level, seed=seed)
+    votes = "counts" in reading or bool(reading.get("columns", {}).get("count"))
+    found = reliability(source, items=items, subject=subject, votes=votes, level=level, seed=seed)
     for name, path in targets.items():
         write_table(getattr(found, name), path, overwrite=overwrite)
     print(found.summary())

@@ -44,7 +44,7 @@ class Table:
         return bool(self.walks) or sum(width + 1 for width in widths) > _PHONE
 
 
-def cells(contents: Contents, frame: pd.DataFrame, most: int = 30, *, pictured: bool = True) -> Table:
+def cells(contents: Contents, frame: pd.DataFrame, most: int = 30) -> Table:
     total, frame = len(frame), frame[:most]
     if len(contents.fit.labels.attributes) == 1 or list(frame.get("attribute", [])[:1]) == ["all"]:
         frame = frame.drop(columns="attribute", errors="ignore")
@@ -61,7 +61,7 @@ def cells(contents: Contents, frame: pd.DataFrame, most: int = 30, *, pictured: 
         for name, number in zip(frame, numbers, strict=True)
     ]
     walks, known = [], contents.extras.walks
-    if pictured and known is not None and "item" in frame:
+    if known is not None and "item" in frame:
         walks = [strip(known.picture(at)) for at in positions(known.items, frame["item"])]
     numeric = [
         number or name.endswith(("interval", "annotators", "an annotator"))

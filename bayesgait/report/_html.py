@@ -63,7 +63,6 @@ def render(contents: Contents) -> str:
         ),
         "camps": _camps(contents),
         "sparse": bool((table["status"] == TOO_SPARSE).any()),
-        "abstentions": _abstentions(contents),
         "explanation": _explanation(contents),
         "contrast": _contrast(contents),
         "panels": _panels(contents),
@@ -258,17 +257,6 @@ def _camps(contents: Contents) -> list[dict[str, Any]]:
         }
         for factor, rows in found.annotators.groupby("factor")
     ]
-
-
-def _abstentions(contents: Contents) -> list[Table]:
-    """By annotator and by item, the commonest first."""
-    tables = []
-    for role, counts in contents.fit.labels.abstentions.items():
-        if role != "attribute" or len(contents.fit.labels.attributes) > 1:
-            frame = pd.DataFrame({role: list(counts), "times": list(counts.values())})
-            frame = frame.sort_values("times", ascending=False, kind="stable")
-            tables.append(cells(contents, frame, _ITEMS, pictured=False))
-    return tables
 
 
 def _explanation(contents: Contents) -> dict[str, Any] | None:

@@ -36,8 +36,8 @@ def own_alarm(row: Any) -> str:
         which = "later" if higher else "earlier"
         return f"changed over time: their {which} labels fit the results much worse than the rest"
     if row.check == "drift":
-        way = "higher" if higher else "lower"
-        return f"changed over time: their later grades are {abs(row.observed):.1f} {way}"
+        way = "up" if higher else "down"
+        return f"changed over time: their later answers are {abs(row.observed):.1f} steps {way} the scale"
     if row.check == "grade_use":
         share = percent(row.observed)
         answer = quoted(row.detail) + where(row.attribute)

@@ -1,4 +1,5 @@
 import importlib
+import re
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +89,13 @@ def test_the_intervals_within_raters_cover():
     assert len(covered) == 7
     assert covered.min() >= 0.8
     assert covered.mean() <= 0.97
+
+
+def test_counted_votes_are_between_annotators(cli, tmp_path):
+    (tmp_path / "votes.csv").write_text("item,cat,dog\na,3,0\nb,1,2\nc,0,3\nd,2,1\n")
+    printed = cli("reliability", tmp_path / "votes.csv", "--counts").stdout
+    assert re.search(r"Fleiss's kappa +0\.33", printed)  # Two pairs in three agree, and chance is a half.
+    assert "within" not in printed
 
 
 def test_sem_is_in_the_scales_own_numbers():
