@@ -12,7 +12,7 @@ Each run has its own seed, and every fit has the defaults. Simulated:
 
 Real, if the data sets are there:
 
-- What the checks say of gait/cow_pairs, and what its held-out labels would gain from shared factors.
+- What the checks say of gait/cow_pairs.
 - Camps planted among the raters of gait/mocap_walks/perceived_ratings.csv.
 """
 
@@ -26,20 +26,14 @@ import torch
 from _study import parser, report, run_cells
 
 import bayesgait as bg
-from bayesgait.checks._camps import REFERENCE, TOO_SPARSE, leading_factors
-from bayesgait.checks._questions import Questions
-from bayesgait.checks._views import Views
-from bayesgait.core._ids import positions
+from bayesgait.checks._camps import TOO_SPARSE
 from bayesgait.core._runtime import isolated
 from bayesgait.models import ClassModel, ScoreModel
-from bayesgait.scores._likelihood import fisher_information, log_likelihood, slopes
 from bayesgait.simulate._annotators import judge
 
 WORDS = {"copier": "copying", "turns random": "changed over time"}
 HABITS = np.array(["careful"] * 7 + ["noisy"] * 3)
 CLASSES, TASTE = 4, 0.5
-LEAST_OWN = 0.25
-"""The share of the tastes' variance that factors must leave to each annotator."""
 
 
 def design(kind, items, questions, annotators, answers, rng):
@@ -142,66 +136,16 @@ def personality(path, seed):
 
 
 def cows(folder):
-    fit = bg.fit(f"{folder}/train.csv", seed=0)
-    return bg.check(fit).summary(), factor_gains(fit, pd.read_csv(f"{folder}/test.csv"))
-
-
-def factor_gains(fit, test):
-    """Held-out log-loss had tastes shared factors, which are learned from the training labels alone.
-
-    The model has none, so this is one Newton step from its posterior: each annotator's tastes are solved for
-    under a prior with the factors and under the model's own, and the difference moves the held-out signals.
-    """
-    posterior, labels = fit.posterior, fit.labels
-    terms = {name: value[posterior.thinned(100)] for name, value in posterior.terms.items()}
-    slope, weight = (of(terms, posterior.data).mean(0).numpy() for of in (slopes, fisher_information))
-    cells, tastes = posterior.data.cells, np.zeros((len(labels.annotators), len(labels.items)))
-    tastes[cells.habit, cells.node] = terms["taste"].mean(0)
-    variances = (terms["taste_scale"] * terms["taste_size"]).square().mean(0).numpy()
-    first, second = (positions(labels.items, test[side]) for side in ("first", "second"))
-    who, answer = positions(labels.annotators, test["annotator"]), positions(labels.scale, test["label"])
-    zeros = np.zeros(len(test), dtype=int)
-    held = posterior.prepare(
-        replace(labels, item=first, second=second, annotator=who, attribute=zeros, answer=answer, time=None)
-    )
-    views, same = Views(posterior, Questions(labels)), np.eye(len(labels.items))
-    factors, rows, losses = leading_factors(views, 2, np.random.default_rng(0)), [], []
-    for count in range(3):
-        effects, moved = np.zeros((len(labels.items), count)), np.zeros_like(tastes)
-        if count:
-            loadings = np.hstack([factor.loadings for factor in factors[:count]])
-            effects[views.nodes] = views.item_effects(loadings, REFERENCE)
-        shared = effects @ effects.T
-        for at, variance in enumerate(variances):
-            own = labels.annotator == at
-            pairs = same[labels.item[own]] - same[labels.second[own]]
-            precision = pairs.T @ (weight[own, None] * pairs)
-            pull = pairs.T @ slope[own] + precision @ tastes[at]
-            rest = max(variance - shared.diagonal().mean(), LEAST_OWN * variance)
-            with_factors, without = (
-                np.linalg.solve(np.linalg.inv(prior) + precision, pull)
-                for prior in (shared + rest * same, variance * same)
-            )
-            moved[at] = with_factors - without
-        shift = torch.tensor(moved[who, first] - moved[who, second], dtype=torch.float32)
-        losses.append(-log_likelihood(terms, held, shift=shift).exp().mean(0).log().numpy())
-        gain = pd.Series(losses[0] - losses[-1])
-        error = (
-            gain.groupby([test["first"], test["second"]]).sum().std()
-            * test.groupby(["first", "second"]).ngroups ** 0.5
-        )
-        rows.append((count, float(losses[-1].mean()), float(gain.mean()), float(error / len(test))))
-    return pd.DataFrame(rows, columns=["factors", "test log-loss", "gain", "standard error, by pair"])
+    return bg.check(bg.fit(f"{folder}/train.csv", seed=0)).summary()
 
 
 def real_sections(runs, args):
     gait = args.data / "gait"
-    ((summary, gains),) = run_cells(cows, [{"folder": str(gait / "cow_pairs")}], args)
+    (summary,) = run_cells(cows, [{"folder": str(gait / "cow_pairs")}], args)
     path = str(gait / "mocap_walks" / "perceived_ratings.csv")
     found = run_cells(personality, [{"path": path, "seed": seed} for seed in range(runs)], args)
     return {
         "Camps planted among the real personality raters, by run": pd.DataFrame(found),
-        "Shared factors on the real cow comparisons": gains,
         "What check says of the real cow comparisons": f"```\n{summary}\n```",
     }
 

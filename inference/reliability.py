@@ -107,7 +107,7 @@ def coverage(name: str, studies: int, seed: int) -> dict[str, float]:
 
 def main() -> None:
     options = parser("reliability", __doc__)
-    options.add_argument("--studies", type=int, default=400, help="simulations of each design")
+    options.add_argument("--studies", type=int, default=300, help="simulations of each design")
     options.add_argument("--seed", type=int, default=1000)
     args = options.parse_args()
     studies = 2 if args.quick else args.studies
