@@ -5,7 +5,7 @@ import math
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
@@ -145,15 +145,14 @@ class Store:
         if not self.path.is_file():
             raise InputError(f"The annotation store {self.path} is no longer there.")
         try:
-            with ExitStack() as stack:
-                database = sqlite3.connect(self.path.absolute(), _WAIT_SECONDS, isolation_level=None)
-                stack.callback(database.close)
+            database = sqlite3.connect(self.path.absolute(), _WAIT_SECONDS, isolation_level=None)
+            with closing(database), closing(sqlite3.connect(":memory:")) as copy:
                 # With the default journal the one file is always the whole study, so it can be copied.
                 database.execute("PRAGMA synchronous = EXTRA")
                 database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 if (version := self._version(database)) < FORMAT_VERSION:
                     if not write:
-                        database.backup(database := stack.enter_context(closing(sqlite3.connect(":memory:"))))
+                        database.backup(database := copy)
                     _migrate(database, version, self._study(database))
                 yield database
                 database.commit()
@@ -190,10 +189,6 @@ class Store:
         names = [ITEM_COLUMNS[kind][0], "second", "annotator", "attribute", ANSWER_COLUMN[kind], "time"]
         unused = {"comparisons": [], "ratings": ["second"], "classes": ["second", "attribute"]}[kind]
         return pd.DataFrame(rows, columns=names, dtype=object).drop(columns=unused)
-
-    def skipped(self) -> int:
-        with self.transaction() as database:
-            return database.execute("SELECT count(*) FROM turns WHERE state = 'skipped'").fetchone()[0]
 
 
 def _migrate(database: sqlite3.Connection, version: int, study: Study) -> None:

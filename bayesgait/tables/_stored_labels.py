@@ -53,7 +53,9 @@ def read_store(path: str, reading: Reading) -> Labels:
             )
         table.loc[pressed.index, column] = np.fromiter(scale.grades, object)[places]
     table["time"] = read_times(table["time"].to_numpy(object))
-    skipped = Counter({"passed over": store.skipped(), f"answered {CANNOT_JUDGE!r}": len(declined)})
+    with store.transaction() as database:
+        (passed,) = database.execute("SELECT count(*) FROM turns WHERE state = 'skipped'").fetchone()
+    skipped = Counter({"passed over": passed, f"answered {CANNOT_JUDGE!r}": len(declined)})
     ids = {
         "annotator": declined["annotator"],
         "item": declined[list(ITEM_COLUMNS[study.kind])].stack(),
@@ -62,8 +64,6 @@ def read_store(path: str, reading: Reading) -> Labels:
     counts = {role: dict(Counter(sorted(names)).most_common()) for role, names in ids.items() if len(names)}
     labels = labels_on_scales(study.kind, table, Scales(used, None), +skipped)
     # A comparison's numbers, such as 1..7 for -3..3, would misread the store's own export.
-    names = tuple(
-        scale.names if scale.worded or study.kind == "ratings" else None
-        for scale in (used[str(name)] for name in labels.attributes)
-    )
-    return replace(labels, declared=None, declared_scales=names if any(names) else None, abstentions=counts)
+    kept = {name: scale.names for name, scale in used.items() if scale.worded or study.kind == "ratings"}
+    names = tuple(kept.get(str(name)) for name in labels.attributes)
+    return replace(labels, declared=None, declared_scales=names if kept else None, abstentions=counts)
