@@ -70,11 +70,12 @@ def _computed(grid: pd.DataFrame, table: Table) -> list[int]:
     named = [at for at in grid if words(table.header[at]) & (_SUMMARY_WORDS | _STATISTIC_WORDS)]
     named = named if len(named) < grid.shape[1] else []
     plain = [at for at in grid if at not in named]
-    whole = [at for at in plain if not (grid[at] % 1 > 0).any()]
+    fractions = set(grid.columns[(grid.to_numpy() % 1 > 0).any(0)])
+    bases = [[at for at in plain if at not in fractions]] * bool(fractions) + [plain]
     # An annotator called Max may be among the columns that were added up.
     people = [[at] for at in named if key(table.header[at]) in _STATISTIC_WORDS]
     readings = []
-    for pool in (grid[base + person] for person in ([], *people) for base in (whole, plain)):
+    for pool in (grid[base + person] for person in ([], *people) for base in bases):
         # Under an unknown name only an exact sum or mean counts, or fractions that are no half steps.
         found = _sums_and_means(pool)
         suspects = [at for at in grid if at not in pool and (at in named or (grid[at] % 0.5 > 0).any())]
@@ -83,10 +84,10 @@ def _computed(grid: pd.DataFrame, table: Table) -> list[int]:
 
 
 def _sums_and_means(grid: pd.DataFrame) -> list[int]:
-    total, count = grid.sum(axis=1).to_numpy(), grid.count(axis=1).to_numpy()
-    several = (grid.fillna(0) != 0).sum(axis=1).to_numpy() > 2
-    varied, found = (grid.max(axis=1) > grid.min(axis=1)).to_numpy(), []
-    for at, column in zip(grid, grid.to_numpy().T, strict=True):
+    cells, found = grid.to_numpy(float), []
+    total, count, several = np.nansum(cells, 1), np.isfinite(cells).sum(1), (np.abs(cells) > 0).sum(1) > 2
+    varied = np.fmax.reduce(cells, 1, initial=-np.inf) > np.fmin.reduce(cells, 1, initial=np.inf)
+    for at, column in zip(grid, cells.T, strict=True):
         rows = np.isfinite(column)
         is_sum = np.allclose(2 * column[rows], total[rows]) and several[rows].sum() >= _ENOUGH_ROWS
         is_mean = np.allclose((column * count)[rows], total[rows]) and varied[rows].sum() > _ENOUGH_ROWS

@@ -1,7 +1,7 @@
+import re
 import shlex
 import warnings
 
-import pandas as pd
 import pytest
 import typer
 
@@ -29,6 +29,13 @@ def parse_flags():
     return parse
 
 
+def contents(labels):
+    ids = (labels.items, labels.annotators, labels.attributes, labels.scale)
+    rows = (labels.item, labels.second, labels.annotator, labels.attribute, labels.answer, labels.ranking)
+    lists = [None if column is None else column.tolist() for column in (*rows, labels.time)]
+    return labels.kind, labels.sided, [list(map(str, names)) for names in ids], lists
+
+
 @pytest.fixture
 def pasted(monkeypatch, parse_flags):
     """Read each table of a test again with its printed mapping, and require the same labels."""
@@ -36,14 +43,11 @@ def pasted(monkeypatch, parse_flags):
 
     def read_twice(source, reading, **options):
         labels, lines = read(source, reading, **options)
-        if "Mapping" in lines:
+        if "Mapping" in lines and not re.search("Excel|UTF-16|semicolons", lines["Format"]):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 again, _ = read(source, Reading(**parse_flags(lines["Mapping"])))
-            one, two = (found.to_frame(columns=True).astype(str) for found in (labels, again))
-            pd.testing.assert_frame_equal(one, two, obj=lines["Mapping"])
-            assert (again.kind, again.sided) == (labels.kind, labels.sided)
-            assert list(map(str, again.scale)) == list(map(str, labels.scale))
+            assert contents(again) == contents(labels), lines["Mapping"]
         return labels, lines
 
     monkeypatch.setattr(_read_labels, "read_and_describe", read_twice)

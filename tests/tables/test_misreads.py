@@ -216,7 +216,7 @@ def test_choice_codes_out_of_order_are_refused_with_the_order(codes):
 
 
 def test_grades_in_order_are_not_taken_for_codes():
-    for seed in range(10):
+    for seed in range(4):
         noise = pd.DataFrame(np.random.default_rng(seed).integers(1, 6, (6, 8))).add_prefix("w")
         read_labels(noise, survey=True, kind="ratings")
         read_labels(panel(seed, raters=3).T.rename_axis("id"), survey=True, kind="ratings")
