@@ -11,6 +11,7 @@ import pandas as pd
 from bayesgait.core._errors import InputError, import_extra, warn
 from bayesgait.core._files import scratch_folder
 from bayesgait.core._progress import Progress, silent
+from bayesgait.inputs._folders import entries
 from bayesgait.video._folder import Folder
 from bayesgait.video._index import Recipe, Row
 from bayesgait.video._pointer import Pointer
@@ -74,7 +75,7 @@ def extract(
     from bayesgait.video._draft import write_draft
     from bayesgait.video._method import settle_method
 
-    paths = _listed(videos)
+    paths = listed(videos)
     folder = Folder(Path(out), paths, poses=_path(poses_out), overwrite=overwrite)
     folder.check(method=None if method == "auto" else method, species=species, frame_rate=frame_rate)
     usual = folder.recipe or Recipe(method, species or "person", "", 25)
@@ -130,12 +131,12 @@ def _path(given: str | os.PathLike[str] | None) -> Path | None:
     return None if given is None else Path(given)
 
 
-def _listed(videos: Videos) -> list[Path]:
+def listed(videos: Videos) -> list[Path]:
     paths = []
     for given in map(Path, [videos] if isinstance(videos, str | os.PathLike) else videos):
         if not given.exists():
             raise InputError(f"{given}: no such file.")
-        found = sorted(filter(_is_video, given.iterdir())) if given.is_dir() else [given]
+        found = [given / name for name in entries(given)[1] if _is_video(name)] if given.is_dir() else [given]
         if not found:
             raise InputError(f"{given}: there are no videos in this folder.")
         paths += found
@@ -144,8 +145,6 @@ def _listed(videos: Videos) -> list[Path]:
     return paths
 
 
-def _is_video(path: Path) -> bool:
-    known = (mimetypes.guess_type(path.absolute())[0] or "").startswith("video/")
-    return (
-        (known or path.suffix.lower() in _UNREGISTERED) and path.is_file() and not path.name.startswith(".")
-    )
+def _is_video(name: str) -> bool:
+    suffix = Path(name).suffix.lower()
+    return suffix in _UNREGISTERED or (mimetypes.guess_type(f"clip{suffix}")[0] or "").startswith("video/")

@@ -1,4 +1,4 @@
-"""``extract --poses-out``, with stand-in networks."""
+"""``extract --poses-out`` and ``measure --videos``, with stand-in networks."""
 
 import shutil
 from fractions import Fraction
@@ -85,3 +85,31 @@ def test_keypoints_that_cannot_be_had_are_refused(cli, clips, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     assert cause in cli("extract", clips, "--out", "out", *options, code=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_measure_gives_a_row_for_each_pass_and_a_blank_one_for_each_bad_clip(cli, clips, tmp_path):
+    outputs = ("--out", tmp_path / "t.csv", "--events-out", tmp_path / "events.csv")
+    said = cli("measure", "--videos", clips, "--height", 1.7, *outputs).stderr
+    assert "Outlining the walker in walk.mkv" in said
+    assert "corrupt.mp4: cannot be read" in said
+    table = pd.read_csv(tmp_path / "t.csv", index_col="item")
+    assert table.index.tolist() == ["walk/pass01", "corrupt", "nobody"]
+    assert table.iloc[1:].isna().all(axis=None)
+    assert pd.read_csv(tmp_path / "events.csv").columns.tolist() == ["item", "side", "event", "time"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--height", 170], "in metres"),
+        (["--events-out", "taken.csv"], "--overwrite"),
+        (["--events-out", "t.csv"], "the same file"),
+        (["--fps", 30], "--fps does not go with --videos"),
+        (["--poses", "."], "--poses does not go with --videos"),
+    ],
+)
+def test_measure_refuses_before_it_extracts(cli, clips, networks, tmp_path, monkeypatch, options, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "taken.csv").touch()
+    assert cause in cli("measure", "--videos", clips, "--out", "t.csv", *options, code=2).stderr
+    assert not networks.calls
