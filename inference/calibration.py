@@ -20,9 +20,9 @@ from _study import parser, report, run_cells, truth_in_fit_unit
 import bayesgait as bg
 from bayesgait.checks._split_panel import split_panel
 from bayesgait.core._runtime import isolated
-from bayesgait.scores._guide import latent_sites
-from bayesgait.scores._unit import in_common_unit
-from bayesgait.scores._verdicts import response_curves
+from bayesgait.scores.inference._guide import latent_sites
+from bayesgait.scores.model._unit import in_common_unit
+from bayesgait.scores.results._verdicts import response_curves
 
 SIGNALS = torch.linspace(-3, 3, 7)
 PAIRS = {"kind": "comparisons", "grades": 7, "items": 30, "pairs": 120, "annotators": 8}

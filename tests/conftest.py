@@ -16,6 +16,23 @@ os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": f"{_CACHE.name}/hub", "BAY
 DATA = Path(os.environ.get("BAYESGAIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def short_chains():
+    """Most tests are not about how well the chains mix, so theirs stop sooner than the defaults would."""
+    from bayesgait.core._settings import Settings
+    from bayesgait.core._settings._chains import ChainSettings
+    from bayesgait.scores import _pipeline
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ChainSettings.model_fields["warmup"], "default", 20)
+        patch.setattr(ChainSettings.model_fields["r_hat"], "default", 2.0)
+        ChainSettings.model_rebuild(force=True)
+        patch.setattr(Settings.model_fields["chains"], "default", ChainSettings())
+        Settings.model_rebuild(force=True)
+        patch.setattr(_pipeline, "DRAWS", 160)
+        yield
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("realdata") and not DATA.is_dir():
         pytest.skip(f"the public data sets are not at {DATA}; set BAYESGAIT_DATA")

@@ -11,9 +11,10 @@ from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings import read_settings
 from bayesgait.runs._predictive import sample_answers
 from bayesgait.runs._record import Record
-from bayesgait.scores._model import ScoreModel
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.model._model import ScoreModel
+from bayesgait.scores.study._study import Study
 
 
 def comparisons(items=30, pairs=100, annotators=10, answers=10, seed=0):
@@ -45,7 +46,13 @@ def exact_fit(labels, *, score=None, draws=2, seed=0, sample=True):
     stage = Convergence("Fitting scores", True, 3, "ELBO", [-3.0, -2.0, -1.9])
     record = Record(labels, read_settings({}), "svi", (stage,))
     fit = ScoreFit(
-        ScorePosterior(record, terms, {"score_scale": torch.full((count, shape[1]), 1.5)}, model=ScoreModel())
+        ScorePosterior(
+            record,
+            terms,
+            {"score_scale": torch.full((count, shape[1]), 1.5)},
+            Study((labels,)),
+            model=ScoreModel(),
+        )
     )
     if sample:
         return answered(
@@ -58,5 +65,11 @@ def answered(fit, answer, **changes):
     """The same posterior with other labels."""
     record = replace(fit.posterior.record, labels=replace(fit.labels, answer=answer, **changes))
     return ScoreFit(
-        ScorePosterior(record, fit.posterior.terms, fit.posterior.shared, model=fit.posterior.model)
+        ScorePosterior(
+            record,
+            fit.posterior.terms,
+            fit.posterior.shared,
+            Study((record.labels,)),
+            model=fit.posterior.model,
+        )
     )

@@ -12,12 +12,11 @@ from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import Ids, Index, positions
 from bayesgait.core._labels import Labels
-from bayesgait.core._runtime import CPU
 from bayesgait.runs._record import Located
-from bayesgait.scores._likelihood import Terms, habit_terms
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._result import ScoreFit
-from bayesgait.scores._terms import covariate_of
+from bayesgait.scores.model._declare import every_node
+from bayesgait.scores.model._observation import Terms
 
 _HABIT_DRAWS, _FEWEST_HABIT_DRAWS, _CURVES = 32, 4, 2000
 _LEAST_CROWDING = 0.1
@@ -47,21 +46,23 @@ def score_beliefs(fit: ScoreFit, pool: Pool, new: Located) -> ScoreBeliefs:
     posterior, labels = fit.posterior, fit.labels
     groups = [group for group in (posterior.unlabelled, new) if group is not None and group.items]
     parts = [posterior.terms, *map(posterior.new_terms, groups)]
-    item = positions((*labels.items, *(item for group in groups for item in group.items)), pool.items)
+    items = (*labels.items, *(item for group in groups for item in group.items))
+    item = positions(items, pool.items)
     attribute = positions(labels.attributes, pool.attributes)
-    by_item = ["score", *(term.name for term in posterior.own_terms if term.dims == ("item",))]
-    pooled = {name: torch.cat([part[name] for part in parts], 1)[:, item] for name in by_item}
+    scores = torch.cat([part["score"] for part in parts], 1)
     known = torch.zeros_like(posterior.terms["score"][0])
     residual = torch.cat([known, *(part["residual"].mean(0) for part in parts[1:])])[item][:, attribute]
-    standard = (pooled["score"] - posterior.centre).mean(0) / posterior.shared["score_scale"].mean(0)
+    standard = (scores[:, item] - posterior.centre).mean(0) / posterior.score_draws.square().mean(
+        (0, 1)
+    ).sqrt()
     crowding = (-0.5 * standard[:, attribute].square()).exp().clamp_min(_LEAST_CROWDING)
 
     # How large all the scores are is often the least certain thing about them, and changes no rank. Left in,
     # it makes the pairs that are furthest apart look the most uncertain. So every draw gets the same size.
-    labelled = _signal(posterior, posterior.terms, labels.items)
+    labelled = _signal(posterior, scores, items, np.arange(len(labels.items)))
     centre = posterior.centre_of(labelled)
     size = posterior.centre_of((labelled - centre).square()).sqrt() + 1e-6
-    centred = _signal(posterior, posterior.terms | pooled, pool.items) - centre
+    centred = _signal(posterior, scores, items, item) - centre
     centred, centre = (centred * (size.median(0)[0] / size))[..., attribute], centre[..., attribute]
 
     place = positions(labels.annotators, pool.annotators)
@@ -78,16 +79,13 @@ def score_beliefs(fit: ScoreFit, pool: Pool, new: Located) -> ScoreBeliefs:
     )
 
 
-def _signal(posterior: ScorePosterior, terms: Terms, items: Ids) -> Tensor:
-    """(S, I, R) the scores, plus the user's terms that everyone perceives with them."""
-    signal = terms["score"]
-    for term in posterior.own_terms:
-        if term.role == "signal" and term.dims != ("annotator",):
-            value = terms[term.name]
-            value = value if term.dims == ("item",) else value.reshape(len(value), 1, -1)
-            signal = signal + (
-                value if term.covariate is None else value * covariate_of(term, items, CPU)[:, None]
-            )
+def _signal(posterior: ScorePosterior, scores: Tensor, items: Ids, wanted: Index) -> Tensor:
+    """(S, J, R) the ``wanted`` items' scores, plus the user's terms that everyone perceives with them."""
+    signal, own = scores[:, wanted], {term.name for term in posterior.own_terms if term.role == "signal"}
+    for block, _ in posterior.data.loads:
+        if block.name in own and block.design is not None:
+            asked = every_node(items, posterior.study.layout.describe(items), signal.shape[2], wanted)
+            signal = signal + block.design(asked)(block.flat(posterior.terms[block.name])).view_as(signal)
     return signal
 
 
@@ -101,13 +99,10 @@ def _habits(
     habits, variance = [], []
     for at in attribute.tolist():
         terms = posterior.habits_for(at, draws)
-        own = {
-            name: terms[name][np.arange(len(draws))[:, None], place]
-            for name in habit_terms(terms, posterior.data)
-        }
+        own = {name: terms[name][np.arange(len(draws))[:, None], place] for name in posterior.habits}
         if "taste_scale" in terms:
             variance.append((terms["taste_scale"][:, at, None] * own.pop("taste_size")).square().mean(0))
-        habits.append((at, own | {"boundaries": terms["boundaries"]}))
+        habits.append((at, own | {name: terms[name] for name in ("boundaries",) if name in terms}))
     return habits, torch.stack(variance).double().numpy() if variance else None
 
 

@@ -8,9 +8,8 @@ import torch
 
 from bayesgait.active._criteria import Floats, entropy
 from bayesgait.core._ids import Index
-from bayesgait.scores._likelihood import Terms
-from bayesgait.scores._observation import Observation
-from bayesgait.scores._verdicts import response_curves
+from bayesgait.scores.model._observation import Observation, Terms
+from bayesgait.scores.results._verdicts import response_curves
 
 _SIGNALS, _MEANS, _SDS, _NODES = 97, 33, 7, 15
 

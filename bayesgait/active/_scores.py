@@ -12,8 +12,7 @@ from bayesgait.active._pool import NOBODY, Pool, Question
 from bayesgait.active._precision import Precisions
 from bayesgait.active._tastes import Tastes, through_tastes
 from bayesgait.core._ids import Index
-from bayesgait.scores._likelihood import Terms
-from bayesgait.scores._observation import Observation
+from bayesgait.scores.model._observation import Observation, Terms
 
 INTRODUCTION = 10
 """An annotator with fewer labels gets an equal share of the batch until they have this many."""

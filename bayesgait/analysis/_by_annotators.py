@@ -1,6 +1,6 @@
 """``contrast --annotators``: groups of annotators, such as experts and the crowd."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,35 +8,42 @@ import pandas as pd
 
 from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.analysis._correlations import bootstrap_interval, view_correlations
-from bayesgait.analysis._effects import DRAWS, described, estimable
-from bayesgait.analysis._group_model import fit_groups
-from bayesgait.analysis._label_likelihood import indicators
-from bayesgait.analysis._study_table import StudyTable
 from bayesgait.checks._questions import Questions
-from bayesgait.core._errors import InputError, warn
-from bayesgait.core._ids import Index
-from bayesgait.core._labels import components
+from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._ids import Index, positions
+from bayesgait.core._labels import attribute_scales, components
 from bayesgait.runs._record import interval
 from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.results._effects import summary
+from bayesgait.scores.study._read import described_annotators
+from bayesgait.scores.study._variables import Variable, column_named
+from bayesgait.tables._spelling import fold
 
 _HABITS = ("reliability", "consistency", "bias", "spread")
 _SEVERITY = ("bias", "mean grade")
 _NODES = (np.arange(15) + 0.5) / 15
-_MOST_ANNOTATORS = 3_000
+DRAWS = 4_000
 
 
 def by_annotators(
-    fit: ScoreFit, table: StudyTable, by: Hashable, baseline: Hashable | None, level: float
+    fit: ScoreFit, source: Any, by: str, baselines: Sequence[Hashable], level: float
 ) -> Contrast:
-    table.need(by)
-    table = table.keep(table.filled(by)).in_run()
-    base, others = table.baseline(by, baseline)
-    groups, labels = table.rows[by].astype(object), fit.labels
-    if (sizes := groups.value_counts()).min() < 2 or len(groups) > _MOST_ANNOTATORS:
+    labels, table = fit.labels, described_annotators(source, fit.labels.annotators)
+    if (column := column_named(table, by)) is None:
         raise InputError(
-            f"{table.source}: a contrast takes two annotators or more in each group, and up to "
-            f"{_MOST_ANNOTATORS:,} in all. {str(sizes.idxmin())!r} has {sizes.min():,} of {len(groups):,}."
+            f"The annotators have no column {by!r}. Their columns are {name_list(table.columns, 12)}."
         )
+    variable = Variable.of(by, "annotator", table[column], groups=True, baselines=[*map(str, baselines)])
+    groups = (
+        variable.values(table[column]).set_axis(positions(labels.annotators, table["annotator"])).dropna()
+    )
+    groups, (base, *others) = groups[groups.index >= 0], variable.levels or ("",)
+    if baselines and fold(baselines[0]) != fold(base):
+        raise InputError(
+            f"The column {by!r} has no group {str(baselines[0])!r}. It has {name_list([base, *others])}."
+        )
+    if not others or (sizes := groups.value_counts()).min() < 2:
+        raise InputError(f"A contrast takes two groups or more in {by!r}, each with two annotators or more.")
     rng, questions = np.random.default_rng(fit.posterior.record.settings.seed), Questions(labels)
     habits, panel = list(_habits(fit)), _panels(fit)
     rows, draws = [], {}
@@ -51,15 +58,14 @@ def by_annotators(
     for group in others:
         both = groups[groups.isin([group, base])]
         who, later = both.index.to_numpy(), (both == group).to_numpy().astype(int)
-        found, own = np.unique(panel[who], return_inverse=True)
-        linked = estimable(later[:, None] * 1.0, indicators(own, len(found)).toarray())[0]
+        linked = len(np.intersect1d(panel[who[later == 0]], panel[who[later == 1]])) > 0
         if not linked:
             warn(f"No items link {str(group)!r} with {str(base)!r}, so their severity cannot be compared.")
         for attribute, term, values in habits:
             difference = _difference(values[who], later, rng) + (
                 0 if linked or term not in _SEVERITY else np.nan
             )
-            add(attribute, term, group, difference, described("estimate", difference, level))
+            add(attribute, term, group, difference, summary("estimate", difference, level))
         side = np.full(len(labels.annotators), -1)
         side[who] = later
         for at, attribute in enumerate(labels.attributes):
@@ -79,13 +85,14 @@ def by_annotators(
 
 def _habits(fit: ScoreFit) -> Iterator[tuple[Hashable, str, np.ndarray]]:
     """(A,) the annotators' habits as ``annotators.csv`` has them, and their mean grades of all items."""
-    for attribute, table in fit.annotators().groupby("attribute", sort=False):
+    for attribute, table in fit.posterior.annotators.groupby("attribute", sort=False):
         yield from ((attribute, name, table[name].to_numpy()) for name in _HABITS if name in table)
     scores = fit.posterior.score_draws.numpy()
     for at, attribute in enumerate(() if fit.posterior.paired else fit.labels.attributes):
         signals = np.quantile(scores[:, fit.posterior.counts[:, at] > 0, at], _NODES)
         curves = fit.response_curves(signals.tolist(), attribute=attribute)
-        grades = (curves["probability"] * curves["answer"]).to_numpy(float)
+        numbers = dict(zip(attribute_scales(fit.labels)[at], fit.labels.grade_values(at), strict=True))
+        grades = (curves["probability"] * curves["answer"].map(numbers).fillna(0)).to_numpy(float)
         yield attribute, "mean grade", grades.reshape(len(fit.labels.annotators), -1).sum(1) / len(signals)
 
 
@@ -99,9 +106,11 @@ def _panels(fit: ScoreFit) -> Index:
 
 
 def _difference(values: np.ndarray, later: Index, rng: np.random.Generator) -> np.ndarray:
-    """Draws of the difference of means, in the populations that the annotators come from."""
-    if (sd := values.std()) < 1e-9:
-        return np.zeros(DRAWS)
-    exact, standard = 1e4, (values - values.mean()) / sd
-    means = fit_groups(exact * np.eye(len(values)), exact * standard, later, 1.0, DRAWS, rng).means
-    return sd * (means[:, 1] - means[:, 0])
+    """Draws of the difference of means, in the annotators' populations (Behrens and Fisher)."""
+    groups = [values[(later == side) & ~np.isnan(values)] for side in (0, 1)]
+    if min(map(len, groups)) < 2:
+        return np.full(DRAWS, np.nan)
+    first, second = (
+        own.mean() + own.std(ddof=1) / len(own) ** 0.5 * rng.standard_t(len(own) - 1, DRAWS) for own in groups
+    )
+    return second - first

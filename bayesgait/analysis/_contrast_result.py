@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesgait.scores.results._summary import effect_sentence, size_of
+
 SUBJECT_COLUMNS = ["attribute", "group", "baseline", "subject", "change", "lower", "upper", "p_positive"]
 
 
@@ -26,7 +28,7 @@ class Contrast:
     draws
         Posterior draws of the effects, with a column for each row of ``differences``.
     spreads
-        With a formula, the sd of each random effect.
+        With a formula, the sd of each random effect, in each ``arm`` where arms have their own.
     profiles
         Each subject's mean score at each visit, as :func:`bayesgait.plots.before_and_after` draws them.
     level, cautions
@@ -53,25 +55,16 @@ class Contrast:
         lines = map(sentence, self.differences.itertuples())
         return "\n".join([*(f"CAUTION: {caution}" for caution in self.cautions), *lines])
 
-    def _size(self, value: float, row: Any, basis: str) -> str:
-        text = f"{value:+.2f} ({100 * self.level:g}% interval {row.lower:+.2f} to {row.upper:+.2f}; {basis})"
-        if hasattr(row, "grade"):
-            text += f", or {row.grade:+.2f} grades ({row.grade_lower:+.2f} to {row.grade_upper:+.2f})"
-        return text
-
     def _group(self, row: Any) -> str:
         start = f"{row.attribute}: {str(row.group)!r} less {str(row.baseline)!r}"
         if np.isnan(row.difference):
             return f"{start} cannot be told from these labels."
         design = f"{row.subjects:,} {'paired' if row.paired else 'unpaired'} subjects"
-        return f"{start} is {self._size(row.difference, row, design)}: {str(row.group)!r} is {_verdict(row)}."
+        size = size_of(row.difference, row, design, self.level)
+        return f"{start} is {size}: {str(row.group)!r} is {_verdict(row)}."
 
     def _term(self, row: Any) -> str:
-        if np.isnan(row.estimate):
-            return f"{row.attribute}: {row.term} cannot be told from these labels."
-        verdict = "above zero" if row.lower > 0 else "below zero" if row.upper < 0 else "no clear effect"
-        size = self._size(row.estimate, row, f"{row.subjects:,} subjects")
-        return f"{row.attribute}: {row.term} is {size}: {verdict}."
+        return effect_sentence(row, self.level)
 
     def _raters(self, row: Any) -> str:
         group, baseline = repr(str(row.group)), repr(str(row.baseline))
@@ -80,7 +73,7 @@ class Contrast:
         )
         if np.isnan(row.estimate):
             return f"{start}{baseline} cannot be told from these labels."
-        start += f"{baseline} is {self._size(row.estimate, row, f'{row.annotators:,} annotators')}"
+        start += f"{baseline} is {size_of(row.estimate, row, f'{row.annotators:,} annotators', self.level)}"
         if row.term == "correlation":
             return f"{start}: {'they see the items differently' if row.upper < 1 else 'they may see alike'}."
         return f"{start}: {group} is {_verdict(row)}."

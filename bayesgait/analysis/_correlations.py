@@ -13,7 +13,6 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.special import ndtri
 
-from bayesgait.analysis._label_likelihood import indicators
 from bayesgait.checks._questions import Questions
 from bayesgait.core._ids import Index
 
@@ -39,6 +38,7 @@ def view_correlations(
     pairs = np.minimum(first, second) * len(labels.items) + np.maximum(first, second)
     asked, question = np.unique(pairs, return_inverse=True)
     own = np.vstack([np.ones(len(labels.items)), rng.exponential(size=(RESAMPLES, len(labels.items)))])
+    own = own[:, questions.subject]
     weights = own.astype(np.float32)[:, asked // len(labels.items)]
     if labels.second is not None:
         weights *= own[:, asked % len(labels.items)]
@@ -154,3 +154,9 @@ def bootstrap_interval(values: np.ndarray, ends: tuple[float, float]) -> tuple[f
         for worst, end in zip((-1, 1), ends, strict=True)
     )
     return float(values[0]), float(lower), float(upper)
+
+
+def indicators(column: Index, columns: int) -> csr_array:
+    """(N, columns) with a one in each row, or none where its column is negative."""
+    rows = np.flatnonzero(column >= 0)
+    return csr_array((np.ones(len(rows)), (rows, column[rows])), (len(column), columns))

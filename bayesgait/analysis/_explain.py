@@ -1,29 +1,29 @@
 """``bayesgait.explain``: which named measures go with the scores or classes."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import wishart
 
-from bayesgait.analysis._label_likelihood import Likelihood, score_likelihoods
-from bayesgait.analysis._regression import Evidence, regress
 from bayesgait.api._open import FitOrRun, opened
+from bayesgait.api._refit import refit
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Index, positions
+from bayesgait.core._progress import Progress, silent
 from bayesgait.inputs._columns import read_columns
+from bayesgait.inputs._features import read_features
 from bayesgait.runs._record import INTERVAL
 from bayesgait.scores._result import ScoreFit
 
 MAX_MEASURES = 60
 _FEWEST_ITEMS = 6
-_JOINT_ITEMS = 1_500
-"""Of more items, each score's likelihood is taken by itself."""
-_Target = tuple[Hashable, np.ndarray, Callable[[Index], Evidence]]
-"""An attribute or class, (I,) whether each item has labels for it, and the evidence about some items."""
+_DRAWS = 6_000
+_Target = tuple[Hashable, np.ndarray, np.ndarray]
+"""An attribute or class, (I,) whether each item has labels for it, and (S, I) draws of what is explained."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,12 +73,12 @@ def _in_words(name: Hashable, rows: pd.DataFrame) -> str:
     return text
 
 
-def explain(fit: FitOrRun, measures: Any) -> Explanation:
+def explain(fit: FitOrRun, measures: Any, *, progress: Progress = silent) -> Explanation:
     """How far each named measure goes with each attribute's scores, or with each class.
 
-    The intervals allow for the uncertainty of the scores and for the number of items, which are taken to be
-    independent. For scores it goes back to the labels, so that neither the fit's shrinkage nor its inputs
-    play a part. For a class it explains the items' probabilities of being in it.
+    The intervals allow for the uncertainty of the scores and for the number of subjects, whose items are
+    averaged. Scores are fitted again with the measures as their inputs: scores that were shrunk towards
+    anything else would hide part of the association. For a class it explains the items' probabilities of it.
 
     Parameters
     ----------
@@ -94,17 +94,22 @@ def explain(fit: FitOrRun, measures: Any) -> Explanation:
         warn(caution)
     rng = np.random.default_rng(fit.posterior.record.settings.seed)
     if isinstance(fit, ScoreFit):
-        noun, targets = "attribute", _attributes(fit)
+        layout = fit.posterior.study.layout
+        noun, targets, subject = (
+            "attribute",
+            _attributes(fit, table, progress),
+            layout.subjects(layout.described)[0],
+        )
     else:
         assert isinstance(fit, ClassFit)
-        noun, targets = "class", _classes(fit)
+        noun, targets, subject = "class", _classes(fit), np.arange(len(table))
     parts = []
-    for name, labelled, evidence in targets:
-        parts.append(_associations(table[labelled], evidence, rng))
+    for name, labelled, draws in targets:
+        parts.append(_associations(table[labelled & (subject >= 0)], draws, subject, rng))
         parts[-1].insert(0, noun, name)
     if not parts or (found := pd.concat(parts, ignore_index=True))["alone"].isna().all():
         raise InputError(
-            f"Nothing can be estimated: it takes {_FEWEST_ITEMS} items with labels and a measure."
+            f"Nothing can be estimated: it takes {_FEWEST_ITEMS} subjects with labels and a measure."
         )
     if len(apart := found.loc[found["given_others"].isna(), "measure"].unique()):
         warn(
@@ -135,53 +140,64 @@ def _measures(source: Any, items: tuple[Hashable, ...]) -> pd.DataFrame:
     return table[usable]
 
 
-def _attributes(fit: ScoreFit) -> Iterator[_Target]:
-    draws = fit.posterior.score_draws.numpy()
-    for at, likelihood in enumerate(score_likelihoods(fit)):
-        labelled = fit.posterior.counts[:, at] > 0
-        if labelled.any() and (unit := float(draws[:, labelled, at].std())) > 0:
-            yield fit.labels.attributes[at], labelled, partial(_score_evidence, likelihood, unit)
-
-
-def _score_evidence(likelihood: Likelihood, unit: float, items: Index) -> Evidence:
-    if len(items) <= _JOINT_ITEMS:
-        return Evidence.joint(*likelihood.of_items(items, unit**2), unit)
-    information, pull = likelihood.of_each(unit**2)
-    return Evidence(information[items], pull[items], None, unit)
+def _attributes(fit: ScoreFit, table: pd.DataFrame, progress: Progress) -> Iterator[_Target]:
+    measures = read_features((table.fillna(table.mean()).to_numpy(), fit.labels.items))
+    draws = refit(fit.posterior, fit.posterior.study, measures, progress).score_draws.double().numpy()
+    for at, attribute in enumerate(fit.labels.attributes):
+        if (labelled := fit.posterior.counts[:, at] > 0).any():
+            yield attribute, labelled, draws[..., at]
 
 
 def _classes(fit: ClassFit) -> Iterator[_Target]:
+    """The probabilities as they are. Undoing their shrinkage would overshoot wherever they are cautious."""
     table = fit.classes()
     table = table.iloc[positions(table["item"], fit.labels.items)]
     for name in fit.labels.scale:
         chance = table[f"p_{name}"].to_numpy(float)
         if chance.std() > 1e-3:
-            yield name, np.ones(len(chance), bool), partial(_class_evidence, chance)
+            yield name, np.ones(len(chance), bool), chance[None]
 
 
-def _class_evidence(chance: np.ndarray, items: Index) -> Evidence:
-    """The probabilities as they are. Undoing their shrinkage would overshoot wherever they are cautious."""
-    unit = float(chance.std())
-    information = np.full(len(items), 1e4 / unit**2)
-    return Evidence(information, information * (chance[items] - chance.mean()), None, unit)
+def _regress(
+    values: np.ndarray, measures: pd.DataFrame, subject: Index, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draws of the population's standardised coefficients, and of the share of variance that they leave.
+
+    Each draw of the (S, I) ``values`` gets a draw from the usual posterior of a regression on the subjects.
+    """
+    x, y = (
+        own.groupby(subject[measures.index]).mean()
+        for own in (measures, pd.DataFrame(values.T[measures.index]))
+    )
+    (count, size), x, y = x.shape, ((x - x.mean()) / x.std()).to_numpy(), (y - y.mean()).to_numpy()
+    slopes, which = np.linalg.lstsq(x, y, rcond=None)[0], np.arange(_DRAWS) % len(values)
+    noise = np.square(y - x @ slopes).sum(0)[which] / rng.chisquare(count - size - 1, _DRAWS)
+    inverse = np.linalg.inv(x.T @ x)
+    slopes = (
+        slopes.T[which]
+        + np.sqrt(noise)[:, None] * rng.standard_normal((_DRAWS, size)) @ np.linalg.cholesky(inverse).T
+    )
+    covariance = np.linalg.inv(wishart(count - 1, inverse).rvs(_DRAWS, rng).reshape(-1, size, size))
+    total = np.einsum("si,sij,sj->s", slopes, covariance, slopes) + noise
+    return slopes * np.sqrt(covariance.diagonal(0, 1, 2) / total[:, None]), noise / total
 
 
 def _associations(
-    table: pd.DataFrame, evidence: Callable[[Index], Evidence], rng: np.random.Generator
+    table: pd.DataFrame, values: np.ndarray, subject: Index, rng: np.random.Generator
 ) -> pd.DataFrame:
     """``table`` is indexed by the items' positions in the run."""
-    of_items = lru_cache(2)(lambda items: evidence(np.array(items)))
+    by_subject = table.groupby(subject[table.index]).mean()
     found = pd.DataFrame({"measure": table.columns, "items": table.count().to_numpy()}, index=table.columns)
     for name in ("alone", "given_others", "unexplained"):
         found[_with_interval(name)] = np.nan
     found.insert(8, "clear", False)
     found["unexplained_items"] = 0
     for name in table:
-        if len(own := table[[name]].dropna()) >= _FEWEST_ITEMS and own[name].nunique() > 1:
-            draws = regress(of_items(tuple(own.index)), own.to_numpy(), rng)[0]
+        if by_subject[name].count() >= _FEWEST_ITEMS and by_subject[name].std() > 1e-9 * table[name].std():
+            draws = _regress(values, table[[name]].dropna(), subject, rng)[0]
             found.loc[[name], _with_interval("alone")] = _described(draws)
-    if (together := _together(table)).shape[1]:
-        draws, left = regress(of_items(tuple(together.index)), together.to_numpy(), rng)
+    if (together := table[_together(by_subject).columns].dropna()).shape[1]:
+        draws, left = _regress(values, together, subject, rng)
         found.loc[together.columns, _with_interval("given_others")] = _described(draws)
         found[_with_interval("unexplained")] = _described(left[:, None]).repeat(len(found), 0)
         found["unexplained_items"] = len(together)

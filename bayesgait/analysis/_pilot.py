@@ -7,16 +7,14 @@ import torch
 from scipy.optimize import brentq
 from scipy.stats import nct, norm, qmc, t
 
-from bayesgait.analysis._by_formula import fit_layout
-from bayesgait.analysis._effects import DRAWS, Scale
-from bayesgait.analysis._formula import Layout
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import Index
-from bayesgait.core._labels import components
-from bayesgait.scores._draws import ScoreDraws
-from bayesgait.scores._likelihood import fisher_information, habit_terms
-from bayesgait.scores._tastes import cell_keys, taste_sd
-from bayesgait.scores._verdicts import response_curves
+from bayesgait.scores.model._blocks import Block, Shared
+from bayesgait.scores.model._likelihood import fisher_information
+from bayesgait.scores.model._tastes import taste_sd
+from bayesgait.scores.model._unit import subject_means
+from bayesgait.scores.results._draws import ScoreDraws
+from bayesgait.scores.results._verdicts import response_curves
 
 DESIGNS = {"trial": ((0, 0), (0, 1)), "parallel": ((0,), (1,)), "paired": ((0, 1),)}
 """For each arm and visit, whether it has the effect."""
@@ -35,19 +33,16 @@ class Pilot:
         Variances of the scores: between subjects, between a subject's visits, and between a visit's clips.
     explained : (S,)
         The variance between subjects that the formula explains, which a like analysis takes out again.
-    centre : (S,), grid : (G,)
-        The scores' mean, and distances from it.
+    grid : (G,)
+        Distances from the scores' mean.
     mean, variance, information : (S, A, G)
         Of a rater's answer about one clip; and what it tells of the score.
     """
 
-    scale: Scale
-    draws: Index
     subject: np.ndarray
     visit: np.ndarray
     clip: np.ndarray
     explained: np.ndarray
-    centre: np.ndarray
     grid: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
@@ -83,9 +78,10 @@ class Pilot:
         total = (self.subject + self.visit + self.clip + self.explained)[:, None]
 
         def mean_grade(shift: float) -> float:
-            return self.scale.grades(self.centre[:, None] + shift, self.draws, total).mean()
+            mass = np.exp(-((self.grid - shift) ** 2) / (2 * total))
+            return (self.mean.mean(1) * mass / mass.sum(1, keepdims=True)).sum(1).mean()
 
-        ends = (-10 * self.scale.unit - 10, 10 * self.scale.unit + 10)
+        ends = self.grid[[0, -1]]
         low, high = (mean_grade(end) - mean_grade(0) for end in ends)
         if not low < grades < high:
             raise InputError(
@@ -130,42 +126,56 @@ def power(effect: float, error: np.ndarray, subjects: int, design: str, level: f
     return nct.sf(t.ppf((1 + level) / 2, freedom), freedom, abs(effect) / np.sqrt(error / subjects))
 
 
-def learn_pilot(
-    posterior: ScoreDraws, attribute: int, layout: Layout | None, rng: np.random.Generator
-) -> Pilot:
-    """Without a layout, each item is a subject."""
-    scale, chosen = Scale(posterior, attribute), rng.permutation(DRAWS)[:_DRAWS]
-    draws, measured = scale.draws[chosen], np.flatnonzero(posterior.counts[:, attribute])
-    scores = posterior.terms["score"][..., attribute][draws].double().numpy()
-    visit = clip = explained = np.zeros(_DRAWS)
-    if layout is None:
-        freedom = len(measured) - 1
-        subject = scores[:, measured].var(1, ddof=1) * freedom / rng.chisquare(freedom, _DRAWS)
-    else:
-        panels, measured = components(posterior.labels)[attribute], layout.items
-        effects, sds = fit_layout(posterior, attribute, layout, panels, scale, rng)
-        subject, *variances = (sd[chosen] ** 2 for sd in sds.values())
-        # With one clip a visit, the pilot cannot tell clips from visits, and more clips are not offered.
-        clip = variances.pop() if layout.clips > 1 else clip
-        visit = sum(variances, visit)
-        steady = layout.fixed.groupby(layout.subject, sort=False).transform("mean").to_numpy()
-        explained = explained + (steady @ effects.mean(0)).var()
-    centre, grid = scores[:, measured].mean(1), _GRID * scale.unit
+def learn_pilot(posterior: ScoreDraws, attribute: int) -> Pilot:
+    """The variances are those of the study model's blocks. Without subjects, each item is one."""
+    layout, data, draws = posterior.study.layout, posterior.prepared, posterior.thinned(_DRAWS)
+    sites, measured = (
+        {name: value[draws] for name, value in posterior.shared.items()},
+        posterior.counts[:, attribute] > 0,
+    )
+
+    def variance(block: Block) -> np.ndarray:
+        return block.shaped(block.sd(sites))[..., attribute].double().square().mean(1).numpy()
+
+    subject = visit = clip = explained = np.zeros(len(draws))
+    for block, design in data.parts:
+        if isinstance(block.spread, Shared) and block.term is not None:
+            changes = set(block.term.columns) & set(layout.within)
+            subject, visit = (
+                (subject, visit + variance(block)) if changes else (subject + variance(block), visit)
+            )
+        elif block.name == "coefficient":
+            means = subject_means(
+                data.own.shaped(design(block.flat(sites[block.name]))),
+                torch.from_numpy(layout.subjects(layout.described)[0]),
+            )
+            explained = explained + means[..., attribute].mean(0).var().item()
+    if layout.subject is None:
+        subject = subject + variance(data.own)
+    elif layout.clips > 1:
+        clip = variance(data.own)
+    else:  # With one clip a visit, the pilot cannot tell clips from visits, and more clips are not offered.
+        visit = visit + variance(data.own)
+    scores = posterior.terms["score"][draws][:, measured, attribute].double().numpy()
+    grid = _GRID * max(scores.std(1).mean(), 0.5)
     answers = _compared if posterior.paired else _rated
     raters = np.unique(posterior.lenders(_RATERS))
-    mean, variance, information = answers(posterior, attribute, draws, raters, centre[:, None] + grid)
-    return Pilot(scale, draws, subject, visit, clip, explained, centre, grid, mean, variance, information)
+    curves = answers(posterior, attribute, draws, raters, scores.mean(1)[:, None] + grid)
+    return Pilot(subject, visit, clip, explained, grid, *curves)
 
 
 def _rated(
     posterior: ScoreDraws, attribute: int, draws: Index, raters: Index, scores: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     terms, signal = posterior.habits_for(attribute, draws), torch.from_numpy(scores).float()
-    terms |= {name: terms[name][:, raters] for name in habit_terms(terms, posterior.data)}
+    terms |= {name: terms[name][:, raters] for name in posterior.habits}
     curves = (
         response_curves(terms, signal, attribute, posterior.data.observation).double().numpy().clip(min=0)
     )
-    grades = np.array(posterior.labels.scale, float)
+    curves, grades = (
+        curves[..., posterior.data.observation.has[attribute]],
+        posterior.labels.grade_values(attribute),
+    )
     mean, slopes = curves @ grades, np.gradient(np.sqrt(curves), scores[0], axis=2)
     return mean, curves @ grades**2 - mean**2, 4 * np.square(slopes).sum(-1)
 
@@ -181,8 +191,8 @@ def _compared(
     terms = {name: value[draws] for name, value in posterior.terms.items()}
     each = comparisons_per_clip(posterior, attribute) * fisher_information(terms, data).double().mean(1)
     variance = 1 / each
-    if data.cells:  # A taste that is seen once is in that label's information already.
-        lasting = (torch.cat(data.seen) < len(data.cells)).double().mean()
+    if load := data.load("taste"):  # A taste that is seen once is in that label's information already.
+        lasting = (load[1].weight != 0).double().mean()
         variance = variance + lasting * taste_sd(terms, data.habit, data.attribute).square().mean(1)
     variance = variance.numpy()[:, None, None] + 0 * scores[:, None]
     return scores[:, None], variance, 1 / variance
@@ -191,6 +201,6 @@ def _compared(
 def comparisons_per_clip(posterior: ScoreDraws, attribute: int) -> float:
     """How often a rater who saw an item compared it, on average."""
     data = posterior.data
-    own = (data.attribute == attribute) & (data.first != data.second)
-    cells = torch.cat([cell_keys(data.habit, side)[own] for side in data.sides])
+    own = (data.attribute == attribute) & ((data.first != data.sides[-1]) | (data.second is None))
+    cells = torch.cat([(side * data.habits + data.habit)[own] for side in data.sides])
     return len(cells) / len(cells.unique())

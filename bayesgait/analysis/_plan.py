@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayesgait.analysis._agreement import MDC
-from bayesgait.analysis._formula import Layout, lay_out
 from bayesgait.analysis._pilot import DESIGNS, Pilot, comparisons_per_clip, learn_pilot, power
-from bayesgait.analysis._study_table import StudyTable
 from bayesgait.api._open import FitOrRun, opened
+from bayesgait.api._refit import with_design
 from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._progress import Progress, silent
 from bayesgait.runs._record import interval
 from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.study._layout import Layout
 
 Counts = int | Iterable[int]
 _MOST = {"raters": 1_000, "clips": 50, "subjects": 1_000_000}
@@ -72,6 +73,7 @@ def plan(
     design: str | None = None,
     attribute: Hashable | None = None,
     level: float | None = None,
+    progress: Progress = silent,
 ) -> Plan:
     """From a pilot, the reliability and power of other studies with subjects and raters like its own.
 
@@ -81,7 +83,7 @@ def plan(
         The pilot: a fit of ratings or comparisons, or its run folder.
     items, subject, formula
         The pilot's own layout, as for :func:`contrast`. They tell how much subjects, visits and clips vary.
-        Without them, each item is a subject with one clip.
+        By default the run's own. Without any, each item is a subject with one clip.
     raters, clips
         Raters of each clip, and clips of each subject at each visit. Clips are by default 1, 2 and 3, if the
         pilot has several.
@@ -104,26 +106,21 @@ def plan(
         raise InputError("Power needs both --subjects and an --effect (or --effect-in-grades).")
     if size is not None and not (np.isfinite(size) and size != 0):
         raise InputError(f"The effect must be a number other than zero, not {size}.")
-    if items is None and (subject is not None or formula is not None):
-        raise InputError("--subject and --formula name columns of --items, which is not given.")
     fit = opened(fit)
     if not isinstance(fit, ScoreFit) or fit.posterior.draw_count == 1:
         raise InputError("A plan starts from a Bayesian fit of comparisons or ratings.")
-    posterior, layout = fit.posterior, None
+    posterior = fit.posterior
     if posterior.paired and effect_in_grades is not None:
         raise InputError("Comparisons give an item no grade. State the --effect in scores.")
-    ends, cautions = (
-        interval(level := posterior.record.settings.level if level is None else level),
-        list[str](),
-    )
-    if items is not None:
-        layout, cautions = lay_out(StudyTable.of_items(items, fit.labels.items), formula or "1", subject, [])
+    ends = interval(level := posterior.record.settings.level if level is None else level)
+    posterior = with_design(posterior, items, formula=formula, subject=subject, progress=progress)
+    layout = posterior.study.layout
     sizes = list(product(_counts("raters", raters, 1), _clips(clips, layout)))
     people = [] if subjects is None else _counts("subjects", subjects, 4)
     if len(sizes) * max(1, len(people)) > _MOST_DESIGNS:
         raise InputError(f"A plan compares up to {_MOST_DESIGNS} designs. Ask for fewer.")
-    design, rng = _design(design, layout), np.random.default_rng(posterior.record.settings.seed)
-    for caution in (*posterior.cautions, *cautions):
+    design = _design(design, layout)
+    for caution in posterior.cautions:
         warn(caution)
 
     reliabilities, powers = [], []
@@ -132,10 +129,9 @@ def plan(
     )
     for at in places:
         name = fit.labels.attributes[at]
-        own = layout and layout.keep(posterior.counts[layout.items, at] > 0)
-        if (np.count_nonzero(posterior.counts[:, at]) - 1 if own is None else own.freedom()) < 2:
+        if len(set(layout.subjects(layout.described)[0][posterior.counts[:, at] > 0])) < 3:
             raise InputError(f"The pilot has too few subjects with labels of {str(name)!r} to plan from.")
-        pilot = learn_pilot(posterior, at, own, rng)
+        pilot = learn_pilot(posterior, at)
         shift = pilot.in_scores(effect_in_grades) if effect_in_grades else effect
         for panel, takes in sizes:
             row = {"attribute": name, "raters": panel, "clips": takes}
@@ -157,8 +153,8 @@ def _counts(name: str, given: Counts, least: int) -> list[int]:
     return sorted(set(map(int, counts)))
 
 
-def _clips(asked: Counts | None, layout: Layout | None) -> list[int]:
-    several = layout is not None and layout.clips > 1
+def _clips(asked: Counts | None, layout: Layout) -> list[int]:
+    several = layout.clips > 1
     clips = _counts("clips", ((1, 2, 3) if several else 1) if asked is None else asked, 1)
     if clips != [1] and not several:
         raise InputError(
@@ -168,8 +164,8 @@ def _clips(asked: Counts | None, layout: Layout | None) -> list[int]:
     return clips
 
 
-def _design(asked: str | None, layout: Layout | None) -> str:
-    visits = layout is not None and bool(set(layout.within) & set(layout.factors))
+def _design(asked: str | None, layout: Layout) -> str:
+    visits = bool(set(layout.within) & set(layout.factors))
     design = asked or ("trial" if visits else "parallel")
     if design not in DESIGNS:
         raise InputError(f"The design is one of {name_list(DESIGNS)}, not {design!r}.")
@@ -193,9 +189,9 @@ def _reliability(pilot: Pilot, raters: int, clips: int, ends: tuple[float, float
 
 
 def _notes(
-    fit: ScoreFit, attribute: int, layout: Layout | None, design: str, level: float, effect: float | None
+    fit: ScoreFit, attribute: int, layout: Layout, design: str, level: float, effect: float | None
 ) -> tuple[str, ...]:
-    what = "an item's" if layout is None else "a subject's"
+    what = "an item's" if layout.subject is None else "a subject's"
     first = f"The reliability of {what} mean grade over raters and clips, with {100 * level:g}% intervals."
     if fit.posterior.paired:
         times = comparisons_per_clip(fit.posterior, attribute)

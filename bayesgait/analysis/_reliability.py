@@ -11,14 +11,16 @@ import pandas as pd
 
 from bayesgait.analysis._agreement import COLUMNS, STATISTICS, agreement_table, repeated, within
 from bayesgait.analysis._correlations import bootstrap_interval, view_correlations
-from bayesgait.analysis._study_table import StudyTable
 from bayesgait.api._open import opened
 from bayesgait.checks._questions import Questions
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import Index
+from bayesgait.core._ids import Index, absent, take
 from bayesgait.core._labels import Labels
 from bayesgait.runs._fit import Fit
+from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._record import interval
+from bayesgait.scores._posterior import ScorePosterior
+from bayesgait.scores.study._read import described_items, read_study
 from bayesgait.tables._read_labels import read_labels
 
 _MOST_ATTRIBUTES, _MOST_ANNOTATORS, _FEWEST_REPEATS, _FEWEST_SUBJECTS = 20, 50, 5, 6
@@ -106,7 +108,8 @@ def reliability(
     """
     usual = 0.9, 0
     if isinstance(labels, Fit) or (isinstance(labels, str | os.PathLike) and Path(labels).is_dir()):
-        record = opened(labels).posterior.record
+        record = (posterior := opened(labels).posterior).record
+        items, subject = stored_subjects(posterior) if items is None and subject is None else (items, subject)
         labels, usual = record.labels, (record.settings.level, record.settings.seed)
     level, seed = usual[0] if level is None else level, usual[1] if seed is None else seed
     labels, rng = read_labels(labels), np.random.default_rng(seed)
@@ -120,6 +123,17 @@ def reliability(
     return Reliability(agreement_table(questions, seed, level), *tables, level, said)
 
 
+def stored_subjects(posterior: Posterior) -> tuple[pd.DataFrame | None, str | None]:
+    """A run's table of items and its column of subjects, if it has them for every item."""
+    if (
+        isinstance(posterior, ScorePosterior)
+        and posterior.study.subject
+        and posterior.study.layout.inside.all()
+    ):
+        return posterior.study.items, posterior.study.subject
+    return None, None
+
+
 def subjects_of(labels: Labels, items: Any = None, column: str | None = None) -> tuple[Index | None, str]:
     """(I,) whose each item is, and a sentence that says how that is known.
 
@@ -127,14 +141,19 @@ def subjects_of(labels: Labels, items: Any = None, column: str | None = None) ->
     """
     advice = "name the subjects with --items FILE --subject COLUMN."
     if items is not None:
-        table = StudyTable.of_items(items, labels.items)
-        table.need(column)
-        named = column or table.subject_column(())[0]
-        names = table.in_run().subjects(named).reindex(range(len(labels.items)))
-        if names.isna().any():
-            lost = name_list(labels.items[at] for at in names.index[names.isna()])
-            raise InputError(f"{table.source} has no row for the items {lost}.")
-        return pd.factorize(names)[0], f"They count {names.nunique():,} subjects, by the column {named!r}."
+        layout = read_study([labels], items, subject=column).layout
+        whose, names = layout.subjects(layout.described)
+        if (
+            lost := absent(labels.items, described_items(items, ())["item"])
+            or take(labels.items, np.flatnonzero(whose < 0)).tolist()
+        ):
+            raise InputError(
+                f"The table of items has no row, or no subject, for the items {name_list(lost)}."
+            )
+        return (
+            whose,
+            f"They count {len(names):,} subjects, by the column {layout.subject or column or 'item'!r}.",
+        )
     if column is not None:
         raise InputError("--subject names a column of --items, so give that table too.")
     parts = [re.findall(r"[^-_/ ]+[-_/ ]*", str(item)) for item in labels.items]

@@ -15,8 +15,9 @@ from pyro.infer.autoguide import AutoGuide
 from pyro.poutine.condition_messenger import ConditionMessenger
 from torch import Tensor, nn
 
-from bayesgait.api._anchor import anchor_run, anchored_settings, joined_labels, suggest_anchor
+from bayesgait.api._join import advise_on_start, earlier_run, earlier_settings, joined_study
 from bayesgait.api._load import load
+from bayesgait.api._tables import read_on_scales
 from bayesgait.core._checkpoint import Checkpoint
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import absent
@@ -32,7 +33,9 @@ from bayesgait.runs._fit import Fit
 from bayesgait.runs._hashes import input_hashes
 from bayesgait.runs._job import Job
 from bayesgait.runs._run import check_target, claimed, snapshot_folder, write_run
-from bayesgait.tables._read_labels import declared_scale, read_labels
+from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.study._read import read_study
+from bayesgait.scores.study._study import Study
 from bayesgait.tables._truth import read_truth
 from bayesgait.video._index import recipe_of
 
@@ -40,15 +43,10 @@ PathLike = str | os.PathLike[str]
 _ENGINES = {
     "comparisons": ("svi", "nuts", "paper"),
     "ratings": ("svi", "nuts"),
+    "rankings": ("svi", "nuts"),
     "classes": ("ep", "svi"),
 }
-_LIMITS = {
-    "svi": "svi.max_steps",
-    "ep": "classes.max_sweeps",
-    "hmc": "classes.max_sweeps",
-    "nuts": "nuts.draws",
-    "paper": "paper.epochs",
-}
+_LIMITS = {"svi": "svi.max_steps", "ep": "classes.max_sweeps", "hmc": "classes.max_sweeps"}
 
 
 def fit(
@@ -59,6 +57,11 @@ def fit(
     features: Any = None,
     kernel: Any = None,
     views: Sequence[str] | None = None,
+    items: Any = None,
+    subject: str | None = None,
+    annotators: Any = None,
+    formula: str | None = None,
+    baseline: Hashable | list[Hashable] | None = None,
     gold: Any = None,
     trust: Iterable[Hashable] | str | None = None,
     engine: str | None = None,
@@ -71,23 +74,32 @@ def fit(
     encoder_weights: PathLike | None = None,
     start: Fit | PathLike | None = None,
     anchor: Fit | PathLike | None = None,
+    add_to: Fit | PathLike | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     resume: bool = False,
     progress: Progress = silent,
 ) -> Any:
-    """Fit scores to comparisons or ratings, or classes to class labels.
+    """Fit scores to ratings, comparisons or rankings, or classes to class labels.
 
     Parameters
     ----------
     labels
-        A path, a DataFrame, or the result of :func:`read_labels`.
+        A path, a DataFrame, or the result of :func:`read_labels`. For scores it may be a list of such tables,
+        each of one kind. They are fitted on one set of scores, whose unit is that of the first.
     silhouettes, poses, features, kernel
         At most one. Silhouettes are a folder, or a mapping from item to arrays of frames; poses are a
         folder, or come from :func:`read_poses`; features and similarities are a path or a DataFrame, and
         features may be a tuple of an array and its ids.
     views
         Which of each item's sequences to use.
+    items, annotators
+        Tables of what is known of each ``item`` or ``annotator``, such as subjects, arms and visits.
+    subject
+        The column of ``items`` that names their subjects. One called subject, patient or the like is found.
+    formula, baseline
+        The study's effects, such as ``"arm*visit + age + (1|site)"``; and the groups to measure them from.
+        A name is a column of the items, of the annotators or of the labels.
     gold
         Known classes of some items: a table of ``item, label``.
     trust
@@ -106,6 +118,8 @@ def fit(
     anchor
         An earlier fit or run of scores, on whose scale the new items in ``labels`` are scored. Its own items
         keep their scores.
+    add_to
+        An earlier fit or run of scores, to whose study ``labels`` are added.
     out, overwrite, resume
         Save the run to ``out``, and keep snapshots beside it meanwhile, from which ``resume`` continues.
     progress
@@ -123,42 +137,68 @@ def fit(
         check_target(Path(out), overwrite=overwrite)
     elif resume:
         raise InputError("Resuming needs `out`, beside which the interrupted fit left its snapshots.")
-    if anchor is not None:
-        unwanted = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
-        anchor = anchor_run(anchor, unwanted | {"--from": start, "model": model, "guide": guide})
-        settings = anchored_settings(anchor, config, flags)
-        labels = read_labels(labels, scale=declared_scale(anchor.labels, labels))
-        labels = joined_labels(anchor.labels, labels)
-    start = start if start is None or isinstance(start, Fit) else load(start, model=model, encoder=encoder)
-    labels = read_labels(labels, scale=None if start is None else declared_scale(start.labels, labels))
-    gold = None if gold is None else read_truth(gold)
-    _check_request(labels, settings, gold, start)
-    if start is not None:
-        suggest_anchor(start.labels, labels)
-    sources = {
+    sources: dict[str, Any] = {
         "silhouettes": silhouettes,
         "poses": poses,
         "features": features,
         "kernel": kernel,
-        "views": views,
     }
+    unwanted = {"--from": start, "model": model, "guide": guide}
+    if anchor is not None:
+        anchor = earlier_run(anchor, "--anchor", sources | unwanted | {"--add-to": add_to})
+    elif add_to is not None:
+        start = add_to = earlier_run(add_to, "--add-to", unwanted)
+        if (used := add_to.posterior.record.inputs) and given_kind(sources) is None:
+            raise InputError(
+                f"The run was fitted with --{used.kind}, which it does not store. Give them again."
+            )
+    elif start is not None and not isinstance(start, Fit):
+        start = load(start, model=model, encoder=encoder)
+    if isinstance(before := anchor or add_to, ScoreFit):
+        settings = earlier_settings(before, config, flags)
+    baselines = [] if baseline is None else baseline if isinstance(baseline, list) else [baseline]
+    told = {
+        "items": items,
+        "annotators": annotators,
+        "subject": subject,
+        "formula": formula,
+        "baselines": baselines or None,
+    }
+    labels, study = _read_tables(
+        labels, told, anchor or start, joined=before is not None, anchored=anchor is not None
+    )
+    gold = None if gold is None else read_truth(gold)
+    _check_request(labels, study, settings, gold, start)
+    if start is not None and add_to is None:
+        advise_on_start(start.labels, labels)
+    sources["views"] = views
     if given_kind(sources) is None and start is not None and start.posterior.record.inputs:
         warn(f"The earlier fit used {start.posterior.record.inputs.kind}. This one uses labels alone.")
     if silhouettes is None and (encoder is not None or encoder_weights is not None):
         raise InputError("An encoder or its weights need silhouettes.")
     with_inputs = len(labels.items) if given_kind(sources) else 0
-    chosen = resolve_device(device, large=silhouettes is not None or is_large(len(labels), with_inputs))
+    chosen = resolve_device(
+        device,
+        large=silhouettes is not None
+        or is_large(sum(map(len, study.tables if study else [labels])), with_inputs),
+    )
     claim = claimed(Path(out), overwrite=overwrite) if out is not None and is_first() else nullcontext()
     with claim, process_group(chosen), isolated(settings.seed, chosen):
         first = is_first()
         if silhouettes is not None:
             encoder, settings = _choose_encoder(encoder, encoder_weights, start, settings)
-        items = list(
+        wanted = list(
             {str(item): item for item in (*labels.items, *([] if gold is None else gold["item"]))}.values()
         )
-        inputs = read_inputs(**sources, items=items, progress=progress)
+        inputs = read_inputs(**sources, items=wanted, progress=progress)
         _check_coverage(labels, inputs)
         hashes = input_hashes(labels, inputs, gold, encoder, start)
+        if study is not None and (study.formula or study.subject or len(study.tables) > 1):
+            others = (
+                digest(str(own.columns), *input_hashes(own, None, None, None, None).values())
+                for own in study.tables
+            )
+            hashes["study"] = digest(str(study.facts()), *others)
         if anchor is not None:
             hashes["anchor"] = digest(*anchor.posterior.record.hashes.values())
         checkpoint = Checkpoint()
@@ -178,6 +218,7 @@ def fit(
             gold=gold,
             start=start,
             anchor=anchor,
+            study=study,
             conditioned={name: value.to(chosen) for name, value in fixed.items()},
         )
         own = _copies({"model": model, "guide": guide, "encoder": encoder}, chosen)
@@ -186,15 +227,36 @@ def fit(
         if out is not None and first:
             write_run(result.posterior, Path(out), overwrite=overwrite)
             checkpoint.clear()
-    if not result.converged:
-        record = result.posterior.record
-        remedy = f"Allow it more steps: raise {_LIMITS[record.engine]}"
-        if "nested_rhat" in record.stages[-1].details:
-            remedy = "Its Markov chains disagree: raise draws, or use --engine nuts"
-        warn(f"The fit has not converged, so its results may be wrong. {remedy}.")
+    if not result.converged and study is None:
+        warn(f"The fit has not converged, so its results may be wrong. Raise {_LIMITS[result.engine]}.")
     for caution in result.posterior.cautions:
         warn(caution)
     return result
+
+
+def _read_tables(
+    sources: Any, told: dict[str, Any], earlier: Fit | None, *, joined: bool, anchored: bool
+) -> tuple[Labels, Study | None]:
+    """The first table, and the study; classes have none. It may be ``joined`` to the earlier fit's."""
+    before = earlier.posterior.study if isinstance(earlier, ScoreFit) else None
+    known = () if earlier is None else before.tables if before else (earlier.labels,)
+    tables = [
+        read_on_scales(own, known) for own in (sources if isinstance(sources, list | tuple) else [sources])
+    ]
+    if not tables:
+        raise InputError("There is no table of labels to fit.")
+    if any(table.kind == "classes" for table in tables):
+        if len(tables) > 1 or joined or any(value is not None for value in told.values()):
+            raise InputError(
+                "Classes are fitted from one table, with no formula and no table of items or annotators."
+            )
+        return tables[0], None
+    study = (
+        joined_study(before, tables, told, anchored=anchored)
+        if joined and before
+        else read_study(tables, **told | {"baselines": told["baselines"] or ()})
+    )
+    return study.labels, study
 
 
 def _unconditioned(model: Any) -> tuple[Any, dict[str, Tensor]]:
@@ -246,17 +308,21 @@ def _run(job: Job) -> Fit:
     return fit_scores(job)
 
 
-def _check_request(labels: Labels, settings: Settings, gold: Any, start: Fit | None) -> None:
+def _check_request(
+    labels: Labels, study: Study | None, settings: Settings, gold: Any, start: Fit | None
+) -> None:
     engines = _ENGINES[labels.kind]
     if settings.engine not in ("auto", *engines):
         raise InputError(
             f"The {settings.engine} engine does not fit {labels.kind}: use {' or '.join(engines)}."
         )
+    if settings.engine == "paper" and study and (study.formula or study.subject or len(study.tables) > 1):
+        raise InputError("The paper's engine fits one table of comparisons, with no formula and no subjects.")
     if settings.scores.trusted and (labels.kind == "classes" or settings.engine == "paper"):
         raise InputError(
             "--trust settles the direction of the Bayesian model's scores. For classes, use --gold."
         )
-    if settings.total and labels.kind != "ratings":
+    if settings.total and all(own.kind != "ratings" for own in (study.tables if study else [labels])):
         raise InputError(f"--total adds up the grades of ratings, and these labels are {labels.kind}.")
     if gold is not None and (labels.kind != "classes" or "label" not in gold):
         raise InputError("Gold gives known classes: it is a table of `item, label`, for a table of classes.")

@@ -12,9 +12,9 @@ from scipy.sparse.linalg import lsqr
 
 from bayesgait.checks._questions import Questions
 from bayesgait.core._ids import Index
-from bayesgait.scores._likelihood import fisher_information, slopes
 from bayesgait.scores._posterior import ScorePosterior
-from bayesgait.scores._tastes import taste_sd
+from bayesgait.scores.model._likelihood import fisher_information, slopes, without
+from bayesgait.scores.model._tastes import taste_sd
 
 _MOST_CELLS = 6_000
 _DRAWS = 20
@@ -138,7 +138,7 @@ def _affordable(who: Index, node: Index) -> Index:
 
 def _derivatives(posterior: ScorePosterior, rows: Index) -> np.ndarray:
     """(3, n) each label's slope, its Fisher information, and the sd of its annotator's tastes."""
-    data = posterior.data.with_cells(None).rows(torch.from_numpy(rows))
+    data = without(posterior.data, "taste").rows(torch.from_numpy(rows))
     total, draws = torch.zeros(3, len(rows), device="cpu"), posterior.thinned(_DRAWS)
     for draw in draws:
         terms = {name: value[draw : draw + 1] for name, value in posterior.terms.items() if name != "taste"}

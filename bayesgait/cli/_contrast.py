@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from bayesgait.cli._console import note, show_table
+from bayesgait.cli._console import note, progress_bars, show_table
 from bayesgait.cli._options import Overwrite, Run
 from bayesgait.core._errors import InputError
 
@@ -71,13 +71,13 @@ def run(
 ) -> None:
     """Compare the scores of groups of items, such as the arms and visits of a trial.
 
-    The intervals allow for the uncertainty of the scores and the variation between subjects, and the effects
-    are not shrunk as the scores are.
+    With no options it gives the effects of the run's own formula. With another design, the run's labels are
+    fitted again under it.
     """
     groups = grouping(by, formula, baseline)
-    if subjects_out is not None and (formula or not (paired or subject)):
+    if subjects_out is not None and (not by or annotators is not None):
         raise InputError(
-            "--subjects-out needs --by and --paired: only a subject who is in both groups has a change."
+            "--subjects-out needs --by and subjects: only a subject who is in both groups has a change."
         )
     if plot is not None and (annotators is not None or plot.suffix.lower() not in _PICTURES):
         raise InputError("--plot draws groups of items, in a file that ends in .png, .pdf or .svg.")
@@ -90,9 +90,9 @@ def run(
 
     for path in targets:
         check_writable(path, overwrite)
-    found = contrast(
-        folder, items, subject=subject, paired=paired, annotators=annotators, level=level, **groups
-    )
+    with progress_bars() as progress:
+        given = {"subject": subject, "paired": paired, "annotators": annotators, "level": level}
+        found = contrast(folder, items, **given | groups, progress=progress)
     for table, target in ((found.differences, out), (found.subjects, subjects_out)):
         if target is not None:
             write_table(table, target, overwrite=overwrite)

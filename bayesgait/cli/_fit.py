@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from bayesgait.cli import _options as options
 from bayesgait.cli._console import note, progress_bars
@@ -13,13 +13,29 @@ from bayesgait.core._errors import InputError
 @with_table_options
 @with_pose_options
 def run(
-    labels: options.LabelsFile,
+    labels: Annotated[
+        list[Path],
+        Argument(metavar="LABELS...", help="Tables of judgements, each of one kind, or annotation stores."),
+    ],
     out: Annotated[Path, Option(metavar="RUN", help="The run folder to write.")],
     reading: dict[str, Any],
     silhouettes: options.Silhouettes = None,
     features: options.Features = None,
     kernel: options.Kernel = None,
     views: options.Views = None,
+    items: options.Items = None,
+    subject: options.Subject = None,
+    annotators: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of `annotator`, with their traits.")
+    ] = None,
+    formula: Annotated[
+        list[str] | None,
+        Option(metavar="TERMS", help='The study\'s effects, such as "arm*visit + age + (1|site)".'),
+    ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        Option(metavar="GROUP", help="The group that a column's effects are measured from. May be repeated."),
+    ] = None,
     gold: Annotated[Path | None, Option(metavar="FILE", help="Known classes: `item, label`.")] = None,
     trust: Annotated[
         list[str] | None,
@@ -59,6 +75,9 @@ def run(
     anchor: Annotated[
         Path | None, Option(metavar="RUN", help="Score new items on this earlier run's scale.")
     ] = None,
+    add_to: Annotated[
+        Path | None, Option(metavar="RUN", help="Add these labels to an earlier run's study.")
+    ] = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue this same command, after an interruption.")
     ] = False,
@@ -69,8 +88,8 @@ def run(
     poses: Any,
 ) -> None:
     """Fit scores or classes, and each annotator's habits."""
+    from bayesgait.api._tables import read_on_scales
     from bayesgait.core._settings import read_settings
-    from bayesgait.tables._read_labels import declared_scale, read_labels
 
     flags = {"scores": {"per_attribute": per_attribute or None}, "encoder": {"train": train_encoder}}
     recipe = read_settings(
@@ -79,13 +98,13 @@ def run(
         flags,
         {"engine": engine, "seed": seed, "level": level, "total": total or None},
     )
-    earlier = None
-    if (before := anchor or start) is not None:
+    earlier: dict[Path | None, Any] = {}
+    if runs := [run for run in (anchor, add_to, start) if run is not None]:
         from bayesgait.api._load import load
 
-        earlier = load(before)
-        reading = {"scale": declared_scale(earlier.labels, labels)} | reading
-    table = read_labels(labels, **reading)
+        earlier = {run: load(run) for run in runs}
+    known = [own.labels for run in runs[:1] for own in earlier[run].posterior.by_table]
+    tables = [read_on_scales(path, known, **reading) for path in labels]
 
     from bayesgait.api._fit import fit
     from bayesgait.engines._parallel import is_first
@@ -94,19 +113,25 @@ def run(
     try:
         with progress_bars() as progress:
             result = fit(
-                table,
+                tables,
                 silhouettes=silhouettes,
                 poses=poses,
                 features=features,
                 kernel=kernel,
                 views=options.split_list(views),
+                items=items,
+                subject=subject,
+                annotators=annotators,
+                formula=formula and " + ".join(formula),
+                baseline=baseline,
                 gold=gold,
                 trust=trust,
                 config=recipe.model_dump(exclude_unset=True),
                 device=device,
                 encoder_weights=encoder_weights,
-                start=start if anchor else earlier,
-                anchor=earlier if anchor else None,
+                start=earlier.get(start),
+                anchor=earlier.get(anchor),
+                add_to=earlier.get(add_to),
                 out=out,
                 overwrite=overwrite,
                 resume=resume,

@@ -22,6 +22,13 @@ def run(
     queries: Annotated[
         Path | None, Argument(metavar="[QUERIES]", help="Questions whose answers to predict.")
     ] = None,
+    items: options.Items = None,
+    subjects_out: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write each subject's score here.")
+    ] = None,
+    draws_out: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write the scores' joint draws here.")
+    ] = None,
     videos: Annotated[
         Path | None,
         Option(metavar="PATH", help="A video, or a folder of them, to extract as the run's were."),
@@ -41,25 +48,40 @@ def run(
     from bayesgait.tables._queries import read_queries
     from bayesgait.tables._write import check_writable, write_table
 
-    check_writable(out, overwrite)
+    more = {
+        name: path for name, path in (("subjects", subjects_out), ("draws", draws_out)) if path is not None
+    }
+    if len({path.resolve() for path in (out, *more.values())}) <= len(more):
+        raise InputError("--out, --subjects-out and --draws-out are separate tables, and need a file each.")
+    for path in (out, *more.values()):
+        check_writable(path, overwrite)
     if queries is None and reading:
         raise InputError("Options for reading a table need QUERIES, and none were given.")
     fit = load(run)
     if "scale" in reading:
         _check_scale(fit.labels, reading["scale"])
+    if more and (queries is not None or fit.labels.kind == "classes"):
+        raise InputError("--subjects-out and --draws-out are for the scores of items, with no QUERIES.")
+    if subjects_out is not None and (items is None or fit.posterior.study.subject is None):
+        raise InputError("--subjects-out needs --items, and a run that was fitted with subjects.")
+    given = {
+        "silhouettes": silhouettes,
+        "poses": poses,
+        "features": features,
+        "kernel": kernel,
+        "videos": videos,
+    }
+    given |= {"items": items, "views": options.split_list(views), "item_depth": item_depth, "device": device}
+    kind = {"kind": fit.labels.kind} if len(fit.posterior.by_table) == 1 else {}
     with progress_bars() as progress:
-        table = fit.predict(
-            None if queries is None else read_queries(queries, **{"kind": fit.labels.kind} | reading),
-            videos=videos,
-            silhouettes=silhouettes,
-            poses=poses,
-            features=features,
-            kernel=kernel,
-            views=options.split_list(views),
-            item_depth=item_depth,
-            device=device,
-            progress=progress,
-        )
+        if more:
+            table = (found := fit.predict_jointly(**given, progress=progress)).items
+            for name, path in more.items():
+                write_table(getattr(found, name), path, overwrite=overwrite)
+        else:
+            table = fit.predict(
+                queries and read_queries(queries, **kind | reading), **given, progress=progress
+            )
     write_table(table, out, overwrite=overwrite)
     if queries is None and table["unfamiliar"].any():
         strange, items = table.loc[table["unfamiliar"], "item"].nunique(), table["item"].nunique()

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyro
 import torch
+from torch import Tensor
 
 from bayesgait.core._checkpoint import Checkpoint
 from bayesgait.core._errors import InputError, warn
@@ -25,6 +26,16 @@ class Runtime:
     device: torch.device = CPU
     progress: Progress = silent
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
+
+    def random_state(self) -> dict[str, Tensor]:
+        """For a snapshot, so that a resumed fit draws what an unbroken one would."""
+        on_card = {"random/cuda": torch.cuda.get_rng_state(self.device)} if self.device.type == "cuda" else {}
+        return {"random/cpu": torch.get_rng_state()} | on_card
+
+    def restore_random_state(self, tensors: dict[str, Tensor]) -> None:
+        torch.set_rng_state(tensors["random/cpu"])
+        if self.device.type == "cuda" and "random/cuda" in tensors:
+            torch.cuda.set_rng_state(tensors["random/cuda"], self.device)
 
 
 @dataclass(frozen=True)

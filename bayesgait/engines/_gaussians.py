@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
+import numpy as np
 import pyro.distributions as dist
 import torch
 from torch import Tensor
@@ -20,10 +21,11 @@ class Gaussians(dist.TorchDistribution):
     has_rsample = True
 
     def __init__(
-        self, centre: float, scale: Tensor | float, device: torch.device, *, positive: bool = False
+        self, centre: Tensor | float, scale: Tensor | float, device: torch.device, *, positive: bool = False
     ) -> None:
         self.centre, self.scale, self.device, self.positive = centre, scale, device, positive
-        super().__init__(torch.Size(getattr(scale, "shape", ())), validate_args=False)
+        shape = torch.Size(np.broadcast_shapes(*(getattr(part, "shape", ()) for part in (centre, scale))))
+        super().__init__(shape, validate_args=False)
 
     @property
     def support(self) -> constraints.Constraint:
@@ -48,7 +50,7 @@ class Gaussians(dist.TorchDistribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         free = value.log() if self.positive else value
-        white = (free - self.centre if self.centre else free) / self.scale
+        white = (free - self.centre) / self.scale
         log_scale = self.scale.log() if isinstance(self.scale, Tensor) else math.log(self.scale)
         rest = -LOG_ROOT_TWO_PI - log_scale
         density = torch.add(rest - free if self.positive else rest, white * white, alpha=-0.5)

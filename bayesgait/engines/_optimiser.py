@@ -133,10 +133,7 @@ def snapshot_training(
 ) -> None:
     tensors = {f"module/{name}": value for name, value in module.state_dict().items()}
     tensors |= {f"adam/{name}": value for name, value in optimiser.state().items()}
-    tensors["random/cpu"] = torch.get_rng_state()
-    if runtime.device.type == "cuda":
-        tensors["random/cuda"] = torch.cuda.get_rng_state(runtime.device)
-    runtime.checkpoint.save(stage, tensors, asdict(state))
+    runtime.checkpoint.save(stage, tensors | runtime.random_state(), asdict(state))
 
 
 def restore_training(stage: str, module: nn.Module, optimiser: Adam, runtime: Runtime) -> _State:
@@ -147,7 +144,5 @@ def restore_training(stage: str, module: nn.Module, optimiser: Adam, runtime: Ru
     module.load_state_dict({name: tensors[f"module/{name}"] for name in module.state_dict()})
     for name, value in optimiser.state().items():
         value.copy_(tensors[f"adam/{name}"])
-    torch.set_rng_state(tensors["random/cpu"])
-    if runtime.device.type == "cuda" and "random/cuda" in tensors:
-        torch.cuda.set_rng_state(tensors["random/cuda"], runtime.device)
+    runtime.restore_random_state(tensors)
     return _State(**facts)

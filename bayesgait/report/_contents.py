@@ -9,7 +9,7 @@ import pandas as pd
 from bayesgait.analysis._agreement import agreement_table
 from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.analysis._explain import Explanation
-from bayesgait.analysis._reliability import subjects_of
+from bayesgait.analysis._reliability import stored_subjects, subjects_of
 from bayesgait.checks._evidence import gather
 from bayesgait.checks._questions import Questions
 from bayesgait.core._progress import Progress
@@ -32,7 +32,7 @@ class Extras:
 class Contents:
     def __init__(self, fit: Fit, extras: Extras, seed: int, progress: Progress) -> None:
         self.fit, self.extras, self.seed = fit, extras, seed
-        subject, self.subjects = subjects_of(fit.labels)
+        subject, self.subjects = subjects_of(fit.labels, *stored_subjects(fit.posterior))
         self.questions = Questions(fit.labels, subject=subject)
         self.evidence = gather(fit, self.questions, seed, progress)
         self.findings = find(fit, self.questions, self.evidence, extras.panels)

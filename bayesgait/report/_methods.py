@@ -152,9 +152,9 @@ def _engine(fit: Fit) -> str:
     if record.engine == "ep":
         return "expectation propagation and generalised EM" if record.inputs else "variational EM"
     text = "stochastic variational inference" + " with a custom guide" * ("guide" in record.custom)
-    if "nested_rhat" in found:
+    if "rhat" in found:
         text += (
-            f", corrected by {counted(found['chains'], 'Markov chain')} of {counted(last.steps, 'sweep')} "
-            f"(nested R-hat {found['nested_rhat']:.3f}; Margossian et al. 2024)"
+            f" and then Hamiltonian Monte Carlo within Gibbs, in {counted(found['chains'], 'chain')} of "
+            f"{counted(last.steps, 'sweep')}, with largest R-hat {found['rhat']:.3f} (Vehtari et al. 2021)"
         )
     return text

@@ -1,17 +1,21 @@
 """What every fitted model offers, whatever its kind and engine."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from bayesgait.core._errors import InputError
+from bayesgait.core._ids import absent
 from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
-from bayesgait.core._runtime import isolated
-from bayesgait.inputs._sources import given_kind, read_inputs
+from bayesgait.core._runtime import Runtime, isolated
+from bayesgait.inputs._sources import Sources, given_kind, read_inputs
 from bayesgait.tables._queries import read_queries
 from bayesgait.video._index import recipe_of
 from bayesgait.video._new_walks import extracted
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
     import xarray
 
 from bayesgait.runs._posterior import Posterior
+from bayesgait.runs._record import Located
 from bayesgait.runs._run import claimed, write_run
 from bayesgait.runs._summary import summarise
 
@@ -37,7 +42,7 @@ class Fit:
 
     def annotators(self) -> pd.DataFrame:
         """One row per annotator, as in ``annotators.csv``."""
-        return self.posterior.annotators.copy()
+        return self.posterior.everyone()
 
     @property
     def labels(self) -> Labels:
@@ -57,6 +62,7 @@ class Fit:
         self,
         queries: Any = None,
         *,
+        items: Any = None,
         videos: Any = None,
         silhouettes: Any = None,
         poses: Any = None,
@@ -78,48 +84,68 @@ class Fit:
             classes, with ``seen`` and ``unfamiliar``.
         silhouettes, poses, features, kernel
             Inputs of the kind that the fit had. Training items need none.
+        items
+            For scores, a table of the new items' subjects and of the formula's columns.
         videos
             In place of silhouettes: a video, a folder of them or a list, to be extracted as the training
             walks were.
         """
-        runtime = self.posterior.runtime(device, progress)
-        sources = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
-        if videos is not None:
-            record = self.posterior.record
-            if kind := given_kind(sources):
-                raise InputError(f"Give only one of videos and {kind}.")
-            if record.inputs is None or record.inputs.kind != "silhouettes":
-                raise InputError("Only a run that was fitted with --silhouettes can predict from videos.")
-            with extracted(videos, record.extraction, device=device, progress=progress) as folder:
-                return self.predict(
-                    queries,
-                    silhouettes=folder,
-                    views=views,
-                    item_depth=item_depth,
-                    device=device,
-                    progress=progress,
-                )
-        sources = self.posterior.as_in_training(sources | {"views": views, "item_depth": item_depth})
-        if queries is None:
-            inputs = read_inputs(**sources, progress=progress)
-            if inputs is None:
-                raise InputError("There is nothing to predict: give queries, or the inputs of some items.")
-            if (
-                item_depth is None
-                and isinstance(silhouettes, str | os.PathLike)
-                and self.posterior.record.inputs
-                and not recipe_of(silhouettes)
-            ):
-                self.posterior.record.inputs.refuse_accidental_pooling(inputs)
-            with isolated(self.posterior.record.settings.seed, runtime.device):
-                return self.posterior.predict_items(self.posterior.locate(inputs, runtime))
-        asked = read_queries(queries, self.labels.kind)
-        if asked.kind != self.labels.kind:
-            raise InputError(f"The run is of {self.labels.kind}, and these questions are {asked.kind}.")
-        probabilities = self.posterior.answer(asked.columns, sources, runtime)
-        names = [f"p_{answer}" for answer in self.labels.scale]
+        runtime, table = self.posterior.runtime(device, progress), self._described(items)
+        given = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
+        with self._sources(
+            given | {"views": views, "item_depth": item_depth}, videos, device, progress
+        ) as sources:
+            if queries is None:
+                return self.posterior.predict_items(self._located(sources, table, item_depth, runtime))
+            kinds = {own.labels.kind for own in self.posterior.by_table}
+            asked = read_queries(queries, self.labels.kind if len(kinds) == 1 else None)
+            posterior = self.posterior.of_kind(asked.kind)
+            others = asked.table.drop(columns=asked.columns.columns, errors="ignore").set_axis(
+                asked.columns.index
+            )
+            probabilities = posterior.answer(asked.columns.join(others), sources, runtime, table)
+        names = [f"p_{answer}" for answer in posterior.labels.scale]
         rows = asked.table.drop(columns=names, errors="ignore")
         return pd.concat([rows, pd.DataFrame(probabilities, columns=names, index=rows.index)], axis=1)
+
+    def _described(self, items: Any) -> pd.DataFrame | None:
+        if items is not None:
+            raise InputError("A table of items is for a run of scores.")
+        return None
+
+    @contextmanager
+    def _sources(self, sources: Sources, videos: Any, device: str, progress: Progress) -> Iterator[Sources]:
+        """The inputs as the run's own were read. Videos are extracted into a folder that lasts meanwhile."""
+        record = self.posterior.record
+        if videos is None:
+            yield self.posterior.as_in_training(sources)
+            return
+        if kind := given_kind(sources):
+            raise InputError(f"Give only one of videos and {kind}.")
+        if record.inputs is None or record.inputs.kind != "silhouettes":
+            raise InputError("Only a run that was fitted with --silhouettes can predict from videos.")
+        with extracted(videos, record.extraction, device=device, progress=progress) as folder:
+            yield self.posterior.as_in_training({**sources, "silhouettes": folder})
+
+    def _located(
+        self, sources: Sources, table: pd.DataFrame | None, depth: int | None, runtime: Runtime
+    ) -> Located:
+        """Every item in the inputs; or without inputs, in the ``table``."""
+        posterior, folder = self.posterior, sources.get("silhouettes")
+        if (inputs := read_inputs(**sources, progress=runtime.progress)) is None:
+            if table is None:
+                raise InputError("There is nothing to predict: give queries, or the inputs of some items.")
+            posterior.without_inputs(absent(list(table["item"]), posterior.labels.items))
+            return Located(tuple(table["item"]), None, np.zeros(len(table), dtype=bool), table)
+        if (
+            depth is None
+            and isinstance(folder, str | os.PathLike)
+            and posterior.record.inputs
+            and not recipe_of(folder)
+        ):
+            posterior.record.inputs.refuse_accidental_pooling(inputs)
+        with isolated(posterior.record.settings.seed, runtime.device):
+            return replace(posterior.locate(inputs, runtime), table=table)
 
     def summary(self) -> str:
         """The fit's findings in a few lines."""

@@ -1,6 +1,7 @@
 """One request to fit, read and checked."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from torch import Tensor, nn
@@ -14,6 +15,9 @@ from bayesgait.inputs._input_map import InputMap
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._record import Located, Record
 from bayesgait.video._index import Recipe
+
+if TYPE_CHECKING:
+    from bayesgait.scores.study._study import Study
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,8 @@ class Job:
         An earlier fit of the same kind to start from. Its ids may differ.
     anchor
         An earlier fit of scores whose scale to keep. ``labels`` already hold its labels too.
+    study
+        For scores, all the tables, of which ``labels`` is the first.
     conditioned
         The sites that ``pyro.condition`` fixed.
     """
@@ -51,6 +57,7 @@ class Job:
     hashes: dict[str, str] = field(default_factory=dict)
     views: tuple[str, ...] | None = None
     extraction: Recipe | None = None
+    study: "Study | None" = None
     conditioned: dict[str, Tensor] = field(default_factory=dict)
 
     def record(

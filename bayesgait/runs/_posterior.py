@@ -2,28 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from torch import Tensor, nn
 
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import Ids, absent, positions
+from bayesgait.core._ids import Ids, Index, absent, positions
 from bayesgait.core._labels import ITEM_COLUMNS, Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import Runtime, isolated, resolve_device
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import Sources, as_in_training, read_inputs
+from bayesgait.runs._record import Located, Record, Variables
 from bayesgait.tables._spelling import fold
 from bayesgait.video._new_walks import reading_of
-
-if TYPE_CHECKING:
-    pass
-
-from bayesgait.core._ids import Index
-from bayesgait.runs._record import Located, Record, Variables
 
 Draws = slice | Index
 """Some of the S draws."""
@@ -74,7 +70,13 @@ class Posterior(ABC):
         encodes = self.record.inputs is not None and self.record.inputs.encoder is not None
         return Runtime(resolve_device(device, large=encodes), progress)
 
-    def answer(self, questions: pd.DataFrame, sources: dict[str, Any], runtime: Runtime) -> np.ndarray:
+    def answer(
+        self,
+        questions: pd.DataFrame,
+        sources: dict[str, Any],
+        runtime: Runtime,
+        table: pd.DataFrame | None = None,
+    ) -> np.ndarray:
         """(N, K) probabilities for a table under our column names, reading inputs for its new items only."""
         named = pd.concat([questions[name].astype(object) for name in ITEM_COLUMNS[self.labels.kind]])
         wanted = list({str(item): item for item in named.unique()}.values())
@@ -83,7 +85,7 @@ class Posterior(ABC):
         self.warn_of_strangers(new, questions["annotator"].unique() if "annotator" in questions else ())
         with isolated(self.record.settings.seed, runtime.device):
             located = self.without_inputs(new) if inputs is None else self.locate(inputs.select(new), runtime)
-            return self.predict_rows(questions, located)
+            return self.predict_rows(questions, replace(located, table=table))
 
     def warn_of_strangers(self, new: Sequence[Hashable], annotators: Iterable[Hashable]) -> None:
         """Questions about a mistyped id get an answer too, which would pass for the real one's."""
@@ -118,6 +120,22 @@ class Posterior(ABC):
             return as_in_training(sources, *reading)
         depths = {str(item).count("/") + 1 for item in self.labels.items}
         return as_in_training(sources, self.record.views, depths.pop() if len(depths) == 1 else None)
+
+    @property
+    def by_table(self) -> tuple[Self, ...]:
+        """The fit as each table of its labels sees it. This one is the first's."""
+        return (self,)
+
+    def of_kind(self, kind: str) -> Self:
+        for own in self.by_table:
+            if own.labels.kind == kind:
+                return own
+        kinds = " and ".join(own.labels.kind for own in self.by_table)
+        raise InputError(f"The run is of {kinds}, and this table is of {kind}.")
+
+    def everyone(self) -> pd.DataFrame:
+        """The annotators of all those tables."""
+        return self.annotators.copy()
 
     @property
     def items(self) -> Ids:

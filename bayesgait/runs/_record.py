@@ -1,9 +1,10 @@
 """How a fit came about, and the small types that every kind of posterior shares."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 from torch import Tensor, nn
 
 from bayesgait.core._errors import InputError
@@ -12,9 +13,6 @@ from bayesgait.core._labels import Labels
 from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings import Settings
 from bayesgait.inputs._input_map import Blocks, InputMap, section
-
-if TYPE_CHECKING:
-    pass
 from bayesgait.video._index import Recipe
 
 Variables = dict[str, tuple[tuple[str, ...], Tensor]]
@@ -46,6 +44,8 @@ class Located:
     items: Ids
     blocks: Blocks | None
     unfamiliar: np.ndarray
+    table: pd.DataFrame | None = None
+    """What else is known of them, such as their subjects."""
 
 
 def interval(level: float) -> tuple[float, float]:

@@ -12,7 +12,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from safetensors import safe_open
 from safetensors.torch import save
@@ -21,11 +20,12 @@ from torch import Tensor, nn
 from bayesgait._version import __version__
 from bayesgait.core._errors import FitError, InputError
 from bayesgait.core._files import locked
-from bayesgait.core._labels import Labels
 from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings import read_settings
 from bayesgait.inputs._input_map import InputMap, prefixed, section
+from bayesgait.runs._earlier_scores import current_labels, current_scores, without_size_switch
 from bayesgait.runs._folder import recover, replacing, unchanging
+from bayesgait.runs._labels import labels_state, restored_labels
 from bayesgait.runs._migrations import current_settings, current_tensors
 from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._record import Record
@@ -38,8 +38,6 @@ _MANIFEST, _WEIGHTS, _POSTERIOR = "run.json", "weights.safetensors", "posterior.
 _EARLIER_TABLES = ("scores.csv", "classes.csv", "annotators.csv")
 """The tables of formats 1 and 2, whose manifests do not list them."""
 _CHECK_FILES = {"report.html", "checks.csv", "agreement.csv"}
-_IDS = ("items", "annotators", "attributes", "scale")
-_ROWS = ("item", "second", "annotator", "attribute", "answer", "time")
 
 
 def check_target(path: Path, *, overwrite: bool) -> None:
@@ -132,17 +130,9 @@ def _link_or_copy(source: str, target: str) -> None:
 
 
 def _weights(posterior: Posterior) -> bytes:
-    record, labels = posterior.record, posterior.labels
-    own, facts = posterior.state()
-    tensors = prefixed(own, "fit.")
-    for name in _ROWS:
-        if (column := getattr(labels, name)) is not None:
-            tensors[f"labels.{name}"] = torch.from_numpy(column.astype(float if name == "time" else np.int32))
-    ids = {name: getattr(labels, name) for name in _IDS}
-    header = {"fit": facts, "labels": ids, "inputs": None, "declared": labels.declared}
-    header["table"] = {
-        name: getattr(labels, name) for name in ("scales", "declared_scales", "abstentions", "sided")
-    }
+    record, (own, facts), (rows, table) = posterior.record, posterior.state(), labels_state(posterior.labels)
+    tensors = prefixed(own, "fit.") | prefixed(rows, "labels.")
+    header = {"fit": facts, "labels": table, "inputs": None}
     if record.inputs is not None:
         mapped, header["inputs"] = record.inputs.state()
         tensors |= mapped
@@ -198,10 +188,10 @@ def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, T
             header = json.loads(file.metadata()["bayesgait"])
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         fitted = current_tensors(manifest, section(tensors, "fit."), path / _POSTERIOR)
-    settings = read_settings(*current_settings(manifest))
+    settings = read_settings(*map(without_size_switch, current_settings(manifest)))
     encoder = copy.deepcopy(encoder)
     record = Record(
-        labels=_labels(manifest, header, section(tensors, "labels.")),
+        labels=restored_labels(section(tensors, "labels."), current_labels(manifest, header)),
         settings=settings,
         engine=manifest["engine"],
         stages=tuple(Convergence(**stage) for stage in manifest["convergence"]),
@@ -211,21 +201,7 @@ def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, T
         views=manifest["views"] and tuple(manifest["views"]),
         extraction=Recipe(**manifest["extraction"]) if manifest.get("extraction") else None,
     )
-    return record, fitted, header["fit"]
-
-
-def _labels(manifest: dict[str, Any], header: dict[str, Any], rows: dict[str, Tensor]) -> Labels:
-    fields: dict[str, Any] = {name: tuple(header["labels"][name]) for name in _IDS}
-    fields["declared"] = header["declared"] and tuple(header["declared"])
-    fields |= header.get("table", {})
-    for name in ("scales", "declared_scales"):
-        if fields.get(name) is not None:
-            fields[name] = tuple(own and tuple(own) for own in fields[name])
-    for name in _ROWS:
-        fields[name] = (
-            rows[name].numpy().astype(float if name == "time" else np.int64) if name in rows else None
-        )
-    return Labels(kind=manifest["kind"], skipped=manifest["skipped"], **fields)
+    return record, current_scores(manifest, fitted), header["fit"]
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:

@@ -28,8 +28,11 @@ def counted(count: int, noun: str) -> str:
 def summarise(posterior: Posterior) -> str:
     record, labels = posterior.record, posterior.labels
     source = "labels alone" if record.inputs is None else record.inputs.kind
+    sizes = " and ".join(
+        f"{counted(len(own.labels), 'label')} ({own.labels.kind})" for own in posterior.by_table
+    )
     lines = [
-        f"Fitted {counted(len(labels), 'label')} ({labels.kind}) of {counted(len(labels.items), 'item')} "
+        f"Fitted {sizes} of {counted(len(labels.items), 'item')} "
         f"by {counted(len(labels.annotators), 'annotator')}, from {source}, with {_ENGINES[record.engine]}."
     ]
     if labels.skipped:
@@ -42,32 +45,38 @@ def summarise(posterior: Posterior) -> str:
         if stage.converged is False
     ]
     last = record.stages[-1]
-    corrected = "nested_rhat" in last.details
-    if posterior.converged:
-        main = record.stages[-2] if corrected else last
-        lines.append(f"{'Converged after' if main.converged else 'Ran its'} {counted(main.steps, 'step')}.")
-    if corrected:
-        lines.append(
-            f"{counted(last.details['chains'], 'Markov chain')} of {counted(last.steps, 'sweep')} corrected "
-            f"the draws: nested R-hat {last.details['nested_rhat']:.3f}."
-        )
-    elif "no_chains" in last.details:
+    if "rhat" in last.details:
+        lines.append(_chains_line(posterior))
+    elif posterior.converged:
+        lines.append(f"{'Converged after' if last.converged else 'Ran its'} {counted(last.steps, 'step')}.")
+    if "no_chains" in last.details:
         lines.append(f"No Markov chains corrected the draws, because {last.details['no_chains']}.")
-    if record.engine == "nuts":
-        found = record.stages[-1].details
-        lines.append(
-            f"{counted(found['chains'], 'chain')}: largest R-hat {found['rhat']:.3f}, smallest ESS "
-            f"{found['ess']:.0f}, {counted(found['divergences'], 'divergence')}."
-        )
     lines += [f"CAUTION: {caution}" for caution in posterior.cautions]
     return "\n".join([*lines, "", *posterior.findings(), "", *_annotator_lines(posterior)])
 
 
+def _chains_line(posterior: Posterior) -> str:
+    last, labels = posterior.record.stages[-1], posterior.labels
+    found = last.details
+    line = f"{counted(found['chains'], 'Markov chain')} of {counted(last.steps, 'sweep')}"
+    line += f": largest R-hat {found['rhat']:.3f}"
+    line += f", smallest ESS {found['ess']:.0f}" if "ess" in found else ""
+    line += f", {counted(found['divergences'], 'divergence')}" if "divergences" in found else ""
+    if unmixed := found.get("unmixed"):
+        each = len(labels.attributes) if posterior.record.settings.scores.per_attribute else 1
+        names = dict.fromkeys(labels.annotators[at // each] for at in unmixed)
+        line += f". That leaves out the single habits and tastes of {name_list(names)}, which have not mixed"
+    return f"{'Converged. ' * posterior.converged}{line}."
+
+
 def _annotator_lines(posterior: Posterior) -> list[str]:
-    table = posterior.annotators
+    table = posterior.everyone()
     names = table["annotator"].astype(str)
-    if table["annotator"].duplicated().any():
-        names = names + " on " + table["attribute"].astype(str)
+    for column, word in (("attribute", " on "), ("table", " in the ")):
+        if column in table and table[column].nunique() > 1:
+            names = names + word + table[column].astype(str)
+    if table["reliability"].isna().all():
+        return ["No annotator shares an item with another, so nothing can be said of how reliable they are."]
     lines = [
         f"Annotators: {(table['verdict'] == 'ok').sum():,} of {len(table):,} ok; reliability runs from "
         f"{table['reliability'].min():.2f} to {table['reliability'].max():.2f}."

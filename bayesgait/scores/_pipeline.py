@@ -1,131 +1,126 @@
-"""Fitting comparisons and ratings: the labels alone, then the encoder, then a GP over the inputs."""
+"""Fitting scores: SVI on the labels alone, then the encoder and a GP over any inputs, then Markov chains."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-import pyro
 import torch
-from pyro.infer.autoguide import AutoGuide
 from torch import Tensor, nn
 
-from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._runtime import CPU, Convergence, all_threads, draw_count
 from bayesgait.inputs._input_map import Blocks, InputMap
 from bayesgait.inputs.silhouettes._clips import encode_sample
 from bayesgait.inputs.silhouettes._read import Silhouettes
 from bayesgait.runs._job import Job
-from bayesgait.scores._amortised import AmortisedGuide, train_encoder
-from bayesgait.scores._anchoring import anchor_to, on_published_scale, with_cohort_means
-from bayesgait.scores._data import ScoreData
-from bayesgait.scores._guide import ScoreGuide, latent_sites
-from bayesgait.scores._item_covariance import ItemCovariance
-from bayesgait.scores._kernel import ScoreBasis
-from bayesgait.scores._kernel_learning import learn_basis
-from bayesgait.scores._model import ScoreModel, shared_sites, with_fixed
-from bayesgait.scores._nuts import check_size, sample_nuts
+from bayesgait.runs._record import Record
 from bayesgait.scores._posterior import ScorePosterior
-from bayesgait.scores._refine import DRAWS, refine
-from bayesgait.scores._regression import ScoreRegression
-from bayesgait.scores._restart import restart_values
 from bayesgait.scores._result import ScoreFit
-from bayesgait.scores._settle import settled_means
-from bayesgait.scores._start import rough_start
-from bayesgait.scores._svi import train, train_own_guide
-from bayesgait.scores._unit import in_common_unit
+from bayesgait.scores.inference._amortised import AmortisedGuide, train_encoder
+from bayesgait.scores.inference._chains import DRAWS, run_chains
+from bayesgait.scores.inference._guide import ScoreGuide
+from bayesgait.scores.inference._kernel_learning import learn_basis
+from bayesgait.scores.inference._restart import restart_values
+from bayesgait.scores.inference._start import rough_start
+from bayesgait.scores.inference._svi import train, train_own_guide
+from bayesgait.scores.model._blocks import Sites
+from bayesgait.scores.model._data import ScoreData
+from bayesgait.scores.model._kernel import ScoreBasis, with_process
+from bayesgait.scores.model._model import ScoreModel, latent_sites
+from bayesgait.scores.model._unit import reported
+from bayesgait.scores.results._anchoring import anchor_to, on_published_scale
+from bayesgait.scores.results._regression import ScoreRegression
+from bayesgait.scores.study._study import Study
 
 
 def fit_scores(job: Job) -> ScoreFit:
     job, model = _choose_model(job)
-    settings, runtime = job.settings, job.runtime
+    settings, runtime, study = job.settings, job.runtime, job.study or Study((job.labels,))
     engine = "nuts" if settings.engine == "nuts" else "svi"
     if engine == "nuts" and (job.encoder is not None or job.guide is not None):
         raise InputError(
             "NUTS trains no encoder and uses no guide. Use --engine svi, or fit on labels or features."
         )
-    data = _as_far_as_known(model, job.guide, model.prepare(job.labels, device=runtime.device))
-    data = _conditioned(model, data, job.conditioned)
     earlier = job.anchor.posterior if isinstance(job.anchor, ScoreFit) else None
     anchor = None if earlier is None else anchor_to(earlier, job.labels)
-    data = data if anchor is None else with_cohort_means(data, anchor)
-    if engine == "nuts":
-        check_size(data)
+    if anchor is not None:
+        study = replace(study, cohorts=tuple(anchor.cohort_of(len(job.labels.items)).tolist()))
+    data = _conditioned(model, model.prepare(study, device=runtime.device), job.conditioned)
     stages: list[Convergence] = []
-    inputs = basis = blocks = None
+    inputs = basis = guide = alone = None
     if job.guide is None or job.inputs is not None:
         guide = fit_labels_alone(job, model, data, stages)
-    if job.inputs is not None:
+    if job.inputs is not None and guide is not None:
         training = job.inputs.select(job.labels.items)
         if isinstance(training, Silhouettes) and settings.encoder.train:
             fit_encoder(job, model, guide, training, stages)
         inputs, blocks = InputMap.learn(
             training, encoder=job.encoder, settings=settings.encoder, runtime=runtime
         )
-        guide, basis = _fit_process(job, model, guide, blocks, stages)
-        data = guide.data
+        informed, basis = _with_inputs(job, model, guide, blocks)
+        if study.layout.effects.names or study.layout.shifts.names:
+            alone = _draws(replace(job, guide=None), model, guide, data, stages, "Sampling the effects"), data
+        guide, data, stage = informed, informed.data, "Fitting scores from inputs"
+        stages.append(train(model, guide, data, stage=stage, settings=settings.svi, runtime=runtime))
+    sites = _draws(job, model, guide, data, stages, "Sampling by NUTS" if engine == "nuts" else "Sampling")
 
-    size = data.items * data.attributes * 2 + data.habits * (data.observation.levels**2 + 4)
-    count = draw_count(settings.draws, size + len(data.cells or ()))
-    if job.guide is not None:
-        report, sites = train_own_guide(model, job.guide, data, count, settings=settings.svi, runtime=runtime)
-        stages.append(_uncorrected(report, "the guide is your own"))
-    elif engine == "nuts":
-        report, sites = sample_nuts(model, data, guide, settings=settings, runtime=runtime)
-        stages = [report]
-    elif (finished := stages[-1].steps < settings.svi.max_steps) and len(data) <= settings.svi.refine_up_to:
-        report, sites = refine(model, data, guide, settings.draws or min(count, DRAWS), runtime)
-        stages.append(report)
-    else:
-        large = f"there are more labels than svi.refine_up_to = {settings.svi.refine_up_to:,}"
-        stages[-1] = _uncorrected(stages[-1], large if finished else "SVI did not converge")
-        guide.finish()
-        sites = guide.draw(count)
-
-    data, model = data.to(CPU), model.cpu()
-    with torch.no_grad():
-        sites = with_fixed(sites, data)
-        terms, shared = in_common_unit(model.derive(sites, data), shared_sites(model, sites), data)
-    settled = None
-    if earlier is not None:
-        terms, shared = on_published_scale(terms, shared, data, job.labels, earlier)
-    elif engine == "svi" and job.guide is None and not data.fixed and stages[-1].converged:
-        settled = settled_means(terms, shared, data)
-    regression = unlabelled = None
-    if inputs is not None and basis is not None and blocks is not None:
-        regression = ScoreRegression.given(basis.to(CPU), blocks, terms["score"], shared["score_scale"])
-        unlabelled = job.locate_unlabelled(inputs)
     record = job.record(engine, stages, inputs)
-    return ScoreFit(
-        ScorePosterior(
-            record,
-            terms,
-            shared,
-            model=model,
-            own_terms=model.terms,
-            settled=settled,
-            anchor=anchor,
-            regression=regression,
-            unlabelled=unlabelled,
-        )
-    )
+    common = {"study": study, "model": model.cpu(), "own_terms": model.terms, "anchor": anchor}
+    common["unlabelled"] = None if inputs is None else job.locate_unlabelled(inputs)
+    posterior = _posterior(record, sites, data, basis, earlier, common)
+    if alone is not None:
+        posterior.labels_alone = _posterior(record, *alone, None, None, common)
+    return ScoreFit(posterior)
 
 
-def _uncorrected(stage: Convergence, reason: str) -> Convergence:
-    return replace(stage, details={"no_chains": reason})
+def _draws(
+    job: Job,
+    model: ScoreModel,
+    guide: ScoreGuide | None,
+    data: ScoreData,
+    stages: list[Convergence],
+    stage: str,
+) -> Sites:
+    """Of every site, on the CPU. They are the chains', unless something rules chains out."""
+    settings, runtime = job.settings, job.runtime
+    size = sum(block.size for block in (*data.habits, *data.linear))
+    count = settings.draws or min(DRAWS, max(DRAWS * 2 // 3, draw_count(None, size // 8)))
+    if job.guide is not None or guide is None:
+        assert job.guide is not None
+        report, sites = train_own_guide(model, job.guide, data, count, settings=settings.svi, runtime=runtime)
+        stages.append(replace(report, details={"no_chains": "the guide is your own"}))
+        return sites
+    finished = all(own.steps < settings.svi.max_steps for own in stages if own.objective == "ELBO")
+    if settings.engine == "nuts" or (finished and settings.chains.max_sweeps):
+        # SVI was only the start, so the chains alone say whether the fit has converged.
+        stages[:] = [replace(own, converged=None) if own.objective == "ELBO" else own for own in stages]
+        report, sites = run_chains(model, guide, count, stage=stage, settings=settings, runtime=runtime)
+        stages.append(report)
+        return sites
+    reason = "chains.max_sweeps is 0" if finished else "SVI did not converge"
+    stages[-1] = replace(stages[-1], details={"no_chains": reason})
+    return guide.draw(count)
 
 
-def _as_far_as_known(model: ScoreModel, guide: nn.Module | None, data: ScoreData) -> ScoreData:
-    """Without tastes, if the user's own model or guide knows nothing of them."""
-    if not data.cells:
-        return data
-    with torch.random.fork_rng(devices=[]), pyro.get_param_store().scope():
-        sites = {name: site["value"] for name, site in latent_sites(model, data).items()}
-        known = "taste" in sites and "taste" in model.derive(sites, data)
-        known = known and (
-            guide is None or isinstance(guide, AutoGuide) or "taste" in latent_sites(guide, data)
-        )
-    if not known:
-        warn("Your model or guide has no site 'taste', so tastes are left out, as by scores.taste = false.")
-    return data if known else data.with_cells(None)
+def _posterior(
+    record: Record,
+    sites: Sites,
+    data: ScoreData,
+    basis: ScoreBasis | None,
+    earlier: ScorePosterior | None,
+    common: dict[str, Any],
+) -> ScorePosterior:
+    data, found = data.to(CPU), []
+    for at, (terms, shared) in enumerate(reported(common["model"], sites, data)):
+        regression = None
+        if earlier is not None:
+            terms, shared = on_published_scale(terms, shared, data, record.labels, earlier)
+        if basis is not None and data.covariance is not None:
+            own, finest = shared["score_scale"].square(), data.covariance.finest(shared)
+            regression = ScoreRegression(basis.to(CPU), shared.pop("process").mT.contiguous(), finest, own)
+        found.append(ScorePosterior(record, terms, shared, regression=regression, at=at, **common))
+    found[0].others = tuple(found[1:])
+    return found[0]
 
 
 def _choose_model(job: Job) -> tuple[Job, ScoreModel]:
@@ -143,6 +138,12 @@ def _choose_model(job: Job) -> tuple[Job, ScoreModel]:
 
 
 def _conditioned(model: ScoreModel, data: ScoreData, values: Mapping[str, Tensor]) -> ScoreData:
+    known = {site.name for site in data.shared if site.prior is None} | {"amplitude"}
+    if unknown := model.settings.priors.keys() - known:
+        raise InputError(
+            f"scores.priors names {name_list(unknown)}. The log-normal sites are "
+            f"{name_list(sorted(known), 20)}."
+        )
     if not values:
         return data
     sites, fixed = latent_sites(model, data), {}
@@ -161,8 +162,8 @@ def _conditioned(model: ScoreModel, data: ScoreData, values: Mapping[str, Tensor
 
 def fit_labels_alone(job: Job, model: ScoreModel, data: ScoreData, stages: list[Convergence]) -> ScoreGuide:
     start = rough_start(data)
-    if isinstance(job.start, ScoreFit):
-        start = restart_values(job.start, job.labels, start)
+    if isinstance(job.start, ScoreFit) and job.start.labels.kind == job.labels.kind:
+        start = restart_values(job.start.posterior, job.labels, start, {site.name for site in data.shared})
     guide = ScoreGuide(model, data, start | dict(data.fixed))
     stage = "Fitting scores" if job.inputs is None else "Fitting the labels alone"
     stages.append(train(model, guide, data, stage=stage, settings=job.settings.svi, runtime=job.runtime))
@@ -182,14 +183,16 @@ def fit_encoder(
     return amortised
 
 
-def _fit_process(
-    job: Job, model: ScoreModel, alone: ScoreGuide, blocks: Blocks, stages: list[Convergence]
+def _with_inputs(
+    job: Job, model: ScoreModel, alone: ScoreGuide, blocks: Blocks
 ) -> tuple[ScoreGuide, ScoreBasis]:
-    """Refit under a GP prior, from where the labels alone left off."""
-    runtime = job.runtime
-    blocks = {name: block.to(runtime.device) for name, block in blocks.items()}
-    basis = learn_basis(alone, blocks, runtime.progress)
-    guide = alone.under(ItemCovariance.of(*basis(blocks)))
-    stage = "Fitting scores from inputs"
-    stages.append(train(model, guide, guide.data, stage=stage, settings=job.settings.svi, runtime=runtime))
-    return guide, basis
+    """A guide for the model with a GP, which starts where the labels alone left off."""
+    blocks = {name: block.to(job.runtime.device) for name, block in blocks.items()}
+    basis, white = learn_basis(alone, blocks, job.runtime.progress)
+    data, amplitude = with_process(alone.data, basis, blocks, model.settings.score_scale)
+    start = {name: value[0] for name, value in alone.centre().items()}
+    scale = start["score"].std(0, correction=0).clamp_min(0.5)
+    start["amplitude"] = scale * amplitude.clamp_min(0.1)
+    if data.tables[0].own is None:
+        start["score_scale"] = scale * white.sqrt().clamp_min(0.1)
+    return ScoreGuide(model, data, start | dict(data.fixed)), basis

@@ -1,4 +1,4 @@
-"""The posterior of a model of comparisons or ratings, as runs, checks and analyses ask it."""
+"""The posterior of a model of scores, as runs, checks and analyses ask it."""
 
 import copy
 from collections.abc import Hashable, Sequence
@@ -7,43 +7,71 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor, nn
 
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import positions
 from bayesgait.inputs._input_map import prefixed, section
+from bayesgait.runs._labels import labels_state, restored_labels
 from bayesgait.runs._posterior import Draws, Predictive
 from bayesgait.runs._record import Located, Record, Variables, with_saved_weights
-from bayesgait.scores._anchor import Anchor
-from bayesgait.scores._cautions import score_cautions
-from bayesgait.scores._draws import ScoreDraws
-from bayesgait.scores._likelihood import probabilities
-from bayesgait.scores._model import ScoreModel
-from bayesgait.scores._questions import answer_questions
-from bayesgait.scores._regression import ScoreRegression
-from bayesgait.scores._summary import score_findings
-from bayesgait.scores._tables import new_table, score_table, training_table
-from bayesgait.scores._terms import Term, declaration
-from bayesgait.scores._variables import prior_draws, score_coordinates, score_variables
+from bayesgait.scores.model._likelihood import probabilities
+from bayesgait.scores.model._model import ScoreModel
+from bayesgait.scores.model._terms import Term, declaration
+from bayesgait.scores.results import _tables
+from bayesgait.scores.results._cautions import convergence_cautions, score_cautions
+from bayesgait.scores.results._draws import ScoreDraws
+from bayesgait.scores.results._effects import Effects, effect_cautions
+from bayesgait.scores.results._published import Anchor
+from bayesgait.scores.results._questions import answer_questions
+from bayesgait.scores.results._regression import ScoreRegression
+from bayesgait.scores.results._summary import effect_findings, score_findings
+from bayesgait.scores.results._variables import prior_draws, score_coordinates, score_variables
+from bayesgait.scores.results._verdicts import annotator_table
+from bayesgait.scores.study._study import Study
 
 
 class ScorePosterior(ScoreDraws):
     @cached_property
     def scores(self) -> pd.DataFrame:
         settings = self.record.settings
-        return score_table(self, self.training_table, settings.level, total=settings.total)
+        return _tables.score_table(self, self.training_table, settings.level, total=settings.total)
 
     @cached_property
     def training_table(self) -> pd.DataFrame:
         """A row for each of ``labels.items`` and attribute, in their order."""
-        return training_table(self, self.record.settings.level)
+        return _tables.training_table(self, self.record.settings.level)
+
+    @cached_property
+    def effects(self) -> Effects | None:
+        """None if the study has no fixed effects."""
+        layout = self.study.layout
+        return Effects.of(self) if layout.effects.names or layout.shifts.names else None
+
+    def everyone(self, level: float | None = None) -> pd.DataFrame:
+        """The annotators of all tables, with a column ``table`` if there are several."""
+        tables = [own.annotators if level is None else annotator_table(own, level) for own in self.by_table]
+        if not self.others:
+            return tables[0].copy()
+        named = [table.assign(table=name) for table, name in zip(tables, self.study.names, strict=True)]
+        return pd.concat(named).query("labels > 0").reset_index(drop=True)
 
     @cached_property
     def cautions(self) -> list[str]:
-        return (self.anchor.cautions(self.labels) if self.anchor else []) + score_cautions(self)
+        found = [
+            *convergence_cautions(self.record),
+            *self.study.cautions,
+            *(self.anchor.cautions(self.labels) if self.anchor else []),
+        ]
+        found += [caution for own in self.by_table for caution in score_cautions(own)]
+        return list(dict.fromkeys(found + effect_cautions(self)))
 
     def predict_items(self, located: Located) -> pd.DataFrame:
-        table, attributes = new_table(self, located, self.record.settings.level), len(self.labels.attributes)
+        table, attributes = (
+            _tables.new_table(self, located, self.record.settings.level),
+            len(self.labels.attributes),
+        )
         at = positions(self.labels.items, located.items)
         seen = np.repeat(at >= 0, attributes)
         rows = (at[at >= 0, None] * attributes + np.arange(attributes)).ravel()
@@ -55,7 +83,10 @@ class ScorePosterior(ScoreDraws):
         return answer_questions(self, questions, new)
 
     def variables(self) -> Variables:
-        return score_variables(self, self.terms, self.shared)
+        found = score_variables(self, self.terms, self.shared)
+        if self.effects is not None:
+            found["effect"] = (("term", "attribute"), torch.from_numpy(self.effects.scores).float())
+        return found
 
     def prior(self, count: int) -> tuple[Variables, Predictive]:
         terms, shared = prior_draws(self, count)
@@ -69,28 +100,49 @@ class ScorePosterior(ScoreDraws):
         return score_coordinates(self)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {"scores.csv": self.scores, "annotators.csv": self.annotators}
+        found, level = (
+            {"scores.csv": self.scores, "annotators.csv": self.everyone()},
+            self.record.settings.level,
+        )
+        if self.effects is not None:
+            found["effects.csv"] = self.effects.table(level)
+        if "subject_score" in self.shared:
+            found["subjects.csv"] = _tables.subject_table(self, level)
+        if (ratings := _tables.rated(self)) is not None:
+            found["prevalence.csv"] = _tables.prevalence_table(ratings, level)
+        return found
 
     def findings(self) -> list[str]:
         level = self.record.settings.level
-        cohort = self.anchor.findings(self.labels, self.score_draws, level) if self.anchor else []
-        return cohort + score_findings(self, self.scores)
+        lines = effect_findings(self.effects.table(level), level) if self.effects else []
+        lines += self.anchor.findings(self.labels, self.score_draws, level) if self.anchor else []
+        return lines + score_findings(self, self.scores)
+
+    def _draws_state(self) -> dict[str, Tensor]:
+        tensors = prefixed(self.terms, "terms.") | prefixed(self.shared, "shared.")
+        tensors |= prefixed(self.regression.state(), "regression.") if self.regression else {}
+        for other in self.others:
+            tensors |= prefixed(ScorePosterior._draws_state(other), f"table{other.at}.")
+        return tensors
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        tensors = prefixed(self.terms, "terms.") | prefixed(self.shared, "shared.")
-        if self.settled is not None:
-            tensors["settled"] = self.settled
+        tensors, tables = self._draws_state(), []
+        for at, labels in enumerate(self.study.tables[1:], 1):
+            rows, facts = labels_state(labels)
+            tensors, tables = tensors | prefixed(rows, f"labels{at}."), [*tables, facts]
+        if self.labels_alone is not None:
+            tensors |= prefixed(ScorePosterior._draws_state(self.labels_alone), "alone.")
         if self.anchor is not None:
             tensors |= prefixed(self.anchor.state(), "anchor.")
         if self.model is not None:
             tensors |= prefixed(self.model.state_dict(), "model.")
-        if self.regression is not None:
-            tensors |= prefixed(self.regression.state(), "regression.")
         if self.unlabelled is not None:
             tensors |= prefixed(self.unlabelled.blocks or {}, "unlabelled.")
         return tensors, {
             "unlabelled": self.unlabelled and self.unlabelled.items,
             "terms": [*map(declaration, self.own_terms)],
+            "study": self.study.facts(),
+            "tables": tables,
         }
 
     @classmethod
@@ -103,17 +155,35 @@ class ScorePosterior(ScoreDraws):
             model = ScoreModel(**record.settings.scores.model_dump())
         elif model is not None:
             model = with_saved_weights(copy.deepcopy(model), tensors)
-        regression, others = section(tensors, "regression."), tuple(facts["unlabelled"] or ())
-        return cls(
-            record,
-            section(tensors, "terms."),
-            section(tensors, "shared."),
-            model=model,
-            settled=tensors.get("settled"),
-            anchor=Anchor.restore(section(tensors, "anchor.")),
-            own_terms=tuple(Term(**term) for term in facts.get("terms", ())),
-            regression=ScoreRegression.restore(regression) if regression else None,
-            unlabelled=Located(others, section(tensors, "unlabelled."), np.zeros(len(others), bool))
+        tables = [
+            restored_labels(section(tensors, f"labels{at}."), own)
+            for at, own in enumerate(facts.get("tables", ()), 1)
+        ]
+        others = tuple(facts["unlabelled"] or ())
+        common: dict[str, Any] = {
+            "study": Study.restore((record.labels, *tables), facts.get("study", {})),
+            "model": model,
+            "anchor": Anchor.restore(section(tensors, "anchor.")),
+            "own_terms": tuple(Term(**term) for term in facts.get("terms", ())),
+            "unlabelled": Located(others, section(tensors, "unlabelled."), np.zeros(len(others), bool))
             if others
             else None,
-        )
+        }
+
+        def restored(own: dict[str, Tensor], at: int = 0) -> Self:
+            regression = section(own, "regression.")
+            return cls(
+                record,
+                section(own, "terms."),
+                section(own, "shared."),
+                regression=ScoreRegression.restore(regression) if regression else None,
+                at=at,
+                others=tuple(
+                    restored(section(own, f"table{later}."), later)
+                    for later in range(1, 1 + len(tables) * (not at))
+                ),
+                labels_alone=restored(alone) if (alone := section(own, "alone.")) else None,
+                **common,
+            )
+
+        return restored(tensors)

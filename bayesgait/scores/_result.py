@@ -1,19 +1,31 @@
-"""A fitted model of comparisons or ratings."""
+"""A fitted model of scores."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
+from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import CPU
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._record import interval
 from bayesgait.scores._posterior import ScorePosterior
-from bayesgait.scores._prior import prior_predictive
-from bayesgait.scores._ranking import probability_above, rank_table
-from bayesgait.scores._tables import score_table, taste_table, training_table
-from bayesgait.scores._verdicts import response_curves
+from bayesgait.scores.results._prediction import Prediction, prediction
+from bayesgait.scores.results._prior import prior_predictive
+from bayesgait.scores.results._ranking import probability_above, rank_table
+from bayesgait.scores.results._tables import (
+    prevalence_table,
+    score_table,
+    subject_table,
+    taste_table,
+    training_table,
+)
+from bayesgait.scores.results._verdicts import response_curves
+from bayesgait.scores.study._read import described_items
+from bayesgait.scores.study._variables import column_named
 
 
 class ScoreFit(Fit):
@@ -47,7 +59,55 @@ class ScoreFit(Fit):
         tastes, ``consistency`` is that with the signal as they see it, and ``taste`` is the sd of their
         tastes, in units of the scores' sd.
         """
-        return super().annotators() if level is None else self.posterior.annotator_table(level)
+        return self.posterior.everyone(level)
+
+    def effects(self, *, level: float | None = None) -> pd.DataFrame:
+        """The formula's effects, as in ``effects.csv``. :func:`bayesgait.contrast` has their draws too."""
+        if self.posterior.effects is None:
+            raise InputError("This run has no effects. Fit it with --items and --formula, or use `contrast`.")
+        return self.posterior.effects.table(self._level(level))
+
+    def subjects(self, *, level: float | None = None) -> pd.DataFrame:
+        """One row per subject and attribute, as in ``subjects.csv``."""
+        if "subject_score" not in self.posterior.shared:
+            raise InputError(
+                "This run has no subjects with several items. Fit it with --items and --subject."
+            )
+        return subject_table(self.posterior, self._level(level))
+
+    def prevalence(self, *, level: float | None = None) -> pd.DataFrame:
+        """The share of subjects like these who would get each grade or more, as in ``prevalence.csv``."""
+        return prevalence_table(self.posterior.of_kind("ratings"), self._level(level))
+
+    def predict_jointly(
+        self,
+        *,
+        items: Any = None,
+        videos: Any = None,
+        device: str = "auto",
+        progress: Progress = silent,
+        **inputs: Any,
+    ) -> Prediction:
+        """As :meth:`predict` for items, with their subjects' scores and the joint draws too."""
+        runtime, table = self.posterior.runtime(device, progress), self._described(items)
+        with self._sources(inputs, videos, device, progress) as sources:
+            return prediction(
+                self.posterior, self._located(sources, table, inputs.get("item_depth"), runtime)
+            )
+
+    def _described(self, items: Any) -> pd.DataFrame | None:
+        if items is None:
+            return None
+        table, layout = described_items(items, ()), self.posterior.study.layout
+        if len(layout.described.columns) == 1:
+            raise InputError(
+                "This run was fitted without subjects or a formula, so it cannot use a table of items."
+            )
+        if missing := [name for name in layout.described if column_named(table, name) is None]:
+            raise InputError(
+                f"The table of items lacks the columns {name_list(missing)}, which the run's had."
+            )
+        return table
 
     def tastes(self, *, level: float | None = None) -> pd.DataFrame:
         """How far above its score each annotator sees each item that they judged more than once."""
@@ -82,7 +142,11 @@ class ScoreFit(Fit):
                 )
             ]
         ).numpy()
-        levels = [self.labels.annotators, list(signals), self.labels.scale]
+        levels = [
+            self.labels.annotators,
+            list(signals),
+            self.posterior.data.observation.answer_values(self.labels),
+        ]
         index = pd.MultiIndex.from_product(levels, names=["annotator", "signal", "answer"])
         lower, upper = np.quantile(curves, interval(self._level(level)), axis=0)
         columns = {"probability": curves.mean(0).ravel(), "lower": lower.ravel(), "upper": upper.ravel()}

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from bayesgait.core._labels import Labels
 from bayesgait.core._settings._paper import Recipe
-from bayesgait.scores import _bins
+from bayesgait.scores.model import _bins
 from bayesgait.shehata._pairs import PairBatch
 
 _TINY = 1e-12

@@ -16,9 +16,9 @@ from bayesgait.inputs.silhouettes._clips import encode_sample
 from bayesgait.inputs.silhouettes._describe import describe
 from bayesgait.inputs.silhouettes._read import Silhouettes
 from bayesgait.runs._job import Job
-from bayesgait.scores._model import ScoreModel
 from bayesgait.scores._pipeline import fit_encoder, fit_labels_alone
 from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.model._model import ScoreModel
 from bayesgait.shehata._heads import Heads, standardised
 from bayesgait.shehata._objective import PaperObjective, gaussian_scores
 from bayesgait.shehata._pairs import Pairs

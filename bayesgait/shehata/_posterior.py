@@ -17,11 +17,12 @@ from bayesgait.inputs.silhouettes._describe import describe
 from bayesgait.inputs.silhouettes._read import Silhouettes
 from bayesgait.runs._posterior import Draws
 from bayesgait.runs._record import Located, Record, Variables
-from bayesgait.scores._bins import bin_probabilities
-from bayesgait.scores._data import score_data
-from bayesgait.scores._likelihood import Terms, edges
 from bayesgait.scores._posterior import ScorePosterior
-from bayesgait.scores._questions import question_attributes
+from bayesgait.scores.model._bins import bin_probabilities
+from bayesgait.scores.model._likelihood import perceive
+from bayesgait.scores.model._observation import Terms
+from bayesgait.scores.results._questions import question_attributes
+from bayesgait.scores.study._study import Study
 from bayesgait.shehata._objective import gaussian_scores, unconstrained_answers
 from bayesgait.shehata._scorer import Scorer, side_by_side
 
@@ -43,7 +44,7 @@ class PaperPosterior(ScorePosterior):
         scorer: Scorer | None,
         unlabelled: Located | None,
     ) -> None:
-        super().__init__(record, terms, shared, unlabelled=unlabelled)
+        super().__init__(record, terms, shared, Study((record.labels,)), unlabelled=unlabelled)
         self.scorer = scorer
 
     def locate(self, inputs: Inputs, runtime: Runtime) -> Located:
@@ -86,8 +87,8 @@ class PaperPosterior(ScorePosterior):
     def label_probabilities(self, rows: Labels, draws: Draws) -> Tensor:
         if "matrices" not in self.shared:
             return super().label_probabilities(rows, draws)
-        data = score_data(rows, per_attribute=True, device=CPU)
-        bins = bin_probabilities(edges(self.terms, data))[:, 0]
+        data = self.prepare(rows)
+        bins = bin_probabilities(data.observation.edges(perceive(self.terms, data), self.terms, data))[:, 0]  # type: ignore[attr-defined]
         return unconstrained_answers(bins, self.shared["matrices"][0], data.habit)[None]
 
     def variables(self) -> Variables:

@@ -10,7 +10,7 @@ from itertools import repeat
 import numpy as np
 import pandas as pd
 
-from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._errors import name_list, warn
 from bayesgait.core._labels import (
     ANSWER_COLUMN,
     DEFAULT_ANNOTATOR,
@@ -119,8 +119,6 @@ def read_labels(
         reading.allow_only("kind", "scale", why="these labels have been read already")
         return source
     labels, _ = read_and_describe(source, reading, announce=not isinstance(source, pd.DataFrame))
-    if labels.kind == "rankings":
-        raise InputError("These are rankings, which `bayesgait inspect` reads but no model fits yet.")
     if unasked := {reason: count for reason, count in labels.skipped.items() if reason != NOT_WANTED}:
         name = "the DataFrame" if isinstance(source, pd.DataFrame) else source
         warn(f"{name}: skipped {reasons(unasked)}.{_abstention_note(labels)}")

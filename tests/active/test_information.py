@@ -16,7 +16,7 @@ from bayesgait.active._pool import NOBODY, Pool, Question
 from bayesgait.active._precision import Precisions
 from bayesgait.active._scores import ScoreBeliefs, choose_scores
 from bayesgait.active._tastes import Exposure, Tastes, through_tastes
-from bayesgait.scores._observation import Observation
+from bayesgait.scores.model._observation import Observation
 
 
 def test_class_information_against_the_joint_distribution():

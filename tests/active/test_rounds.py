@@ -158,7 +158,12 @@ def test_a_new_pair_of_eyes_is_preferred_only_if_people_have_tastes():
     made = simulate_comparisons(items=24, new_items=0, pairs=72, annotators=["careful"] * 4, taste=0.8)
     shares = {}
     for taste in (True, False):
-        config = {"draws": 200, "svi": {"max_steps": 60, "refine_up_to": 0}, "scores": {"taste": taste}}
+        config = {
+            "draws": 200,
+            "svi": {"max_steps": 60},
+            "chains": {"max_sweeps": 0},
+            "scores": {"taste": taste},
+        }
         fit = bg.fit(made.labels, config=config)
         asked = bg.suggest(fit, count=30, annotators=["a01", "a02", "a03", "a04", "new"])
         shares[taste] = (asked["annotator"] == "new").mean()
@@ -292,7 +297,7 @@ def test_a_run_continues_when_labels_items_and_annotators_are_added(cli, walks, 
     )
     table["label"] = ((first.to_numpy() - second.to_numpy()) / 0.7).round().clip(-3, 3).astype(int)
     pd.concat([made.labels, table]).to_csv(tmp_path / "labels.csv", index=False)
-    options = ["--from", tmp_path / "first", "--set", "svi.refine_up_to=0"]
+    options = ["--from", tmp_path / "first", "--set", "chains.max_sweeps=0"]
     cli("fit", tmp_path / "labels.csv", *options, "--out", tmp_path / "second")
     following = bg.load(tmp_path / "second")
     scores = following.scores().merge(made.truth)

@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from bayesgait.analysis._group_model import fit_groups
 from exact_fit import answered, comparisons, exact_fit
 from scipy import stats
 
 import bayesgait as bg
 from bayesgait.analysis import _label_likelihood
-from bayesgait.analysis._group_model import fit_groups
 from bayesgait.core._labels import make_labels
 
 SUBJECTS, EFFECT = 60, 2.0

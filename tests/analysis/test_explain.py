@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from bayesgait.analysis._regression import Evidence, regress
 from matplotlib.figure import Figure
 from scipy import stats
 
 import bayesgait as bg
 from bayesgait.analysis import _explain
-from bayesgait.analysis._regression import Evidence, regress
 
 COEFFICIENTS = np.array([0.6, 0, 0, -0.5, 0, 0])
 CORRELATIONS = 0.5 + 0.5 * np.eye(6)

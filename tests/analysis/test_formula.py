@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from bayesgait.analysis._mixed_model import MixedModel
 from exact_fit import answered
 from exact_trial import rated, trial_table
 from scipy import stats
 
 import bayesgait as bg
-from bayesgait.analysis._mixed_model import MixedModel
 from bayesgait.report._contrast_plots import before_and_after
 
 MODEL = {"formula": "arm*visit + age", "subject": "who"}

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from bayesgait.analysis._label_likelihood import score_likelihoods
 from exact_fit import exact_fit
 
-from bayesgait.analysis._label_likelihood import score_likelihoods
 from bayesgait.core._labels import make_labels
 
 ITEMS, RATERS, TASTE = 6, 4, 0.8

@@ -146,7 +146,7 @@ def test_groups_of_raters_who_see_the_items_differently():
     seen = rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 100).repeat(4, 1)
     seen = seen + np.repeat([0, 0.8], 4) + rng.normal(size=(100, 8)) * np.repeat([0.3, 0.8], 4)
     table = graded(seen[..., None])
-    fit = bg.fit(table, config={"svi": {"refine_up_to": 0}, "draws": 100})
+    fit = bg.fit(table, config={"chains": {"max_sweeps": 0}, "draws": 100})
     raters = pd.DataFrame({"Rater": range(8), "kind": np.repeat(["expert", "crowd"], 4)})
     found = bg.contrast(fit, annotators=raters, by="kind").differences.set_index("term")
     means = table.groupby(table["annotator"] // 4)["rating"].mean()

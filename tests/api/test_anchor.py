@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from bayesgait.api._anchor import joined_labels
 from exact_fit import comparisons, exact_fit
 
 import bayesgait as bg
-from bayesgait.api._anchor import joined_labels
 
-QUICK = {"svi": {"refine_up_to": 0}, "draws": 200}
+QUICK = {"chains": {"max_sweeps": 0}, "draws": 200}
 NOISE, OFFSETS = 0.6, {"a": 0.0, "b": 0.5, "c": -0.5, "harsh": 1.5, "stranger": 1.0}
 
 
@@ -140,7 +140,7 @@ def test_the_command_and_from_points_to_it(first, cli, tmp_path):
         "fit",
         tmp_path / "new.csv",
         "--set",
-        "svi.refine_up_to=0",
+        "chains.max_sweeps=0",
         "--out",
         tmp_path / "run",
         "--overwrite",

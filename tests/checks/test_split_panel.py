@@ -5,7 +5,7 @@ from exact_fit import comparisons, exact_fit
 import bayesgait as bg
 from bayesgait.checks import _split_panel
 
-QUICK = {"svi": {"refine_up_to": 0}, "draws": 100}
+QUICK = {"chains": {"max_sweeps": 0}, "draws": 100}
 
 
 def test_halves_are_compared_in_one_unit_origin_and_direction():

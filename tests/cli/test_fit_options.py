@@ -22,7 +22,7 @@ def test_trust_level_and_total_reach_the_run(cli, tmp_path):
         items=20, annotators=["careful", "reversed"] * 2, attributes=["cadence", "posture"]
     )
     study.labels.to_csv(tmp_path / "labels.csv", index=False)
-    flags = ["--trust", "a02", "--level", "0.5", "--total", "--set", "svi.refine_up_to=0"]
+    flags = ["--trust", "a02", "--level", "0.5", "--total", "--set", "chains.max_sweeps=0"]
     assert "50% interval" in cli("fit", tmp_path / "labels.csv", "--out", tmp_path / "run", *flags).stdout
     scores = pd.read_csv(tmp_path / "run" / "scores.csv")
     assert (scores["attribute"] == "total").sum() == 20

@@ -13,9 +13,9 @@ import torch
 from torch import nn
 import bayesgait as bg
 from bayesgait.engines import _parallel
-from bayesgait.scores._amortised import AmortisedGuide, AmortisedLoss
-from bayesgait.scores._guide import ScoreGuide
-from bayesgait.scores._start import rough_start
+from bayesgait.scores.inference._amortised import AmortisedGuide, AmortisedLoss
+from bayesgait.scores.inference._guide import ScoreGuide
+from bayesgait.scores.inference._start import rough_start
 from bayesgait.encoders import GaitSet
 
 warnings.simplefilter("ignore")

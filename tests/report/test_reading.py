@@ -87,7 +87,7 @@ def test_methods_and_headings_follow_the_run(page_of):
 def test_measures_and_a_contrast_get_sections(page_of, cli, tmp_path):
     fit = bg.fit(
         (study := bg.simulate.simulate_ratings(items=20, annotators=["careful"] * 3)).labels,
-        config={"svi": {"refine_up_to": 0}, "draws": 100},
+        config={"chains": {"max_sweeps": 0}, "draws": 100},
     )
     page = page_of(fit, measures=study.truth[["item", "score"]].rename(columns={"score": "<reach>"}))
     assert "more &lt;reach&gt;" in page

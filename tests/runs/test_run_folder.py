@@ -152,7 +152,7 @@ def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, monkeypatch, st
 
 def test_nuts_runs_on_until_it_has_mixed_and_resumes_from_there(tmp_path, monkeypatch):
     monkeypatch.setattr(_checkpoint, "_INTERVAL", 0.0)
-    monkeypatch.setattr("bayesgait.scores._nuts._STRETCH", 10)
+    monkeypatch.setattr("bayesgait.scores.inference._nuts._STRETCH", 10)
     found = {10: (1.03, 500.0), 20: (1.01, 150.0), 30: (1.01, 201.0)}
     monkeypatch.setattr(
         "bayesgait.runs._arviz_adapter.chain_diagnostics", lambda draws: found[draws.shape[1]]

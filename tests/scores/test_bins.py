@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import stats
 
-from bayesgait.scores import _bins
+from bayesgait.scores.model import _bins
 
 CUTS = np.array([-3.0, -1.5, -0.5, 0.5, 1.5, 3.0])
 

@@ -10,7 +10,7 @@ import pytest
 import bayesgait as bg
 from bayesgait.simulate import simulate_comparisons, simulate_ratings
 
-QUICK = {"draws": 100, "svi": {"refine_up_to": 0}}
+QUICK = {"draws": 100, "chains": {"max_sweeps": 0}}
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))]
 
 

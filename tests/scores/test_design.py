@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import bayesgait as bg
-from bayesgait.scores._design import Design, LinearGaussian
+from bayesgait.scores.inference._design import Design, LinearGaussian
 
 
 @pytest.mark.parametrize("kind", ["comparisons", "ratings"])

@@ -5,20 +5,20 @@ import pandas as pd
 import pyro.distributions as dist
 import pytest
 import torch
+from bayesgait.scores._refine import refine
+from bayesgait.scores.inference._nuts import sample_nuts
 from scipy import stats
 
 import bayesgait as bg
 from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.core._settings import read_settings
-from bayesgait.scores._coordinates import Coordinates
-from bayesgait.scores._gibbs import Gibbs
-from bayesgait.scores._guide import ScoreGuide
-from bayesgait.scores._likelihood import log_likelihood
-from bayesgait.scores._nuts import sample_nuts
-from bayesgait.scores._refine import refine
-from bayesgait.scores._start import rough_start
-from bayesgait.scores._svi import train
-from bayesgait.scores._transitions import TransitionPrior
+from bayesgait.scores.inference._coordinates import Coordinates
+from bayesgait.scores.inference._gibbs import Gibbs
+from bayesgait.scores.inference._guide import ScoreGuide
+from bayesgait.scores.inference._start import rough_start
+from bayesgait.scores.inference._svi import train
+from bayesgait.scores.model._likelihood import log_likelihood
+from bayesgait.scores.model._transitions import TransitionPrior
 
 KAPPA, CARELESS = 5.0, 0.1
 SIDED = (
@@ -97,7 +97,7 @@ def test_chains_reach_the_exact_posterior_from_an_untrained_guide(rows):
 def test_nuts_reaches_the_exact_posterior_with_and_without_gibbs_steps(kind, monkeypatch):
     # Five stretches of each chain, so that a fault in carrying one on would show.
     for name, value in {"_STRETCH": 100, "_MOST_STRETCHES": 5, "_GOOD_ESS": np.inf}.items():
-        monkeypatch.setattr(f"bayesgait.scores._nuts.{name}", value)
+        monkeypatch.setattr(f"bayesgait.scores.inference._nuts.{name}", value)
     settings = read_settings({"nuts": {"max_tree_depth": 4}})
     with isolated(0):
         model, data, guide = untrained(SIDED, kind)

@@ -8,9 +8,9 @@ from scipy import stats
 
 import bayesgait as bg
 from bayesgait.core._runtime import isolated
-from bayesgait.scores._gibbs import _moves
-from bayesgait.scores._guide import latent_sites
-from bayesgait.scores._likelihood import log_likelihood, probabilities
+from bayesgait.scores.inference._gibbs import _moves
+from bayesgait.scores.inference._guide import latent_sites
+from bayesgait.scores.model._likelihood import log_likelihood, probabilities
 
 SCALES = {"gait": "0..4", "freezing": "0..1", "posture": "1..3"}
 CUTS = {"gait": ([-2, -0.7, 0.7, 2], 0), "freezing": ([0.8], 0), "posture": ([-1, 1.2], 1)}

@@ -4,19 +4,19 @@ import numpy as np
 import pyro
 import pytest
 import torch
+from bayesgait.scores._guide_parts import log_gamma_variates
+from bayesgait.scores._item_covariance import ItemCovariance
 from scipy import stats
 from torch import nn
 
 import bayesgait as bg
 from bayesgait.core._runtime import isolated
 from bayesgait.engines._elbo import log_joint, negative_elbo
-from bayesgait.scores._amortised import AmortisedGuide, PairBatches
-from bayesgait.scores._design import LinearGaussian
-from bayesgait.scores._guide import ScoreGuide
-from bayesgait.scores._guide_parts import log_gamma_variates
-from bayesgait.scores._item_covariance import ItemCovariance
-from bayesgait.scores._start import rough_start
-from bayesgait.scores._svi import label_batch, labels_per_step
+from bayesgait.scores.inference._amortised import AmortisedGuide, PairBatches
+from bayesgait.scores.inference._design import LinearGaussian
+from bayesgait.scores.inference._guide import ScoreGuide
+from bayesgait.scores.inference._start import rough_start
+from bayesgait.scores.inference._svi import label_batch, labels_per_step
 from bayesgait.simulate import simulate_comparisons, simulate_ratings
 
 

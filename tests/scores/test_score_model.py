@@ -2,14 +2,14 @@ import numpy as np
 import pyro
 import pytest
 import torch
+from bayesgait.scores._item_covariance import ItemCovariance, ScoreProcess
 from scipy import special, stats
 
 import bayesgait as bg
 from bayesgait.core._runtime import isolated
 from bayesgait.engines._gaussians import Gaussians
-from bayesgait.scores._item_covariance import ItemCovariance, ScoreProcess
-from bayesgait.scores._likelihood import probabilities
-from bayesgait.scores._transitions import BASE, TransitionPrior
+from bayesgait.scores.model._likelihood import probabilities
+from bayesgait.scores.model._transitions import BASE, TransitionPrior
 from bayesgait.simulate import simulate_comparisons, simulate_ratings
 
 SMALL = {

@@ -123,14 +123,14 @@ def test_a_surprising_label_or_two_does_not_make_an_annotator_erratic():
     study = simulate_comparisons(items=30, new_items=0, pairs=300, annotators=["noisy"] * 3, grades=3)
     passing = study.labels.index[::3]
     study.labels.loc[passing, "annotator"] = [f"passer{at // 2}" for at in range(len(passing))]
-    table = bg.fit(study.labels, config={"svi": {"refine_up_to": 0}, "draws": 100}).annotators()
+    table = bg.fit(study.labels, config={"chains": {"max_sweeps": 0}, "draws": 100}).annotators()
     passers, typical = table.query("labels <= 2"), table.query("labels > 2")["reliability"].mean()
     assert (passers["reliability"] < 0.6 * typical).mean() < 0.02
 
 
 def test_a_lean_and_a_narrow_scale_are_learned_as_offset_and_width():
     study = simulate_comparisons(items=40, new_items=0, pairs=160)
-    fit = bg.fit(study.labels, config={"svi": {"refine_up_to": 0}, "draws": 100})
+    fit = bg.fit(study.labels, config={"chains": {"max_sweeps": 0}, "draws": 100})
     found = fit.annotators().merge(study.annotators).set_index("habit")
     careful = found.loc["careful"].mean(numeric_only=True)
     assert found.loc["biased", "offset"] > 1

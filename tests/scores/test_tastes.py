@@ -9,11 +9,11 @@ import torch
 from scipy import stats
 
 import bayesgait as bg
-from bayesgait.scores._likelihood import log_likelihood
-from bayesgait.scores._questions import _lone_tastes
+from bayesgait.scores.model._likelihood import log_likelihood
+from bayesgait.scores.results._questions import _lone_tastes
 from bayesgait.simulate import simulate_comparisons, simulate_ratings
 
-QUICK = {"draws": 200, "svi": {"refine_up_to": 0}}
+QUICK = {"draws": 200, "chains": {"max_sweeps": 0}}
 PANEL = {"items": 20, "new_items": 0, "pairs": 190, "annotators": ["careful"] * 6}
 
 

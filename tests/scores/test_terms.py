@@ -11,9 +11,9 @@ from scipy import stats
 import bayesgait as bg
 from bayesgait.core._runtime import isolated
 from bayesgait.models import ScoreModel, Term
-from bayesgait.scores._guide import latent_sites
-from bayesgait.scores._likelihood import probabilities
-from bayesgait.scores._unit import in_common_unit
+from bayesgait.scores.inference._guide import latent_sites
+from bayesgait.scores.model._likelihood import probabilities
+from bayesgait.scores.model._unit import in_common_unit
 from bayesgait.simulate import simulate_comparisons, simulate_ratings
 
 RNG = np.random.default_rng(0)
@@ -41,7 +41,7 @@ def lit_comparisons():
 
 LABELS = lit_comparisons()
 ENGINES = {
-    "svi": {"svi": {"refine_up_to": 0}, "draws": 200},
+    "svi": {"chains": {"max_sweeps": 0}, "draws": 200},
     "chains": {"draws": 200},
     "nuts": {"engine": "nuts", "nuts": {"warmup": 20, "draws": 40, "max_tree_depth": 4}},
 }

@@ -20,7 +20,8 @@ from bayesgait.simulate._walkers import draw_walkers, walker_poses
 
 SMALL = {"items": 8, "new_items": 3, "annotators": ["careful", "careful", "reversed"], "grades": 5}
 BRIEF = {
-    "svi": {"max_steps": 8, "refine_up_to": 0},
+    "svi": {"max_steps": 8},
+    "chains": {"max_sweeps": 0},
     "draws": 20,
     "encoder": {"epochs": 2, "batch_size": 4, "frames": 2},
 }

@@ -28,7 +28,7 @@ def fitted(study, suffix="", **inputs):
     labels = pd.DataFrame(
         {"item": [f"p{at}{suffix}" for at in range(3)], "annotator": "ann", "label": [1, 2, 3]}
     )
-    return bg.fit(labels, **inputs, config={"svi": {"max_steps": 5, "refine_up_to": 0}})
+    return bg.fit(labels, **inputs, config={"svi": {"max_steps": 5}, "chains": {"max_sweeps": 0}})
 
 
 @pytest.mark.slow

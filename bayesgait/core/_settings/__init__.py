@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError
 
 from bayesgait.core._errors import InputError
+from bayesgait.core._settings._chains import ChainSettings
 from bayesgait.core._settings._classes import ClassSettings
 from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.core._settings._nuts import NUTSSettings
@@ -33,6 +34,7 @@ class Settings(Section):
     classes: ClassSettings = ClassSettings()
     encoder: EncoderSettings = EncoderSettings()
     svi: SVISettings = SVISettings()
+    chains: ChainSettings = ChainSettings()
     nuts: NUTSSettings = NUTSSettings()
     paper: PaperSettings = PaperSettings()
 

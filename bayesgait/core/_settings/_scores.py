@@ -21,6 +21,8 @@ class ScoreSettings(Section):
     """Prior median of the scores' sd."""
     concentration: PositiveFloat = 20.0
     """Prior median of kappa, the weight on a transition matrix's diagonal."""
+    priors: dict[str, tuple[PositiveFloat, PositiveFloat]] = Field(default_factory=dict)
+    """The median and the log sd of any log-normal site, such as ``sd_subject``, in place of the default."""
     careless: float = Field(default=0.1, ge=0, lt=0.5)
     """Prior share of annotators who reverse the scale or answer erratically, half each."""
     trusted: tuple[Annotated[str, BeforeValidator(str)], ...] = ()

@@ -1,4 +1,4 @@
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from bayesgait.core._settings._section import Section
 
@@ -12,5 +12,3 @@ class SVISettings(Section):
     """Adam's first step size, halved whenever the ELBO levels off."""
     batch_size: PositiveInt | None = None
     """Labels in one step; smaller tables are used whole. By default a million, or fewer on a long scale."""
-    refine_up_to: NonNegativeInt = 30_000
-    """With this many comparisons or ratings or fewer, short Markov chains correct the guide's draws."""

@@ -11,23 +11,10 @@ from torch import Tensor
 from bayesgait.engines.replay._tape import Step, Tape, View, mapped
 
 _WITH_OUT = {
-    *("add", "mul", "div", "addcmul", "addcdiv", "exp", "log", "sqrt", "rsqrt", "erf", "lgamma", "digamma"),
-    *(
-        "pow",
-        "clamp_min",
-        "where",
-        "ge",
-        "sum",
-        "mean",
-        "logsumexp",
-        "mm",
-        "mv",
-        "bmm",
-        "dot",
-        "cat",
-        "stack",
-    ),
-    *("gather", "scatter_add", "index_select", "index_add", "addmm"),
+    *("add", "sub", "neg", "mul", "div", "reciprocal", "addcmul", "addcdiv", "pow", "sqrt", "rsqrt"),
+    *("exp", "expm1", "log", "erf", "lgamma", "digamma", "clamp_min", "where", "ge", "sum", "mean"),
+    *("logsumexp", "mm", "mv", "bmm", "dot", "addmm", "cat", "stack"),
+    *("gather", "scatter_add", "index_select", "index_add"),
     *("_softmax", "_log_softmax", "_softmax_backward_data", "_log_softmax_backward_data"),
 }
 """Operators whose function in ``torch`` takes the same arguments, and can be told where to write."""

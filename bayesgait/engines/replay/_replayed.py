@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 from torch import Tensor
 
-from bayesgait.engines.replay._fuse import fused
 from bayesgait.engines.replay._program import Program
 from bayesgait.engines.replay._record import Recorder
 
@@ -40,7 +39,7 @@ class Replayed:
             with Recorder([*own, *self._state]) as recorder:
                 results = self._function(*own)
             if (tape := recorder.tape(results)) is not None:
-                self._program = Program(fused(tape), own)
+                self._program = Program(tape, own)
         else:
             results = self._function(*arguments)
         replay = None if self._program is None else _tested(self._program, arguments, results)
@@ -61,6 +60,6 @@ def _tested(
 
 
 def _agree(one: Tensor, other: Tensor) -> bool:
-    """Fused operations round differently, and a gradient is often a small difference of large terms."""
+    """Kernels may round differently when told where to write, and a gradient is a small difference."""
     size = one.nan_to_num(0, 0, 0).abs().max().item()
     return torch.allclose(one, other, rtol=0, atol=_ROUNDING * (size + 0.1), equal_nan=True)

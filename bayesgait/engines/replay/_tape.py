@@ -1,7 +1,6 @@
 """A record of tensor operations. Views are not operations here: each is a window on a block of memory."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -57,9 +56,6 @@ class Step:
     def reads(self) -> list[View]:
         return list(_views(self.arguments))
 
-    def reading(self, change: Callable[[View], Any]) -> Self:
-        return replace(self, arguments=mapped(self.arguments, View, change))
-
 
 @dataclass(frozen=True)
 class Tape:
@@ -70,18 +66,6 @@ class Tape:
     given: dict[int, Tensor]
     changing: set[int]
     device: torch.device
-
-    def uses(self) -> Counter[int]:
-        """How often each block is read. A result counts as a reading."""
-        return Counter(
-            view.block for views in (self.results, *(s.reads for s in self.steps)) for view in views
-        )
-
-    def constant(self, value: Tensor) -> View:
-        """Add a block of this value."""
-        block = -1 - len(self.given)
-        self.given[block] = value
-        return View.of(value, block)
 
     def pruned(self) -> Self:
         """Without the steps that the results do not need."""

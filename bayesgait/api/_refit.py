@@ -1,0 +1,62 @@
+"""A stored study, fitted again with other blocks. Every analysis is then a summary of the draws."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from bayesgait.core._errors import InputError
+from bayesgait.core._progress import Progress, silent
+from bayesgait.core._runtime import Runtime, isolated
+from bayesgait.inputs._base import Inputs
+from bayesgait.runs._job import Job
+from bayesgait.scores._pipeline import fit_scores
+from bayesgait.scores._posterior import ScorePosterior
+from bayesgait.scores.model._model import ScoreModel
+from bayesgait.scores.study._read import read_study
+from bayesgait.scores.study._study import Study
+
+
+def with_design(
+    posterior: ScorePosterior,
+    items: Any = None,
+    *,
+    formula: str | None = None,
+    subject: str | None = None,
+    baselines: Sequence[Hashable] = (),
+    progress: Progress = silent,
+) -> ScorePosterior:
+    """The posterior under this design, from the labels alone. What is not given is as the run has it."""
+    before = posterior.study
+    if items is None and before.items is None and subject not in (None, "item"):
+        raise InputError("--subject names a column of --items, which is not given.")
+    study = read_study(
+        before.tables,
+        before.items if items is None else items,
+        before.annotators,
+        subject=subject or (before.subject or "item" if items is None else None),
+        formula=formula or before.formula,
+        baselines=baselines or (before.baselines if formula is None else ()),
+    )
+    known = posterior.labels_alone or posterior
+    if known.regression is None and known.draw_count > 1 and _same_design(study, before):
+        return known
+    return refit(posterior, study, progress=progress)
+
+
+def _same_design(one: Study, other: Study) -> bool:
+    if (one.subject, one.layout.groups) != (other.subject, other.layout.groups):
+        return False
+    names = [(own.layout.effects.names, own.layout.shifts.names) for own in (one, other)]
+    return names[0] == names[1] and one.layout.described.equals(other.layout.described)
+
+
+def refit(
+    posterior: ScorePosterior, study: Study, inputs: Inputs | None = None, progress: Progress = silent
+) -> ScorePosterior:
+    """With the run's own model and settings, on the CPU."""
+    settings = posterior.record.settings
+    settings = settings.model_copy(update={"engine": "auto"}) if settings.engine == "paper" else settings
+    model = posterior.model or ScoreModel(terms=posterior.own_terms, **settings.scores.model_dump())
+    with isolated(settings.seed):
+        return fit_scores(
+            Job(study.labels, settings, Runtime(progress=progress), inputs, model, study=study)
+        ).posterior

@@ -1,0 +1,138 @@
+"""Hamiltonian Monte Carlo within Gibbs, for a few chains that move at once, run until they have mixed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+Sites = dict[str, Tensor]
+_ACCEPTANCE = 0.8
+_WINDOWS = (0.1, 0.25, 0.45, 0.75)
+"""Shares of the warm-up, after each of which the metric is learned afresh."""
+
+
+class Target(Protocol):
+    """A posterior over (C, size) points."""
+
+    def density(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The (C,) log densities, and their gradients."""
+
+    def advance(self, points: Tensor) -> tuple[Sites, Tensor]:
+        """Take any Gibbs steps. Gives a draw of every site, and the points to go on from."""
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A linear map from velocities to points, under which the density curves about equally every way.
+
+    It multiplies each (n, k) set of ``linked`` velocities by its (n, k, k) ``roots``, and then all by
+    ``scale``. Beyond one for each coordinate, there is a velocity for each of the (E, size) ``valleys``:
+    directions in which many coordinates can move far together, though none can alone.
+    """
+
+    scale: Tensor
+    valleys: Tensor
+    linked: Sequence[Tensor]
+    roots: Sequence[Tensor]
+
+    @classmethod
+    def of(cls, scale: Tensor, valleys: Tensor, linked: Sequence[Tensor]) -> "Metric":
+        roots = [torch.eye(own.shape[1], device=scale.device).repeat(len(own), 1, 1) for own in linked]
+        return cls(torch.cat([scale, scale.new_ones(len(valleys))]), valleys, linked, roots)
+
+    def _mixed(self, vectors: Tensor, *, transposed: bool) -> Tensor:
+        for own, root in zip(self.linked, self.roots, strict=True):
+            some = vectors.T[own]
+            mixed = torch.bmm(root.mT if transposed else root, some)
+            vectors = vectors.index_copy(1, own.flatten(), mixed.flatten(0, 1).T)
+        return vectors
+
+    def move(self, velocity: Tensor) -> Tensor:
+        own, along = (self._mixed(velocity, transposed=False) * self.scale).tensor_split(
+            [self.valleys.shape[1]], 1
+        )
+        return torch.addmm(own, along, self.valleys)
+
+    def force(self, gradient: Tensor) -> Tensor:
+        return self._mixed(torch.cat([gradient, gradient @ self.valleys.T], 1) * self.scale, transposed=True)
+
+    def learned(self, squares: Tensor, products: Sequence[Tensor], count: float) -> "Metric":
+        """From the mean squares and products of ``count`` forces, which estimate the mean curvature."""
+        trust = count / (count + 10)
+        scale, roots = self.scale * torch.lerp(torch.ones_like(squares), squares, trust).rsqrt(), []
+        for own, root, product in zip(self.linked, self.roots, products, strict=True):
+            sds = product.diagonal(0, 1, 2).clamp_min(1e-12).sqrt()
+            correlation = product / sds[..., None] / sds[:, None] * (count / (count + own.shape[1]))
+            correlation.diagonal(0, 1, 2).fill_(1)
+            values, vectors = torch.linalg.eigh(correlation)
+            roots.append(
+                root * (scale / self.scale)[own][:, None] @ (vectors * values.rsqrt()[:, None]) @ vectors.mT
+            )
+            scale[own] = self.scale[own]
+        return Metric(scale, self.valleys, self.linked, roots)
+
+
+def trajectory(
+    target: Target,
+    points: Tensor,
+    metric: Metric,
+    step: Tensor,
+    leaps: int,
+    forces: list[Tensor] | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Leapfrog steps for each chain, and its chance of acceptance. Some of its ``forces`` go in that list.
+
+    Each chain has a step size of its own, at random, so that one in a narrow place gets out of it.
+    """
+    step = step * (0.4 + 0.8 * torch.rand_like(points[:, :1]))
+    value, gradient = target.density(points)
+    momentum = torch.randn_like(force := metric.force(gradient))
+    before, moved = value - 0.5 * momentum.square().sum(1), points
+    first, later = force, []
+    for leap in range(leaps):
+        momentum = torch.addcmul(momentum, step, force, value=1.0 if leap else 0.5)
+        moved = torch.addcmul(moved, step, metric.move(momentum))
+        value, gradient = target.density(moved)
+        force = metric.force(gradient)
+        later += [force] * (forces is not None and leap % 4 == 3)
+    gain = value - 0.5 * torch.addcmul(momentum, step, force, value=0.5).square().sum(1) - before
+    acceptance = torch.where(gain.isfinite(), gain.clamp_max(0).exp(), 0)
+    taken = (torch.rand_like(gain) < acceptance)[:, None]
+    if forces is not None:
+        forces += [first, *(torch.where(taken, force, first) for force in later)]
+    return torch.where(taken, moved, points), acceptance
+
+
+def warm_up(
+    target: Target,
+    points: Tensor,
+    metric: Metric,
+    sweeps: int,
+    leaps: Callable[[Tensor], int],
+    done: Callable[[int], None],
+    wanted: float | None = None,
+) -> tuple[Tensor, Metric, Tensor]:
+    """Run the chains, and learn the metric and the step size from all of them together.
+
+    ``leaps`` gives a trajectory's number of steps from their size. ``wanted`` is its chance of acceptance.
+    """
+    step, since = points.new_tensor(min(0.4, 2 * points.shape[1] ** -0.25)), 0
+    squares, products, count, steps = 0 * metric.scale, [0 * root for root in metric.roots], 0, []
+    for sweep in range(1, sweeps + 1):
+        forces: list[Tensor] = []
+        points, acceptance = trajectory(
+            target, points, metric, step, leaps(step) if sweep > sweeps * _WINDOWS[0] else 4, forces
+        )
+        points, since = target.advance(points)[1], since + 1
+        step = step * ((acceptance.mean() - (wanted or _ACCEPTANCE)) / (1 + min(since, sweep / 2) / 4)).exp()
+        steps.append(step)
+        seen = torch.cat(forces)
+        squares, count = squares + seen.square().sum(0), count + len(seen)
+        products = [own + seen.T[at] @ seen.T[at].mT for own, at in zip(products, metric.linked, strict=True)]
+        if sweep in [round(share * sweeps) for share in _WINDOWS]:
+            metric = metric.learned(squares / count, [own / count for own in products], count / 2)
+            squares, products, count, since = 0 * squares, [0 * own for own in products], 0, 0
+        done(sweep)
+    return points, metric, torch.stack(steps[-max(1, since * 2 // 3) :]).log().mean().exp()

@@ -1,0 +1,1 @@
+"""From the model to draws: a start, structured SVI, and Markov chains."""

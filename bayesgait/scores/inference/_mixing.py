@@ -1,0 +1,101 @@
+"""Whether the chains have mixed, judged on what a run reports and in the unit that it reports it in."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from bayesgait.engines._diagnostics import effective_draws, r_hat
+from bayesgait.scores.model._blocks import Sites
+from bayesgait.scores.model._data import ScoreData
+from bayesgait.scores.model._likelihood import HABITS
+from bayesgait.scores.model._model import ScoreModel
+from bayesgait.scores.model._unit import reported
+
+_FEW_VALUES = 200
+"""Of a larger variable, the lowest estimate of an ESS is mostly the estimate's own noise."""
+_WORTH_WAITING = 500
+"""Sweeps. See :attr:`Mixing.unmixed`."""
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """The largest R-hat and the smallest ESS of the reported quantities, and the ``worst`` one's name.
+
+    Attributes
+    ----------
+    unmixed
+        The sets of habits, of any table, that have not mixed. An odd annotator's answers can often be
+        explained in several ways: by low acuity or large tastes, or by another width and transition matrix.
+        Chains pass between those only rarely, and all give much the same response curve and the same scores.
+        So the chains wait for these only if that will not take long.
+    habits
+        Their largest R-hat.
+    """
+
+    limit: float
+    r_hat: float
+    ess: float
+    worst: str
+    habits: float = 1.0
+    unmixed: tuple[int, ...] = ()
+
+    @property
+    def passes(self) -> bool:
+        return self.r_hat < self.limit and self.ess >= 5 / (self.limit - 1)
+
+    def sweeps_wanted(self, sweeps: int) -> int | None:
+        """How long the chains should be at the next look; None if they may stop."""
+        short = (max(self.r_hat, self.habits) ** 2 - 1) / (self.limit**2 - 1)
+        if self.passes and (not self.unmixed or short * sweeps > _WORTH_WAITING):
+            return None
+        short = max(short, 5 / (self.limit - 1) / max(self.ess, 1))
+        return round(sweeps * min(max(1.1 * short, 1.3), 2)) + 1
+
+
+@torch.no_grad()
+def judge(model: ScoreModel, sites: Sites, data: ScoreData, chains: int, limit: float) -> Mixing:
+    watched: dict[str, Tensor] = {}
+    habits: list[tuple[Tensor, Tensor]] = []
+    for table, (terms, shared) in zip(data.tables, reported(model, sites, data), strict=True):
+        score = shared.get("score", terms["score"])
+        centre = score.mean(1, True)
+        own = shared | terms | {"score": score - centre, "spread of the scores": score.std(1, correction=0)}
+        own |= {
+            name: own[name] - centre.mT
+            for name in ("boundaries",)
+            if name in own and table.observation.absolute
+        }
+        own |= {name: own[name] - centre for name in ("subject_score",) if name in own}
+        everyone = torch.arange(table.habits, device="cpu")
+        for name in (name for name in HABITS if name in own):
+            values = own.pop(name).flatten(1)
+            habits.append((values, everyone.repeat_interleave(values.shape[1] // table.habits)))
+        habits += [
+            (own.pop(block.name), block.habit)
+            for block, _ in table.loads
+            if block.habit is not None and block.name in own
+        ]
+        watched |= {name + table.suffix: value for name, value in own.items() if value.numel()}
+
+    def by_chain(values: Tensor) -> Tensor:
+        return values.reshape(chains, len(values) // chains, -1)
+
+    r_hats = {name: float(r_hat(by_chain(values)).nan_to_num(9).max()) for name, values in watched.items()}
+    few = torch.cat([by_chain(values) for values in watched.values() if values[0].numel() <= _FEW_VALUES], 2)
+    worst = max(r_hats, key=r_hats.__getitem__)
+    found = Mixing(limit, r_hats[worst], float(effective_draws(few).nan_to_num(0, 1e6).min()), worst)
+    if not found.passes:
+        return found
+    values, whose = (
+        torch.cat([r_hat(by_chain(own)) for own, _ in habits]),
+        torch.cat([whose for _, whose in habits]),
+    )
+    return Mixing(
+        limit,
+        found.r_hat,
+        found.ess,
+        worst,
+        float(values.max()),
+        tuple(whose[values >= limit].unique().tolist()),
+    )

@@ -1,0 +1,43 @@
+"""The score model's posterior as a sampler sees it: a density over coordinates, and Gibbs steps."""
+
+import torch
+from torch import Tensor
+
+from bayesgait.engines._chains import Metric
+from bayesgait.scores.inference._gibbs import Gibbs
+from bayesgait.scores.inference._guide import ScoreGuide
+from bayesgait.scores.model._blocks import Sites
+from bayesgait.scores.model._model import ScoreModel
+
+_DISPERSED = 0.3
+"""The sd by which chains start apart in the logs of the blocks' sds, beyond what the guide allows."""
+
+
+class ScoreTarget:
+    """A :class:`Target` for any number of chains. It takes the guide's coordinates over."""
+
+    def __init__(self, model: ScoreModel, guide: ScoreGuide, chains: int) -> None:
+        self._coordinates, self._density, data = guide.coordinates, guide.density, guide.data
+        centre, points = guide.centre(), guide.points(chains)
+        with torch.no_grad():
+            sites = self._coordinates(points)[0]
+        self._coordinates.adapt(sites)
+        self.gibbs = Gibbs(model, data, self._coordinates.design, centre)
+        # SVI errs the same way in every chain: it takes the sds too small, and is too sure of them. Chains
+        # that all began there would share that bias, and no diagnostic could see it.
+        self.start = self._coordinates.locate(sites)
+        spreads = self._coordinates.positions([site.name for site in data.shared if site.in_unit])
+        self.start[:, spreads] += _DISPERSED * torch.randn_like(self.start[:, spreads])
+        scale = self._coordinates.scales(centre)[0]
+        scale[self._coordinates.shared] = guide.log_sd.detach().exp()[self._coordinates.shared]
+        self.metric = Metric.of(scale, self._coordinates.valleys(centre), self._coordinates.linked())
+
+    def density(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        value, gradient, *_ = self._density(points)
+        return value, gradient
+
+    @torch.no_grad()
+    def advance(self, points: Tensor) -> tuple[Sites, Tensor]:
+        sites = self._coordinates(points)[0]
+        moved = self.gibbs(sites)
+        return sites | moved, self._coordinates.locate(sites | moved, points) if moved else points

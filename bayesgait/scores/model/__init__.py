@@ -1,0 +1,1 @@
+"""The Pyro model of scores: its blocks, its kinds of observation, and its unit."""

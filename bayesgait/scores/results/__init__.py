@@ -1,0 +1,1 @@
+"""Summaries of the draws: tables, effects, verdicts and predictions."""

@@ -1,0 +1,77 @@
+"""From scores to the grades that a typical annotator would give, in the scale's own numbers.
+
+A typical annotator has the usual acuity, width and size of tastes, no offset, and no lapses.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from bayesgait.core._ids import take
+from bayesgait.runs._record import Located
+from bayesgait.scores.model._likelihood import perceive
+from bayesgait.scores.results._draws import ScoreDraws
+from bayesgait.scores.results._questions import as_table, with_items
+from bayesgait.scores.results._verdicts import consensus
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """(S, J, R) the Gaussian that typical annotators perceive for some items, in a fit's ratings."""
+
+    posterior: ScoreDraws
+    mean: Tensor
+    variance: Tensor
+
+    @classmethod
+    def of(cls, posterior: ScoreDraws, new: Located | None = None) -> Self:
+        """The fit's own items, or the ``new``.
+
+        It includes whatever is known to shift what is seen in each.
+        """
+        labels, groups = posterior.labels, [] if new is None else [new]
+        items, attributes = labels.items if new is None else new.items, len(labels.attributes)
+        item, attribute = np.divmod(np.arange(len(items) * attributes), attributes)
+        questions = pd.DataFrame({"item": take(items, item), "attribute": take(labels.attributes, attribute)})
+        terms = with_items(posterior.terms, [posterior.new_terms(group) for group in groups], slice(None))
+        if (residual := terms.pop("residual", None)) is not None:
+            # Evenly spread over the draws, by the golden ratio, so that no seed is needed.
+            shares = (0.5 + torch.arange(len(residual), device="cpu") * (5**0.5 - 1) / 2) % 1
+            spread = torch.special.ndtri(shares.clamp(1e-3, 1 - 1e-3))[:, None, None]
+            terms["score"] = terms["score"] + residual.sqrt() * spread
+        usual = consensus(terms)
+        if "taste_scale" in terms:
+            usual |= {"taste_scale": terms["taste_scale"], "taste_size": usual["acuity"]}
+        seen = perceive(usual, as_table(posterior, questions, groups))
+        shape = (posterior.draw_count, len(items), attributes)
+        return cls(
+            posterior,
+            (seen.mean / seen.width).view(shape),
+            (seen.variance / seen.width**2).expand_as(seen.mean).reshape(shape),
+        )
+
+    def at_least(self, attribute: int) -> dict[float, Tensor]:
+        """For each grade but the lowest, (S, J) the chance of that grade or more."""
+        has, values = (
+            self.posterior.data.observation.has[attribute],
+            self.posterior.labels.grade_values(attribute),
+        )
+        boundaries = self.posterior.terms["boundaries"][:, attribute, has.nonzero()[:-1, 0]]
+        mean, precision = self.mean[..., attribute], self.variance[..., attribute].rsqrt()
+        return {
+            value: torch.special.ndtr((mean - boundary[:, None]) * precision)
+            for value, boundary in zip(values[1:].tolist(), boundaries.T, strict=True)
+        }
+
+    def grades(self) -> Tensor:
+        """(S, J, R) the mean grade."""
+        found = []
+        for attribute in range(self.mean.shape[2]):
+            values = self.posterior.labels.grade_values(attribute)
+            chances = zip(np.diff(values).tolist(), self.at_least(attribute).values(), strict=True)
+            found.append(sum((step * chance for step, chance in chances), torch.tensor(float(values[0]))))
+        return torch.stack(found, -1)

@@ -1,0 +1,113 @@
+"""Items that nobody judged: what the study's blocks and the GP say of them, and what they leave open."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from bayesgait.runs._record import Located
+from bayesgait.scores.model._blocks import Block, Picks, Shared
+from bayesgait.scores.model._declare import arm_of, every_node
+from bayesgait.scores.model._observation import Terms
+
+if TYPE_CHECKING:
+    from bayesgait.scores.results._draws import ScoreDraws
+
+
+def described(posterior: "ScoreDraws", new: Located) -> pd.DataFrame:
+    """The variables of the study's items, and then those of the new."""
+    return posterior.study.layout.describe((*posterior.labels.items, *new.items), new.table)
+
+
+def new_terms(posterior: "ScoreDraws", new: Located) -> Terms:
+    score, lasting, own = _prediction(posterior, new)
+    lasting = lasting + sum(sd.square() for _, sd in _new_levels(posterior, new))
+    ambiguity = (
+        posterior.terms["ambiguity"].log().mean(1, True).exp()
+        if posterior.draw_count > 1
+        else score.new_ones(())
+    )
+    return {
+        "score": score,
+        "ambiguity": ambiguity.expand_as(score),
+        "residual": (lasting + own).expand_as(score),
+    }
+
+
+def new_draws(posterior: "ScoreDraws", new: Located) -> tuple[Tensor, Tensor]:
+    """(S, J, R) joint draws of the scores, and of the same without their own parts. The caller seeds torch.
+
+    The items of one new subject share that subject's draw.
+    """
+    score, lasting, own = _prediction(posterior, new)
+
+    def noise(count: int) -> Tensor:
+        half = torch.randn(((len(score) + 1) // 2, count, score.shape[2]), device="cpu")
+        return torch.stack([half, -half], 1).flatten(0, 1)[: len(score)]
+
+    # What the inputs leave open is taken to be common to a subject's items, whose inputs are alike.
+    subject = _levels(
+        described(posterior, new)[len(posterior.labels.items) :], [posterior.study.subject or "item"]
+    )
+    expected = score + lasting.sqrt() * noise(subject.max() + 1)[:, subject]
+    for level, sd in _new_levels(posterior, new):
+        expected = expected + sd * noise(level.max() + 1)[:, level]
+    return expected + own.sqrt() * noise(len(subject)), expected
+
+
+def _designs(posterior: "ScoreDraws", new: Located) -> Iterator[tuple[Block, Picks]]:
+    """The blocks of the score, with their designs onto the new items."""
+    labels, attributes = posterior.labels, len(posterior.labels.attributes)
+    if parts := [block for block, _ in posterior.prepared.parts if block.name in posterior.shared]:
+        nodes = every_node((*labels.items, *new.items), described(posterior, new), attributes)
+        for block in parts:
+            yield block, block.design(nodes).rows(slice(len(labels.items) * attributes, None))  # type: ignore[misc]
+
+
+def _prediction(posterior: "ScoreDraws", new: Located) -> tuple[Tensor, Tensor, Tensor]:
+    """(S, J, R) draws from the known levels and the GP; the variance that these leave; and the own part's."""
+    shared, regression = posterior.shared, posterior.regression
+    shape = (posterior.draw_count, len(new.items), len(posterior.labels.attributes))
+    own, lasting = shared["score_scale"].square()[:, None], torch.zeros(shape, device="cpu")
+    parts = []
+    for block, design in _designs(posterior, new):
+        values = block.flat(shared[block.name])
+        parts.append(design(values).view(shape))
+        if block.name == "coefficient":  # An item that is not described may be like any of the study's.
+            known = next(onto for own, onto in posterior.prepared.parts if own is block)(values)
+            blank = described(posterior, new)[len(posterior.labels.items) :].isna().any(axis=1).to_numpy()
+            lasting += torch.tensor(blank)[:, None] * known.view(shape[0], -1, shape[2]).var(1, keepdim=True)
+    if regression is not None and new.blocks is not None:
+        score, remainder = regression(new.blocks)
+        parts, lasting, own = [*parts, score], lasting + remainder, regression.own[:, None]
+    if not parts:
+        return posterior.centre.expand(shape), lasting, own
+    return sum(parts[1:], parts[0]) - shared.get("location", 0 * own[:, 0])[:, None], lasting, own
+
+
+def _new_levels(posterior: "ScoreDraws", new: Located) -> Iterator[tuple[np.ndarray, Tensor]]:
+    """For each group term: the items' (J,) levels, and the (S, J, R) sds of those that the fit lacks."""
+    layout, rows = posterior.study.layout, None
+    for block, design in _designs(posterior, new):
+        if design.unknown is None or not isinstance(block.spread, Shared) or block.term is None:
+            continue
+        rows = described(posterior, new)[len(posterior.labels.items) :] if rows is None else rows
+        sd = posterior.shared[block.spread.name]
+        if sd.dim() == 3:
+            unknown = torch.tensor(rows[layout.arm].isna().to_numpy())[:, None]
+            sd = torch.where(unknown, sd.square().mean(1, True).sqrt(), sd[:, arm_of(layout, rows)])
+        weight = design.unknown.sqrt().view(len(rows), -1)
+        if slope := block.term.slope:
+            weight = (
+                weight * torch.tensor(np.where(rows[slope] < layout.described[slope].mean(), -1, 1))[:, None]
+            )
+        yield _levels(rows, list(block.term.by)), weight * (sd if sd.dim() == 3 else sd[:, None])
+
+
+def _levels(rows: pd.DataFrame, names: list[str]) -> np.ndarray:
+    """An item with a blank has a level of its own."""
+    level = rows.groupby(names, sort=False, observed=True).ngroup()
+    return pd.factorize(level.where(level >= 0, -1 - np.arange(len(rows))))[0]
