@@ -16,7 +16,7 @@ from bayesgait.active._pool import NOBODY, Pool, Question
 from bayesgait.active._precision import Precisions
 from bayesgait.active._scores import ScoreBeliefs, choose_scores
 from bayesgait.active._tastes import Exposure, Tastes, through_tastes
-from bayesgait.scores.model._observation import Observation
+from bayesgait.scores.model._grades import Grades
 
 
 def test_class_information_against_the_joint_distribution():
@@ -76,7 +76,7 @@ def test_a_shortlist_keeps_the_best_and_limits_hold(monkeypatch):
 
 
 def three_grades(paired=True):
-    return Observation.of(np.ones((1, 3), bool), paired=paired, device="cpu")
+    return Grades.of(np.ones((1, 3), bool), paired=paired)
 
 
 def habits(acuity):

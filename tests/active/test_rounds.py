@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import shortest_path
 import bayesgait as bg
 from bayesgait.core._labels import make_labels
 from bayesgait.models import Term
-from bayesgait.scores._posterior import ScorePosterior
+from bayesgait.scores.study._study import Study
 from bayesgait.simulate import simulate_classes, simulate_comparisons, simulate_ratings
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit has not converged")
@@ -98,13 +98,7 @@ def test_a_fit_with_features_needs_them_for_new_items(walks):
 
 def test_a_point_estimate_and_another_kind_are_refused(walks):
     fit = walks[1]
-    point = bg.ScoreFit(
-        ScorePosterior(
-            fit.posterior.record,
-            {name: value[:1] for name, value in fit.posterior.terms.items()},
-            fit.posterior.shared,
-        )
-    )
+    point = bg.ScoreFit(replace(fit.posterior, terms={k: v[:1] for k, v in fit.posterior.terms.items()}))
     with pytest.raises(bg.InputError, match="point estimate"):
         bg.suggest(point, count=5)
     with pytest.raises(bg.InputError, match="cannot suggest ratings"):
@@ -117,9 +111,7 @@ def test_ten_thousand_items_need_no_table_of_all_pairs(walks):
     labels = make_labels("comparisons", chain.assign(annotator=["a01", "a02", "a03"] * 3333))
     noise = torch.randn(201, size, 1, generator=torch.Generator().manual_seed(0))
     terms = small.posterior.terms | {"score": noise[0] + noise[1:] / 2}
-    fit = bg.ScoreFit(
-        ScorePosterior(replace(small.posterior.record, labels=labels), terms, small.posterior.shared)
-    )
+    fit = bg.ScoreFit(replace(small.posterior, terms=terms, study=Study((labels,))))
     tracemalloc.start()
     try:
         table = bg.suggest(fit, count=100)
@@ -150,7 +142,7 @@ def test_a_signal_term_decides_which_pairs_are_close():
     plain = exact_fit(labels, score=score).posterior
     term = Term("age", covariate=dict(enumerate([0, 1, 2, 3, 4, 2, 6, 7])))
     terms = plain.terms | {"age": torch.full((400,), 6.0)}
-    fit = bg.ScoreFit(ScorePosterior(plain.record, terms, plain.shared, own_terms=(term,)))
+    fit = bg.ScoreFit(replace(plain, terms=terms, own_terms=(term,)))
     assert set(bg.suggest(fit, count=1, annotators=["new"]).iloc[0, :2]) == {2, 5}
 
 

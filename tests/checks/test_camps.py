@@ -28,7 +28,7 @@ def perceiving(labels, score, deviation, rng, *, taste=None):
     if taste is not None:
         terms = fit.posterior.terms
         terms |= {"taste": None, "taste_scale": torch.full((2, 1), taste), "taste_size": terms["acuity"]}
-        cells = fit.posterior.data.cells
+        cells, _ = fit.posterior.data.load("taste")
         terms["taste"] = torch.tensor(deviation[cells.habit, cells.node], dtype=torch.float32).expand(2, -1)
     return answered(fit, np.searchsorted(np.arange(-2.5, 3), signal))
 
