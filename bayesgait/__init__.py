@@ -28,13 +28,13 @@ if TYPE_CHECKING:
     from bayesgait.classes._result import ClassFit as ClassFit
     from bayesgait.core._labels import Labels as Labels
     from bayesgait.inputs._features import read_features as read_features
-    from bayesgait.inputs.measures._table import measure as measure
     from bayesgait.inputs.poses._read import read_poses as read_poses
     from bayesgait.inputs.silhouettes._read import read_silhouettes as read_silhouettes
     from bayesgait.report._check import check as check
     from bayesgait.scores._result import ScoreFit as ScoreFit
     from bayesgait.tables._read_labels import read_labels as read_labels
     from bayesgait.video._extract import extract as extract
+    from bayesgait.video._measure import measure as measure
 
 _HOMES = {
     "extract": "video._extract",
@@ -53,7 +53,7 @@ _HOMES = {
     "plan": "analysis._plan",
     "read_poses": "inputs.poses._read",
     "read_features": "inputs._features",
-    "measure": "inputs.measures._table",
+    "measure": "video._measure",
     "explain": "analysis._explain",
     "cross_validate": "analysis._cross_validate",
     "suggest": "active._suggest",

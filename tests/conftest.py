@@ -12,6 +12,7 @@ _CACHE = tempfile.TemporaryDirectory(prefix="bayesgait-tests-")
 os.environ["BAYESGAIT_CACHE"] = _CACHE.name
 # No test downloads weights by accident, or finds those of an earlier download.
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": f"{_CACHE.name}/hub", "BAYESGAIT_WEIGHTS": ""}
+os.environ["BAYESGAIT_POSE_MODEL"] = ""
 
 DATA = Path(os.environ.get("BAYESGAIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

@@ -9,8 +9,11 @@ import torch
 from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.core._settings import Settings
 from bayesgait.engines._adam import Adam
+from bayesgait.engines._chains import Metric, trajectory, warm_up
+from bayesgait.engines._diagnostics import effective_draws, r_hat
 from bayesgait.engines._hmc import hmc_step, nested_rhat
 from bayesgait.engines._optimiser import optimise
+from bayesgait.runs._arviz_adapter import chain_diagnostics
 
 
 @pytest.fixture(autouse=True)
@@ -69,3 +72,43 @@ def test_nested_rhat_sees_a_remembered_start_but_not_a_short_chain():
     assert nested_rhat(noise + remembered.repeat_interleave(100, 0), 100).item() == pytest.approx(
         expected, abs=0.02
     )
+
+
+class Valley:
+    """A skewed coordinate, and a pair of Gaussians with sds of 100 and a correlation of 0.99."""
+
+    precision = torch.linalg.inv(1e4 * torch.tensor([[1, 0.99], [0.99, 1]]))
+
+    def density(self, points):
+        skewed, pair = points[:, :1], points[:, 1:]
+        value = (3 * skewed - skewed.exp()).sum(1) - 0.5 * ((pair @ self.precision) * pair).sum(1)
+        return value, torch.cat([3 - skewed.exp(), -pair @ self.precision], 1)
+
+    def advance(self, points):
+        return {}, points
+
+
+def test_chains_learn_a_metric_and_keep_the_distribution():
+    first = Metric.of(torch.tensor([1.0, 5, 5]), torch.tensor([[0.0, 1, 1]]), [torch.tensor([[1, 2]])])
+    points, metric, step = warm_up(Valley(), torch.zeros(2000, 3), first, 60, lambda _: 6, lambda _: None)
+    for _ in range(10):
+        points = trajectory(Valley(), points, metric, step, 6)[0]
+    assert (points[:, 0].exp().mean().item(), points[:, 0].exp().var().item()) == pytest.approx(
+        (3, 3), rel=0.12
+    )
+    np.testing.assert_allclose(points[:, 1:].std(0), 100, rtol=0.06)
+    assert (points[:, 1] - points[:, 2]).std().item() == pytest.approx(100 * 0.02**0.5, rel=0.06)
+
+
+@pytest.mark.parametrize("fault", ["none", "drift", "wider", "sticky"])
+def test_the_diagnostics_are_arvizs(fault):
+    draws = torch.randn(4, 300, 1)
+    if fault == "sticky":
+        for at in range(1, 300):
+            draws[:, at] += 0.8 * draws[:, at - 1]
+    draws += (fault == "drift") * torch.linspace(0, 2, 300)[:, None]
+    draws[0] *= 1 + 2 * (fault == "wider")
+    expected = chain_diagnostics(draws.double().numpy())
+    assert r_hat(draws).item() == pytest.approx(expected[0], abs=2e-3)
+    assert effective_draws(draws).item() == pytest.approx(expected[1], rel=0.1)
+    assert (expected[0] > 1.05) == (fault in ("drift", "wider"))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import bayesgait as bg
 from bayesgait.core._runtime import isolated
 from bayesgait.engines._elbo import log_joint
-from bayesgait.scores.inference._guide import latent_sites
+from bayesgait.scores.model._model import latent_sites
 from bayesgait.simulate import simulate_comparisons
 
 

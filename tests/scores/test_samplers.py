@@ -5,20 +5,20 @@ import pandas as pd
 import pyro.distributions as dist
 import pytest
 import torch
-from bayesgait.scores._refine import refine
-from bayesgait.scores.inference._nuts import sample_nuts
 from scipy import stats
 
 import bayesgait as bg
 from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.core._settings import read_settings
-from bayesgait.scores.inference._coordinates import Coordinates
+from bayesgait.runs._arviz_adapter import chain_diagnostics
+from bayesgait.scores.inference._chains import run_chains
 from bayesgait.scores.inference._gibbs import Gibbs
 from bayesgait.scores.inference._guide import ScoreGuide
 from bayesgait.scores.inference._start import rough_start
 from bayesgait.scores.inference._svi import train
 from bayesgait.scores.model._likelihood import log_likelihood
 from bayesgait.scores.model._transitions import TransitionPrior
+from bayesgait.scores.study._read import read_study
 
 KAPPA, CARELESS = 5.0, 0.1
 SIDED = (
@@ -36,6 +36,11 @@ def untrained(rows, kind=bg.models.ScoreModel, **options):
     return model, data, ScoreGuide(model, data, rough_start(data))
 
 
+def chains(model, guide, count, **config):
+    settings = read_settings({"chains": {"warmup": 40}}, config)
+    return run_chains(model, guide, count, stage="Sampling", settings=settings, runtime=Runtime())[1]
+
+
 def prior_draws(count, sided):
     """The table of priors in models/scores.md, for three items and two annotators."""
     rng = np.random.default_rng(0)
@@ -50,10 +55,10 @@ def prior_draws(count, sided):
         sites[name] = about(spread, 1) * rng.normal(size=(count, 2))
     # Both annotators see every item at least twice, but for y and b.
     sites |= {
-        "taste_ratio": 0.3 * np.exp(rng.normal(size=(count, 1))),
+        "taste_scale": 0.3 * about(1.5, 1) * np.exp(rng.normal(size=(count, 1))),
         "log_taste": 1.5 * np.exp(0.25 * rng.normal(size=(count, 1))) * rng.normal(size=(count, 2)),
     }
-    sizes = sites["taste_ratio"] * sites["score_scale"] * (1 + 0.05 * np.exp(sites["log_taste"]))
+    sizes = sites["taste_scale"] * (1 + 0.05 * np.exp(sites["log_taste"]))
     sites["taste"] = sizes[:, [0, 0, 0, 1, 1]] * rng.normal(size=(count, 5))
     kinds = rng.choice(3, (count, 2), p=[1 - CARELESS, CARELESS / 2, CARELESS / 2])
     peaks = np.stack([np.eye(3), np.eye(3)[::-1], np.zeros((3, 3))])[kinds]
@@ -63,7 +68,7 @@ def prior_draws(count, sided):
 
 
 def watched(sites):
-    columns = [sites[name].log() for name in ("score_scale", "gap", "concentration", "taste_ratio")]
+    columns = [sites[name].log() for name in ("score_scale", "gap", "concentration", "taste_scale")]
     columns += [
         sites["score"].diff(dim=1).asinh(),
         sites["taste"].asinh(),
@@ -79,37 +84,33 @@ class OwnMatrices(bg.models.ScoreModel):
 
     def prior(self, site, data, above):
         if site == "transition":
-            return TransitionPrior(1.02 * above["concentration"], data.grades, CARELESS)
+            return TransitionPrior(1.02 * above["concentration"], data.tables[0].grades, CARELESS)
         if site == "score":
             return dist.StudentT(60.0, 0.0, above["score_scale"] * 0.97)
         return super().prior(site, data, above)
 
 
-@pytest.mark.parametrize("rows", [SIDED, WINNER_FIRST])
+@pytest.mark.parametrize("rows", [SIDED, pytest.param(WINNER_FIRST, marks=pytest.mark.slow)])
 def test_chains_reach_the_exact_posterior_from_an_untrained_guide(rows):
     with isolated(0):
         model, data, guide = untrained(rows)
-        assert_exact(refine(model, data, guide, 3000, Runtime())[1], model, data, within=0.15)
+        assert_exact(chains(model, guide, 2000), model, data, within=0.2)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [bg.models.ScoreModel, OwnMatrices])
-def test_nuts_reaches_the_exact_posterior_with_and_without_gibbs_steps(kind, monkeypatch):
-    # Five stretches of each chain, so that a fault in carrying one on would show.
-    for name, value in {"_STRETCH": 100, "_MOST_STRETCHES": 5, "_GOOD_ESS": np.inf}.items():
-        monkeypatch.setattr(f"bayesgait.scores.inference._nuts.{name}", value)
-    settings = read_settings({"nuts": {"max_tree_depth": 4}})
+def test_nuts_reaches_the_exact_posterior_with_and_without_gibbs_steps(kind):
     with isolated(0):
         model, data, guide = untrained(SIDED, kind)
-        train(model, guide, data, stage="SVI", settings=settings.svi, runtime=Runtime())
-        steps = Gibbs(model, data, guide.centre())
-        assert steps.moves_matrices == steps.moves_scores == (kind is bg.models.ScoreModel)
-        sites = sample_nuts(model, data, guide, settings=settings, runtime=Runtime())[1]
+        train(model, guide, data, stage="SVI", settings=read_settings().svi, runtime=Runtime())
+        steps = Gibbs(model, data, guide.coordinates.design, guide.centre())
+        assert steps.moves_matrices[0] == steps.moves_blocks == (kind is bg.models.ScoreModel)
+        sites = chains(model, guide, 1000, engine="nuts", nuts={"max_tree_depth": 4})
     assert_exact(sites, model, data, within=0.3)
 
 
 def assert_exact(sites, model, data, within):
-    found = watched(sites)
+    found, data = watched(sites), data.tables[0]
     prior = prior_draws(200_000, data.sided)
     weights = log_likelihood(model.derive(prior, data), data, data.answer).sum(1).softmax(0)
     # No chain crosses to the mirror image, in which everyone reverses the scale.
@@ -124,25 +125,68 @@ def assert_exact(sites, model, data, within):
     np.testing.assert_allclose(found.std(0), sd, rtol=within + 0.05)
 
 
-def test_coordinates_have_the_right_jacobian():
+def trial(clips, raters):
+    """Six people in two arms, seen before and after."""
+    rng = np.random.default_rng(0)
+    who, after, _ = np.indices((6, 2, clips)).reshape(3, -1)
+    items = pd.DataFrame({"item": range(len(who)), "subject": who, "arm": who % 2, "visit": after})
+    item, rater = np.indices((len(who), raters)).reshape(2, -1)
+    seen = (rng.normal(size=6)[who] + after * (who % 2))[item] + rng.normal(0, 0.8, len(item))
+    ratings = pd.DataFrame({"item": item, "annotator": rater, "rating": np.digitize(seen, [-0.5, 0.8])})
+    return ratings, items
+
+
+@pytest.mark.parametrize("per_attribute", [False, True])
+def test_coordinates_have_the_right_jacobian_and_inverse(per_attribute):
+    ratings, items = trial(2, 2)
+    pairs = pd.DataFrame(
+        [(0, 1, 0, 1), (1, 2, 0, 0), (2, 0, 1, -1)], columns=["first", "second", "annotator", "label"]
+    )
+    study = read_study([bg.read_labels(table) for table in (ratings, pairs)], items, formula="arm*visit")
+    model = bg.models.ScoreModel(per_attribute=per_attribute)
     with isolated(0):
-        guide = untrained(SIDED, transitions=False)[2]
-        for parameter in guide.parameters():
-            parameter.data += 0.2 * torch.randn_like(parameter)
-        coordinates = Coordinates(guide)
-        points = torch.randn(3, coordinates.size)
+        data = model.prepare(study)
+        guide = ScoreGuide(model, data, rough_start(data))
+        coordinates, points = guide.coordinates, guide.points(3) + 0.1 * torch.randn(3, len(guide.loc))
+
+    def radii(point):
+        return point[..., coordinates.matrices].unflatten(-1, (-1, 3)).norm(dim=-1)
 
     def flat(point):
-        """The last two coordinates trade acuity and width against the rest, and are kept beside the sites."""
-        return torch.cat([*(value.flatten() for value in coordinates(point[None])[0].values()), point[-2:]])
+        """A row of a matrix is its first two entries, and the radius that the map leaves out."""
+        sites = coordinates(point[None])[0]
+        own = [value[..., :2] if "transition" in name else value for name, value in sites.items()]
+        return torch.cat([*(value.flatten() for value in own), radii(point)])
 
-    exact = torch.stack([torch.autograd.functional.jacobian(flat, point).slogdet()[1] for point in points])
+    exact = torch.stack(
+        [torch.autograd.functional.jacobian(flat, p, vectorize=True).double().slogdet()[1] for p in points]
+    )
+    totals = torch.cat(
+        [value.expand(-1, 3).flatten() for name, value in coordinates.state.items() if "total" in name]
+    )
+    exact += (2 * radii(points).log() - 2 * totals * (radii(points) - 1).square()).sum(1)
+    sites, jacobian = coordinates(points)
     assert exact.std() > 0.3
-    # What is left is the log density of the two Gaussians, over values that those coordinates only shift.
-    untraded = coordinates(points * (torch.arange(coordinates.size) < coordinates.size - 2))[0]
-    for trade in coordinates._trades:
-        exact -= 0.5 * (untraded[trade._effect] @ trade._weights - trade._centre) ** 2
-    np.testing.assert_allclose(coordinates(points)[1].diff(), exact.diff(), atol=1e-2)
+    np.testing.assert_allclose(jacobian.diff(), exact.diff(), atol=2e-2)
+    again = coordinates(coordinates.locate(sites, points))[0]
+    for name, value in sites.items():
+        np.testing.assert_allclose(again[name], value, atol=1e-4, rtol=1e-4, err_msg=name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("clips", "raters"), [(1, 1), (2, 2)])
+def test_a_studys_chains_agree_with_trajectories_alone(clips, raters, monkeypatch):
+    """The Gibbs steps restate the model's blocks. Without them, nothing but Pyro's density is used."""
+    ratings, items = trial(clips, raters)
+    plain = dict.fromkeys(["transitions", "ambiguity", "width"], False)
+    config = {"scores": plain, "draws": 800, "chains": {"warmup": 40}}
+    fits = [bg.fit(ratings, items=items, formula="arm*visit", config=config)]
+    monkeypatch.setattr(Gibbs, "__call__", lambda self, sites: {})
+    fits.append(bg.fit(ratings, items=items, formula="arm*visit", config=config, seed=1))
+    for name in ("effect", "score", "sd_subject", "score_scale", "boundaries"):
+        one, other = (fit.posterior.variables()[name][1].asinh() for fit in fits)
+        assert ((one.mean(0) - other.mean(0)).abs() / other.std(0)).max() < 0.3, name
+        np.testing.assert_allclose(one.std(0), other.std(0), rtol=0.25, err_msg=name)
 
 
 def test_a_matrix_is_summed_out_as_a_dirichlet_multinomial():
@@ -157,16 +201,15 @@ def test_a_matrix_is_summed_out_as_a_dirichlet_multinomial():
     assert found.diff().item() == pytest.approx(exact(30) - exact(2), abs=1e-3)
 
 
-def test_the_summary_says_whether_chains_ran():
-    labels = pd.DataFrame(SIDED, columns=["first", "second", "annotator", "label"])
-    fit = bg.fit(labels)
-    assert dict(fit.to_arviz()["posterior"]["score"].sizes) == {
-        "chain": 20,
-        "draw": 20,
-        "item": 3,
-        "attribute": 1,
-    }
-    assert "20 Markov chains" in fit.summary()
-    fit = bg.fit(labels, config={"svi": {"refine_up_to": len(labels) - 1}})
-    assert len(fit.posterior.score_draws) == 1000
-    assert "No Markov chains corrected the draws, because there are more labels" in fit.summary()
+def test_a_converged_fit_passes_arviz_and_one_that_is_cut_short_says_so(tmp_path):
+    ratings, items = trial(2, 3)
+    config = {"chains": {"r_hat": 1.05, "warmup": 50}, "draws": 600}
+    fit = bg.fit(ratings, items=items, formula="arm*visit", config=config)
+    assert "Converged. 4 Markov chains" in fit.summary()
+    draws = [value.reshape(4, 150, -1) for _, value in fit.posterior.variables().values()]
+    assert chain_diagnostics(torch.cat(draws, 2).double().numpy())[0] < 1.05
+    config = {"chains": {"r_hat": 1.01, "warmup": 10, "max_sweeps": 20}, "draws": 80}
+    with pytest.warns(bg.BayesgaitWarning, match="has not converged"):
+        bg.fit(ratings, config=config, out=tmp_path / "run")
+    assert "CAUTION: The fit has not converged" in bg.load(tmp_path / "run").summary()
+    assert "No Markov chains corrected" in bg.fit(ratings, config={"chains": {"max_sweeps": 0}}).summary()

@@ -9,8 +9,8 @@ from scipy import stats
 import bayesgait as bg
 from bayesgait.core._runtime import isolated
 from bayesgait.scores.inference._gibbs import _moves
-from bayesgait.scores.inference._guide import latent_sites
 from bayesgait.scores.model._likelihood import log_likelihood, probabilities
+from bayesgait.scores.model._model import latent_sites
 
 SCALES = {"gait": "0..4", "freezing": "0..1", "posture": "1..3"}
 CUTS = {"gait": ([-2, -0.7, 0.7, 2], 0), "freezing": ([0.8], 0), "posture": ([-1, 1.2], 1)}
@@ -103,6 +103,7 @@ def test_the_likelihood_follows_the_story(scales):
     data = model.prepare(labels)
     with isolated(0):
         sites = {name: site["value"] for name, site in latent_sites(model, data).items()}
+    data = data.tables[0]
     terms, expected = model.derive(sites, data), np.zeros((len(labels), data.grades))
     for row, (item, who, at) in enumerate(zip(labels.item, labels.annotator, labels.attribute, strict=True)):
         own = labels.scales[at]
@@ -124,8 +125,10 @@ def test_the_likelihood_follows_the_story(scales):
 
 def test_the_gibbs_steps_counts_have_the_right_mean():
     """The mean count of an entry is the derivative of the log likelihood by the entry's logarithm."""
-    data = bg.models.ScoreModel().prepare(
-        bg.read_labels(ratings(items=4).drop(columns="expected"), scale=SCALES)
+    data = (
+        bg.models.ScoreModel()
+        .prepare(bg.read_labels(ratings(items=4).drop(columns="expected"), scale=SCALES))
+        .tables[0]
     )
     with isolated(0):
         logs = torch.randn(5, 5, 5).log_softmax(-1).requires_grad_()

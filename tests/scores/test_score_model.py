@@ -2,12 +2,12 @@ import numpy as np
 import pyro
 import pytest
 import torch
-from bayesgait.scores._item_covariance import ItemCovariance, ScoreProcess
 from scipy import special, stats
 
 import bayesgait as bg
 from bayesgait.core._runtime import isolated
 from bayesgait.engines._gaussians import Gaussians
+from bayesgait.scores.model._kernel import ScoreBasis, with_process
 from bayesgait.scores.model._likelihood import probabilities
 from bayesgait.scores.model._transitions import BASE, TransitionPrior
 from bayesgait.simulate import simulate_comparisons, simulate_ratings
@@ -31,15 +31,12 @@ def test_likelihood_is_the_generative_story(simulate):
     labels = bg.read_labels(simulate(**SMALL).labels.sample(28, random_state=0))
     model = bg.models.ScoreModel()
     data = model.prepare(labels)
-    nodes = traced(model, data).nodes
+    nodes, data = traced(model, data).nodes, data.tables[0]
+    tastes = data.load("taste")
     site = {name: node["value"].numpy() for name, node in nodes.items() if node["type"] == "sample"}
     sigma = np.exp(site["log_ambiguity"] - site["log_ambiguity"].mean(0))
-    both = labels.to_frame().melt(["annotator", "attribute"], ["first", "second"] if data.cells else [])
-    cells = (
-        []
-        if data.cells is None
-        else list(zip(data.cells.habit.tolist(), data.cells.node.tolist(), strict=True))
-    )
+    both = labels.to_frame().melt(["annotator", "attribute"], ["first", "second"] if tastes else [])
+    cells = list(zip(tastes[0].habit.tolist(), tastes[0].node.tolist(), strict=True)) if tastes else []
     times = both.value_counts(["annotator", "attribute", "value"])
     assert len(cells) == (times > 1).sum()
     assert (times == 1).any() == (times > 1).any() == (labels.second is not None)
@@ -51,11 +48,12 @@ def test_likelihood_is_the_generative_story(simulate):
             if side is not None and (who, side[row] * 2 + attribute) in cells:
                 signal += sign * site["taste"][cells.index((who, side[row] * 2 + attribute))]
             elif cells and side is not None:
-                size = site["taste_ratio"] * site["score_scale"] * (1 + 0.05 * np.exp(site["log_taste"][who]))
+                size = site["taste_scale"] * (1 + 0.05 * np.exp(site["log_taste"][who]))
                 variance += (np.exp(site["log_acuity"][who]) * size[attribute]) ** 2
         steps = np.cumsum(site["gap"][attribute])
         if labels.second is None:
-            cuts = np.r_[0, steps] - np.r_[0, steps].mean() + site["location"][attribute]
+            cuts = np.r_[0, steps] - np.r_[0, steps].mean()
+            signal -= site["location"][attribute]
         else:
             signal -= site["score"][labels.second[row], attribute]
             variance += sigma[labels.second[row], attribute] ** 2
@@ -99,23 +97,30 @@ def test_light_gaussians_match_scipy():
         assert stats.kstest(positive.sample((2000,)), expected.cdf).pvalue > 0.01
 
 
-def test_factorised_process_is_the_dense_gaussian():
-    rng = np.random.default_rng(0)
-    basis, residual, scale = rng.normal(size=(2, 6, 3)), rng.uniform(0.1, 1, (2, 6)), np.array([0.5, 2.0])
-    process = ScoreProcess(
-        ItemCovariance.of(torch.tensor(basis), torch.tensor(residual)), torch.tensor(scale)
-    )
-    dense = [scale[r] ** 2 * (basis[r] @ basis[r].T + np.diag(residual[r])) for r in range(2)]
-    value = rng.normal(size=(6, 2))
-    expected = sum(stats.multivariate_normal(cov=dense[r]).logpdf(value[:, r]) for r in range(2))
-    assert process.log_prob(torch.tensor(value)).item() == pytest.approx(expected)
-    with isolated(0):
-        np.testing.assert_allclose(np.cov(process.sample((40_000,))[..., 0].T), dense[0], atol=0.05)
+def test_the_gps_block_has_the_kernels_covariance():
+    """At the likeliest amplitudes, and with two parts of the kernel made twice as large."""
+    labels = bg.read_labels(simulate_ratings(**SMALL | {"items": 12, "attributes": ["posture"]}).labels)
+    x = np.random.default_rng(0).normal(size=(12, 3))
+    blocks, logs = {"plain": torch.tensor(x).float()}, {"linear": -1.0, "curved": 0.5, "length": 0.3}
+    hyper = {f"{name}.plain": torch.tensor([log]) for name, log in logs.items()} | {
+        "white": torch.tensor([-9.0])
+    }
+    basis = ScoreBasis.build(hyper, blocks, torch.arange(12))
+    data, amplitude = with_process(bg.models.ScoreModel().prepare(labels), basis, blocks, 1.5)
+    (process, design), centring = data.parts[0], np.eye(12) - 1 / 12
+    parts = np.exp(-1) * x @ x.T, np.exp(0.5 - np.square(x[:, None] - x).sum(-1) / (2 * np.exp(0.6)))
+    for factor in (1, 2):
+        columns = (design.columns[0] * process.sd({"amplitude": factor * amplitude})).numpy()
+        np.testing.assert_allclose(
+            columns @ columns.T, factor**2 * centring @ sum(parts) @ centring, atol=2e-3
+        )
+    sds = [np.sqrt(np.trace(centring @ part @ centring) / 12) for part in parts]
+    np.testing.assert_allclose(amplitude[:, 0], sds, rtol=0.02)
 
 
 def test_model_works_with_pyros_own_tools():
     model = bg.models.ScoreModel(transitions=False, taste=False)
-    data = model.prepare(bg.read_labels(simulate_comparisons(**SMALL).labels))
+    data = model.prepare(labels := bg.read_labels(simulate_comparisons(**SMALL).labels))
     ladder = 1000.0 * torch.arange(5.0)[:, None].expand(5, 2)
     with isolated(0):
         draws = pyro.infer.Predictive(pyro.condition(model, {"score": ladder}), num_samples=5)(
@@ -124,9 +129,9 @@ def test_model_works_with_pyros_own_tools():
         chain = pyro.infer.MCMC(
             pyro.infer.NUTS(bg.models.ScoreModel(), max_tree_depth=2), 3, 2, disable_progbar=True
         )
-        chain.run(data)
-    assert (draws["label"] == 4 * (data.first > data.second)).all()
+        chain.run(full := bg.models.ScoreModel().prepare(labels))
+    assert (draws["label"] == 4 * (data.tables[0].first > data.tables[0].second)).all()
     np.testing.assert_allclose(chain.get_samples()["transition"].sum(-1), np.ones((3, 3, 5)), atol=1e-5)
-    diagram = pyro.render_model(bg.models.ScoreModel(), model_args=(data,)).source
+    diagram = pyro.render_model(bg.models.ScoreModel(), model_args=(full,)).source
     assert "score -> label" in diagram
     assert "concentration -> transition" in diagram

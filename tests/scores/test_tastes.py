@@ -25,6 +25,10 @@ def standard_errors(fit, study):
     ]
 
 
+def taste_ratio(fit):
+    return (fit.posterior.terms["taste_scale"] / fit.posterior.score_draws.std(1)).median()
+
+
 @pytest.fixture(scope="module")
 def tasteful():
     study = simulate_comparisons(**PANEL, taste=0.6)
@@ -37,7 +41,7 @@ def test_intervals_hold_where_a_model_without_tastes_is_far_too_sure(tasteful):
     plain = bg.fit(fit.labels, config=QUICK | {"scores": {"taste": False}})
     assert 0.6 < standard_errors(fit, study).std() < 1.4
     assert standard_errors(plain, study).std() > 2
-    assert fit.posterior.shared["taste_ratio"].median() == pytest.approx(0.6, abs=0.2)
+    assert taste_ratio(fit) == pytest.approx(0.6, abs=0.2)
     assert bg.evaluate(fit, held)["log_loss"] < bg.evaluate(plain, held)["log_loss"] - 0.2
     assert "taste" not in plain.annotators()
     assert plain.tastes().empty
@@ -62,7 +66,7 @@ def test_a_known_annotator_is_predicted_with_their_tastes_and_a_new_one_without(
 
 def test_tastes_fade_where_there_are_none():
     fit = bg.fit(simulate_comparisons(**PANEL).labels, config=QUICK)
-    assert fit.posterior.shared["taste_ratio"].median() < 0.12
+    assert taste_ratio(fit) < 0.12
 
 
 @pytest.mark.parametrize("annotators", [["careful"] * 4, ["careful"]])
@@ -78,13 +82,17 @@ def test_nothing_changes_where_tastes_cannot_be_learned(annotators):
 def test_only_cells_that_recur_take_memory():
     labels = simulate_comparisons(items=500, pairs=3000, annotators=["careful"] * 300, answers=1).labels
     times = labels.melt("annotator", ["first", "second"]).value_counts(["annotator", "value"])
-    assert len(bg.models.ScoreModel().prepare(bg.read_labels(labels)).cells) == (times > 1).sum() < 1000
+    assert (
+        bg.models.ScoreModel().prepare(bg.read_labels(labels)).tables[0].load("taste")[0].size
+        == (times > 1).sum()
+        < 1000
+    )
 
 
 def test_a_lone_tastes_mean_is_that_of_its_exact_posterior():
     rows = [("a", "b", "x", 1), ("c", "a", "x", 1), ("a", "b", "y", -1), ("b", "d", "y", 0)]
     labels = bg.read_labels(pd.DataFrame(rows, columns=["first", "second", "annotator", "label"]))
-    data = bg.models.ScoreModel().prepare(labels)
+    data = bg.models.ScoreModel().prepare(labels).tables[0]
     terms = {"score": torch.tensor([[[0.5], [0.0], [-1.0], [0.3]]]), "ambiguity": torch.ones(1, 4, 1)}
     terms |= {"boundaries": torch.tensor([[[-0.5, 0.5]]]), "taste": torch.tensor([[0.2, -0.1]])}
     terms |= {"acuity": torch.ones(1, 2), "width": torch.ones(1, 2), "offset": torch.zeros(1, 2)}
@@ -109,7 +117,7 @@ def test_someone_who_sees_things_otherwise_is_told_from_someone_who_guesses(seed
     assert found["consistency"][4] > 0.7 > 0.3 > found["consistency"][5]
 
 
-def test_a_guide_written_without_tastes_still_fits():
+def test_a_guide_must_sample_every_site():
     labels = simulate_comparisons(items=6, annotators=["careful"] * 2).labels
     model = bg.models.ScoreModel(
         **dict.fromkeys(["transitions", "ambiguity", "acuity", "width", "offset"], False)
@@ -128,5 +136,7 @@ def test_a_guide_written_without_tastes_still_fits():
             }.items():
                 pyro.sample(name, dist.Delta(value, event_dim=value.dim()))
 
-    with pytest.warns(bg.BayesgaitWarning, match="tastes are left out"):
-        assert bg.fit(labels, model=model, guide=Point(), config={"draws": 10}).scores()["mean"].std() > 0.3
+    with pytest.raises(bg.InputError, match="does not sample the model's site 'taste"):
+        bg.fit(labels, model=model, guide=Point(), config={"draws": 10})
+    model.settings = model.settings.model_copy(update={"taste": False})
+    assert bg.fit(labels, model=model, guide=Point(), config={"draws": 10}).scores()["mean"].std() > 0.3

@@ -11,8 +11,8 @@ from scipy import stats
 import bayesgait as bg
 from bayesgait.core._runtime import isolated
 from bayesgait.models import ScoreModel, Term
-from bayesgait.scores.inference._guide import latent_sites
 from bayesgait.scores.model._likelihood import probabilities
+from bayesgait.scores.model._model import latent_sites
 from bayesgait.scores.model._unit import in_common_unit
 from bayesgait.simulate import simulate_comparisons, simulate_ratings
 
@@ -93,7 +93,9 @@ def test_each_role_acts_where_it_says():
     mean += site["e"][who] * (number[one] % 2 - number[other] % 2)
     sd = np.hypot(np.exp(site["c"][one, at]), np.exp(site["c"][other, at]))
     expected = stats.norm(mean, sd).sf(site["gap"][at, 0] * np.exp(site["d"]))
-    np.testing.assert_allclose(probabilities(model.derive(sites, data), data)[0, :, 2], expected, atol=1e-5)
+    np.testing.assert_allclose(
+        probabilities(model.derive(sites, data.tables[0]), data.tables[0])[0, :, 2], expected, atol=1e-5
+    )
 
 
 def test_terms_of_every_kind_are_fitted_and_named_in_arviz():
@@ -136,21 +138,22 @@ class Shifted(ScoreModel):
 @pytest.mark.parametrize("model", [Shifted(), ScoreModel(terms=EVERY_KIND), ScoreModel(per_attribute=True)])
 def test_the_unit_changes_no_probability(model):
     data = model.prepare(bg.read_labels(simulate_ratings(**SMALL).labels))
-    raw = model.derive(drawn(model, data, 5), data)
-    common = in_common_unit(raw, {}, data)[0]
+    table = data.tables[0]
+    raw = model.derive(drawn(model, data, 5), table)
+    common = in_common_unit(raw, {}, data, table)[0]
     assert (common["score"] / raw["score"] - 1).abs().max() > 0.1
-    np.testing.assert_allclose(probabilities(common, data), probabilities(raw, data), atol=1e-5)
+    np.testing.assert_allclose(probabilities(common, table), probabilities(raw, table), atol=1e-5)
 
 
 @pytest.mark.parametrize("per_attribute", [False, True])
 def test_points_of_equal_likelihood_have_the_same_unit(per_attribute):
     model = ScoreModel(per_attribute=per_attribute)
     data = model.prepare(bg.read_labels(simulate_comparisons(**SMALL).labels))
-    raw = model.derive(drawn(model, data, 5), data)
+    raw = model.derive(drawn(model, data, 5), data.tables[0])
     factor = torch.tensor([5.0, 0.3 if per_attribute else 5.0])
     moved = raw | {"score": raw["score"] * factor, "taste_scale": raw["taste_scale"] * factor}
     moved["acuity"] = raw["acuity"] / (factor.repeat(3) if per_attribute else 5.0)
-    one, other = (in_common_unit(terms, {}, data)[0]["score"] for terms in (raw, moved))
+    one, other = (in_common_unit(terms, {}, data, data.tables[0])[0]["score"] for terms in (raw, moved))
     np.testing.assert_allclose(one, other, rtol=1e-4)
 
 
@@ -217,7 +220,7 @@ def test_arviz_draws_go_back_into_predictive(simulate, parallel):
 
     def spy(data):
         answers = pyro.poutine.trace(model).get_trace(data).nodes["label"]["fn"]
-        seen.append(probabilities(answers.terms, data))
+        seen.append(probabilities(answers.terms, answers.table))
 
     pyro.infer.Predictive(spy, samples, parallel=parallel)(model.prepare(fit.labels).unobserved())
     expected = fit.posterior.label_probabilities(fit.labels, slice(None))

@@ -25,6 +25,7 @@ BRIEF = {
     "draws": 20,
     "encoder": {"epochs": 2, "batch_size": 4, "frames": 2},
 }
+CHAINS = {"svi": {}, "chains": {"warmup": 10, "r_hat": 99, "max_sweeps": 5}}
 PAPER = {"engine": "paper", "paper": {"epochs": 4, "hidden": [4]}}
 
 
@@ -56,6 +57,18 @@ def ratings_on_two_scales():
     return labels, {}, {"config": BRIEF | {"scores": {"per_attribute": True}}, "trust": "a01"}
 
 
+def study():
+    """Ratings and rankings, with subjects, effects, a context and a GP."""
+    drawn = simulate_ratings(**SMALL, inputs="features")
+    ratings = drawn.labels.assign(room=np.arange(len(drawn.labels)) % 2)
+    rankings = ratings.assign(ranking=ratings["annotator"], rank=ratings["rating"]).drop(columns="rating")
+    items = drawn.features[["item"]].assign(
+        subject=lambda own: own.index // 2, visit=lambda own: own.index % 2
+    )
+    design = {"items": items, "formula": "visit + room + (1|item:room)", "config": BRIEF | CHAINS}
+    return [ratings, rankings], {"features": drawn.features}, design
+
+
 def own_terms():
     ages = {f"walk{number:03}": number / 8 for number in range(1, 12)}
     terms = [Term("age", covariate=ages, prior=dist.Laplace(0.0, 1.0)), Term("haste", "noise", "annotator")]
@@ -76,7 +89,8 @@ def classes(kind=None, engine=None, **settings):
 CASES = {
     "svi": comparisons,
     "svi-in-batches": lambda: comparisons(config={"svi": BRIEF["svi"] | {"batch_size": 30}}),
-    "chains": lambda: comparisons(config={"svi": {}}),
+    "chains": lambda: comparisons(config=CHAINS),
+    "chains-of-a-study": study,
     "nuts": lambda: comparisons(
         engine="nuts", config={"nuts": {"chains": 2, "warmup": 10, "draws": 10, "max_tree_depth": 2}}
     ),
@@ -103,7 +117,7 @@ def hurried():
     """SVI that soon passes for converged, and then a few sweeps of the chains."""
     with (
         mock.patch.multiple("bayesgait.engines._optimiser", ROUND=2, _record=lambda *_: (True, True)),
-        mock.patch.multiple("bayesgait.scores._refine", _WARM_UP=2, _FEWEST_SWEEPS=3, _ATTEMPTS=1),
+        mock.patch("bayesgait.scores.inference._chains._MOST_LEAPS", 4),
     ):
         yield
 
@@ -111,7 +125,7 @@ def hurried():
 def results(case, device, folder, **changes):
     """The tables of a fit; and of its saved run's predictions and suggestions."""
     labels, given, options = CASES[case]()
-    with warnings.catch_warnings(), hurried() if case == "chains" else nullcontext():
+    with warnings.catch_warnings(), hurried() if case.startswith("chains") else nullcontext():
         warnings.simplefilter("ignore", bg.BayesgaitWarning)
         fit = bg.fit(labels, **given, **options | changes, device=device, out=folder / device)
         run, given = bg.load(folder / device), given | {"device": device}

@@ -107,6 +107,9 @@ class ScoreBasis:
             for own in torch.linalg.eigh((basis - centre).mT.double() @ (basis - centre).double())
         )
         kept = vectors[..., : max(1, int((values > _NEGLIGIBLE * white[:, None]).sum(1).max()))].float()
+        # What is left out must not include the common level, which is no item's own.
+        level = torch.nn.functional.normalize(centre - centre @ kept @ kept.mT, dim=-1, eps=1e-3)
+        kept = torch.cat([level.mT, kept], -1)
         return cls(hyper, points, projection @ kept, (centre @ kept)[:, 0], ones)
 
     def shares(self) -> Tensor:

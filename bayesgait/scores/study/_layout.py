@@ -119,7 +119,7 @@ class Layout:
         }
         self._check_baselines()
         self.described = self.describe(study.labels.items)
-        self.inside = self.described.notna().all(axis=1).to_numpy()
+        self.inside = self.described.notna().all(axis=1).to_numpy(copy=True)
         known = self.described[self.inside]
         own = [name for name in formula.variables if name in known]
         who = known[self.subject or "item"]
