@@ -1,7 +1,7 @@
 """Poses as input, named measures, explain and unfamiliar, on real data and on simulated walkers.
 
-Parts: cows, recording, limps, measures, explain, traits, unfamiliar and memory by default; and on request
-cycle and drawn, which try two other descriptions of the cows. Each writes its own table.
+Parts: laboratory, retest, knees, cows, recording, limps, measures, explain, traits, unfamiliar and memory.
+Each writes its own table.
 """
 
 import argparse
@@ -11,73 +11,129 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from _study import parser, report, run_cells
-from scipy.ndimage import binary_dilation, zoom
+from scipy.ndimage import zoom
 from sklearn.svm import SVC
 
 import bayesgait as bg
 from bayesgait.core._runtime import Runtime
 from bayesgait.core._settings import Settings
 from bayesgait.inputs._input_map import InputMap
-from bayesgait.inputs._signals import smooth
-from bayesgait.inputs.poses._cycle import find_cycle
-from bayesgait.inputs.poses._read import Poses
 from bayesgait.simulate._walkers import draw_walkers, render_walker, steps_a_minute, walker_poses
 
 Sections = dict[str, pd.DataFrame | str]
 
 
-def validate_cows(folder: Path, description: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    poses = bg.read_poses(folder / "poses")
-    inputs: dict[str, Any] = {"poses": poses}
-    if description == "cycle":
-        inputs = {"poses": WithCycle(poses.items, poses.joints, [poses.walk(at) for at in range(len(poses))])}
-    elif description == "drawn":
-        # GaitSet's frame is upright, so a cow is squeezed to a third of its length.
-        figures = (poses.stick_figure(at, height=128)[:60] > 60 for at in range(len(poses)))
-        thick = (binary_dilation(frames, np.ones((1, 3, 7)))[..., ::3] for frames in figures)
-        inputs = {"silhouettes": dict(zip(poses.items, thick, strict=True))}
-    found = bg.cross_validate(folder / "labels.csv", **inputs, items=folder / "items.csv", group="fold")
+def laboratory(args: argparse.Namespace) -> Sections:
+    """Events and measures against those that the laboratories stored, which bayesgait does not read."""
+    import ezc3d
+
+    gait, rows, errors = args.data / "gait", [], []
+    for path in [*sorted((gait / "lab_walks").glob("*.c3d")), gait / "pose_formats" / "vicon_overground.c3d"]:
+        with tempfile.TemporaryDirectory() as folder:
+            found = bg.measure(poses=path, events_out=Path(folder, "events.csv")).iloc[0]
+            ours = pd.read_csv(Path(folder, "events.csv"))
+        content = ezc3d.c3d(str(path))
+        stored, point = content["parameters"]["EVENT"], content["parameters"]["POINT"]
+        rate, labels, points = point["RATE"]["value"][0], point["LABELS"]["value"], content["data"]["points"]
+        seconds = np.reshape(stored["TIMES"]["value"], (2, -1), order="F")[1]
+        theirs = pd.DataFrame(
+            {
+                "side": [side.lower() for side in stored["CONTEXTS"]["value"]],
+                "event": [label.split()[-1].lower() for label in stored["LABELS"]["value"]],
+                "time": seconds - content["header"]["points"]["first_frame"] / rate,
+            }
+        ).sort_values("time")
+        both = pd.merge_asof(
+            theirs, ours.assign(ours=ours["time"]), on="time", by=["side", "event"], direction="nearest"
+        )
+        errors.append(both.assign(walk=path.stem, ms=1000 * (both["ours"] - both["time"]).abs()))
+        strides = []
+        for side, own in theirs.groupby("side"):
+            offs = own.query("event == 'off'")["time"]
+            for start, end in pairwise(own.query("event == 'strike'")["time"]):
+                frames = slice(round(start * rate), round(end * rate) + 1)
+                heel, knee, hip = (
+                    points[
+                        :3,
+                        next(at for at, name in enumerate(labels) if name.startswith(side[0].upper() + part)),
+                        frames,
+                    ]
+                    for part in ("HEE", "KneeAngles", "HipAngles")
+                )
+                metres = np.linalg.norm(heel[:, -1] - heel[:, 0]) / 1000
+                strides.append(
+                    {"cadence": 120 / (end - start), "stride_length": metres, "speed": metres / (end - start)}
+                    | {"stance": (offs[offs.between(start, end)].mean() - start) / (end - start)}
+                    | {"knee_range": np.ptp(knee[0]), "hip_range": np.ptp(hip[0])}
+                )
+        truth = pd.DataFrame(strides).mean()
+        rows += [
+            {"walk": path.stem, "by": by, **own[truth.index]}
+            for by, own in (("laboratory", truth), ("bayesgait", found))
+        ]
+    events = pd.concat(errors).groupby(["walk", "event"])["ms"].agg(["count", "mean", "max"]).reset_index()
+    detected = bg.measure(poses=gait / "detector_output")[["item", "cadence", "lean", "steps"]]
+    return {
+        "Milliseconds from each of the laboratory's events to the nearest of ours": events,
+        "Means over strides": pd.DataFrame(rows),
+        "MediaPipe's raw output on three clips": detected,
+    }
+
+
+def retest(args: argparse.Namespace) -> Sections:
+    """Each person's two walks. The heights are not known, so everyone is given the same."""
+    folder = args.data / "clinical" / "knee_pd_walks"
+    table = bg.measure(poses=folder / "poses", height=1.65).set_index("item")
+    items = pd.read_csv(folder / "items.csv", index_col="item")
+    twice = items[items.duplicated("subject", keep=False)]
+    first, second = (table.loc[own.index].set_axis(own["subject"]) for _, own in twice.groupby("take"))
+    found = pd.DataFrame(
+        {
+            "walks": table.count(),
+            "people": (first - second).count(),
+            "correlation": first.corrwith(second),
+            "median": table.median(),
+            "median difference": (first - second).abs().median(),
+        }
+    )
+    close = (first["cadence"] - second["cadence"]).abs() < 0.1 * (first["cadence"] + second["cadence"]) / 2
+    return {
+        f"knee_pd_walks: {len(table)} walks, of which {len(first)} people have two": found.reset_index(
+            names="measure"
+        ),
+        "Cadences that differ by under 10% of their mean": f"{close.sum()} of {len(close)} people "
+        f"({close.mean():.1%}); a blank is a miss. The highest is {table['cadence'].max():.0f}.",
+    }
+
+
+def validate(folder: Path, labels: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    found = bg.cross_validate(
+        folder / labels, poses=folder / "poses", items=folder / "items.csv", group="fold"
+    )
     return found.predictions, found.measures
 
 
-class WithCycle(Poses):
-    """Poses with one more block: three harmonics of each joint, in step with the first foot's."""
-
-    def select(self, ids: Any) -> Poses:
-        own = super().select(ids)
-        return WithCycle(own.items, own.joints, [own.walk(at) for at in range(len(own))])
-
-    def blocks(self, learned: Any, runtime: Runtime) -> dict[str, torch.Tensor]:
-        rows = np.array([self._harmonics(at) for at in range(len(self))], dtype=np.float32)
-        return super().blocks(learned, runtime) | {"cycle": torch.from_numpy(rows)}
-
-    def _harmonics(self, position: int) -> np.ndarray:
-        walk = self.walk(position)
-        cycle = find_cycle(walk)
-        points = (cycle.points - cycle.points.mean(0)).reshape(len(walk.points), -1)
-        stride = cycle.seconds * walk.fps
-        clock = 2 * np.pi * np.arange(len(points)) / stride
-        # The phase follows the walk's own pace: a clock, corrected by the whole body's lead over it.
-        lead = points * np.exp(-1j * clock)[:, None]
-        lead = smooth(lead.real.copy(), stride / 2) + 1j * smooth(lead.imag.copy(), stride / 2)
-        phase = clock + np.angle(lead @ lead.mean(0).conj())
-        orders = np.arange(1, 4)[:, None]
-        harmonics = (np.exp(-1j * orders * phase) * cycle.weights) @ points / cycle.weights.sum()
-        foot = 2 * next(at for at, name in enumerate(walk.joints) if "Hoof" in name)
-        harmonics *= np.exp(-1j * orders * np.angle(harmonics[0, foot]))
-        return np.r_[harmonics.real.ravel(), harmonics.imag.ravel()]
+def knees(args: argparse.Namespace) -> Sections:
+    cell = {"folder": args.data / "clinical" / "knee_pd_walks", "labels": "ratings.csv"}
+    ((table, measures),) = run_cells(validate, [cell], args)
+    exact = table.filter(regex=r"^p_\d$").idxmax(axis=1).str[2:].astype(int) == table["rating"]
+    return {
+        "The knee stage, in the data's five folds by person": f"Spearman "
+        f"{table['expected'].corr(table['rating'], method='spearman'):.3f}; exact for {exact.mean():.0%}.",
+        "As cross-validate reports it": measures,
+    }
 
 
-def cows(args: argparse.Namespace, description: str = "poses") -> Sections:
+def cows(args: argparse.Namespace) -> Sections:
     folder = args.data / "gait" / "cow_poses"
-    ((table, measures),) = run_cells(validate_cows, [{"folder": folder, "description": description}], args)
+    ((table, measures),) = run_cells(validate, [{"folder": folder, "labels": "labels.csv"}], args)
     table["right"] = (table["p_1"] > 0.5) == (table["rating"] == 1)
     table["loss"] = -np.log([row[f"p_{row['rating']}"] for _, row in table.iterrows()])
     by_cow = dict(
@@ -100,7 +156,7 @@ def cows(args: argparse.Namespace, description: str = "poses") -> Sections:
     ]
     found = pd.DataFrame({"value": figures(table), "se over cows": pd.DataFrame(draws).std()})
     return {
-        f"cow_poses, its five folds by cow, described by: {description}": found.reset_index(names="measure"),
+        "cow_poses, its five folds by cow": found.reset_index(names="measure"),
         "As cross-validate reports it, with standard errors over the five folds": measures,
         "Flagged unfamiliar": f"{table['unfamiliar'].mean():.1%} of held-out walks",
     }
@@ -191,7 +247,9 @@ def measures(args: argparse.Namespace) -> Sections:
             | {split: part["score"].corr(part[name], method="spearman") for split, part in parts.items()}
         )
     items = pd.read_csv(gait / "limps" / "items.csv", index_col="item")
-    asymmetry = bg.measure(poses=gait / "limps" / "poses").set_index("item")["asymmetry"]
+    poses = bg.read_poses(gait / "limps" / "poses")
+    repairs = pd.Series([what for at in range(len(poses)) for what in poses.walk(at).repairs], name="repair")
+    asymmetry = bg.measure(poses=poses).set_index("item")["asymmetry"]
     limp = asymmetry.corr(items["w_limp"], method="spearman")
     walkers, errors = draw_walkers(5 if args.quick else 50, seed=0).to_dict("records"), []
     for fps in (25, 60):
@@ -212,6 +270,7 @@ def measures(args: argparse.Namespace) -> Sections:
     return {
         "Mocap silhouettes: Spearman with the measures of the 3-D joints": pd.DataFrame(rows),
         "limps: Spearman of asymmetry with w_limp": f"{limp:.3f}, of {asymmetry.count()} walks",
+        "limps, which no detector has touched: walks repaired": repairs.value_counts().reset_index(),
         "Simulated walkers, 3 s each: relative error of cadence": pd.DataFrame(errors),
     }
 
@@ -323,14 +382,30 @@ def memory(args: argparse.Namespace) -> Sections:
 
 
 PARTS = {
-    part.__name__: part for part in (cows, recording, limps, measures, explain, traits, unfamiliar, memory)
+    part.__name__: part
+    for part in (
+        laboratory,
+        retest,
+        knees,
+        cows,
+        recording,
+        limps,
+        measures,
+        explain,
+        traits,
+        unfamiliar,
+        memory,
+    )
 }
-TRIALS = {name: lambda args, name=name: cows(args, name) for name in ("cycle", "drawn")}
 
 if __name__ == "__main__":
     command = parser("poses", __doc__)
     command.add_argument("parts", nargs="*", default=list(PARTS), metavar="PART")
     arguments = command.parse_args()
-    warnings.filterwarnings("ignore", "No .* for|.*were bridged|Skipped|The measures", bg.BayesgaitWarning)
+    warnings.filterwarnings(
+        "ignore",
+        "No .* for|.*were bridged|.*(left out|put back|levelled)|Skipped|The measures",
+        bg.BayesgaitWarning,
+    )
     for part in arguments.parts:
-        report(arguments.out / f"{part}.md", f"Poses: {part}", (PARTS | TRIALS)[part](arguments))
+        report(arguments.out / f"{part}.md", f"Poses: {part}", PARTS[part](arguments))

@@ -69,7 +69,7 @@ CLAIMS = {
     "7_poses_and_measures": [
         "list(found.table.query('clear').nlargest(9, 'alone')['measure']) == ['arm_swing', 'step_length']",
         "result.measures.query('measure == \"gain\"').eval('value / se').iloc[0] > 3",
-        "measures.iloc[:, -3:].max().max() < 0.02",
+        "measures.filter(regex='variability|asymmetry').max().max() < 0.02",
     ],
 }
 # From these headings on, a notebook makes no use of the reader's files.

@@ -96,6 +96,14 @@ def test_noise_has_no_cadence(walker, filmed):
     assert measure(poses=walks)["cadence"].isna().all()
 
 
+def test_one_side_alone_gives_strides_but_no_asymmetry(walker, filmed):
+    arrays = filmed(walker())
+    arrays["keypoints"][:, 7:] = np.nan
+    found = row(arrays, height=1.7)
+    assert (found["cadence"], found["stride_length"]) == pytest.approx((120 / 1.1, 1.2), rel=0.03)
+    assert "both feet" in found["asymmetry"]
+
+
 def test_an_animal_gets_its_timing(walker, filmed, tmp_path):
     hind, fore = (walker(STRIKES + lag)["keypoints"][:270, [2, 4, 11]] for lag in (0, 0.25))
     names = ["Sacrum", "LHHoof", "RHHoof", "Withers", "LFHoof", "RFHoof"]

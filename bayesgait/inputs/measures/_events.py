@@ -84,6 +84,8 @@ def find_legs(walk: Walk, walking: np.ndarray, feet: dict[str, list[int]], ankle
     velocity = trend(raw, width)
     # Whatever is planted moves back under the body at the walking speed, on a floor or on a treadmill.
     planted = -np.fmin.reduce([mean(velocity[:, own], 1) for own in feet.values()])
+    if len(feet) == 1 and (planted > 0).any():
+        planted = np.where(planted > 0, np.median(planted[planted > 0]), np.nan)
     path = walk.speed / walk.fps
     ground = path + smooth(fill(planted - path), stride)
     speed = max(float(np.median(ground[walking])), 1e-6)

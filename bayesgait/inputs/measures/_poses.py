@@ -19,6 +19,8 @@ _THIGH, _SHANK, _ANKLE = 0.245, 0.246, 0.039
 _WIDTHS = {"shoulder": 0.21, "hip": 0.11, "knee": 0.1}
 _OBLIQUE, _ASKEW = 15, 6
 """Degrees from a side view: past one, lengths are 3% short; past the other, step width mimics a limp."""
+_ROLLING = 0.96
+"""A planted foot rolls forward, and so moves back under the body at this share of the walking speed."""
 _OF_TIME = ("cadence", "step_time_variability", "step_time_asymmetry", "stance", "double_support", "steps")
 _NO_STRIDE = "no whole stride of steady walking was found"
 
@@ -39,9 +41,10 @@ def _measures(walk: Walk, metres: float | None) -> tuple[Measures, list[Legs]]:
     seen = np.isfinite(walk.points[walking, :, 0]).mean(0)
     legs = [own for pair in limbs(walk.joints) if (own := _in_view(pair, seen))]
     # Where the picture cuts off the feet, the knees still keep time.
-    by_knees = "knee" in named and not legs
-    if by_knees and (knees := _in_view({"left": named["knee"][:1], "right": named["knee"][1:]}, seen)):
-        legs = [knees]
+    best = {name: seen[list(both)].max() for name, both in named.items()}
+    knees = {"left": named["knee"][:1], "right": named["knee"][1:]} if "knee" in named else {}
+    if by_knees := bool(knees) and best.get("ankle", 0) < 0.75 * best["knee"]:
+        legs = [own for own in [_in_view(knees, seen)] if own]
     if not legs:
         return blank("no joints named as feet, ankles, hooves or paws are seen; --joint names them"), []
     ankles = named["ankle"] if named.get("ankle") != named.get("heel") else ()
@@ -111,11 +114,8 @@ def _of_legs(legs: Legs, walk: Walk) -> Measures:
         found |= {"cadence": 120 * fps / frames.mean(), "steps": 2 * len(frames)}
     # A treadmill, or a camera that follows, hides some of the path. The planted foot still shows the speed.
     used = legs.used()
-    speed, by_feet = (
-        walk.speed[used].mean(),
-        fps * min(mean(legs.planted[used]), np.nanmedian(legs.planted[used])),
-    )
-    on_the_spot = by_feet > 1.07 * speed
+    by_feet = fps * quantiles(legs.planted[used], [0.45])[0] / _ROLLING
+    on_the_spot = min(by_feet, fps * mean(legs.planted[used])) > 1.07 * walk.speed[used].mean()
     travel = np.cumsum(np.full(len(used), by_feet) if on_the_spot else walk.speed) / fps
     landed = np.array(
         [

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import percentile_filter
 
 from bayesgait.inputs._signals import mean, quantiles
 from bayesgait.inputs.poses._joints import feet, human_parts, mirrored
@@ -146,6 +147,18 @@ def one_walker(track: Track) -> Track:
     return _without(track, "frames that jump to another body left out", others)
 
 
+def shrunken(track: Track) -> Track:
+    """A detector that loses the trunk may fit a whole small skeleton to the legs. Only its feet are right."""
+    parts, points = human_parts(track.joints), track.keypoints
+    if points.shape[2] > 2 or not {"hip", "ankle"} <= parts.keys():
+        return track
+    leg = np.fmax(*np.linalg.norm(points[:, parts["hip"]] - points[:, parts["ankle"]], axis=2).T)
+    usual, known = leg.copy(), np.isfinite(leg)
+    usual[known] = percentile_filter(leg[known], 80, round(4 * track.rate), mode="reflect")
+    wrong = np.outer(leg < 0.8 * usual, ~np.isin(range(len(track.joints)), feet(track.joints)))
+    return _without(track, "a skeleton too small for the body left out", wrong)
+
+
 def left_and_right(track: Track) -> Track:
     """Detectors exchange the limbs' names: of a whole side, of the legs, or of the feet alone."""
     points = exchanged(track.keypoints, track.joints, track.rate)
@@ -212,6 +225,7 @@ STEPS: tuple[Step, ...] = (
     upside_down,
     one_walker,
     left_and_right,
+    shrunken,
     glitches,
     gaps,
     level,

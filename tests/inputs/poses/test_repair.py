@@ -58,6 +58,13 @@ def test_frames_upside_down_even_if_they_are_most(walker, filmed):
     assert_sound({"a": arrays})
 
 
+def test_a_small_skeleton_fitted_to_the_legs(walker, filmed):
+    arrays = filmed(walker(0.3 + 0.55 * np.arange(14)))
+    above = [0, 1, 2, 3, 7, 8, 9, 10]
+    arrays["keypoints"][150:190, above, 1] = 600 - 0.5 * (600 - arrays["keypoints"][150:190, above, 1])
+    assert_sound({"a": arrays})
+
+
 @pytest.mark.parametrize("degrees", [-7, 20, 90, 180])
 def test_a_tilted_camera_or_calibration(walker, filmed, degrees):
     turn = Rotation.from_euler("z", degrees, degrees=True).as_matrix()
