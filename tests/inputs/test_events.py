@@ -79,7 +79,9 @@ def test_an_oblique_view_keeps_its_timing_and_loses_its_lengths(walker, filmed):
 def test_too_few_steps_or_frames_leave_blanks_and_the_other_walks(walker):
     arrays = walker()
     cut = {frames: arrays | {"keypoints": arrays["keypoints"][:frames]} for frames in (4, 55, 85, 250)}
-    reasons = measure(poses=cut).attrs["reasons"]
+    lapse = {"keypoints": arrays["keypoints"][::20], "joints": arrays["joints"], "times": 0.4 * np.arange(14)}
+    reasons = measure(poses=cut | {"lapse": lapse}).attrs["reasons"]
+    assert "5 frames a second" in reasons["lapse"]["cadence"]
     assert "needs 8" in reasons[4]["cadence"]
     assert "no whole stride" in reasons[55]["cadence"]
     assert "cadence" not in reasons[85]
@@ -87,6 +89,7 @@ def test_too_few_steps_or_frames_leave_blanks_and_the_other_walks(walker):
     assert 250 not in reasons
 
 
+@pytest.mark.filterwarnings("ignore:.*left out")
 def test_noise_has_no_cadence(walker, filmed):
     arrays, rng = filmed(walker()), np.random.default_rng(0)
     walks = {

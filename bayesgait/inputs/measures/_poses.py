@@ -27,13 +27,11 @@ _NO_STRIDE = "no whole stride of steady walking was found"
 
 def measure_walk(walk: Walk, metres: float | None) -> tuple[Measures, list[Legs]]:
     """The measures of a walker who is this tall, and the events that they come from."""
-    found, every = (
-        _measures(walk, metres) if walk.side_on else (blank("the walk is not seen from the side"), [])
-    )
-    unseen = "its joints are not seen together for long enough"
-    return {
-        name: own if isinstance(own, str) or np.isfinite(own) else unseen for name, own in found.items()
-    }, every
+    if not walk.side_on:
+        return blank("the walk is not seen from the side"), []
+    found, every = _measures(walk, metres)
+    unseen = [name for name, own in found.items() if not isinstance(own, str) and not np.isfinite(own)]
+    return found | dict.fromkeys(unseen, "its joints are not seen together for long enough"), every
 
 
 def _measures(walk: Walk, metres: float | None) -> tuple[Measures, list[Legs]]:
@@ -55,18 +53,16 @@ def _measures(walk: Walk, metres: float | None) -> tuple[Measures, list[Legs]]:
     for name in MEASURES:
         numbers = [own for row in rows if not isinstance(own := row[name], str)]
         found[name] = (max if name == "steps" else fmean)(numbers) if numbers else rows[0][name]
+    if by_knees:
+        return blank("the feet are out of view") | {name: found[name] for name in ("cadence", "steps")}, []
     used = every[0].used() if every[0].bouts else walking
     parts = {name: points[:, list(both)] for name, both in named.items()}
     parts = {name: both for name, both in parts.items() if np.isfinite(both[used, :, 0]).any(1).mean() > 0.25}
-    if by_knees:
-        return blank("the feet are out of view") | {name: found[name] for name in ("cadence", "steps")}, []
     if reason := _lacking(parts, "hip", "ankle"):
         found |= dict.fromkeys(("step_length", "arm_swing", "lean", "knee_range", "hip_range"), reason)
-        scale = (
-            walk.unit * walk.size[0]
-            if walk.unit and points.shape[2] == 3
-            else "the file states no unit of length, and --height needs a human's hips and ankles"
-        )
+        scale: float | str = "the file states no unit of length, and --height needs a human's hips and ankles"
+        if walk.unit and points.shape[2] == 3:
+            scale = walk.unit * walk.size[0]
     else:
         parts["hip"], height = _hips_and_height(parts, points, walk.joints, used)
         scale = _metres(walk, height, metres)
@@ -117,12 +113,8 @@ def _of_legs(legs: Legs, walk: Walk) -> Measures:
     by_feet = fps * quantiles(legs.planted[used], [0.45])[0] / _ROLLING
     on_the_spot = min(by_feet, fps * mean(legs.planted[used])) > 1.07 * walk.speed[used].mean()
     travel = np.cumsum(np.full(len(used), by_feet) if on_the_spot else walk.speed) / fps
-    landed = np.array(
-        [
-            np.interp(at, np.arange(len(used)), travel + legs.reach[:, own])
-            for at, own in zip(legs.strike, legs.foot, strict=True)
-        ]
-    )
+    ahead = [np.interp(legs.strike, np.arange(len(used)), travel + own) for own in legs.reach.T]
+    landed = np.choose(legs.foot, ahead)
     length = float(mean(landed[last] - landed[first]))
     shares = (legs.off[last] - legs.strike[first]) / frames
     stance = float(mean(np.array([mean(shares[foot == own]) for own in range(count)])))
@@ -134,9 +126,7 @@ def _of_legs(legs: Legs, walk: Walk) -> Measures:
     if stance < 0.45 and isinstance(found["asymmetry"], float) and found["asymmetry"] > 0.6:
         return blank("the legs' names change places as they cross")
     if on_the_spot and stance < 0.4:
-        found |= dict.fromkeys(
-            ("speed", "stride_length"), "a run on the spot does not show the ground's speed"
-        )
+        found["speed"] = found["stride_length"] = "a run on the spot does not show the ground's speed"
     return found
 
 
@@ -182,9 +172,8 @@ def _of_body(parts: Parts, height: float, used: np.ndarray, legs: Legs) -> Measu
     thigh, shank = np.degrees(np.arctan2(bones[..., 0], -bones[..., 1]))
     strides = [slice(*ends) for ends in legs.strike[np.c_[_strides(legs)]].round().astype(int)]
     for name, angles in (("hip_range", thigh), ("knee_range", thigh - shank)):
-        found[name] = float(
-            mean(quantiles(np.array([np.ptp(angles[own], axis=0) for own in strides]), [0.5])[0])
-        )
+        ranges = np.array([np.ptp(angles[own], axis=0) for own in strides])
+        found[name] = float(mean(quantiles(ranges, [0.5])[0]))
     return found
 
 
@@ -193,9 +182,7 @@ def _unsupported(walk: Walk, parts: Parts, height: float, used: np.ndarray) -> M
     lengths = [name for name in MEASURES if name not in _OF_TIME]
     short, long = quantiles(np.linalg.norm(parts["hip"] - parts["ankle"], axis=2)[used].ravel(), (0.25, 0.9))
     if short < 0.8 * long:
-        return dict.fromkeys(
-            lengths, "the legs keep changing their length, so the detector has lost the body"
-        )
+        return dict.fromkeys(lengths, "the legs keep changing length, so the detector has lost the body")
     # Seen obliquely, left and right are steadily apart along the path, by their width times the angle's sine.
     sines = {
         name: mean(np.diff(parts[name][used, :, 0]))[0] / height / _WIDTHS[name]
@@ -206,11 +193,8 @@ def _unsupported(walk: Walk, parts: Parts, height: float, used: np.ndarray) -> M
     # Detectors turn a trunk a little to the camera. The knees, which a limp also parts, may excuse that much.
     sine = np.clip(np.sign(trunk) * sines.get("knee", trunk), abs(trunk) - 0.2, abs(trunk))
     # And a walker who comes nearer grows.
-    growth = (
-        np.polyfit(walk.speed.cumsum()[used] / walk.fps / height, np.log(walk.size[used]), 1)[0]
-        if walk.speed[used].mean() > 0.2 * height
-        else 0
-    )
+    path, travels = walk.speed.cumsum()[used] / walk.fps / height, walk.speed[used].mean() > 0.2 * height
+    growth = np.polyfit(path, np.log(walk.size[used]), 1)[0] if travels else 0
     if sine > np.sin(np.radians(_OBLIQUE)) or abs(growth) > 0.12:
         return dict.fromkeys(lengths, "the camera is not square to the path")
     askew = sine > np.sin(np.radians(_ASKEW))

@@ -17,7 +17,8 @@ from bayesgait.inputs.measures._heights import read_heights
 from bayesgait.inputs.measures._poses import measure_walk
 from bayesgait.inputs.measures._silhouettes import measure_clips
 from bayesgait.inputs.measures._steps import MEASURES, Measures, blank, by_reason
-from bayesgait.inputs.poses._read import Repairs, find_loaders
+from bayesgait.inputs.poses._read import find_loaders
+from bayesgait.inputs.poses._repair import Repairs
 from bayesgait.inputs.poses._track import NoWalkError, PoseOptions, check_rate
 from bayesgait.inputs.silhouettes._read import read_silhouettes
 from bayesgait.tables._numbers import number
@@ -51,7 +52,7 @@ def measure(
     views, item_depth
         As in :func:`read_silhouettes`.
     height
-        For poses with no unit of length: the walker's in metres, or a table of ``item`` and ``height``.
+        The walker's height in metres, for poses that have no unit; or a table of ``item`` and ``height``.
     events_out
         A table to write for poses: ``item``, ``side``, ``event`` (``strike`` or ``off``) and ``time``.
     pictures

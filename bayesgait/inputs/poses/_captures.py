@@ -15,7 +15,15 @@ from scipy.spatial.transform import Rotation
 
 from bayesgait.core._errors import InputError, import_extra, name_list
 from bayesgait.inputs.poses._joints import numbered
-from bayesgait.inputs.poses._track import MAX_BYTES, METRES, People, Track, check_size
+from bayesgait.inputs.poses._track import (
+    MAX_BYTES,
+    METRES,
+    NoWalkError,
+    People,
+    Track,
+    check_size,
+    frame_period,
+)
 
 _NOT_POSITIONS = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS")
 _UNLABELLED = re.compile(r"|\*\d+|unlabell?ed.*", re.IGNORECASE)
@@ -66,15 +74,13 @@ def from_arrays(given: Any, form: str = "arrays") -> People:
             raise InputError(
                 f"`keypoints` is {keypoints.shape}, so `{name}` must be {shape}, not {own.shape}."
             )
-    if times is not None and len(times) > 1 and np.median(np.diff(np.sort(times))) > 1:
-        raise InputError("`times` must be in seconds.")
+    if times is not None and (period := frame_period(times)) > 0.2:
+        raise NoWalkError(f"its `times` are {period:.3g} seconds apart, and steps need 5 frames a second.")
     if (unit := arrays.get("unit")) is not None and str(unit) not in METRES:
         raise InputError(f"`unit` is one of {name_list(METRES)}, not {str(unit)[:40]!r}.")
     size = None if picture is None else (picture[0], picture[1])
     track = Track(form, tuple(joints.tolist()), keypoints, confidence, fps, times=times, picture=size)
-    return {
-        "1": replace(track, unit=METRES.get(str(unit)), origin=0 if times is None else min(times, default=0))
-    }
+    return {"1": replace(track, unit=METRES.get(str(unit)), origin=0 if times is None else times.min())}
 
 
 def read_c3d(path: Path) -> People:

@@ -21,10 +21,10 @@ from bayesgait.inputs.poses._describe import describe, learn_constants
 from bayesgait.inputs.poses._detections import openpose_files, read_coco, read_openpose
 from bayesgait.inputs.poses._draw import Bones, draw, find_bones
 from bayesgait.inputs.poses._joints import mirrored
-from bayesgait.inputs.poses._repair import BASIC_STEPS, LONGEST_BRIDGE, STEPS
+from bayesgait.inputs.poses._repair import BASIC_STEPS, STEPS, Repairs
 from bayesgait.inputs.poses._text import read_csv, read_trc
 from bayesgait.inputs.poses._track import MAX_BYTES, People, PoseOptions
-from bayesgait.inputs.poses._walk import BRIDGED, Walk, make_walk
+from bayesgait.inputs.poses._walk import Walk, make_walk
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -156,7 +156,7 @@ class Poses(Inputs):
             f"of {total:,} points, {repairs.bridged:,} are bridged and {repairs.missing:,} are still missing"
         ) + "".join(f"\n{line}" for line in repairs.lines())
 
-    def _repairs(self) -> "Repairs":
+    def _repairs(self) -> Repairs:
         found = Repairs()
         for position, item in enumerate(self.items):
             found.add(item, self.walk(position))
@@ -193,7 +193,7 @@ def read_poses(
     source
         A folder, in which an item is a .npz, .csv, .json, .trc, .c3d or .bvh file, or a folder of OpenPose's
         JSON; or one such item. Or a mapping from ids to an array (F, J, 2 or 3), or to a mapping of
-        ``keypoints``, ``joints``, ``fps`` and perhaps ``confidence``. Or poses already read, to select from.
+        the arrays that an .npz holds. Or poses already read, to select from.
     items
         The ids to read, in the order wanted. By default, all.
     fps
@@ -222,10 +222,8 @@ def read_poses(
     ids = tuple(loaders if items is None else items)
     if not ids:
         raise InputError("There are no items to read the poses of.")
-    every, places = (
-        list(loaders.values()),
-        places_of(tuple(map(spelt, loaders)), tuple(map(spelt, ids)), "poses"),
-    )
+    places = places_of(tuple(map(spelt, loaders)), tuple(map(spelt, ids)), "poses")
+    every = list(loaders.values())
     return _gather(ids, [every[at] for at in places], progress)
 
 
@@ -318,32 +316,6 @@ def _gather(ids: Ids, loaders: list[Loader], progress: Progress) -> Poses:
         progress("Reading poses", len(walks), len(ids))
     notes.warn()
     return Poses(ids, first.joints, walks)
-
-
-class Repairs:
-    """A tally of what was mended in some walks."""
-
-    def __init__(self) -> None:
-        self._items: dict[str, list[Hashable]] = {}
-        self.bridged = self.missing = 0
-
-    def add(self, item: Hashable, walk: Walk) -> None:
-        self.bridged, self.missing = self.bridged + walk.bridged, self.missing + walk.missing
-        for what in dict.fromkeys([*walk.repairs, *[BRIDGED] * bool(walk.missing)]):
-            self._items.setdefault(what, []).append(item)
-
-    def lines(self) -> list[str]:
-        """All but the gaps, which nearly every detector leaves."""
-        return [f"{name_list(own, 3)}: {what}" for what, own in self._items.items() if what != BRIDGED]
-
-    def warn(self) -> None:
-        for line in self.lines():
-            warn(f"{line}.")
-        if BRIDGED in self._items:
-            warn(
-                f"{name_list(self._items[BRIDGED], 3)}: {self.bridged:,} missing or doubtful points were "
-                f"bridged, and {self.missing:,} in gaps of over {LONGEST_BRIDGE} s were left out."
-            )
 
 
 def _difference(walk: Walk, expected: Sequence[str], usual: int) -> str:

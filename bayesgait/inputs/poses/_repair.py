@@ -1,18 +1,19 @@
 """Mending what cameras, detectors and laboratories get wrong, in steps from a track to a track."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.ndimage import percentile_filter
 
+from bayesgait.core._errors import name_list, warn
 from bayesgait.inputs._signals import mean, quantiles
 from bayesgait.inputs.poses._joints import feet, human_parts, mirrored
 from bayesgait.inputs.poses._sides import exchanged
 from bayesgait.inputs.poses._track import Track, check_size, extent, frame_period
-from bayesgait.inputs.poses._walk import BRIDGED, centred, vertical
+from bayesgait.inputs.poses._walk import BRIDGED, Walk, centred, vertical
 
 LONGEST_BRIDGE = 0.2
 """Seconds."""
@@ -152,10 +153,12 @@ def shrunken(track: Track) -> Track:
     parts, points = human_parts(track.joints), track.keypoints
     if points.shape[2] > 2 or not {"hip", "ankle"} <= parts.keys():
         return track
-    leg = np.fmax(*np.linalg.norm(points[:, parts["hip"]] - points[:, parts["ankle"]], axis=2).T)
+    legs = np.linalg.norm(points[:, parts["hip"]] - points[:, parts["ankle"]], axis=2)
+    # Of two legs, one is nearly straight. One alone may be bent.
+    leg, least = np.fmax(*legs.T), np.where(np.isnan(legs).any(1), 0.6, 0.8)
     usual, known = leg.copy(), np.isfinite(leg)
     usual[known] = percentile_filter(leg[known], 80, round(4 * track.rate), mode="reflect")
-    wrong = np.outer(leg < 0.8 * usual, ~np.isin(range(len(track.joints)), feet(track.joints)))
+    wrong = np.outer(leg < least * usual, ~np.isin(range(len(track.joints)), feet(track.joints)))
     return _without(track, "a skeleton too small for the body left out", wrong)
 
 
@@ -232,3 +235,29 @@ STEPS: tuple[Step, ...] = (
 )
 BASIC_STEPS: tuple[Step, ...] = (even_times, glitches, gaps)
 """All that was done to the walks on which a run of format 2 was fitted."""
+
+
+class Repairs:
+    """A tally of what was mended in some walks."""
+
+    def __init__(self) -> None:
+        self._items: dict[str, list[Hashable]] = {}
+        self.bridged = self.missing = 0
+
+    def add(self, item: Hashable, walk: Walk) -> None:
+        self.bridged, self.missing = self.bridged + walk.bridged, self.missing + walk.missing
+        for what in dict.fromkeys([*walk.repairs, *[BRIDGED] * bool(walk.missing)]):
+            self._items.setdefault(what, []).append(item)
+
+    def lines(self) -> list[str]:
+        """All but the gaps, which nearly every detector leaves."""
+        return [f"{name_list(own, 3)}: {what}" for what, own in self._items.items() if what != BRIDGED]
+
+    def warn(self) -> None:
+        for line in self.lines():
+            warn(f"{line}.")
+        if BRIDGED in self._items:
+            warn(
+                f"{name_list(self._items[BRIDGED], 3)}: {self.bridged:,} missing or doubtful points were "
+                f"bridged, and {self.missing:,} in gaps of over {LONGEST_BRIDGE} s were left out."
+            )
