@@ -79,7 +79,9 @@ def test_an_oblique_view_keeps_its_timing_and_loses_its_lengths(walker, filmed):
 def test_too_few_steps_or_frames_leave_blanks_and_the_other_walks(walker):
     arrays = walker()
     cut = {frames: arrays | {"keypoints": arrays["keypoints"][:frames]} for frames in (4, 55, 85, 250)}
-    reasons = measure(poses=cut).attrs["reasons"]
+    lapse = {"keypoints": arrays["keypoints"][::20], "joints": arrays["joints"], "times": 0.4 * np.arange(14)}
+    reasons = measure(poses=cut | {"lapse": lapse}).attrs["reasons"]
+    assert "5 frames a second" in reasons["lapse"]["cadence"]
     assert "needs 8" in reasons[4]["cadence"]
     assert "no whole stride" in reasons[55]["cadence"]
     assert "cadence" not in reasons[85]
@@ -87,6 +89,7 @@ def test_too_few_steps_or_frames_leave_blanks_and_the_other_walks(walker):
     assert 250 not in reasons
 
 
+@pytest.mark.filterwarnings("ignore:.*left out")
 def test_noise_has_no_cadence(walker, filmed):
     arrays, rng = filmed(walker()), np.random.default_rng(0)
     walks = {
@@ -94,6 +97,14 @@ def test_noise_has_no_cadence(walker, filmed):
         for at in range(12)
     }
     assert measure(poses=walks)["cadence"].isna().all()
+
+
+def test_one_side_alone_gives_strides_but_no_asymmetry(walker, filmed):
+    arrays = filmed(walker())
+    arrays["keypoints"][:, 7:] = np.nan
+    found = row(arrays, height=1.7)
+    assert (found["cadence"], found["stride_length"]) == pytest.approx((120 / 1.1, 1.2), rel=0.03)
+    assert "both feet" in found["asymmetry"]
 
 
 def test_an_animal_gets_its_timing(walker, filmed, tmp_path):
