@@ -24,7 +24,7 @@ from bayesgait.video._new_walks import reading_of
 Draws = slice | Index
 """Some of the S draws."""
 Predictive = Callable[[Draws], Tensor]
-"""Gives the training labels' (S, N, K) probabilities under some draws."""
+"""Gives (S, N, K) chances under some draws. One answer from each row replicates the labels."""
 _BLOCK = 4_000_000
 
 
@@ -63,6 +63,15 @@ class Posterior(ABC):
 
     def held_out_probabilities(self, draws: Draws) -> Tensor:
         """(S, N, K) for the training labels, in the form that leave-one-out needs."""
+        return self.label_probabilities(self.labels, draws)
+
+    def log_likelihood(self, draws: Draws) -> Tensor:
+        """(S, N) of the training labels, in that form. A ranking's rows share its value."""
+        chances = self.held_out_probabilities(draws)
+        return chances[:, np.arange(len(self.labels)), self.labels.answer.copy()].clamp(1e-12, 1).log()
+
+    def predictive(self, draws: Draws) -> Tensor:
+        """The posterior's :data:`Predictive`. The caller seeds torch."""
         return self.label_probabilities(self.labels, draws)
 
     def runtime(self, device: str, progress: Progress = silent) -> Runtime:

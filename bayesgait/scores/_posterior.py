@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +14,8 @@ from bayesgait.core._errors import InputError
 from bayesgait.core._ids import positions
 from bayesgait.inputs._input_map import prefixed, section
 from bayesgait.runs._labels import labels_state, restored_labels
-from bayesgait.runs._posterior import Draws, Predictive
+from bayesgait.runs._posterior import Predictive
 from bayesgait.runs._record import Located, Record, Variables, with_saved_weights
-from bayesgait.scores.model._likelihood import probabilities
 from bayesgait.scores.model._model import ScoreModel
 from bayesgait.scores.model._terms import Term, declaration
 from bayesgait.scores.results import _tables
@@ -90,11 +89,7 @@ class ScorePosterior(ScoreDraws):
 
     def prior(self, count: int) -> tuple[Variables, Predictive]:
         terms, shared = prior_draws(self, count)
-
-        def predictive(draws: Draws) -> Tensor:
-            return probabilities({name: value[draws] for name, value in terms.items()}, self.data)
-
-        return score_variables(self, terms, shared), predictive
+        return score_variables(self, terms, shared), partial(self.predictive, terms=terms)
 
     def coordinates(self) -> dict[str, Sequence[Hashable]]:
         return score_coordinates(self)

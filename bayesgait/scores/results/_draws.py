@@ -17,7 +17,7 @@ from bayesgait.runs._posterior import Draws, Posterior
 from bayesgait.runs._record import Located, Record
 from bayesgait.scores.model._blocks import Sites
 from bayesgait.scores.model._data import ScoreData, Table
-from bayesgait.scores.model._likelihood import HABITS, probabilities
+from bayesgait.scores.model._likelihood import HABITS, Answers, log_likelihood, probabilities
 from bayesgait.scores.model._model import ScoreModel
 from bayesgait.scores.model._observation import Terms
 from bayesgait.scores.model._prepare import asking, prepare
@@ -165,3 +165,11 @@ class ScoreDraws(Posterior):
 
     def label_probabilities(self, rows: Labels, draws: Draws) -> Tensor:
         return probabilities({name: value[draws] for name, value in self.terms.items()}, self.prepare(rows))
+
+    def log_likelihood(self, draws: Draws) -> Tensor:
+        return log_likelihood({name: value[draws] for name, value in self.terms.items()}, self.data)
+
+    def predictive(self, draws: Draws, terms: Terms | None = None) -> Tensor:
+        """The answers are drawn here already, because a ranking's rows depend on each other."""
+        answers = Answers({name: value[draws] for name, value in (terms or self.terms).items()}, self.data)
+        return torch.nn.functional.one_hot(answers.sample(), self.data.grades).float()

@@ -149,7 +149,7 @@ def _table(
 
 def _ranked(table: pd.DataFrame, draws: Tensor, level: float) -> pd.DataFrame:
     """Those without labels have no rank."""
-    measured = (table["labels"] > 0).to_numpy()
+    measured = (table["labels"] > 0).to_numpy(copy=True)
     table["rank"] = (
         table["mean"].where(measured).groupby(table["attribute"]).rank(ascending=False, method="min")
     )

@@ -18,7 +18,7 @@ from bayesgait.tables._spelling import fold_class
 if TYPE_CHECKING:
     from bayesgait.scores.study._study import Study
 
-_TIME = re.compile(r"visit|time|week|day|month|year|session|period|phase|round|follow", re.IGNORECASE)
+TIME = re.compile(r"visit|time|week|day|month|year|session|period|phase|round|follow", re.IGNORECASE)
 _FEW_VALUES, _MOST_ARMS, _SMALLEST_ARM = 12, 6, 3
 _BUILT_IN = ({"item"}, {"annotator"}, {"item", "annotator"})
 """The model has these groups already: an item's own part, an annotator's offset, and a taste."""
@@ -404,4 +404,4 @@ def _is_factor(column: pd.Series, who: pd.Series, within: bool) -> bool:
 def _is_schedule(column: pd.Series, who: pd.Series) -> bool:
     """Whether it is set by the design, as visits are. Who has which of those depends on who dropped out."""
     first = column.cat.categories[0] if column.dtype == "category" else column.min()
-    return bool(_TIME.search(str(column.name))) or who[column == first].nunique() >= 0.95 * who.nunique()
+    return bool(TIME.search(str(column.name))) or who[column == first].nunique() >= 0.95 * who.nunique()
