@@ -1,11 +1,12 @@
-"""Small trials with known scores, and fits of them made without fitting."""
+"""Small trials with known scores, whose raters have no habits."""
 
 import numpy as np
 import pandas as pd
-import torch
-from exact_fit import exact_fit
 
 from bayesgait.core._labels import make_labels
+
+PLAIN = {"scores": dict.fromkeys(("acuity", "width", "ambiguity", "transitions", "taste"), False)}
+"""Settings without the habits that these raters lack, which fit sooner."""
 
 
 def trial_table(subjects=20, clips=2, seed=0):
@@ -27,13 +28,15 @@ def trial_table(subjects=20, clips=2, seed=0):
     )
 
 
-def rated(table, raters=300, panel=0, grades=7, seed=0):
+def rated(table, raters=4, panel=0, grades=7, seed=0):
     """Each item is rated by so many raters without habits. Items of different panels share none."""
     item, rater = np.indices((len(table), raters)).reshape(2, -1)
     rater = rater + raters * (np.zeros(len(table), int) + np.asarray(panel))[item]
-    rows = pd.DataFrame({"item": table["item"].to_numpy()[item], "annotator": rater, "rating": 0})
-    fit = exact_fit(
-        make_labels("ratings", rows, scale=range(grades)), score=table[["score"]].to_numpy(), seed=seed
-    )
-    fit.posterior.shared["score_scale"] = torch.full((2, 1), table["score"].std())
-    return fit
+    seen = table["score"].to_numpy()[item] + np.random.default_rng(seed).standard_normal(len(item))
+    rating = np.searchsorted(np.arange(grades - 1) - (grades - 2) / 2, seen)
+    rows = pd.DataFrame({"item": table["item"].to_numpy()[item], "annotator": rater, "rating": rating})
+    return make_labels("ratings", rows, scale=range(grades))
+
+
+def mean_ratings(labels, table):
+    return table.join(labels.to_frame().groupby("item")["rating"].mean(), on="item")

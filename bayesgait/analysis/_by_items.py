@@ -28,6 +28,7 @@ def by_formula(posterior: ScorePosterior, level: float) -> Contrast:
         profiles=_profiles(effects.posterior),  # type: ignore[arg-type]
         level=level,
         cautions=tuple(posterior.cautions),
+        posterior=posterior,
     )
 
 

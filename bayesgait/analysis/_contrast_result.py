@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores.results._summary import effect_sentence, size_of
 
 SUBJECT_COLUMNS = ["attribute", "group", "baseline", "subject", "change", "lower", "upper", "p_positive"]
@@ -33,6 +34,8 @@ class Contrast:
         Each subject's mean score at each visit, as :func:`bayesgait.plots.before_and_after` draws them.
     level, cautions
         The intervals' level, and what the labels or the table leave in doubt.
+    posterior
+        The fit under this design, for the report. It may change.
     """
 
     differences: pd.DataFrame
@@ -42,6 +45,7 @@ class Contrast:
     profiles: pd.DataFrame = field(default_factory=pd.DataFrame)
     level: float = 0.9
     cautions: tuple[str, ...] = ()
+    posterior: ScorePosterior | None = None
 
     def __repr__(self) -> str:
         return self.summary()

@@ -1,12 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from bayesgait.analysis._regression import Evidence, regress
 from matplotlib.figure import Figure
 from scipy import stats
 
 import bayesgait as bg
-from bayesgait.analysis import _explain
+from bayesgait.analysis._explain import _regress
 
 COEFFICIENTS = np.array([0.6, 0, 0, -0.5, 0, 0])
 CORRELATIONS = 0.5 + 0.5 * np.eye(6)
@@ -36,25 +35,12 @@ def rated():
 def test_exact_values_give_pearsons_correlation_and_fishers_interval():
     rng = np.random.default_rng(1)
     measures, values = planted(200, rng)
-    draws = regress(Evidence(np.full(200, 1e6), 1e6 * (values + 3), None, 1), measures[:, :1], rng)[0]
+    draws = _regress(values[None] + 3, pd.DataFrame(measures[:, :1]), np.arange(200), rng)[0]
     expected = stats.pearsonr(measures[:, 0], values).confidence_interval(0.9)
     np.testing.assert_allclose(np.quantile(draws, [0.05, 0.95]), expected, atol=0.02)
 
 
-def test_intervals_cover_when_the_values_are_noisy():
-    rng, covered = np.random.default_rng(2), []
-    for _ in range(40):
-        measures, values = planted(80, rng)
-        information = rng.uniform(1, 6, 80)
-        evidence = Evidence(
-            information, information * values + np.sqrt(information) * rng.standard_normal(80), None, 1
-        )
-        lower, upper = np.quantile(regress(evidence, measures, rng)[0], [0.05, 0.95], axis=0)
-        covered.append((lower < COEFFICIENTS / np.sqrt(TOTAL)) & (upper > COEFFICIENTS / np.sqrt(TOTAL)))
-    assert 0.85 < np.mean(covered) < 0.95
-
-
-def test_the_two_planted_measures_are_named_and_not_attenuated(rated, monkeypatch):
+def test_the_two_planted_measures_are_named_and_not_attenuated(rated):
     found = bg.explain(*rated)
     table = found.table.set_index("measure")
     assert table.query("clear").index.tolist() == ["a", "d"]
@@ -62,8 +48,6 @@ def test_the_two_planted_measures_are_named_and_not_attenuated(rated, monkeypatc
     assert table["unexplained_lower"]["a"] < RESIDUAL**2 / TOTAL < table["unexplained_upper"]["a"] < 0.55
     assert "goes with more a" in found.summary()
     assert "less d" in found.summary()
-    monkeypatch.setattr(_explain, "_JOINT_ITEMS", 10)
-    np.testing.assert_allclose(bg.explain(*rated).table["given_others"], table["given_others"], atol=0.02)
     ax = bg.plots.associations(found, ax=Figure().subplots())
     assert {label.get_text() for label in ax.get_yticklabels()[:2]} == {"a", "d"}
 

@@ -2,13 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from exact_fit import comparisons, exact_fit
-from exact_trial import rated, trial_table
+from exact_trial import PLAIN, rated, trial_table
 from statsmodels.formula.api import ols
 from statsmodels.stats.power import TTestIndPower, TTestPower
 
 import bayesgait as bg
 
 MODEL = {"formula": "arm*visit + age", "subject": "who"}
+RATERS = 8
 
 
 @pytest.fixture(scope="module")
@@ -18,12 +19,17 @@ def table():
 
 @pytest.fixture(scope="module")
 def fit(table):
-    return rated(table, raters=20)
+    return bg.fit(rated(table, raters=RATERS), items=table, **MODEL, config=PLAIN)
 
 
-def test_the_pilots_own_design_gives_its_iccs(fit):
-    planned = bg.plan(fit, raters=[1, 20]).reliability
-    found = bg.reliability(fit).agreement.set_index("statistic")["value"]
+@pytest.fixture(scope="module")
+def plain(table):
+    return bg.fit(rated(table, raters=RATERS), config=PLAIN)
+
+
+def test_the_pilots_own_design_gives_its_iccs(plain):
+    planned = bg.plan(plain, raters=[1, RATERS]).reliability
+    found = bg.reliability(plain).agreement.set_index("statistic")["value"]
     np.testing.assert_allclose(planned["reliability"], found[["ICC(2,1)", "ICC(2,k)"]], atol=0.025)
     assert planned["sem"][0] == pytest.approx(found["SEM"], rel=0.03)
 
@@ -39,14 +45,14 @@ def test_power_is_that_of_a_t_test_on_mean_ratings(fit, table, design):
     of_change = ols("I(after - before) ~ arm", means).fit().scale / 2
     subject = ols("I((after + before) / 2) ~ arm + age", means).fit().scale - of_change / 2
     for row in found.itertuples():
-        visit = of_change - within / 2 + (within + 13 / 12 * (1 / 3 - 1 / 20)) / row.clips
+        visit = of_change - within / 2 + (within + 13 / 12 * (1 / 3 - 1 / RATERS)) / row.clips
         size = 0.5 / np.sqrt(subject + visit if design == "parallel" else 2 * visit)
         test, count = (TTestPower(), 30) if design == "paired" else (TTestIndPower(), 15)
         assert row.power == pytest.approx(test.power(size, count, 0.05, alternative="larger"), abs=0.04)
 
 
-def test_an_effect_in_grades_and_the_command(fit, cli, tmp_path):
-    fit.save(tmp_path / "run")
+def test_an_effect_in_grades_and_the_command(plain, cli, tmp_path):
+    plain.save(tmp_path / "run")
     command = [
         "plan",
         tmp_path / "run",
@@ -81,6 +87,6 @@ def test_comparisons_gain_from_raters_as_spearman_and_brown_say():
         ({"effect_in_grades": 5, "subjects": 20}, "has room for"),
     ],
 )
-def test_bad_requests(fit, options, message):
+def test_bad_requests(plain, options, message):
     with pytest.raises(bg.InputError, match=message):
-        bg.plan(fit, **options)
+        bg.plan(plain, **options)

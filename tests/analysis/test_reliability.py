@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pingouin
 import pytest
+from exact_fit import exact_fit
 from exact_trial import rated, trial_table
 from sklearn.metrics import cohen_kappa_score
 
@@ -121,7 +122,7 @@ def test_subjects_come_from_the_items_table_or_else_from_the_ids(cli, tmp_path):
         "8 subjects, by the column 'who'"
         in cli("reliability", ratings, "--items", whole, "--subject", "who").stdout
     )
-    assert "no row for" in cli("reliability", ratings, "--items", part, "--subject", "who", code=2).stderr
+    assert "has no row" in cli("reliability", ratings, "--items", part, "--subject", "who", code=2).stderr
     assert "--items" in cli("reliability", ratings, "--subject", "who", code=2).stderr
 
 
@@ -156,7 +157,7 @@ def test_groups_of_raters_who_see_the_items_differently():
 
 
 def test_the_command_takes_a_table_or_a_run(cli, tmp_path):
-    fit = rated(trial_table(5), raters=3)
+    fit = exact_fit(rated(trial_table(5), raters=3), sample=False)
     fit.save(tmp_path / "run")
     fit.labels.to_frame().to_csv(tmp_path / "ratings.csv", index=False)
     printed = cli("reliability", tmp_path / "run", "--out", tmp_path / "out").stdout
