@@ -18,6 +18,7 @@ from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._result import ScoreFit
 from bayesgait.scores.inference._amortised import AmortisedGuide, train_encoder
 from bayesgait.scores.inference._chains import DRAWS, run_chains
+from bayesgait.scores.inference._find_camps import find_camps
 from bayesgait.scores.inference._guide import ScoreGuide
 from bayesgait.scores.inference._kernel_learning import learn_basis
 from bayesgait.scores.inference._restart import restart_values
@@ -36,6 +37,7 @@ from bayesgait.scores.study._study import Study
 def fit_scores(job: Job) -> ScoreFit:
     job, model = _choose_model(job)
     settings, runtime, study = job.settings, job.runtime, job.study or Study((job.labels,))
+    study = replace(study, camps=False) if study.camps else study  # These labels decide that afresh.
     engine = "nuts" if settings.engine == "nuts" else "svi"
     if engine == "nuts" and (job.encoder is not None or job.guide is not None):
         raise InputError(
@@ -46,10 +48,14 @@ def fit_scores(job: Job) -> ScoreFit:
     if anchor is not None:
         study = replace(study, cohorts=tuple(anchor.cohort_of(len(job.labels.items)).tolist()))
     data = _conditioned(model, model.prepare(study, device=runtime.device), job.conditioned)
+    camps = find_camps(data) if model.settings.camps and job.guide is None else None
+    if camps is not None:
+        study = replace(study, camps=True)
+        data = replace(model.prepare(study, device=runtime.device), fixed=data.fixed)
     stages: list[Convergence] = []
     inputs = basis = guide = alone = None
     if job.guide is None or job.inputs is not None:
-        guide = fit_labels_alone(job, model, data, stages)
+        guide = fit_labels_alone(job, model, data, stages, camps)
     if job.inputs is not None and guide is not None:
         training = job.inputs.select(job.labels.items)
         if isinstance(training, Silhouettes) and settings.encoder.train:
@@ -160,8 +166,10 @@ def _conditioned(model: ScoreModel, data: ScoreData, values: Mapping[str, Tensor
     return replace(data, fixed=fixed)
 
 
-def fit_labels_alone(job: Job, model: ScoreModel, data: ScoreData, stages: list[Convergence]) -> ScoreGuide:
-    start = rough_start(data)
+def fit_labels_alone(
+    job: Job, model: ScoreModel, data: ScoreData, stages: list[Convergence], camps: Sites | None = None
+) -> ScoreGuide:
+    start = rough_start(data, camps)
     if isinstance(job.start, ScoreFit) and job.start.labels.kind == job.labels.kind:
         start = restart_values(job.start.posterior, job.labels, start, {site.name for site in data.shared})
     guide = ScoreGuide(model, data, start | dict(data.fixed))

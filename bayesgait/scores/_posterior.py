@@ -19,6 +19,7 @@ from bayesgait.runs._record import Located, Record, Variables, with_saved_weight
 from bayesgait.scores.model._model import ScoreModel
 from bayesgait.scores.model._terms import Term, declaration
 from bayesgait.scores.results import _tables
+from bayesgait.scores.results._camps import Camps
 from bayesgait.scores.results._cautions import convergence_cautions, score_cautions
 from bayesgait.scores.results._draws import ScoreDraws
 from bayesgait.scores.results._effects import Effects, effect_cautions
@@ -48,9 +49,17 @@ class ScorePosterior(ScoreDraws):
         layout = self.study.layout
         return Effects.of(self) if layout.effects.names or layout.shifts.names else None
 
+    @cached_property
+    def camps(self) -> Camps | None:
+        return Camps.of(self, self.record.settings.level)
+
     def everyone(self, level: float | None = None) -> pd.DataFrame:
         """The annotators of all tables, with a column ``table`` if there are several."""
         tables = [own.annotators if level is None else annotator_table(own, level) for own in self.by_table]
+        if self.camps is not None:
+            tables = [
+                table.assign(camp=self.camps.members["camp"].array.repeat(self.data.sets)) for table in tables
+            ]
         if not self.others:
             return tables[0].copy()
         named = [table.assign(table=name) for table, name in zip(tables, self.study.names, strict=True)]
@@ -101,6 +110,8 @@ class ScorePosterior(ScoreDraws):
         )
         if self.effects is not None:
             found["effects.csv"] = self.effects.table(level)
+        if self.camps is not None:
+            found["disputed.csv"] = self.camps.disputed
         if "subject_score" in self.shared:
             found["subjects.csv"] = _tables.subject_table(self, level)
         if (ratings := _tables.rated(self)) is not None:
@@ -111,7 +122,7 @@ class ScorePosterior(ScoreDraws):
         level = self.record.settings.level
         lines = effect_findings(self.effects.table(level), level) if self.effects else []
         lines += self.anchor.findings(self.labels, self.score_draws, level) if self.anchor else []
-        return lines + score_findings(self, self.scores)
+        return lines + score_findings(self, self.scores) + ([self.camps.finding()] if self.camps else [])
 
     def _draws_state(self) -> dict[str, Tensor]:
         tensors = prefixed(self.terms, "terms.") | prefixed(self.shared, "shared.")

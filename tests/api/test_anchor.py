@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from bayesgait.api._anchor import joined_labels
 from exact_fit import comparisons, exact_fit
 
 import bayesgait as bg
+from bayesgait.api._join import _joined_labels
 
 QUICK = {"chains": {"max_sweeps": 0}, "draws": 200}
 NOISE, OFFSETS = 0.6, {"a": 0.0, "b": 0.5, "c": -0.5, "harsh": 1.5, "stranger": 1.0}
@@ -94,9 +94,12 @@ def test_anchoring_again_and_raters_who_are_not_linked(second):
 def test_old_rows_in_the_new_file_count_once(first):
     both = bg.read_labels(pd.concat([cohort("p", 0), cohort("q", 1)]))
     with pytest.warns(bg.BayesgaitWarning, match="120 rows repeat"):
-        assert len(joined_labels(first.labels, both)) == 240
+        assert len(_joined_labels(first.labels, both, anchored=True)) == 240
     again = cohort("q", 0).assign(item=lambda table: table["item"].str.replace("q", "p"))
-    assert len(joined_labels(first.labels, bg.read_labels(pd.concat([again, cohort("q", 1)])))) == 360
+    assert (
+        len(_joined_labels(first.labels, bg.read_labels(pd.concat([again, cohort("q", 1)])), anchored=True))
+        == 360
+    )
 
 
 @pytest.mark.parametrize(
@@ -104,8 +107,8 @@ def test_old_rows_in_the_new_file_count_once(first):
     [
         (cohort("p", 0), {}, "nothing to anchor"),
         (cohort("q", 0).assign(attribute="speed"), {}, "no scale for 'speed'"),
-        (cohort("q", 0), {"features": "features.csv"}, "labels alone"),
-        (cohort("q", 0), {"config": {"scores": {"per_attribute": True}}}, "keeps the earlier run's model"),
+        (cohort("q", 0), {"features": "features.csv"}, "cannot go with 'features'"),
+        (cohort("q", 0), {"config": {"scores": {"per_attribute": True}}}, "earlier run's model is kept"),
     ],
 )
 def test_bad_requests(first, table, options, message):
@@ -115,7 +118,7 @@ def test_bad_requests(first, table, options, message):
 
 def test_another_scale_is_refused(first):
     with pytest.raises(bg.InputError, match="must agree"):
-        joined_labels(first.labels, bg.read_labels(cohort("q", 0), scale="0..9"))
+        bg.fit(bg.read_labels(cohort("q", 0), scale="0..9"), anchor=first)
 
 
 @pytest.mark.slow

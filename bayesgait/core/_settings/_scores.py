@@ -16,7 +16,8 @@ class ScoreSettings(Section):
     ambiguity: bool = True
     transitions: bool = True
     taste: bool = True
-    """Each of these six, when false, leaves its term out of the model."""
+    camps: bool = True
+    """Each of these seven, when false, leaves its term out of the model."""
     score_scale: PositiveFloat = 1.5
     """Prior median of the scores' sd."""
     concentration: PositiveFloat = 20.0

@@ -76,11 +76,9 @@ class Coordinates:
     @torch.no_grad()
     def gaussian(self, sites: Sites) -> LinearGaussian:
         """Of the linear blocks, with the labels' Fisher information at some draws of the sites."""
-        return LinearGaussian(
-            self.design,
-            self.weights(sites)[:, None],
-            self.design.stack(with_fixed(sites, self.data))[1].mean(1, True),
-        )
+        design = self.design.at(table_terms(self._model, sites, self.data), slice(1))
+        sds = design.stack(with_fixed(sites, self.data))[1].mean(1, True)
+        return LinearGaussian(design, self.weights(sites)[:, None], sds)
 
     def weights(self, sites: Sites) -> Tensor:
         """(N,) what each label tells about its signal."""

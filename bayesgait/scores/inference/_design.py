@@ -6,7 +6,8 @@ Archambeau 2009). It is never factorised: conjugate gradients solve with it and 
 in the number of labels.
 """
 
-from collections.abc import Callable, Mapping
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from torch import Tensor
 from bayesgait.scores.inference._sparse import Sparse
 from bayesgait.scores.model._blocks import Basis, Block, Picks, Sites
 from bayesgait.scores.model._data import ScoreData, Table
+from bayesgait.scores.model._observation import Terms
 
 _TOLERANCES = {torch.float32: 3e-4, torch.float64: 1e-6}
 _ITERATIONS = 400
@@ -50,6 +52,15 @@ class Design:
         matrix = csr_array(
             vstack([stacked(own, self.blocks, len(own[data.own.name].index.T)) for own in loads])
         )
+        # The rows of a block with a multiplier are kept apart, to be scaled anew for each draw.
+        self._scaled = next(
+            (block for block in self.blocks if type(block).multiplier is not Block.multiplier), None
+        )
+        self._factor: Tensor | None = None
+        if self._scaled is not None:
+            apart = np.isin(np.arange(self.size), np.arange(self.size)[self.places[self._scaled.name]])
+            self._scaled_matrix, matrix = Sparse(matrix * apart, self._device), csr_array(matrix * ~apart)
+        self._tables = data.tables
         self._matrix, self._onto, self.rows = Sparse(matrix, self._device), None, len(data)
         designs = {block.name: own for block, own in data.parts}
         if any(isinstance(own, Picks) for own in designs.values()):
@@ -70,13 +81,31 @@ class Design:
         """For one table, as if there were no other block."""
         return cls(replace(data, tables=(replace(table, loads=()),), parts=(), seen=()))
 
+    def at(self, terms: Sequence[Terms], draws: slice = slice(None)) -> Self:
+        """With any multipliers as they are in these draws of each table's terms: one for each column, or for all."""
+        design = copy.copy(self)
+        if self._scaled is not None:
+            factors: Any = list(map(self._scaled.multiplier, terms, self._tables))
+            design._factor = torch.cat(factors, 1)[draws].T.contiguous()  # noqa: SLF001
+        return design
+
     def signals(self, columns: Tensor, *, squared: bool = False) -> Tensor:
         """(X, n) -> (N, n)."""
-        return self._matrix.times(columns, squared=squared)
+        found = self._matrix.times(columns, squared=squared)
+        if self._factor is None:
+            return found
+        return found.addcmul_(
+            self._factor.square() if squared else self._factor,
+            self._scaled_matrix.times(columns, squared=squared),
+        )
 
     def totals(self, columns: Tensor, *, squared: bool = False) -> Tensor:
         """(N, n) -> (X, n): sums over the labels that each unknown is in."""
-        return self._matrix.times(columns, transposed=True, squared=squared)
+        found = self._matrix.times(columns, transposed=True, squared=squared)
+        if self._factor is None:
+            return found
+        scaled = columns * (self._factor.square() if squared else self._factor)
+        return found.add_(self._scaled_matrix.times(scaled, transposed=True, squared=squared))
 
     def expected(self, parts: Tensor) -> Tensor:
         """The parts' rows of some columns -> (U, n)."""
@@ -162,7 +191,7 @@ class LinearGaussian:
     """
 
     def __init__(self, design: Design, weights: Tensor, sd: Tensor) -> None:
-        self._design, self._weights = design, weights
+        self.design, self._weights = design, weights
         self._inverse_sd = sd.to(weights.dtype).reciprocal()
         self._prior = self._inverse_sd.square()
         self.information = design.totals(weights, squared=True)
@@ -175,25 +204,25 @@ class LinearGaussian:
 
     def _coloured(self, scaled: Tensor) -> Tensor:
         """From a force on the items' own parts and the other blocks, to that on the unknowns. In place."""
-        if (parts := self._design.parts).stop:
-            scaled[parts] -= self._design.onto_parts(scaled[self._design.scores])
+        if (parts := self.design.parts).stop:
+            scaled[parts] -= self.design.onto_parts(scaled[self.design.scores])
         return scaled
 
     def prior_times(self, columns: Tensor) -> Tensor:
-        if (parts := self._design.parts).stop:
+        if (parts := self.design.parts).stop:
             columns = columns.clone()
-            columns[self._design.scores] -= self._design.expected(columns[parts])
+            columns[self.design.scores] -= self.design.expected(columns[parts])
         return self._coloured(self._prior * columns)
 
     def labels_times(self, columns: Tensor) -> Tensor:
-        return self._design.totals(self._design.signals(columns).mul_(self._weights))
+        return self.design.totals(self.design.signals(columns).mul_(self._weights))
 
     def times(self, columns: Tensor) -> Tensor:
         return self.labels_times(columns).add_(self.prior_times(columns))
 
     def _preconditioner(self, scores_held: bool) -> Callable[[Tensor], Tensor]:
         """A rough inverse: the diagonal's, where scores follow their parts, plus a step along each trade."""
-        design, inverse = self._design, self.diagonal.reciprocal()
+        design, inverse = self.design, self.diagonal.reciprocal()
         if scores_held:
             inverse[: design.scores.stop] = 0
             return inverse.mul
@@ -237,12 +266,8 @@ class LinearGaussian:
     def noise(self, count: int) -> Tensor:
         """Columns whose covariance is the precision."""
         like: dict[str, Any] = {"device": self._weights.device, "dtype": self._weights.dtype}
-        white, along = (
-            torch.randn((size, count), **like) for size in (self._design.size, len(self._weights))
-        )
-        return self._coloured(self._inverse_sd * white) + self._design.totals(
-            along.mul_(self._weights.sqrt())
-        )
+        white, along = (torch.randn((size, count), **like) for size in (self.design.size, len(self._weights)))
+        return self._coloured(self._inverse_sd * white) + self.design.totals(along.mul_(self._weights.sqrt()))
 
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
         """Draws, and the precision times each."""

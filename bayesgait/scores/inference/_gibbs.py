@@ -40,7 +40,10 @@ class Gibbs:
         found: Sites = {}
         weights, residuals = [], []
         every = zip(
-            self._data.tables, table_terms(self._model, sites, self._data), self.moves_matrices, strict=True
+            self._data.tables,
+            all_terms := table_terms(self._model, sites, self._data),
+            self.moves_matrices,
+            strict=True,
         )
         for table, terms, moves_matrices in every:
             if not isinstance(table.observation, Grades) or not (moves_matrices or self.moves_blocks):
@@ -58,7 +61,10 @@ class Gibbs:
         if self.moves_blocks:
             found |= self._own_share(sites, weights)
             found |= self._blocks(
-                sites | found, torch.cat(weights, 1).T.contiguous(), torch.cat(residuals, 1).T
+                self._design.at(all_terms),
+                sites | found,
+                torch.cat(weights, 1).T.contiguous(),
+                torch.cat(residuals, 1).T,
             )
         return found
 
@@ -91,11 +97,11 @@ class Gibbs:
         weights[0] = perceive(terms, data.tables[0]).slope.square()
         return found
 
-    def _blocks(self, sites: Sites, weights: Tensor, residuals: Tensor) -> Sites:
+    def _blocks(self, design: Design, sites: Sites, weights: Tensor, residuals: Tensor) -> Sites:
         """``residuals`` (N, C) are what was perceived less its mean, in the signal's unit."""
         unknowns, sds = self._design.stack(with_fixed(sites, self._data))
-        gaussian = LinearGaussian(self._design, weights, sds)
-        pull = self._design.totals(weights * residuals) - gaussian.prior_times(unknowns)
+        gaussian = LinearGaussian(design, weights, sds)
+        pull = design.totals(weights * residuals) - gaussian.prior_times(unknowns)
         return self._design.unstack(unknowns + gaussian.solve(pull + gaussian.noise(len(sds.T))), sites)
 
     def _agrees(self, one: Sites, other: Sites, expected: Callable[[], Tensor]) -> bool:
@@ -129,7 +135,11 @@ class Gibbs:
         gaussian = LinearGaussian(self._design, sds.new_zeros((len(self._data), 1)), sds)
         change = 0.3 * torch.arange(len(sds), device=sds.device)[:, None].cos() * sds.clamp_max(1)
         change[self._design.parts] /= max(1, self._design.parts.stop) ** 0.5
-        shifts = self._design.signals(change)[:, 0].split(list(map(len, self._data.tables)))
+        shifts = (
+            self._design.at(table_terms(self._model, one, self._data))
+            .signals(change)[:, 0]
+            .split(list(map(len, self._data.tables)))
+        )
 
         def expected() -> Tensor:
             total = -((unknowns + 0.5 * change) * gaussian.prior_times(change)).sum()

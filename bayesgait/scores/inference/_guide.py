@@ -48,7 +48,7 @@ class ScoreGuide(nn.Module):
     @torch.no_grad()
     def _stepped(self, model: ScoreModel, sites: Sites) -> Sites:
         """After a Newton step of the linear blocks, which shares the scores among their parts."""
-        design, gaussian = self.coordinates.design, self.coordinates.gaussian(sites)
+        design = (gaussian := self.coordinates.gaussian(sites)).design
         terms = table_terms(model, sites, self.data)
         pull = torch.cat(list(map(slopes, terms, self.data.tables)), 1).clamp(-3, 3)
         unknowns = design.stack(sites)[0]

@@ -30,12 +30,12 @@ _USUAL_ODDS = 18.0
 """The default prior's odds of a faithful annotator against an erratic one."""
 
 
-def rough_start(data: ScoreData) -> dict[str, Tensor]:
-    """Values for the sites that the labels say much about at a glance."""
+def rough_start(data: ScoreData, camps: dict[str, Tensor] | None = None) -> dict[str, Tensor]:
+    """Values for the sites that the labels say much about at a glance, given any for the ``camps``."""
     start, scores, counts = {}, [], []
     for table in reversed(data.tables):
         design = Design.of_scores(data, table)
-        own = _read_table(table, design)
+        own = _read_table(table, design, camps)
         start |= {name + table.suffix * (name in OF_A_TABLE): value for name, value in own.items()}
         scores.append(own["score"])
         counts.append(
@@ -48,14 +48,13 @@ def rough_start(data: ScoreData) -> dict[str, Tensor]:
     return start
 
 
-def _read_table(data: Table, design: Design) -> dict[str, Tensor]:
+def _read_table(data: Table, design: Design, camps: dict[str, Tensor] | None) -> dict[str, Tensor]:
     observation = data.observation
-    cuts, target = (part.float() for part in _normal_scores(data))
-    if data.ranking is not None:  # Ranks count downwards, and only within their ranking.
-        totals = torch.zeros_like(target).index_add(
-            0, ranking := data.ranking.unique(return_inverse=True)[1], target
+    cuts, target = normal_scores(data)
+    if camps:  # Or the smaller camp would seem to guess, or to reverse the scale.
+        target = target - camps["camp_side"][data.habit // data.sets] * data.scores(
+            camps["camp_view"].flatten()
         )
-        target = totals[ranking] / ranking.bincount()[ranking] - target
     reading = reweighted(data, design, target)
     # Most annotators may be guessing, or cancel out. Those who agree best then give a better reading.
     if reading.informative(data) < _MOST:
@@ -88,6 +87,9 @@ def _read_table(data: Table, design: Design) -> dict[str, Tensor]:
     }
     if isinstance(observation, Grades):
         start |= _boundary_sites(cuts * unit, observation)
+    if camps:
+        view = camps["camp_view"] * unit
+        start |= camps | {"camp_view": view, "camp_scale": view.square().mean(0).sqrt().clamp_min(0.1)}
     diagonal = torch.eye(observation.levels, device=target.device, dtype=target.dtype)
     careless = torch.ones_like(slope, dtype=torch.bool) if data.trusted is None else ~data.trusted
     rows = (
@@ -167,7 +169,7 @@ def _evidence(edges: Tensor, cell: Tensor, prior: Tensor) -> tuple[Tensor, Tenso
     return moved + (log_beta(prior + counts) - log_beta(prior)).sum(1), counts
 
 
-def _normal_scores(data: Table) -> tuple[Tensor, Tensor]:
+def normal_scores(data: Table) -> tuple[Tensor, Tensor]:
     """(R, K - 1) cuts of a standard normal at the grades' frequencies, and (N,) each answer's mean on it."""
     assert data.answer is not None
     cell = data.attribute * data.grades + data.answer
@@ -180,4 +182,10 @@ def _normal_scores(data: Table) -> tuple[Tensor, Tensor]:
     shares = counts.double() / counts.sum(1, keepdim=True)
     cuts = torch.special.ndtri(shares.cumsum(1)[:, :-1].clamp(1e-12, 1 - 1e-12))
     density = torch.nn.functional.pad(torch.exp(-cuts.square() / 2) / math.sqrt(2 * math.pi), (1, 1))
-    return cuts, (-density.diff() / shares.clamp_min(1e-12)).flatten()[cell]
+    target = (-density.diff() / shares.clamp_min(1e-12)).flatten()[cell].float()
+    if data.ranking is not None:  # Ranks count downwards, and only within their ranking.
+        totals = torch.zeros_like(target).index_add(
+            0, ranking := data.ranking.unique(return_inverse=True)[1], target
+        )
+        target = totals[ranking] / ranking.bincount()[ranking] - target
+    return cuts.float(), target

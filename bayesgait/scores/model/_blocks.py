@@ -168,6 +168,10 @@ class Block:
         """(..., X) the signal that a value of 1 stands for, if the block is not in the scores' unit."""
         return None
 
+    def multiplier(self, terms: Mapping[str, Tensor], table: "Table") -> Tensor | None:
+        """(..., N) a factor on its design's rows, if that depends on other sites."""
+        return None
+
     def unknown_variance(self, terms: Mapping[str, Tensor], table: "Table") -> Tensor:
         """(..., N) of a level that has no value, in each row."""
         assert isinstance(self.spread, Shared)

@@ -76,6 +76,11 @@ class Table:
         return self.observation.has.shape[1]
 
     @property
+    def sets(self) -> int:
+        """Of habits, for each annotator."""
+        return self.attributes if self.per_attribute else 1
+
+    @property
     def sides(self) -> list[Tensor]:
         return [self.first] if self.second is None else [self.first, self.second]
 

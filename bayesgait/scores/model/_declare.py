@@ -204,3 +204,11 @@ def term_block(term: Term, shape: tuple[int, ...], attributes: int, *, per_attri
     return Block(
         term.name, shape, spread, torch.from_numpy(attribute), role=term.role, plate=plate, design=design
     )
+
+
+def of_nodes(attributes: int, items: int, questions: Questions) -> Picks:
+    """The design of a block with a value for each of the study's own items."""
+    sides = np.stack(questions.sides)
+    return Picks.of(
+        np.where(sides < items, sides * attributes + questions.attribute, -1), SIGNS[: len(sides)]
+    )

@@ -12,7 +12,7 @@ from bayesgait.scores.model._bins import pick
 from bayesgait.scores.model._data import Table
 from bayesgait.scores.model._observation import Perception, Terms
 
-HABITS = ("acuity", "width", "offset", "transition", "taste_size")
+HABITS = ("acuity", "width", "offset", "transition", "taste_size", "camp")
 """The terms that have a value for each annotator."""
 
 
@@ -33,7 +33,10 @@ def perceive(terms: Terms, table: Table) -> Perception:
             continue
         values = block.flat(terms[block.name])
         if block.role == "signal":
-            signal = signal + design(values)
+            factor = block.multiplier(terms, table)
+            signal = (
+                signal + design(values) if factor is None else torch.addcmul(signal, factor, design(values))
+            )
         elif block.role == "offset":
             offset = offset + design(values)
         elif block.role == "noise":

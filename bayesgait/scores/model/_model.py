@@ -17,6 +17,7 @@ from bayesgait.core._labels import Labels
 from bayesgait.core._settings import read_settings
 from bayesgait.engines._gaussians import Gaussians
 from bayesgait.scores.model._blocks import Block, Shared, Sites
+from bayesgait.scores.model._camps import camps_of
 from bayesgait.scores.model._data import OF_A_TABLE, ScoreData, Table
 from bayesgait.scores.model._likelihood import Answers
 from bayesgait.scores.model._observation import Terms
@@ -41,6 +42,7 @@ _RESERVED = {
     ),
     *("taste", "taste_scale", "taste_size", "taste_spread", "log_taste", "log_arm_size", "outside", "cohort"),
     *("coefficient", "shift_coefficient", "effect", "process", "amplitude"),
+    *("camp", "camp_side", "camp_view", "camp_scale", "camp_share"),
 }
 
 
@@ -68,6 +70,7 @@ class ScoreModel(nn.Module):
     ``*_spread``           ()           sd of each of those five
     ``taste``              (C,)         what an annotator sees in an item, beyond its score
     ``taste_scale``        (R,)         the usual sd of tastes
+    ``camp_*``                          if the panel has camps: see ``models/scores.md``
     ``concentration``      ()           kappa
     ``transition``         (H, K, K)    row y: the answers given when grade y is perceived
     ``label``              (N,)         each answer's position on the scale
@@ -172,6 +175,8 @@ class ScoreModel(nn.Module):
             terms["transition"] = in_use(sites["transition"], data)
         if "log_taste" in sites:
             terms["taste_size"] = taste_size(sites)
+        if "camp_side" in sites:
+            terms["camp"] = camps_of(sites, data)
         for block, _ in data.loads:
             names = [block.name] * (not block.folded)
             names += (

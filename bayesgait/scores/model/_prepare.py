@@ -15,11 +15,12 @@ from bayesgait.core._labels import Labels, grade_mask, label_counts
 from bayesgait.core._settings._scores import ScoreSettings
 from bayesgait.scores.model import _declare
 from bayesgait.scores.model._blocks import Block, Offsets, Own, Picks, Role, Shared
+from bayesgait.scores.model._camps import camp_blocks
 from bayesgait.scores.model._data import SUFFIX, ScoreData, Table
 from bayesgait.scores.model._grades import Grades
 from bayesgait.scores.model._observation import Observation
 from bayesgait.scores.model._rankings import Rankings
-from bayesgait.scores.model._tastes import SIGNS, habits_of, taste_block
+from bayesgait.scores.model._tastes import habits_of, taste_block
 from bayesgait.scores.model._terms import Term
 from bayesgait.scores.study._layout import Questions
 from bayesgait.scores.study._study import Study
@@ -41,13 +42,13 @@ def prepare(study: Study, settings: ScoreSettings, terms: Sequence[Term] = ()) -
 
     common = list(_declare.seen_blocks(study))
     habits: list[Block] = []
+    workload = torch.stack([table.workload for table in tables]).sum(0)
     if settings.taste and (
         tastes := taste_block(asked, attributes, settings.score_scale, per_attribute=settings.per_attribute)
     ):
         common.append(tastes)
         # The usual prior on this spread would allow some tastes a million times the scores.
-        workload = 0.01 * sum(table.workload for table in tables)
-        habits.append(_habit("log_taste", Shared("taste_spread", (), 1.5, 0.25), "noise", workload))
+        habits.append(_habit("log_taste", Shared("taste_spread", (), 1.5, 0.25), "noise", 0.01 * workload))
     shapes = {
         (): (),
         ("attribute",): (attributes,),
@@ -59,7 +60,11 @@ def prepare(study: Study, settings: ScoreSettings, terms: Sequence[Term] = ()) -
         for term in terms
     ]
 
-    shared, seen = [], list(common)
+    shared: list[Shared] = []
+    if study.camps:
+        sides, views, share = camp_blocks(tables[0], workload)
+        habits, common, shared = [*habits, sides], [*common, views], [share]
+    seen = list(common)
     for at, (table, questions) in enumerate(zip(tables, asked, strict=True)):
         sites, blocks = _of_a_table(study, at, table, settings, terms)
         loads = [(block, block.design(questions)) for block in (*common, *blocks) if block.design]
@@ -268,7 +273,7 @@ def _of_items(study: Study, at: int, table: Table) -> Iterator[Block]:
             f"kind_spread{suffix}", (attributes,), _declare.GROUP_SD, _declare.GROUP_LOG_SD, in_unit=True
         )
         block = _declare.by_attribute(f"kind{suffix}", study.labels.items, attributes, spread, plate="items")
-        design = partial(_of_nodes, attributes, table.items)
+        design = partial(_declare.of_nodes, attributes, table.items)
         yield replace(
             block, levels=(), design=design, folded=True, node=torch.arange(block.size, device="cpu")
         )
@@ -276,10 +281,3 @@ def _of_items(study: Study, at: int, table: Table) -> Iterator[Block]:
 
 def _lowered(questions: Questions) -> Picks:
     return Picks.of(questions.attribute, -1.0)
-
-
-def _of_nodes(attributes: int, items: int, questions: Questions) -> Picks:
-    sides = np.stack(questions.sides)
-    return Picks.of(
-        np.where(sides < items, sides * attributes + questions.attribute, -1), SIGNS[: len(sides)]
-    )

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from bayesgait.scores.model._bins import pick
 from bayesgait.scores.model._blocks import Sites
+from bayesgait.scores.model._camps import for_the_population
 from bayesgait.scores.model._data import OF_A_TABLE, ScoreData, Table
 from bayesgait.scores.model._model import ScoreModel, table_terms, with_fixed
 from bayesgait.scores.model._observation import Terms
@@ -20,6 +21,7 @@ _IN_TERMS = {
     "log_taste",
     "log_gain",
     "kind",
+    "camp_side",
 }
 
 
@@ -41,7 +43,8 @@ def reported(model: ScoreModel, sites: Sites, data: ScoreData) -> list[tuple[Ter
         if data.subjects is not None:
             expected = sum(design(block.flat(own[block.name])) for block, design in data.parts)
             shared["subject_score"] = subject_means(data.own.shaped(expected), data.subjects) - level  # type: ignore[arg-type]
-        found.append(in_common_unit(terms, shared, data, table))
+        terms, shared = in_common_unit(terms, shared, data, table)
+        found.append(for_the_population(terms, shared, table) if "camp" in terms else (terms, shared))
     return found
 
 

@@ -94,6 +94,7 @@ def _dimensions(posterior: ScoreDraws) -> dict[str, tuple[str, ...]]:
     return known | {
         "score": _BY_ITEM,
         "ambiguity": _BY_ITEM,
+        "camp_view": _BY_ITEM,
         "subject_score": ("subject", "attribute"),
         "log_arm_size": ("arm", "attribute"),
         "boundaries": ("attribute", "boundary"),

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from bayesgait.scores.results._draws import ScoreDraws
 
 MISLEADING = ("random", "reversed", "constant")
+_PERSONAL = ("taste", "taste_scale", "taste_size", "camp", "camp_scale", "camp_view")
 _DRAWS = 200
 _NODES = 13
 _FEWEST_LABELS = 15
@@ -47,16 +48,15 @@ def response_curves(terms: Terms, signal: Tensor, attribute: int, observation: O
 
 
 def _taste_sd(terms: Terms, attribute: int) -> Tensor:
-    """(S, H, 1)."""
-    if "taste_scale" not in terms:
-        return torch.zeros_like(terms["acuity"][..., None])
-    return (terms["taste_scale"][:, attribute, None] * terms["taste_size"])[..., None]
+    """(S, H, 1) of all that an annotator sees in an item beyond its score: tastes, and their camp's view."""
+    sd = torch.zeros_like(terms["acuity"])
+    for scale, size in (("taste_scale", "taste_size"), ("camp_scale", "camp")):
+        sd = sd.hypot(terms[scale][:, attribute, None] * terms[size]) if scale in terms else sd
+    return sd[..., None]
 
 
 def _without_tastes(terms: Terms) -> Terms:
-    return {
-        name: value for name, value in terms.items() if name not in ("taste", "taste_scale", "taste_size")
-    }
+    return {name: value for name, value in terms.items() if name not in _PERSONAL}
 
 
 def consensus(terms: Terms) -> Terms:
@@ -96,7 +96,7 @@ def annotator_table(posterior: "ScoreDraws", level: float) -> pd.DataFrame:
         "bias": bias.mean(0).numpy(),
         "spread": spread.mean(0).numpy(),
     }
-    if "taste" in terms:
+    if "taste" in terms or "camp" in terms:
         columns |= {"consistency": consistency.abs().mean(0).numpy(), "taste": taste.median(0)[0].numpy()}
     columns |= {name: terms[name].mean(0).numpy() for name in ("acuity", "width", "offset")}
     if not posterior.paired:
@@ -162,7 +162,7 @@ def _statistics(
         correlation, mean, deviation, usage = moments(terms, attribute, centre, sd)
         _, usual_mean, usual_deviation, usual = moments(consensus(terms), attribute, centre, sd)
         taste, consistency = _taste_sd(terms, attribute), correlation
-        if "taste_scale" in terms:
+        if "taste_scale" in terms or "camp" in terms:
             consistency = moments(_without_tastes(terms), attribute, centre, sd.hypot(taste))[0]
         found = [correlation, consistency, (mean - usual_mean) / usual_deviation, deviation / usual_deviation]
         severity = 0 * mean

@@ -32,6 +32,8 @@ class Study:
         The effects, and the groups from which they are measured.
     cohorts
         In an anchored fit, each item's cohort. The first is 0.
+    camps
+        Whether the labels show camps of annotators, so that the model has their block.
     cautions
         What these tables leave in doubt.
     """
@@ -43,6 +45,7 @@ class Study:
     formula: str | None = None
     baselines: tuple[str, ...] = ()
     cohorts: tuple[int, ...] = ()
+    camps: bool = False
     cautions: tuple[str, ...] = ()
 
     @property
@@ -68,7 +71,8 @@ class Study:
         described = {name: getattr(self, name) for name in ("items", "annotators")}
         facts = {name: None if table is None else table.to_dict("list") for name, table in described.items()}
         return facts | {
-            name: getattr(self, name) for name in ("subject", "formula", "baselines", "cohorts", "cautions")
+            name: getattr(self, name)
+            for name in ("subject", "formula", "baselines", "cohorts", "camps", "cautions")
         }
 
     @classmethod
