@@ -1,15 +1,15 @@
-"""Are the posteriors right? Simulation-based calibration, split panels of real people, and SVI beside NUTS.
+"""Are the posteriors right? Simulation-based calibration, split panels of real people, and NUTS as a reference.
 
-    python inference/calibration.py [--parts scores panels screened switch new classes nuts]
+    python inference/calibration.py [--parts scores panels screened new classes nuts]
 
 `scores` draws every unknown and every label from the model's own prior. `panels` fits disjoint halves of real
-annotators. `screened` adds the workers whom the cows' study left out. `switch` fits one simulated table with
-and without the Markov chains. `new` scores unjudged items from simulated features, which the GP's prior did
-not make. `classes` simulates clusters. Each part writes a page of its own.
+annotators. `screened` adds the workers whom the cows' study left out. `new` scores unjudged items from
+simulated features, which the GP's prior did not make. `classes` simulates clusters. Each part writes a page of its own.
 """
 
 from pathlib import Path
 
+import arviz
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -20,18 +20,16 @@ from _study import parser, report, run_cells, truth_in_fit_unit
 import bayesgait as bg
 from bayesgait.checks._split_panel import split_panel
 from bayesgait.core._runtime import isolated
-from bayesgait.scores.inference._guide import latent_sites
-from bayesgait.scores.model._unit import in_common_unit
+from bayesgait.scores.model._model import latent_sites
+from bayesgait.scores.model._unit import reported
 from bayesgait.scores.results._verdicts import response_curves
+from bayesgait.scores.study._read import read_study
 
 SIGNALS = torch.linspace(-3, 3, 7)
 PAIRS = {"kind": "comparisons", "grades": 7, "items": 30, "pairs": 120, "annotators": 8}
-LARGE = "comparisons, 3 grades, 24,000 labels, tastes"
+TRIAL = "a trial: 16 people, 2 visits, 2 clips, 3 raters, 6 attributes"
 DESIGNS = {
     "comparisons, 7 grades, tastes": PAIRS,
-    "comparisons, 7 grades, no tastes": PAIRS | {"taste": False},
-    "comparisons, 3 grades, sparse, tastes": PAIRS
-    | {"grades": 3, "items": 100, "pairs": 800, "annotators": 20, "answers": 1},
     "ratings, 5 grades, repeated, tastes": {
         "kind": "ratings",
         "grades": 5,
@@ -39,44 +37,60 @@ DESIGNS = {
         "annotators": 6,
         "repeats": 2,
     },
-    "ratings, 5 grades, no tastes": {"kind": "ratings", "grades": 5, "items": 60, "annotators": 12},
-    LARGE: PAIRS | {"grades": 3, "items": 400, "pairs": 8000, "annotators": 40, "answers": 3},
+    TRIAL: {},
 }
 
 
-def quantities(terms: dict[str, torch.Tensor], data: object) -> dict[str, np.ndarray]:
+def quantities(terms: dict, shared: dict, table: object) -> dict[str, np.ndarray]:
     """(S, n) for each thing whose intervals are tested. Curves are at signals about the scores' mean."""
-    score = terms["score"][..., 0]
-    centre = score.mean(1, keepdim=True)
-    signals = SIGNALS if data.observation.paired else SIGNALS + centre
-    found = {"centred scores": score - centre, "score differences": score.diff()}
-    found["response curves"] = response_curves(terms, signals, 0, data.observation)
-    if "taste" in terms:
-        found["tastes"] = terms["taste"]
+    centre = terms["score"].mean(1, keepdim=True)
+    level = centre * table.observation.absolute
+    found = {"centred scores": terms["score"] - centre, "boundaries": terms["boundaries"] - level.mT}
+    found["response curves"] = response_curves(terms, SIGNALS + level[..., 0], 0, table.observation)
+    sds = [
+        value for name, value in (terms | shared).items() if name.startswith("sd_") or name.endswith("_scale")
+    ]
+    found["sds"] = torch.cat([value.flatten(1) for value in sds], 1)
+    found |= {"tastes": terms["taste"]} if "taste" in terms else {}
+    found |= {"effects": shared["coefficient"]} if "coefficient" in shared else {}
     return {name: value.flatten(1).numpy() for name, value in found.items()}
 
 
-def from_prior(design: dict, seed: int) -> tuple[bg.Labels, bg.models.ScoreModel, dict[str, torch.Tensor]]:
-    """Labels drawn from the model, the model, and the terms that they were drawn with."""
-    options = dict(design)
-    kind, model = options.pop("kind"), bg.models.ScoreModel(taste=options.pop("taste", True))
-    options["annotators"] = ["careful"] * options["annotators"]
-    questions = getattr(bg.simulate, f"simulate_{kind}")(**options, new_items=0, seed=seed).labels
-    paired = kind == "comparisons"
-    scale = np.arange(options["grades"]) + (-(options["grades"] // 2) if paired else 1)
-    data = model.prepare(bg.read_labels(questions, scale=scale.tolist())).unobserved()
+def questions_of(design: str, seed: int) -> tuple[pd.DataFrame, np.ndarray, dict]:
+    """A table whose answers are yet to be drawn, its scale, and what else `fit` is told."""
+    if design == TRIAL:
+        who, visit, _ = np.indices((16, 2, 2)).reshape(3, -1)
+        items = pd.DataFrame({"item": range(len(who)), "subject": who, "arm": who % 2, "visit": visit})
+        item, rater, attribute = np.indices((len(who), 3, 6)).reshape(3, -1)
+        table = pd.DataFrame({"item": item, "annotator": rater, "attribute": attribute, "rating": 1})
+        return table, np.arange(1, 6), {"items": items, "formula": "arm*visit"}
+    options = dict(DESIGNS[design])
+    kind, options["annotators"] = options.pop("kind"), ["careful"] * options["annotators"]
+    table = getattr(bg.simulate, f"simulate_{kind}")(**options, new_items=0, seed=seed).labels
+    return (
+        table,
+        np.arange(options["grades"]) + (-(options["grades"] // 2) if kind == "comparisons" else 1),
+        {},
+    )
+
+
+def from_prior(design: str, seed: int) -> tuple[bg.Labels, dict, tuple[dict, dict]]:
+    """Labels drawn from the model, what else `fit` is told, and the draw that they came from."""
+    (table, scale, told), model = questions_of(design, seed), bg.models.ScoreModel()
+    data = model.prepare(read_study([bg.read_labels(table, scale=scale.tolist())], **told)).unobserved()
     with isolated(10_000 + seed):
         nodes = pyro.poutine.trace(model).get_trace(data).nodes
         sites = {name: nodes[name]["value"][None] for name in latent_sites(model, data) if name != "label"}
-    table = questions.assign(**{"label" if paired else "rating": scale[nodes["label"]["value"].numpy()]})
-    truth = in_common_unit(model.derive(sites, data), {}, data)[0]
-    return bg.read_labels(table, scale=scale.tolist()), model, truth
+    table = table.assign(
+        **{"label" if "first" in table else "rating": scale[nodes["label"]["value"].numpy()]}
+    )
+    return bg.read_labels(table, scale=scale.tolist()), told, reported(model, sites, data)[0]
 
 
 def score_cell(design: str, seed: int) -> list[dict]:
-    labels, model, truth = from_prior(DESIGNS[design], seed)
-    fit = bg.fit(labels, model=model, seed=seed)
-    before, after = (quantities(terms, fit.posterior.data) for terms in (truth, fit.posterior.terms))
+    labels, told, truth = from_prior(design, seed)
+    posterior = (fit := bg.fit(labels, **told, seed=seed)).posterior
+    before, after = (quantities(*own, posterior.data) for own in (truth, (posterior.terms, posterior.shared)))
     rows = []
     for name, draws in after.items():
         lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)
@@ -100,7 +114,9 @@ def score_table(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def rank_histograms(rows: pd.DataFrame, path: Path) -> None:
-    figure, grid = plt.subplots(2, 3, figsize=(11, 5), sharex=True, sharey=True, layout="constrained")
+    figure, grid = plt.subplots(
+        1, len(DESIGNS), figsize=(12, 3.2), sharex=True, sharey=True, layout="constrained"
+    )
     for ax, (design, own) in zip(
         grid.flat, rows.query("quantity == 'centred scores'").groupby("design", sort=False), strict=False
     ):
@@ -116,11 +132,10 @@ def rank_histograms(rows: pd.DataFrame, path: Path) -> None:
 
 
 def panel_cell(folder: Path, splits: int) -> dict:
-    """All of a set's labels, or for the largest its training labels."""
-    parts = ["train.csv"] if folder.name == "ukpconvarg1" else ["train.csv", "test.csv"]
+    parts = ["train.csv", "test.csv"]
     table = split_panel(bg.fit(pd.concat([pd.read_csv(folder / name) for name in parts])), splits)
     found = {"data": folder.name, "splits": splits, "agree": table["agree"].mean()}
-    found |= {"se": table["agree"].sem(), "the first ten": table["agree"][:10].mean()}
+    found |= {"se": table["agree"].sem()}
     return found | {
         "least": table["agree"].min(),
         "most": table["agree"].max(),
@@ -140,25 +155,6 @@ def screened_cell(folder: Path) -> pd.DataFrame:
     return pd.concat(
         [groups.value_counts().rename("people"), numbers, pd.crosstab(groups, people["verdict"])], axis=1
     ).reset_index(names="group")
-
-
-def switch_cell(labels: int, seed: int) -> dict:
-    """Twenty labels an annotator and ten an item, which is where SVI alone is weakest."""
-    design = PAIRS | {
-        "grades": 3,
-        "items": labels // 10,
-        "pairs": labels,
-        "annotators": labels // 20,
-        "answers": 1,
-    }
-    table = from_prior(design, seed)[0]
-    plain, chained = (bg.fit(table, config={"svi": {"refine_up_to": most}}).scores() for most in (0, labels))
-    return {
-        "labels": labels,
-        "seed": seed,
-        "mean sd, SVI alone": plain["sd"].mean(),
-        "with chains": chained["sd"].mean(),
-    }
 
 
 def new_items_cell(items: int, seed: int) -> dict:
@@ -201,21 +197,21 @@ def class_table(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def nuts_cell(path: Path, config: dict) -> dict:
-    svi, nuts = bg.fit(path), bg.fit(path, engine="nuts", config=config)
-    approximate, exact = (fit.posterior.score_draws[..., 0].numpy() for fit in (svi, nuts))
-    first, second = np.triu_indices(exact.shape[1], 1)
-    ratios = (approximate[:, first] - approximate[:, second]).std(0) / (
-        exact[:, first] - exact[:, second]
-    ).std(0)
-    component = svi.posterior.training_table["component"].to_numpy(int)
-    found = nuts.posterior.record.stages[-1].details
+    fits = bg.fit(path), bg.fit(path, engine="nuts", config=config, seed=1)
+    usual, long = (fit.scores().sort_values("item") for fit in fits)
+    found, every = fits[1].posterior.record.stages[-1].details, fits[0].to_arviz()
     return {
-        "data": path.parent.name,
-        "correlation of means": np.corrcoef(approximate.mean(0), exact.mean(0))[0, 1],
-        "median sd ratio": float(np.median(ratios)),
-        "the same, connected pairs": float(np.median(ratios[component[first] == component[second]])),
-        "NUTS draws": len(exact),
-        "R-hat": found["rhat"],
+        "data": f"{path.parent.name}/{path.stem}",
+        "correlation of means": np.corrcoef(usual["mean"], long["mean"])[0, 1],
+        "spread of means": usual["mean"].std(),
+        "by NUTS": long["mean"].std(),
+        "median sd": usual["sd"].median(),
+        "by NUTS ": long["sd"].median(),
+        "ArviZ's R-hat over 1.05": " ".join(
+            name for name, own in arviz.rhat(every).items() if own.max() > 1.05
+        ),
+        "NUTS draws": fits[1].posterior.draw_count,
+        "their R-hat": found["rhat"],
         "ESS": round(found["ess"]),
         "divergences": found["divergences"],
     }
@@ -223,9 +219,9 @@ def nuts_cell(path: Path, config: dict) -> dict:
 
 def main() -> None:
     arguments = parser("calibration", __doc__)
-    names = ["scores", "panels", "screened", "switch", "new", "classes", "nuts"]
+    names = ["scores", "panels", "screened", "new", "classes", "nuts"]
     arguments.add_argument("--parts", nargs="+", choices=names, default=names)
-    arguments.add_argument("--runs", type=int, default=14, help="per design; half as many of the largest")
+    arguments.add_argument("--runs", type=int, default=8, help="per design")
     args = arguments.parse_args()
     runs, cows = 2 if args.quick else args.runs, args.data / "gait" / "cow_pairs"
 
@@ -237,17 +233,13 @@ def main() -> None:
             {"design": design, "seed": 100 * at + run}
             for run in range(runs)
             for at, design in enumerate(DESIGNS)
-            if design != LARGE or (run % 2 == 0 and not args.quick)
         ]
         rows = pd.DataFrame([row for cell in run_cells(score_cell, cells, args) for row in cell])
         write("scores", "90% intervals, on labels simulated from the prior", score_table(rows))
         rank_histograms(rows, args.out / "ranks.png")
     if "panels" in args.parts:
-        cells = [{"folder": cows, "splits": 20}]
-        cells += [
-            {"folder": args.data / "comparisons" / name, "splits": 2}
-            for name in ("hd_uhd", "llmfao", "ukpconvarg1")
-        ]
+        cells = [{"folder": cows, "splits": 5}]
+        cells += [{"folder": args.data / "comparisons" / name, "splits": 2} for name in ("hd_uhd", "llmfao")]
         write("panels", "Split panels, on real labels", pd.DataFrame(run_cells(panel_cell, cells, args)))
     if "screened" in args.parts:
         write(
@@ -255,15 +247,8 @@ def main() -> None:
             "cow_pairs with its attention checks",
             *run_cells(screened_cell, [{"folder": cows}], args),
         )
-    if "switch" in args.parts:
-        cells = [{"labels": 300 if args.quick else 30_000, "seed": seed} for seed in range(2)]
-        write(
-            "switch",
-            "Simulated labels, at the size where the chains stop",
-            pd.DataFrame(run_cells(switch_cell, cells, args)),
-        )
     if "new" in args.parts:
-        cells = [{"items": items, "seed": seed} for seed in range(-(-runs // 4)) for items in (60, 300)]
+        cells = [{"items": items, "seed": seed} for seed in range(runs) for items in (60,)]
         groups = pd.DataFrame(run_cells(new_items_cell, cells, args)).groupby("judged items")["coverage"]
         table = groups.agg(runs="size", coverage="mean", se="sem", least="min", most="max").reset_index()
         write("new", "90% intervals of unjudged items, from simulated features", table)
@@ -277,10 +262,10 @@ def main() -> None:
             class_table(pd.concat(run_cells(class_cell, cells, args))),
         )
     if "nuts" in args.parts:
-        config = {"nuts": {"warmup": 10, "draws": 10}} if args.quick else {}
+        config = {"nuts": {"warmup": 10, "draws": 10} if args.quick else {"warmup": 100, "draws": 700}}
         cells = [
-            {"path": args.data / "comparisons" / name / "train.csv", "config": config}
-            for name in ("hd_uhd", "llmfao")
+            {"path": path, "config": config}
+            for path in (args.data / "comparisons" / "hd_uhd" / "train.csv", cows / "ratings.csv")
         ]
         write(
             "nuts",

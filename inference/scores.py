@@ -35,16 +35,19 @@ ABLATIONS = {
 
 
 def comparisons_cell(folder: Path) -> dict:
+    started = time.process_time()
     fit = bg.fit(folder / "train.csv")
+    cost = {"sweeps": fit.posterior.record.stages[-1].steps, "CPU s": time.process_time() - started}
     found = bg.evaluate(fit, folder / "test.csv")
     measures = {name: found[name] for name in ("log_loss", "frequency_log_loss", "accuracy")}
-    tastes = fit.posterior.shared["taste_ratio"].median().item()
+    tastes = (fit.posterior.terms["taste_scale"] / fit.posterior.score_draws.std(1)).median().item()
     return {
         "data": folder.name,
         "labels": len(fit.labels),
         **measures,
         "taste ratio": tastes,
         "converged": fit.converged,
+        **cost,
     }
 
 

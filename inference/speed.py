@@ -27,7 +27,6 @@ def main() -> None:
         "comparisons": lambda: speed_scores.peers(
             args.data / "comparisons" / "ukpconvarg1", args.device, few(300)
         ),
-        "release-1": lambda: speed_scores.beside_release_1(args.data, few(100)),
         "numpyro": lambda: speed_numpyro.effective_draws(
             args.data / "gait" / "cow_pairs" / "train.csv", few(300)
         ),

@@ -35,8 +35,8 @@ def _model(first, second, who, cells, answer, items: int, people: int) -> None:
     log_sd = pooled("ambiguity", 0.15, items)
     variance = jnp.exp(2 * (log_sd - log_sd.mean()))
     gain, width = jnp.exp(pooled("gain", 0.4, people)), jnp.exp(pooled("width", 0.3, people))
-    taste_sd = (
-        scale * positive("ratio", 0.3, log_sd=1.0) * (1 + 0.05 * jnp.exp(pooled("size", 1.5, people, 0.25)))
+    taste_sd = positive("taste_scale", 0.45, log_sd=np.hypot(1, 0.7)) * (
+        1 + 0.05 * jnp.exp(pooled("size", 1.5, people, 0.25))
     )
     seen = score + taste_sd[:, None] * standard("taste", people * items).reshape(people, items)
     margins = jnp.cumsum(positive("gap", 1.0, (GRADES // 2,)))

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from _measure import in_fresh_process, peak_gb, timed
-from _study import ROOT
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -85,41 +84,6 @@ def peers(folder: Path, device: str, rows: int | None = None) -> pd.DataFrame:
     table = pd.DataFrame([in_fresh_process(_one_method, name, folder, device, rows) for name in METHODS])
     table.insert(2, "time / ours", table["seconds"] / table["seconds"][0])
     return table
-
-
-_RELEASE_1 = "8bfb086"
-_TIMED_FIT = """
-import sys, time, warnings, pandas, bayesgait as bg
-warnings.simplefilter("ignore")
-fit, labels = bg.fit, bg.read_labels(pandas.read_csv(sys.argv[1], nrows=int(sys.argv[2]) or None))
-started = time.perf_counter()
-fit(labels).scores()
-print(time.perf_counter() - started)
-"""
-
-
-def beside_release_1(data: Path, rows: int | None = None) -> pd.DataFrame:
-    """A default fit in a new process, after its imports. Release 1 comes from the repository's history."""
-    with tempfile.TemporaryDirectory() as old:
-        archive = subprocess.run(["git", "archive", _RELEASE_1, "bayesgait"], capture_output=True, check=True)
-        subprocess.run(["tar", "-x", "-C", old], input=archive.stdout, check=True)
-
-        def seconds(root: object, name: str) -> float:
-            command = [
-                sys.executable,
-                "-c",
-                _TIMED_FIT,
-                str(data.resolve() / name / "train.csv"),
-                str(rows or 0),
-            ]
-            return float(subprocess.run(command, cwd=str(root), capture_output=True, check=True).stdout)
-
-        names = ("comparisons/hd_uhd", "gait/cow_pairs", "comparisons/llmfao", "comparisons/ukpconvarg1")
-        table = pd.DataFrame(
-            {"data": Path(name).name, "release 1, s": seconds(old, name), "now, s": seconds(ROOT, name)}
-            for name in names
-        )
-    return table.assign(ratio=table["now, s"] / table["release 1, s"])
 
 
 def _whole_job(labels: Path, device: str, walks: Path | None = None) -> dict:

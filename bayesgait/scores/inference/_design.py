@@ -82,7 +82,7 @@ class Design:
         return cls(replace(data, tables=(replace(table, loads=()),), parts=(), seen=()))
 
     def at(self, terms: Sequence[Terms], draws: slice = slice(None)) -> Self:
-        """With any multipliers as they are in these draws of each table's terms: one for each column, or for all."""
+        """With any multipliers as they are in these draws of each table's terms."""
         design = copy.copy(self)
         if self._scaled is not None:
             factors: Any = list(map(self._scaled.multiplier, terms, self._tables))
