@@ -1,10 +1,10 @@
-"""Are the posteriors right? Simulation-based calibration, split panels of real people, and NUTS as a reference.
+"""Are the posteriors right? Simulation-based calibration, split panels of real people, and NUTS.
 
     python inference/calibration.py [--parts scores panels screened new classes nuts]
 
 `scores` draws every unknown and every label from the model's own prior. `panels` fits disjoint halves of real
 annotators. `screened` adds the workers whom the cows' study left out. `new` scores unjudged items from
-simulated features, which the GP's prior did not make. `classes` simulates clusters. Each part writes a page of its own.
+simulated features, which the GP's prior did not make. `classes` simulates clusters.
 """
 
 from pathlib import Path

@@ -152,7 +152,7 @@ def camps(data: Path, config: dict) -> pd.DataFrame:
 
 
 def added(data: Path, config: dict) -> pd.DataFrame:
-    """The cows' third round of ratings, added to a run of the first two; and all three fitted afresh, twice."""
+    """The cows' third round of ratings, added to a run of the first two; and two fresh fits of all."""
     ratings = pd.read_csv(data / "gait" / "cow_pairs" / "ratings.csv")
     early = bg.fit(ratings[ratings["round"] < 3], config=config)
     fits = {"--add-to": timed(ratings[ratings["round"] == 3], config=config, add_to=early)}
