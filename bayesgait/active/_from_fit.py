@@ -8,19 +8,31 @@ from bayesgait.active._criteria import Floats
 from bayesgait.active._pool import Pool
 from bayesgait.active._scores import ScoreBeliefs
 from bayesgait.active._tastes import Exposure, Tastes
+from bayesgait.checks._tables import tables_of
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import Ids, Index, positions
 from bayesgait.core._labels import Labels
+from bayesgait.core._runtime import isolated
+from bayesgait.runs._fit import Fit
 from bayesgait.runs._record import Located
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._result import ScoreFit
-from bayesgait.scores.model._declare import every_node
+from bayesgait.scores.model._declare import every_node, nodes
 from bayesgait.scores.model._observation import Terms
+from bayesgait.scores.results._new_items import new_draws
 
 _HABIT_DRAWS, _FEWEST_HABIT_DRAWS, _CURVES = 32, 4, 2000
 _LEAST_CROWDING = 0.1
 """The best and worst items change few ranks, but people care about them."""
+
+
+def table_to_extend(fit: Fit, kind: str | None) -> Fit:
+    """The run's first table of this kind, or else its first. Rankings are followed up by comparisons."""
+    tables = sorted(
+        tables_of(fit), key=lambda own: (own.posterior.labels.kind != kind, own.labels.kind != kind)
+    )
+    return tables[0]
 
 
 def class_beliefs(fit: ClassFit, pool: Pool, new: Located) -> tuple[Floats, Floats | None]:
@@ -45,13 +57,13 @@ def score_beliefs(fit: ScoreFit, pool: Pool, new: Located) -> ScoreBeliefs:
         )
     posterior, labels = fit.posterior, fit.labels
     groups = [group for group in (posterior.unlabelled, new) if group is not None and group.items]
-    parts = [posterior.terms, *map(posterior.new_terms, groups)]
     items = (*labels.items, *(item for group in groups for item in group.items))
     item = positions(items, pool.items)
-    attribute = positions(labels.attributes, pool.attributes)
-    scores = torch.cat([part["score"] for part in parts], 1)
-    known = torch.zeros_like(posterior.terms["score"][0])
-    residual = torch.cat([known, *(part["residual"].mean(0) for part in parts[1:])])[item][:, attribute]
+    attribute = positions(posterior.labels.attributes, pool.attributes)
+    with isolated(posterior.record.settings.seed):
+        scores = torch.cat(
+            [posterior.terms["score"], *(new_draws(posterior, group)[0] for group in groups)], 1
+        )
     standard = (scores[:, item] - posterior.centre).mean(0) / posterior.score_draws.square().mean(
         (0, 1)
     ).sqrt()
@@ -65,17 +77,23 @@ def score_beliefs(fit: ScoreFit, pool: Pool, new: Located) -> ScoreBeliefs:
     centred = _signal(posterior, scores, items, item) - centre
     centred, centre = (centred * (size.median(0)[0] / size))[..., attribute], centre[..., attribute]
 
-    place = positions(labels.annotators, pool.annotators)
+    place = positions(posterior.labels.annotators, pool.annotators)
     habits, taste_variance = _habits(posterior, place, attribute)
+    layout, subject = posterior.study.layout, None
+    if layout.subject is not None:
+        whose = layout.subjects(layout.describe(pool.items, new.table))[0]
+        subject = nodes(np.where(whose < 0, -1 - np.arange(len(whose)), whose), len(attribute)).numpy()
     return ScoreBeliefs(
         mean=(centred.mean(0) + centre.median(0)[0]).flatten().double().numpy(),
         deviations=(centred - centred.mean(0)).flatten(1).T.contiguous().numpy(),
-        residual=residual.flatten().double().numpy(),
         habits=habits,
         crowding=crowding.flatten().double().numpy(),
-        experience=np.bincount(labels.annotator, minlength=len(labels.annotators) + 1)[place],
+        experience=np.bincount(posterior.labels.annotator, minlength=len(posterior.labels.annotators) + 1)[
+            place
+        ],
         observation=posterior.data.observation,
         tastes=None if taste_variance is None else Tastes(taste_variance, _exposure(labels, pool)),
+        subject=subject,
     )
 
 

@@ -32,8 +32,6 @@ class ScoreBeliefs:
         Of the signals: the scores, plus any terms of the user's own that are perceived with them.
     deviations : (U, S)
         Draws of the centred signals, less their mean.
-    residual : (U,)
-        The variance of an unlabelled item's score that the draws leave out.
     habits
         For each attribute, its position in the fit, and some draws of the annotators' habits for it,
         without their tastes.
@@ -41,16 +39,18 @@ class ScoreBeliefs:
         The density of scores around each, relative to the densest place.
     experience : (A,)
         Labels given so far.
+    subject : (U,)
+        The same for one subject's nodes of one attribute, if there are subjects.
     """
 
     mean: Floats
     deviations: NDArray[np.float32]
-    residual: Floats
     habits: list[tuple[int, Terms]]
     crowding: Floats
     experience: Index
     observation: Observation
     tastes: Tastes | None = None
+    subject: Index | None = None
 
     def variance(self, first: Index, second: Index | None = None) -> Floats:
         """(N,) of scores or of their differences, with the correlations that the comparison graph gives."""
@@ -61,8 +61,16 @@ class ScoreBeliefs:
             if second is not None:
                 draws -= self.deviations[second[rows]]
             found.append(np.einsum("ns,ns->n", draws, draws) / draws.shape[1])
-        residual = self.residual[first] + (0 if second is None else self.residual[second])
-        return (np.concatenate(found) + residual).clip(min=1e-6)
+        return np.concatenate(found).clip(min=1e-6)
+
+    def kin(self, node: int) -> tuple[Index, Floats]:
+        """Its subject's other nodes, and the share of each one's variance that knowing it would take away."""
+        nodes = (
+            np.array([node]) if self.subject is None else np.flatnonzero(self.subject == self.subject[node])
+        )
+        nodes = nodes[nodes != node]
+        draws, own = self.deviations[nodes], self.deviations[node]
+        return nodes, np.square(draws @ own) / (np.square(draws).sum(1) * (own @ own) + 1e-12)
 
 
 def choose_scores(
@@ -101,8 +109,8 @@ def choose_scores(
 class _Batch:
     """N candidate topics, whose values fall as the batch fills for what its answers are expected to tell.
 
-    As in ASAP (Mikhailiuk et al. 2020), that update treats the scores as independent, so it touches only the
-    candidates that share an item with the question. ``left`` (U,) is the nodes' variance after it.
+    As in ASAP (Mikhailiuk et al. 2020), that update treats subjects as independent, so it touches only the
+    candidates that share one with the question. ``left`` (U,) is the nodes' variance after it.
 
     An answer counts as a Gaussian measurement of ``slope`` times each side's score, with some ``precision``.
     Each candidate holds these for its best annotator, as last checked; until then, for an ideal one.
@@ -120,7 +128,7 @@ class _Batch:
     ) -> None:
         self.pool, self.left, self.random, self.active = pool, left, random, active
         self.attributes = attributes = len(pool.attributes)
-        self.crowding, self.tastes = beliefs.crowding, beliefs.tastes
+        self.crowding, self.tastes, self.kin = beliefs.crowding, beliefs.tastes, beliefs.kin
         self.parts = pool.parts() if pool.paired else None
         self.group = (pool.groups[:, None] * attributes + np.arange(attributes)).ravel()
         if self.parts is None:
@@ -187,7 +195,10 @@ class _Batch:
         self.times[index] += 1
         self.chance[index] *= self.random.random()
         changed = np.zeros(len(self.left), dtype=bool)
-        changed[nodes] = True
+        for node, settled in zip(nodes, 1 - self.left[nodes] / variance, strict=True):
+            kin, share = self.kin(node)
+            self.left[kin] *= 1 - settled * share
+            changed[[node, *kin]] = True
         if self.parts is not None:
             changed[self.parts.join(*nodes)] = True
             if not self.begun[group := self.group[nodes[0]]]:

@@ -69,10 +69,10 @@ class Skipped:
 Outcome = Family | Skipped
 
 
-def judge(outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    """The rows of ``checks.csv``, alarms first."""
+def judge(outcomes: Sequence[Outcome], tables: int = 1) -> pd.DataFrame:
+    """The rows of ``checks.csv`` for one of a run's ``tables`` of labels, alarms first."""
     outcomes = [outcome for outcome in outcomes if len(outcome.labels)]
-    total = sum(outcome.weight for outcome in outcomes if isinstance(outcome, Family))
+    total = tables * sum(outcome.weight for outcome in outcomes if isinstance(outcome, Family))
     parts = []
     for outcome in outcomes:
         rows = range(len(outcome.labels))

@@ -23,8 +23,11 @@ from bayesgait.checks._replication import Discrepancy, replicate
 from bayesgait.checks._scales import Scale, by_scale
 from bayesgait.checks._sides import Camps, class_camps, no_camps, score_camps
 from bayesgait.checks._table_checks import Calibration, check_alpha, check_triples
+from bayesgait.checks._tables import RankingsFit, tables_of
 from bayesgait.checks._views import Views
-from bayesgait.core._progress import Progress, silent
+from bayesgait.core._ids import Index
+from bayesgait.core._progress import Progress
+from bayesgait.core._runtime import isolated
 from bayesgait.runs._fit import Fit
 from bayesgait.scores._result import ScoreFit
 
@@ -40,8 +43,10 @@ class Tally:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The rows of ``checks.csv``, and what the plots show beside them. ``surprise`` is (N,), by label."""
+    """For one table of labels: its rows of ``checks.csv``, and what the plots show beside them."""
 
+    fit: Fit
+    questions: Questions
     table: pd.DataFrame
     replicates: int
     tallies: list[Tally]
@@ -50,8 +55,18 @@ class Evidence:
     surprise: np.ndarray
 
 
-def gather(fit: Fit, questions: Questions, seed: int, progress: Progress = silent) -> Evidence:
-    rng = np.random.default_rng(seed)
+def gather(fit: Fit, subject: Index | None, seed: int, progress: Progress) -> list[Evidence]:
+    """For each of the fit's tables. ``subject`` (I,) says whose each item is."""
+    tables = tables_of(fit)
+    with isolated(seed):
+        return [
+            _gather(own, Questions(own.labels, subject=subject), len(tables), seed, progress)
+            for own in tables
+        ]
+
+
+def _gather(fit: Fit, questions: Questions, parts: int, seed: int, progress: Progress) -> Evidence:
+    rng, ranked = np.random.default_rng(seed), isinstance(fit, RankingsFit)
     discrepancies: list[Discrepancy] = [PairAgreement(questions, rng), Drift(questions), Calibration(fit)]
     if not isinstance(fit, ScoreFit):
         discrepancies.append(factions := Factions(questions))
@@ -65,19 +80,23 @@ def gather(fit: Fit, questions: Questions, seed: int, progress: Progress = silen
         outcomes += check_following(questions, tables)
     if fit.labels.kind == "comparisons":
         outcomes += check_sides(questions, tables) + check_triples(questions, tables, rng)
+    if ranked:  # Which item of a pair is first follows from their ids, so these would mean nothing.
+        outcomes = [outcome for outcome in outcomes if outcome.check not in ("grade_use", "side_bias")]
     progress(stage, 2, 3)
-    if isinstance(fit, ScoreFit):
+    if ranked:
+        table, likeness, camps = judge(outcomes + realised, parts), None, no_camps()
+    elif isinstance(fit, ScoreFit):
         views = Views(fit.posterior, questions)
         tried, factors = check_camps(questions, views, rng)
-        table = judge(outcomes + realised + tried)
+        table = judge(outcomes + realised + tried, parts)
         likeness = likeness_of_views(views)
-        camps = score_camps(fit.posterior, views, factors[: len(_factions(table))])
+        camps = score_camps(fit, views, factors[: len(_factions(table))])
     else:
         table, likeness, camps = judge(outcomes + realised), factions.likeness(), no_camps()
         if likeness is not None and len(found := _factions(table)):
             camps = class_camps(fit.labels, likeness, found["observed"].iloc[0])
     progress(stage, 3, 3)
-    return Evidence(table, len(tables) - 1, tallies, likeness, camps, surprise)
+    return Evidence(fit, questions, table, len(tables) - 1, tallies, likeness, camps, surprise)
 
 
 def _factions(table: pd.DataFrame) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesgait.checks._alarms import Outcome
 from bayesgait.checks._questions import Questions
+from bayesgait.checks._tables import RankingsFit
 from bayesgait.core._ids import Index
 from bayesgait.core._progress import Progress
 from bayesgait.runs._fit import Fit
@@ -62,30 +63,41 @@ def replicate(
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[np.ndarray, list[Outcome], np.ndarray]:
-    """The (1 + S, N) answers, the real ones first; the discrepancies' checks; and the (N,) real surprise."""
+    """The (1 + S, N) answers, the real ones first; the discrepancies' checks; and each score's surprise.
+
+    That is (I R,) how much worse its labels fit than their replicates do, in the replicates' sds.
+    """
     real, count = questions.labels.answer, replicate_count(len(questions.labels))
     tables = np.empty((1 + count, len(real)), dtype=np.min_scalar_type(-questions.size))
     tables[0] = real
-    observed: list[list[np.ndarray]] = [[] for _ in discrepancies]
-    replicated: list[list[np.ndarray]] = [[] for _ in discrepancies]
-    surprise, stride = np.zeros(len(real)), count // _OBSERVED_DRAWS
+    measures = [discrepancy.measure for discrepancy in discrepancies]
+    rows, node = questions.sides
+    measures.append(lambda answers, draw: np.bincount(node, draw.surprise(answers)[rows]))
+    observed: list[list[np.ndarray]] = [[] for _ in measures]
+    replicated: list[list[np.ndarray]] = [[] for _ in measures]
     for done, number in enumerate(np.arange(count) * fit.posterior.draw_count // count):
-        probabilities = fit.posterior.label_probabilities(fit.labels, slice(number, number + 1))[0].numpy()
-        probabilities = probabilities.astype(np.float32, order="C").clip(min=0)
-        if questions.turned.any():
-            probabilities[questions.turned] = probabilities[questions.turned, ::-1]
-        draw = Draw(int(number), probabilities)
-        tables[1 + done] = answers = sample_answers(probabilities, rng)
-        for at, discrepancy in enumerate(discrepancies):
-            replicated[at].append(discrepancy.measure(answers, draw))
-            if done % stride == 0:
-                observed[at].append(discrepancy.measure(real, draw))
-        if done % stride == 0:
-            surprise += draw.surprise(real)
+        answers, draw = _replicated(fit, questions, int(number), rng)
+        tables[1 + done] = answers
+        for measure, own, copies in zip(measures, observed, replicated, strict=True):
+            copies.append(measure(answers, draw))
+            if done % (count // _OBSERVED_DRAWS) == 0:
+                own.append(measure(real, draw))
         progress("Replicating the labels", done + 1, count)
+    excess, counts = np.mean(observed.pop(), 0) - np.mean(replicated[-1], 0), np.bincount(node)
+    variance = counts * np.var(replicated.pop(), 0).sum() / counts.sum()
     outcomes = [
         outcome
         for discrepancy, own, copies in zip(discrepancies, observed, replicated, strict=True)
         for outcome in discrepancy.outcomes(np.mean(own, 0), np.stack(copies))
     ]
-    return tables, outcomes, surprise / len(range(0, count, stride))
+    return tables, outcomes, excess / np.sqrt(variance + 1e-12)
+
+
+def _replicated(fit: Fit, questions: Questions, number: int, rng: np.random.Generator) -> tuple[Index, Draw]:
+    if isinstance(fit, RankingsFit):
+        answers, probabilities = fit.replicate(number)
+        return answers, Draw(number, probabilities)
+    chances = fit.posterior.label_probabilities(fit.posterior.labels, slice(number, number + 1))[0].numpy()
+    probabilities = chances.astype(np.float32, order="C").clip(min=0)
+    probabilities[questions.turned] = probabilities[questions.turned, ::-1]
+    return sample_answers(probabilities, rng), Draw(number, probabilities)

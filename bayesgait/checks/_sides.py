@@ -10,7 +10,7 @@ from bayesgait.checks._likeness import Likeness
 from bayesgait.checks._questions import named
 from bayesgait.checks._views import Views
 from bayesgait.core._labels import Labels
-from bayesgait.scores._posterior import ScorePosterior
+from bayesgait.scores._result import ScoreFit
 
 _MEMBER = 2.0
 _CLASS_MEMBER = 2.5
@@ -53,10 +53,10 @@ def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("difference", key=abs, ascending=False, ignore_index=True)
 
 
-def score_camps(posterior: ScorePosterior, views: Views, factors: list[Factor]) -> Camps:
+def score_camps(fit: ScoreFit, views: Views, factors: list[Factor]) -> Camps:
     if not factors:
         return no_camps()
-    labels = posterior.labels
+    posterior, labels = fit.posterior, fit.posterior.labels
     loadings = np.hstack([factor.loadings for factor in factors]).astype(float)
     loadings *= np.sign(loadings[np.abs(loadings).argmax(0), range(len(factors))])
     effects = views.item_effects(loadings, REFERENCE)
@@ -66,7 +66,7 @@ def score_camps(posterior: ScorePosterior, views: Views, factors: list[Factor]) 
     annotators, items = [], []
     for at, (factor, own) in enumerate(zip(factors, loadings.T, strict=True)):
         clear = np.abs(own) > _MEMBER * factor.errors[:, 0]
-        annotators.append(_members(at + 1, named(labels.annotators, views.annotators), own, clear))
+        annotators.append(_members(at + 1, named(fit.labels.annotators, views.annotators), own, clear))
         # Where a side has no clear member, it stands for everyone who leans that way.
         sides = (side & clear if (side & clear).any() else side for side in (own > 0, own < 0))
         one, other = (score + effects[:, at] * own[side].sum() / max(1, side.sum()) for side in sides)

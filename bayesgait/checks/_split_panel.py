@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bayesgait.api._fit import fit as fit_labels
+from bayesgait.api._refit import refit
 from bayesgait.core._errors import BayesgaitWarning, InputError
 from bayesgait.core._ids import Index
 from bayesgait.core._progress import Progress, silent
 from bayesgait.runs._fit import Fit
 from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.study._study import with_ids
 
 SPLITS = 5
 NOMINAL = 0.9
@@ -28,7 +29,7 @@ _FEWEST_ITEMS = 3
 def split_panel(
     fit: Fit, splits: int = SPLITS, *, seed: int = 0, progress: Progress = silent
 ) -> pd.DataFrame:
-    """Refit each half of some random splits with the fit's own model and settings, on the labels alone.
+    """Refit the study on each half of some random splits, with the fit's own model and settings.
 
     Inputs are left out, because halves that shared them would agree for that reason.
 
@@ -40,9 +41,12 @@ def split_panel(
     """
     fit = _suitable(fit, splits)
     rng, count, rows = np.random.default_rng(seed), len(fit.labels.annotators), []
+    # Annotators are dealt out table by table, so that each half has its share of every table.
+    present = [np.isin(np.arange(count), table.annotator) for table in fit.posterior.study.tables]
     for split in range(splits):
         progress("Refitting halves of the panel", split, splits)
-        halves = [_refit(fit, np.sort(who)) for who in np.array_split(rng.permutation(count), 2)]
+        order = np.lexsort((rng.random(count), *present))
+        halves = [_refit(fit, np.sort(order[half::2])) for half in (0, 1)]
         converged = all(half.converged for half in halves)
         rows.append({"split": split + 1, **compare_halves(fit, *halves), "converged": converged})
     progress("Refitting halves of the panel", splits, splits)
@@ -64,19 +68,21 @@ def _suitable(fit: Fit, splits: int) -> ScoreFit:
 
 def _refit(fit: ScoreFit, who: Index) -> ScoreFit:
     """The items keep their places, and so do the scales."""
-    labels, record = fit.labels.select(np.isin(fit.labels.annotator, who)), fit.posterior.record
+    labels, posterior, model = fit.labels, copy.copy(fit.posterior), copy.deepcopy(fit.posterior.model)
     names = tuple(labels.annotators[at] for at in who)
-    labels = replace(labels, annotators=names, annotator=np.searchsorted(who, labels.annotator))
-    config = record.settings.model_dump()
-    config["scores"]["trusted"] = [name for name in map(str, names) if name in config["scores"]["trusted"]]
-    model = None
-    if "model" in record.custom:
-        model = copy.deepcopy(fit.posterior.model)
-        assert model is not None
-        model.settings = model.settings.model_copy(update={"trusted": tuple(config["scores"]["trusted"])})
+    tables = (table.select(np.isin(table.annotator, who)) for table in posterior.study.tables)
+    own = tuple(with_ids(table, labels.items, names, labels.attributes) for table in tables if len(table))
+    assert model is not None
+    trusted = tuple(name for name in map(str, names) if name in model.settings.trusted)
+    model.settings = model.settings.model_copy(update={"trusted": trusted})
+    settings = posterior.record.settings.model_copy(update={"scores": model.settings})
+    posterior.model, posterior.record = model, replace(posterior.record, settings=settings)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BayesgaitWarning)  # They would be taken for the whole fit's.
-        return fit_labels(labels, config=config, model=model)
+        try:
+            return ScoreFit(refit(posterior, replace(posterior.study, tables=own)))
+        except InputError as error:
+            raise InputError(f"Half of the panel is too few for this study's model. {error}") from None
 
 
 def compare_halves(whole: ScoreFit, *halves: ScoreFit) -> dict[str, float]:

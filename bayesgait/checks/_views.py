@@ -51,7 +51,7 @@ class Views:
         # The fit's own sides, which the questions may have turned.
         nodes = np.concatenate([side.numpy() for side in posterior.data.sides])
         rows, signs = questions.sides[0], questions.facing(np.ones(len(labels)))
-        keys, cell = np.unique(labels.annotator[rows] * size + nodes, return_inverse=True)
+        keys, cell = np.unique(questions.labels.annotator[rows] * size + nodes, return_inverse=True)
         kept = _affordable(*np.divmod(keys, size))
         design = csr_array((signs, (rows, cell)), (len(labels), len(keys)))
         used = np.flatnonzero(abs(design[:, kept]).sum(1))

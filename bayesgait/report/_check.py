@@ -34,16 +34,17 @@ class Checks:
         self.contents = Contents(fit, extras, seed, progress)  # For the plots and the page; it may change.
 
     def __repr__(self) -> str:
-        table = self.contents.evidence.table
+        table = self.table()
         return f"<Checks: {table['tail'].notna().sum():,} made, {table['alarm'].sum():,} with an alarm>"
 
     def table(self) -> pd.DataFrame:
         """One row per check, alarms first, as in ``checks.csv``."""
-        return self.contents.evidence.table.copy()
+        table = _stacked({name: own.table for name, own in self.contents.tables.items()})
+        return table.sort_values("alarm", ascending=False, kind="stable", ignore_index=True)
 
     def agreement(self) -> pd.DataFrame:
         """Agreement between annotators and within them, as in ``agreement.csv``."""
-        return self.contents.agreement.copy()
+        return _stacked(self.contents.agreements)
 
     def camps(self) -> pd.DataFrame:
         """Who sides with whom: ``factor, annotator, camp, loading``. It has no rows if no camps were found.
@@ -68,8 +69,7 @@ class Checks:
 
     def methods(self) -> str:
         """A methods paragraph from the run's settings, and then its references, as at the report's end."""
-        contents = self.contents
-        text, references = methods(contents.fit, contents.evidence.replicates, contents.extras.panels)
+        text, references = methods(self.contents)
         return "\n".join([text, "", *references])
 
     def summary(self) -> str:
@@ -84,6 +84,12 @@ class Checks:
         """Write ``checks.csv``, ``agreement.csv`` and ``report.html``, each whole or not at all."""
         check_folder(Path(folder), overwrite)
         _write(self, Path(folder))
+
+
+def _stacked(parts: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """With a column ``table`` if the run has several."""
+    named = [part.assign(table=name) if len(parts) > 1 else part for name, part in parts.items()]
+    return pd.concat(named, ignore_index=True)
 
 
 def _write(checks: Checks, folder: Path, run: str | None = None) -> None:
@@ -141,7 +147,7 @@ def check(
     measures
         A table of named measures, for a section with what :func:`bayesgait.explain` finds.
     contrast
-        A result of :func:`bayesgait.contrast` on this fit, for a section of its own.
+        A result of :func:`bayesgait.contrast` on this fit, to show in place of the run's own effects.
     title
         Of the report. By default it says what was judged.
     seed

@@ -38,13 +38,12 @@ _MOST_ANNOTATORS = 30
 
 
 def _who(checks: Checked, annotator: Hashable | None) -> int | None:
-    return (
-        None if annotator is None else place_of(checks.contents.fit.labels.annotators, annotator, "annotator")
-    )
+    names = checks.contents.evidence.fit.labels.annotators
+    return None if annotator is None else place_of(names, annotator, "annotator")
 
 
 def _tally(checks: Checked, attribute: Hashable | None) -> Tally:
-    tallies, names = checks.contents.evidence.tallies, checks.contents.fit.labels.attributes
+    tallies, names = checks.contents.evidence.tallies, checks.contents.evidence.fit.labels.attributes
     if attribute is None and len(tallies) > 1:
         raise InputError(f"The attributes have different scales. Name one of {name_list(names, 12)}.")
     at = tallies[0].scale.attributes[0] if attribute is None else place_of(names, attribute, "attribute")
@@ -136,7 +135,7 @@ def shared_errors(checks: Checked, *, ax: Axes | None = None) -> Axes:
     shown = np.sort(np.argsort(-np.abs(likeness.loadings))[:_MOST_ANNOTATORS])
     z = likeness.z[np.ix_(shown, shown)]
     image = ax.imshow(z, cmap=DIVERGING, vmin=-5, vmax=5, interpolation="none", aspect="auto")
-    names = [checks.contents.fit.labels.annotators[at] for at in likeness.annotators[shown]]
+    names = [checks.contents.evidence.fit.labels.annotators[at] for at in likeness.annotators[shown]]
     for axis in (ax.xaxis, ax.yaxis):
         name_ticks(axis, names, 16)
     ax.figure.colorbar(image, ax=ax, label="opposite errors  ←  z  →  same errors")

@@ -24,14 +24,15 @@ from bayesgait.report._style import (
     place_of,
     plain,
 )
+from bayesgait.report._wording import spelt
 
-_MOST_PANELS, _ACROSS = 24, 4
+_MOST_PANELS, _ACROSS, _MOST_LINES = 24, 4, 100
 
 
 def before_and_after(
     contrast: Contrast, *, attribute: Hashable | None = None, grades: bool = True, ax: Axes | None = None
 ) -> Axes:
-    """A thin line for each subject across the visits, and a thick one for each arm's mean.
+    """A thin line for each subject up to 100 an arm, and a thick one for each arm's mean.
 
     With a formula, the visits are its first column that changes within subjects, and the arms the first that
     does not. Ratings are drawn in a typical annotator's grades, unless ``grades`` is false.
@@ -51,10 +52,12 @@ def before_and_after(
         rows = table[table["arm"] == arm]
         values = rows.pivot(index="visit", columns="subject", values=column).reindex(visits)
         places = np.arange(len(visits)) + 0.16 * ((at + 0.5) / len(arms) - 0.5)
-        ax.plot(places, values.to_numpy(), ".-", color=colour, alpha=0.35, linewidth=0.8, markersize=4)
-        label = f"{plain(arm)} ({values.shape[1]:,})"
+        style = {"color": colour, "alpha": np.clip(8 / values.shape[1], 0.04, 0.35), "linewidth": 0.8}
+        for own in values.to_numpy().T[:_MOST_LINES]:  # A line goes on past a missed visit.
+            ax.plot(places[~np.isnan(own)], own[~np.isnan(own)], ".-", markersize=4, **style)
+        label = f"{plain(spelt(arm))} ({values.shape[1]:,})"
         ax.plot(places, values.mean(axis=1), color=colour, marker=marker, linewidth=3, label=label, zorder=3)
-    name_ticks(ax.xaxis, visits)
+    name_ticks(ax.xaxis, map(spelt, visits))
     ax.set(xlim=(-0.3, len(visits) - 0.7), title=plain(name))
     ax.set_ylabel("Expected grade" if column == "grade" else "Score")
     if len(arms) > 1:

@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.checks._alarms import FEWEST
 from bayesgait.checks._camps import TOO_SPARSE
 from bayesgait.checks._evidence import Evidence
-from bayesgait.checks._questions import Questions
 from bayesgait.checks._split_panel import NOMINAL
 from bayesgait.core._errors import name_list
-from bayesgait.core._labels import components
-from bayesgait.report import _groups, _people
+from bayesgait.report import _effects, _groups, _people
 from bayesgait.report._wording import Finding, general_alarm, listed, percent, quoted
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._summary import counted
+from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.study._study import components
 
 TOPICS = {
     "verdict": "Verdict",
@@ -49,23 +51,34 @@ _LEAST_CORRELATION = 0.3
 """Between two halves' scores. Below it, they can agree only because their intervals are wide."""
 
 
-def find(fit: Fit, questions: Questions, evidence: Evidence, panels: pd.DataFrame | None) -> list[Finding]:
+def find(
+    fit: Fit, tables: dict[str, Evidence], contrast: Contrast | None, panels: pd.DataFrame | None
+) -> list[Finding]:
     """The verdict, then all that it rests on. ``panels`` is the split-panel test's result, if it was run."""
-    table, found = evidence.table, [*_cautions(fit), *_convergence(fit)]
+    found = [*_cautions(fit, contrast), *_convergence(fit)]
     if any(finding.tone == "stop" for finding in found):
         text = "Not known: a fit that cannot be used is no ground to judge an annotator, or the model."
         found.append(Finding("annotators", "note", text))
     else:
-        found += [*_result(fit, evidence), *_groups.camps(evidence.camps), *_groups.pairs(fit, evidence)]
-        found += [*_people.describe(fit, questions, evidence), *_whole_table(table), *_unchecked(fit, table)]
-        if not any(finding.topic == "annotators" and finding.annotators for finding in found):
-            found.insert(0, _nobody(fit, table))
-        if not any(finding.topic == "model" for finding in found):
-            found.append(_no_misfit(table))
+        found += _result(fit, contrast)
+        for name, evidence in tables.items():
+            start = f"In the {name}: " * (len(tables) > 1)
+            found += [replace(own, text=start + own.text, table=name) for own in _of_a_table(evidence)]
         if panels is not None:
             found.append(_panels(fit, panels))
     found.sort(key=lambda finding: list(TOPICS).index(finding.topic))
     return [_verdict(found), *found]
+
+
+def _of_a_table(evidence: Evidence) -> list[Finding]:
+    fit, table = evidence.fit, evidence.table
+    found = [*_confused(evidence), *_groups.camps(evidence.camps), *_groups.pairs(fit, evidence)]
+    found += [*_people.describe(evidence), *_whole_table(table), *_unchecked(fit, table)]
+    if not any(finding.topic == "annotators" and finding.annotators for finding in found):
+        found.insert(0, _nobody(fit, table))
+    if not any(finding.topic == "model" for finding in found):
+        found.append(_no_misfit(table))
+    return found
 
 
 def _verdict(found: list[Finding]) -> Finding:
@@ -83,21 +96,36 @@ def _verdict(found: list[Finding]) -> Finding:
     return Finding("verdict", "note" if notes else "good", text)
 
 
-def _cautions(fit: Fit) -> Iterator[Finding]:
-    if not fit.converged:  # Its other cautions are no more to be trusted than its results.
-        advice = (caution for caution in fit.posterior.cautions if "converge" in caution)
+def _cautions(fit: Fit, contrast: Contrast | None) -> Iterator[Finding]:
+    cautions = dict.fromkeys([*fit.posterior.cautions, *(contrast.cautions if contrast else ())])
+    # Its other cautions are no more to be trusted than its results.
+    if not (fit.converged and ((contrast and contrast.posterior) or fit).converged):
+        advice = (caution for caution in cautions if "converge" in caution)
         text = next(advice, "Fit again, for longer: every figure may still change.")
         yield Finding("verdict", "stop", text, gist="the fit did not converge")
         return
-    for caution in fit.posterior.cautions:
+    for caution in cautions:
         if _NO_SIGNAL.search(caution):
             yield Finding("verdict", "stop", caution, gist="the labels agree no better than chance")
         else:
             yield Finding("verdict", "alarm", caution, gist="the fit comes with a caution")
 
 
-def _result(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
-    yield from (Finding("result", "plain", line.strip()) for line in fit.posterior.findings())
+def _result(fit: Fit, contrast: Contrast | None) -> Iterator[Finding]:
+    if contrast is None:
+        yield from (Finding("result", "plain", line.strip()) for line in fit.posterior.findings())
+    else:
+        yield from _effects.effects(contrast)
+    if not isinstance(fit, ScoreFit):
+        return
+    yield from _effects.kinds(fit.posterior)
+    if fit.posterior.record.inputs is None and (parts := components(fit.posterior.study).max()) > 1:
+        text = f"How items compare across the {parts:,} groups of items that no label or rater links."
+        yield Finding("unchecked", "note", text, gist="not all items can be compared")
+
+
+def _confused(evidence: Evidence) -> Iterator[Finding]:
+    fit = evidence.fit
     if fit.labels.kind != "classes" or len(fit.labels.scale) < 3:
         return
     counts = evidence.tallies[0].confusion.observed
@@ -203,11 +231,6 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
 
 
 def _unchecked(fit: Fit, table: pd.DataFrame) -> Iterator[Finding]:
-    if fit.posterior.record.inputs is None and (parts := components(fit.labels).max()) > 1:
-        text = f"How items compare across the {parts:,} groups of items that no comparison links."
-        if fit.labels.kind == "ratings":
-            text = f"How items compare across the {parts:,} panels that share no item and no annotator."
-        yield Finding("unchecked", "note", text, gist="not all items can be compared")
     skipped = table[table["tail"].isna()]
     few = skipped[skipped["annotator"].notna()].groupby("check", sort=False)["annotator"].nunique()
     if len(few):

@@ -52,6 +52,14 @@ def _attribute(fit: Fit, attribute: Hashable | None) -> int:
     return fit.posterior.attribute_position(attribute)
 
 
+def _graded(fit: ScoreFit) -> ScoreFit:
+    """The first of its tables that has grades."""
+    for own in fit.posterior.by_table:
+        if own.labels.ranking is None:
+            return ScoreFit(own)
+    raise InputError("This plot shows grades, and rankings have none.")
+
+
 def scores(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
     """The labelled items' scores, best first, with their intervals. Up to 40 items are named."""
     at = _attribute(fit, attribute)
@@ -100,9 +108,9 @@ def reliabilities(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             ax.plot(rows["reliability"], rows["labels"], rasterized=len(table) > 1000, **style)
     if few:
         names = table["annotator"].astype(str)
-        name_ticks(
-            ax.yaxis, names + " on " + table["attribute"].astype(str) if names.duplicated().any() else names
-        )
+        for column in table.columns.intersection(["attribute", "table"]):
+            names += ", " + table[column].astype(str) if table[column].nunique() > 1 else ""
+        name_ticks(ax.yaxis, names)
         ax.set_ylim(len(table) - 0.3, -0.7)
     else:
         ax.set(yscale="log", ylabel="labels given")
@@ -119,7 +127,8 @@ def response_curves(
     """One annotator's chance of each answer, stacked, as the difference of scores (or the score) rises."""
     from matplotlib import colormaps
 
-    at, labels = _attribute(fit, attribute), fit.labels
+    at, fit = _attribute(fit, attribute), _graded(fit)
+    labels = fit.labels
     name = labels.annotators[place_of(labels.annotators, annotator, "annotator")]
     low, high = np.quantile(_signals(fit, at), (0.005, 0.995))
     signals = np.linspace(low, high, 25)
@@ -151,7 +160,7 @@ def _signals(fit: ScoreFit, attribute: int) -> np.ndarray:
 
 def boundaries(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
     """A typical annotator's boundaries between grades, over the density of what they were asked to grade."""
-    at = _attribute(fit, attribute)
+    at, fit = _attribute(fit, attribute), _graded(fit)
     signals, edges = _signals(fit, at), fit.posterior.terms["boundaries"][:, at].numpy()
     # A grade's upper boundary is the one after it, and the top grade has none.
     edges = edges[:, np.flatnonzero(grade_mask(fit.labels)[at])[:-1]]
@@ -179,8 +188,8 @@ def boundaries(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | N
 
 def _question_moments(labels: Labels, attribute: Hashable | None) -> tuple[np.ndarray, np.ndarray]:
     """The mean and sd of each question's grades, for the questions with two labels or more."""
-    if labels.kind == "classes":
-        raise InputError("Classes have no order, and so no mean or standard deviation.")
+    if labels.kind in ("classes", "rankings"):
+        raise InputError(f"These are {labels.kind}, which have no grades, and so no mean or sd of them.")
     questions = Questions(labels)
     grades, question = questions.grades[questions.aligned(questions.labels.answer)], questions.question
     # Each pair is shown in the order in which it was first asked, so that the ids' order adds no pattern.

@@ -11,6 +11,8 @@ from bayesgait.checks._sides import Camps
 from bayesgait.report._wording import Finding, expected, listed, percent, quoted, where
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._summary import counted
+from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.results._contexts import context_cautions
 
 _TOLD, _ITEMS, _MOST_ALARMS = 5, 3, 500
 _COPYING, _ALIKE = "two annotators agree too often", "some annotators err alike"
@@ -22,6 +24,8 @@ def pairs(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
     alarm, size_only = table["alarm"].to_numpy(), (table["detail"] == SIZE_ONLY).to_numpy()
     tastes = "taste" in fit.posterior.annotators
     alone = _stand_out(table, None if tastes else evidence.camps) & ~size_only
+    if isinstance(fit, ScoreFit) and context_cautions(fit.posterior):
+        alone[:] = False  # They may only have met the items in the same contexts.
     cause = "One may be copying the other: their tastes do not explain it."
     if not tastes:
         cause = "One may be copying the other, or the two may see the items in a way that nobody else does."
@@ -46,7 +50,7 @@ def pairs(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
         text = (
             f"In {len(rows):,} of {counted(len(table), 'pair')} of annotators, the two agree more often than "
             "independent errors explain: {}. Some questions may mislead everyone, or these annotators may "
-            "share a taste."
+            "share a taste or a context."
         )
         yield _of_pairs("model", text, rows, _ALIKE)
 

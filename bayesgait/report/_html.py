@@ -16,6 +16,7 @@ from bayesgait.analysis._reliability import figure, in_print
 from bayesgait.checks._alarms import FEWEST, LEVEL
 from bayesgait.checks._camps import TOO_SPARSE
 from bayesgait.checks._scales import Scale
+from bayesgait.checks._tables import RankingsFit
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._ids import Ids, positions
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels, grade_names
@@ -29,33 +30,63 @@ from bayesgait.report._methods import methods
 from bayesgait.report._notable import notable_items
 from bayesgait.report._pictures import picture
 from bayesgait.report._style import MOST_TICKS
+from bayesgait.report._wording import listed
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._summary import counted
 from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.results._tables import rated
 
 _ATTRIBUTES, _ANNOTATORS, _CLOSE_UPS, _ENDS, _ROWS = 8, 30, 5, 5, 30
 _SCALES, _ITEMS, _EXAMPLES = 4, 8, 3
 
 
 def render(contents: Contents) -> str:
-    fit, evidence = contents.fit, contents.evidence
-    labels, table = fit.labels, evidence.table
-    ambiguous, outliers = notable_items(fit, contents.questions, evidence.surprise)
-    usable = contents.findings[0].tone != "stop"
-    # The largest of this many standard normals is usually less, and surprise is a little skewed.
-    chance = 0.5 - float(ndtri(LEVEL / (len(labels.items) * len(labels.attributes) + 1)))
+    fit, labels = contents.fit, contents.fit.labels
+    stages = [at for at, stage in enumerate(fit.posterior.record.stages) if stage.trace][-3:]
     context = {
-        "title": contents.extras.title or _title(labels),
+        "title": contents.extras.title or _title(labels, list(contents.tables)),
         "interval": _level(fit),
         "overview": fit.summary().split("\n")[0],
-        "kind": labels.kind,
+        "scored": isinstance(fit, ScoreFit),
         "point": fit.posterior.draw_count == 1,
         "level": LEVEL,
         "fewest": FEWEST,
-        "replicates": evidence.replicates,
-        "usable": usable,
+        "usable": (usable := contents.findings[0].tone != "stop"),
         "topics": TOPICS,
         "findings": contents.findings,
+        "explanation": _explanation(contents),
+        "contrast": _contrast(contents),
+        "panels": _panels(contents),
+        "methods": methods(contents),
+        "subjects": contents.subjects,
+        "stages": cells(contents, _stages(contents)),
+        "traces": [picture(partial(_fit_plots.trace, fit, stage=at), width=3.4, height=2.2) for at in stages],
+        "more_attributes": max(0, len(labels.attributes) - _ATTRIBUTES),
+        **_results(contents),
+    }
+    templates = Environment(
+        loader=PackageLoader("bayesgait.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    templates.filters["prose"] = _prose
+    tables = {
+        name: Markup(templates.get_template("table.html").render(context | _table(contents, name, usable)))
+        for name in contents.tables
+    }
+    return templates.get_template("report.html").render(context | {"tables": tables})
+
+
+def _table(contents: Contents, name: str, usable: bool) -> dict[str, Any]:
+    """The sections that each table of labels has for itself."""
+    agreement, contents = contents.agreements[name], contents.viewing(evidence := contents.tables[name])
+    labels, table, several = evidence.fit.labels, evidence.table, len(contents.tables) > 1
+    ambiguous, outliers = notable_items(evidence)
+    # The largest of this many standard normals is usually less, and surprise is a little skewed.
+    chance = 0.5 - float(ndtri(LEVEL / (len(labels.items) * len(labels.attributes) + 1)))
+    return {
+        "kind": evidence.fit.posterior.labels.kind,
+        "of": f": {name}" * several,
+        "anchor": f"-{name.replace(' ', '-')}" * several,
+        "replicates": evidence.replicates,
         "ambiguous": cells(contents, ambiguous, _ITEMS),
         "outliers": cells(contents, outliers, _ITEMS),
         "real_outliers": bool(
@@ -63,27 +94,14 @@ def render(contents: Contents) -> str:
         ),
         "camps": _camps(contents),
         "sparse": bool((table["status"] == TOO_SPARSE).any()),
-        "explanation": _explanation(contents),
-        "contrast": _contrast(contents),
-        "panels": _panels(contents),
-        "methods": methods(fit, evidence.replicates, contents.extras.panels),
         "chance": chance,
         "real_ambiguity": bool("ambiguity" not in ambiguous or (ambiguous["ambiguity"] > 1.2).any()),
-        "agreement": _agreement(contents),
-        "subjects": contents.subjects,
+        "agreement": _agreement(contents, agreement),
         "tally": cells(contents, _tally(table)),
         "alarms": cells(contents, _alarms(table[table["alarm"] & usable])),
-        "stages": cells(contents, _stages(contents)),
-        "more_attributes": max(0, len(labels.attributes) - _ATTRIBUTES),
-        **_results(contents),
-        **(_annotators(contents) if usable else {}),
+        **(_annotators(contents, name) if usable else {}),
         **_figures(contents),
     }
-    templates = Environment(
-        loader=PackageLoader("bayesgait.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    templates.filters["prose"] = _prose
-    return templates.get_template("report.html").render(context)
 
 
 def _prose(text: str) -> Markup:
@@ -92,13 +110,13 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"`([a-z-][^`]*)`", r"<code>\1</code>", text))
 
 
-def _title(labels: Labels) -> str:
+def _title(labels: Labels, tables: list[str]) -> str:
     """What was judged, and by how many."""
     names = [str(name).replace("_", " ") for name in labels.attributes if name != DEFAULT_ATTRIBUTE]
     about = ", ".join(names) if len(names) <= 3 else counted(len(names), "attribute")
     return (
-        f"{labels.kind.capitalize()} of {counted(len(labels.items), 'item')}{f' on {about}' * bool(about)}, "
-        f"by {counted(len(labels.annotators), 'annotator')}"
+        f"{listed(tables).capitalize()} of {counted(len(labels.items), 'item')}"
+        f"{f' on {about}' * bool(about)}, by {counted(len(labels.annotators), 'annotator')}"
     )
 
 
@@ -132,11 +150,13 @@ def _results(contents: Contents) -> dict[str, Any]:
         table = scores[(scores["attribute"] == attribute) & (scores["labels"] > 0)].sort_values("rank")
         ends = table if len(table) <= 2 * _ENDS else pd.concat([table[:_ENDS], table[-_ENDS:]])
         ends = ends.assign(score=ends["mean"], **{level: intervals(ends["lower"], ends["upper"])})
-        graded, words, key = [], grade_names(fit.labels)[at], ""
-        if "grade" in ends:
+        graded, key = [], ""
+        if (ratings := rated(fit.posterior)) is not None:
             graded = ["grade", "grade's interval"]
             ends[graded[1]] = intervals(ends["grade_lower"], ends["grade_upper"])
-            spelt = zip(fit.labels.grade_values(at), map(str, words), strict=True)
+            spelt = zip(
+                ratings.labels.grade_values(at), map(str, grade_names(ratings.labels)[at]), strict=True
+            )
             key = ", ".join(
                 f"{grade:g} is {word}" for grade, word in spelt if not word.startswith(f"{grade:g}")
             )
@@ -150,27 +170,21 @@ def _results(contents: Contents) -> dict[str, Any]:
                 "parts": parts,
                 "key": key,
                 "ends": cells(contents, ends[columns]),
-                "scores": picture(
-                    partial(_fit_plots.scores, fit, attribute=attribute),
-                    height=height,
-                ),
-                "boundaries": picture(
-                    partial(_fit_plots.boundaries, fit, attribute=attribute),
-                    height=2.1 + 0.7 * _worded(words),
-                ),
+                "scores": picture(partial(_fit_plots.scores, fit, attribute=attribute), height=height),
             }
         )
     return {"classes": None, "attributes": sections}
 
 
-def _annotators(contents: Contents) -> dict[str, Any]:
+def _annotators(contents: Contents, name: str) -> dict[str, Any]:
     """Those to distrust, then the least reliable, and last those with too few labels to tell."""
-    fit, table = contents.fit, contents.fit.annotators()
-    alarms = Counter(name for one in contents.findings if one.tone == "alarm" for name in set(one.annotators))
-    distrusted = {name for one in contents.findings if one.topic == "annotators" for name in one.annotators}
+    fit, findings = contents.evidence.fit, [one for one in contents.findings if one.table == name]
+    table = fit.annotators()
+    alarms = Counter(name for one in findings if one.tone == "alarm" for name in set(one.annotators))
+    distrusted = {name for one in findings if one.topic == "annotators" for name in one.annotators}
     table["alarms"] = [alarms[name] for name in table["annotator"]]
     # Where the findings give a more exact account than the fit's verdict, the table must not contradict it.
-    exact = {name: one.label for one in contents.findings if one.label for name in one.annotators}
+    exact = {name: one.label for one in findings if one.label for name in one.annotators}
     table["verdict"] = [exact.get(row.annotator, row.verdict) for row in table.itertuples()]
     table[_level(fit)] = intervals(table["reliability_lower"], table["reliability_upper"])
     own = table.groupby("annotator", sort=False)
@@ -194,10 +208,8 @@ def _close_ups(contents: Contents, concerning: pd.DataFrame) -> list[tuple[str, 
         [np.abs(one.confusion.observed - one.confusion.replicated).sum((1, 2)) for one in tallies], 1
     )
     shown = [("All annotators together", None, tally) for tally in tallies if tally.confusion.observed.any()]
-    worst, names = (
-        np.where(compared < FEWEST, -1, gaps / compared.clip(min=1)),
-        contents.fit.labels.annotators,
-    )
+    worst = np.where(compared < FEWEST, -1, gaps / compared.clip(min=1))
+    names = contents.evidence.fit.labels.annotators
     people = [at for at in positions(names, concerning["annotator"].unique()) if worst[at].max() >= 0]
     shown = shown[:_SCALES] + [
         (str(names[at]), names[at], tallies[worst[at].argmax()]) for at in people[:_CLOSE_UPS]
@@ -209,11 +221,12 @@ def _close_ups(contents: Contents, concerning: pd.DataFrame) -> list[tuple[str, 
 
 
 def _close_up(contents: Contents, annotator: Hashable | None, scale: Scale) -> list[str]:
-    attribute = contents.fit.labels.attributes[scale.attributes[0]]
+    attribute = contents.evidence.fit.labels.attributes[scale.attributes[0]]
     confusion = partial(_check_plots.confusion, contents, annotator, attribute=attribute)
     use = partial(_check_plots.grade_use, contents, annotator, attribute=attribute)
     height = float(np.clip(1.3 + 0.19 * len(scale.words), 2.1, 4.5)) + 0.6 * _worded(scale.words)
-    panels = confusion, partial(confusion, replicated=True), use
+    panels = [confusion, partial(confusion, replicated=True)]
+    panels += [] if isinstance(contents.evidence.fit, RankingsFit) else [use]
     return [picture(panel, width=3.4, height=height) for panel in panels]
 
 
@@ -223,10 +236,16 @@ def _worded(words: Ids) -> bool:
 
 
 def _figures(contents: Contents) -> dict[str, Any]:
-    fit, histograms, shared = contents.fit, [], None
-    for scale in (tally.scale for tally in contents.evidence.tallies[:_SCALES]):
+    fit, histograms, boundaries, shared = contents.evidence.fit, [], [], None
+    if isinstance(fit, ScoreFit) and not isinstance(fit, RankingsFit):
+        for name, words in list(zip(fit.labels.attributes, grade_names(fit.labels), strict=True))[
+            :_ATTRIBUTES
+        ]:
+            plot = partial(_fit_plots.boundaries, fit, attribute=name)
+            boundaries.append((name, picture(plot, height=2.1 + 0.7 * _worded(words))))
+    for scale in (tally.scale for tally in contents.evidence.tallies[: _SCALES * bool(boundaries)]):
         labels = fit.labels if scale.title is None else scale.questions.labels
-        if labels.kind != "classes" and scale.questions.count < len(labels):
+        if scale.questions.count < len(labels):
             plots, height = (_fit_plots.label_means, _fit_plots.label_sds), 2.1 + 0.6 * _worded(scale.words)
             histograms.append(
                 (scale.title, [picture(partial(plot, labels), height=height) for plot in plots])
@@ -234,12 +253,11 @@ def _figures(contents: Contents) -> dict[str, Any]:
     if (likeness := contents.evidence.likeness) is not None:
         height = 3.3 if len(likeness.annotators) <= 15 else 4.8
         shared = picture(partial(_check_plots.shared_errors, contents), width=height + 0.9, height=height)
-    stages = [at for at, stage in enumerate(fit.posterior.record.stages) if stage.trace][-3:]
     return {
+        "boundaries": boundaries,
         "histograms": histograms,
         "shared_errors": shared,
         "calibration": picture(partial(_check_plots.calibration, contents), width=3.6, height=3.2),
-        "traces": [picture(partial(_fit_plots.trace, fit, stage=at), width=3.4, height=2.2) for at in stages],
     }
 
 
@@ -271,11 +289,21 @@ def _explanation(contents: Contents) -> dict[str, Any] | None:
 
 
 def _contrast(contents: Contents) -> dict[str, Any] | None:
-    if (found := contents.extras.contrast) is None:
+    if (found := contents.contrast) is None or found.posterior is None or found.posterior.effects is None:
         return None
-    names = [] if found.profiles.empty else found.profiles["attribute"].unique()[:_ATTRIBUTES]
-    plots = [picture(partial(before_and_after, found, attribute=name), height=3.0) for name in names]
-    return {"lines": found.summary().split("\n"), "plots": plots}
+    profiles, table = found.profiles, found.posterior.effects.table(found.level)
+    drawn = not profiles.empty and len(profiles[["arm", "visit"]].drop_duplicates()) > 1
+    names = profiles["attribute"].unique()[:_ATTRIBUTES] if drawn else []
+    plots = [
+        picture(partial(before_and_after, found, attribute=name), width=3.4, height=2.8) for name in names
+    ]
+    shown = table[["attribute", "term"]].copy()
+    if "grade" in table:
+        shown["grades"] = table["grade"]
+        shown["grades' interval"] = intervals(table["grade_lower"], table["grade_upper"])
+    shown["score"], shown["score's interval"] = table["estimate"], intervals(table["lower"], table["upper"])
+    shown["chance above 0"] = table["p_positive"]
+    return {"plots": plots, "table": cells(contents, shown, 2 * _ROWS), "level": found.level}
 
 
 def _panels(contents: Contents) -> Table | None:
@@ -285,9 +313,9 @@ def _panels(contents: Contents) -> Table | None:
     return cells(contents, table.rename(columns={"rms_z": "rms z"}))
 
 
-def _agreement(contents: Contents) -> list[tuple[Hashable, Table, list[str]]]:
+def _agreement(contents: Contents, agreement: pd.DataFrame) -> list[tuple[Hashable, Table, list[str]]]:
     """For each attribute: a row per statistic, between and within annotators; and why any is blank."""
-    table, found = in_print(contents.agreement), []
+    table, found = in_print(agreement), []
     table["figure"] = [
         figure(row.value, row.lower, row.upper).replace(" to ", "\xa0to\xa0") for row in table.itertuples()
     ]
@@ -322,7 +350,7 @@ def _alarms(alarms: pd.DataFrame) -> pd.DataFrame:
 
 
 def _stages(contents: Contents) -> pd.DataFrame:
-    names = {"nested_rhat": "nested R-hat", "rhat": "largest R-hat", "ess": "smallest effective sample size"}
+    names = {"rhat": "largest R-hat", "ess": "smallest effective sample size"}
 
     def details(found: dict[str, Any]) -> str | None:
         numbers = {names.get(name, name.replace("_", " ")): value for name, value in found.items()}

@@ -1,17 +1,19 @@
 """A methods paragraph for a paper, from what the run really did, with its references."""
 
+import re
 from collections import Counter
 
-import pandas as pd
-
 from bayesgait._version import __version__
-from bayesgait.core._labels import attribute_scales
+from bayesgait.core._labels import Labels, attribute_scales
 from bayesgait.encoders import GaitSet
+from bayesgait.report._contents import Contents
 from bayesgait.report._wording import listed
 from bayesgait.runs._fit import Fit
+from bayesgait.runs._record import Record
 from bayesgait.runs._summary import counted
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.model._declare import GROUP_LOG_SD, GROUP_SD, WIDE
 
 _REFERENCES = {
     "Bingham et al. 2019": "Bingham, E., et al. (2019). Pyro: deep universal probabilistic programming. "
@@ -22,12 +24,12 @@ _REFERENCES = {
     "Journal of Machine Learning Research 15, 1593-1623.",
     "Long and Hua 2015": "Long, C. and Hua, G. (2015). Multi-class multi-annotator active learning with "
     "robust Gaussian process for visual recognition. ICCV.",
-    "Margossian et al. 2024": "Margossian, C. C., et al. (2024). Nested R-hat: assessing the convergence of "
-    "Markov chain Monte Carlo when running many short chains. Bayesian Analysis.",
     "Shehata et al. 2023": "Shehata, A., Makihara, Y., Muramatsu, D., Ahad, M. A. R. and Yagi, Y. (2023). "
     "Annotator-dependent uncertainty-aware estimation of gait relative attributes. Pattern Recognition.",
+    "Vehtari et al. 2021": "Vehtari, A., et al. (2021). Rank-normalization, folding, and localization: an "
+    "improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16(2), 667-718.",
 }
-_LABELS = {"comparisons": "comparison", "ratings": "rating", "classes": "class label"}
+_LABELS = {"comparisons": "comparison", "ratings": "rating", "classes": "class label", "rankings": "ranking"}
 _CLASS_MODELS = {
     "dependent": "a confusion matrix for each annotator, and labels that err together on hard or "
     "misleading items",
@@ -37,24 +39,33 @@ _CLASS_MODELS = {
 }
 
 
-def methods(fit: Fit, replicates: int, panels: pd.DataFrame | None) -> tuple[str, list[str]]:
+def methods(contents: Contents) -> tuple[str, list[str]]:
     """The paragraph, and the works that it cites."""
-    record = fit.posterior.record
-    sentences = [_data(fit), _score_model(fit.posterior) if isinstance(fit, ScoreFit) else _class_model(fit)]
+    fit, contrast, panels = contents.fit, contents.contrast, contents.extras.panels
+    record, sentences = fit.posterior.record, [_data(own.labels) for own in fit.posterior.by_table]
+    sentences += _score_model(fit.posterior) if isinstance(fit, ScoreFit) else [_class_model(fit)]
     if record.inputs is not None and record.engine != "paper":
         sentences.append(f"A Gaussian process prior linked the items through their {_inputs(fit)}.")
     elif record.inputs is not None:
         sentences.append(f"Scores were a function of the items' {_inputs(fit)}.")
-    sentences += [
-        f"It was fitted with bayesgait {__version__}, which is built on Pyro (Bingham et al. 2019), by "
-        f"{_engine(fit)}, with seed {record.settings.seed}.",
-        "" if fit.converged else "The fit did not converge.",
-    ]
+    sentences.append(
+        f"The model was fitted with bayesgait {__version__}, which is built on Pyro (Bingham et al. 2019), "
+        f"with seed {record.settings.seed}, by {_engine(record)}."
+    )
+    if contrast is not None and (study := contrast.posterior) is not None:
+        if study is not fit.posterior or record.inputs is not None:
+            sentences.append("Effects came from a second fit, of the labels alone.")
+        if study.record.stages is not record.stages:
+            sentences += [*_study(study), f"It was fitted by {_engine(study.record)}."]
+        sentences.append("Effects are posterior medians.")
+        if "grade" in contrast.differences:
+            sentences.append("In grades, they are differences in the mean rating of a typical annotator.")
     if fit.posterior.draw_count > 1:
         sentences.append(
-            f"Intervals are central {100 * record.settings.level:g}% posterior intervals, "
+            f"Intervals are central {100 * contents.level:g}% posterior intervals, "
             f"from {fit.posterior.draw_count:,} draws."
         )
+    replicates = min(own.replicates for own in contents.tables.values())
     sentences.append(
         f"The model was checked against {replicates} replicates of the labels drawn from the fit."
     )
@@ -67,16 +78,16 @@ def methods(fit: Fit, replicates: int, panels: pd.DataFrame | None) -> tuple[str
     return text, [reference for key, reference in _REFERENCES.items() if key in text]
 
 
-def _data(fit: Fit) -> str:
-    labels = fit.labels
+def _data(labels: Labels) -> str:
     sizes = sorted({len(scale) for scale in attribute_scales(labels)})
     size = str(sizes[0]) if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
-    scale = f"among {size} classes"
-    if labels.kind != "classes":
-        scale = f"on {counted(len(labels.attributes), 'attribute')} with {size} grades"
+    scale = f"on {counted(len(set(labels.attribute)), 'attribute')}"
+    scale += f" with {size} grades" * (labels.ranking is None)
+    items = {*labels.item, *(() if labels.second is None else labels.second)}
     text = (
-        f"{counted(len(labels.annotators), 'annotator')} gave {counted(len(labels), _LABELS[labels.kind])} "
-        f"of {counted(len(labels.items), 'item')}, {scale}."
+        f"{counted(len(set(labels.annotator)), 'annotator')} gave "
+        f"{counted(len(labels if labels.ranking is None else set(labels.ranking)), _LABELS[labels.kind])} of "
+        f"{counted(len(items), 'item')}, {f'among {size} classes' if labels.kind == 'classes' else scale}."
     )
     declined = sum(labels.abstentions.get("annotator", {}).values())  # The reader counts these as blank.
     reasons = Counter({"that the annotator declined to judge": declined, **labels.skipped})
@@ -84,37 +95,85 @@ def _data(fit: Fit) -> str:
     return text + f" Rows left out: {skipped}." * bool(skipped)
 
 
-def _score_model(posterior: ScorePosterior) -> str:
-    record, terms = posterior.record, posterior.terms
+def _score_model(posterior: ScorePosterior) -> list[str]:
+    record = posterior.record
     if record.engine == "paper":
-        return "Scores were point estimates under the published objective (Shehata et al. 2023)."
+        return ["Scores were point estimates under the published objective (Shehata et al. 2023)."]
+    found = ["Scores came from a hierarchical Bayesian model (after Shehata et al. 2023)."]
+    found += map(_observation, posterior.by_table)
+    if posterior.others:
+        found.append("All tables shared the scores, and each had a random effect of its own for every item.")
+    if "taste" in posterior.terms:
+        found.append(
+            "Each annotator's perception of an item had a persistent deviation of learned size, so a score "
+            "is the mean perception of the population of annotators."
+        )
+    found += _study(posterior)
+    if trusted := record.settings.scores.trusted:
+        found.append(f"The direction of the scale was set by {counted(len(trusted), 'trusted annotator')}.")
+    found += ["Scores were anchored to the scale of an earlier run."] * (posterior.anchor is not None)
+    if posterior.own_terms:
+        found.append(f"The model had the added terms {listed([term.name for term in posterior.own_terms])}.")
+    for name, (median, log_sd) in record.settings.scores.priors.items():
+        found.append(
+            f"The prior of {name} was changed to a log-normal (median {median:g}, log sd {log_sd:g})."
+        )
+    return found + ["The model was customised: describe the changes here."] * ("model" in record.custom)
 
+
+def _observation(posterior: ScorePosterior) -> str:
     def varies(name: str) -> bool:  # A term that the data cannot inform is left out, whatever the settings.
-        return name in terms and bool(terms[name].amax() > terms[name].amin())
+        return name in posterior.terms and bool(
+            posterior.terms[name].diff(dim=1).any() or name == "transition"
+        )
 
+    ranked = posterior.labels.ranking is not None
     habits = {
         "acuity": "acuity",
         "width": "width of grades",
         "offset": "side bias" if posterior.paired else "severity",
-        "transition": "matrix of transitions from the grade perceived to the grade given",
+        "transition": "chances of a lapse or a reversal"
+        if ranked
+        else "chances of giving another grade than perceived",
     }
-    text = "Scores came from a hierarchical Bayesian ordered-probit model (after Shehata et al. 2023)."
+    link = "a Plackett-Luce" if ranked else "an ordered-probit"
+    text = f"The {posterior.study.names[posterior.at]} had {link} likelihood"
     if own := [words for name, words in habits.items() if varies(name)]:
-        text += (
-            f" Each annotator had their own {listed(own)}{', for each attribute' * posterior.per_attribute}."
+        text += f", in which each annotator had their own {listed(own)}"
+        text += ", for each attribute" * posterior.per_attribute
+    return text + "." + " Items differed in how noisily they were perceived." * varies("ambiguity")
+
+
+def _study(posterior: ScorePosterior) -> list[str]:
+    """The formula's and the subjects' blocks, with their priors."""
+    layout, found = posterior.study.layout, []
+    if layout.effects.names or layout.shifts.names:
+        terms = listed(
+            re.sub(r"C\((.*?)\)", r"\1", str(term)) for term in layout.formula.fixed if term != "1"
         )
-    if "taste" in terms:
-        text += (
-            " Each annotator's perception of an item had a persistent deviation of learned size, so a score "
-            "is the mean perception of the population of annotators."
+        found.append(
+            f"The fixed effects were {terms}, with normal priors of sd {WIDE:g} on their orthonormalised "
+            "columns, in units of a typical annotator's noise."
         )
-    text += " Items differed in how noisily they were perceived." * varies("ambiguity")
-    if trusted := record.settings.scores.trusted:
-        text += f" The direction of the scale was set by {counted(len(trusted), 'trusted annotator')}."
-    text += " Scores were anchored to the scale of an earlier run." * (posterior.anchor is not None)
-    if posterior.own_terms:
-        text += f" The model had the added terms {listed([term.name for term in posterior.own_terms])}."
-    return text + " The model was customised: describe the changes here." * ("model" in record.custom)
+    if any(name.endswith("(within)") for name in layout.effects.names):
+        found.append("Covariates that changed within subjects were split into within and between parts.")
+    if groups := [
+        f"slopes of {group.slope} by {':'.join(group.by)}" if group.slope else f"intercepts by {group.name}"
+        for group in layout.groups
+    ]:
+        found.append(
+            f"There were normal random {listed(groups)}, whose sds had log-normal priors (median "
+            f"{GROUP_SD:g}, log sd {GROUP_LOG_SD:g})."
+        )
+    if layout.arm:
+        found.append(f"Subjects and items had their own variances in each group of {layout.arm}.")
+    if any(block.name.startswith("panel") for block in posterior.prepared.seen):
+        found.append("Annotators' severity was allowed to depend on the groups that they saw.")
+    if layout.subject and layout.within:
+        found.append(
+            "All of a subject's labels were used, so any that were missing count as missing at random."
+        )
+    return found
 
 
 def _class_model(fit: Fit) -> str:
@@ -135,26 +194,22 @@ def _inputs(fit: Fit) -> str:
     return "given similarities" if inputs.kind == "kernel" else inputs.kind
 
 
-def _engine(fit: Fit) -> str:
-    record = fit.posterior.record
+def _engine(record: Record) -> str:
     last = record.stages[-1]
-    found = last.details
-    if record.engine == "nuts":
-        return (
-            f"the No-U-Turn sampler (Hoffman and Gelman 2014) in {counted(found['chains'], 'chain')}, with "
-            f"largest R-hat {found['rhat']:.3f} and smallest effective sample size {found['ess']:,.0f}"
-        )
-    if record.engine == "hmc":
-        chains = counted(found["chains"], "chain")
-        return f"Hamiltonian Monte Carlo in {chains}, with largest R-hat {found['rhat']:.3f}"
+    found, failed = last.details, ". It did not converge" * any(s.converged is False for s in record.stages)
     if record.engine == "paper":
-        return "gradient descent"
+        return "gradient descent" + failed
     if record.engine == "ep":
-        return "expectation propagation and generalised EM" if record.inputs else "variational EM"
+        return ("expectation propagation and generalised EM" if record.inputs else "variational EM") + failed
     text = "stochastic variational inference" + " with a custom guide" * ("guide" in record.custom)
+    text = {
+        "nuts": "the No-U-Turn sampler (Hoffman and Gelman 2014)",
+        "hmc": "Hamiltonian Monte Carlo",
+    }.get(record.engine, text + " and then Hamiltonian Monte Carlo within Gibbs" * ("rhat" in found))
     if "rhat" in found:
-        text += (
-            f" and then Hamiltonian Monte Carlo within Gibbs, in {counted(found['chains'], 'chain')} of "
-            f"{counted(last.steps, 'sweep')}, with largest R-hat {found['rhat']:.3f} (Vehtari et al. 2021)"
-        )
-    return text
+        text += f", in {counted(found['chains'], 'chain')} of {counted(last.steps, 'iteration')}"
+        text += f" ({found['warmup']:,} of them warm-up)" if "warmup" in found else ""
+        text += f". The largest R-hat (Vehtari et al. 2021) was {found['rhat']:.3f}"
+        text += f", and the smallest effective sample size {found['ess']:,.0f}" if "ess" in found else ""
+        text += ", apart from single annotators' habits" * ("unmixed" in found)
+    return text + failed

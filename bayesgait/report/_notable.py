@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from bayesgait.checks._evidence import Evidence
 from bayesgait.checks._questions import Questions, named
 from bayesgait.classes._result import ClassFit
-from bayesgait.runs._fit import Fit
 from bayesgait.scores._result import ScoreFit
 
 
-def notable_items(fit: Fit, questions: Questions, surprise: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Two tables of items, the most notable first. ``surprise`` is (N,), by label."""
-    outliers = _surprising(questions, surprise)
+def notable_items(evidence: Evidence) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Two tables of items, the most notable first."""
+    fit, outliers = evidence.fit, _surprising(evidence.questions, evidence.surprise)
     if isinstance(fit, ScoreFit):
         table = fit.scores().query("labels > 0").dropna(subset="ambiguity").rename(columns={"mean": "score"})
         table = table[: len(table) * (table["ambiguity"].nunique() > 1)].sort_values(
@@ -30,11 +30,9 @@ def notable_items(fit: Fit, questions: Questions, surprise: np.ndarray) -> tuple
     ], outliers
 
 
-def _surprising(questions: Questions, surprise: np.ndarray) -> pd.DataFrame:
+def _surprising(questions: Questions, score: np.ndarray) -> pd.DataFrame:
     """Items by their labels' total surprise, in standard deviations."""
-    labels, (rows, cell) = questions.labels, questions.sides
-    counts = np.bincount(cell)
-    score = np.bincount(cell, surprise[rows]) / (np.sqrt(counts.clip(min=1)) * max(surprise.std(), 1e-6))
+    labels, counts = questions.labels, np.bincount(questions.sides[1])
     top = np.argsort(-score, kind="stable")[: np.count_nonzero(score > 0)]
     item, attribute = np.divmod(top, len(labels.attributes))
     ids = {"item": named(labels.items, item), "attribute": named(labels.attributes, attribute)}

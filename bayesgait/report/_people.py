@@ -28,8 +28,9 @@ _HABITS = {
 _TOLD, _SAYS_NOTHING, _WELL_SHORT = 5, 0.2, 0.8
 
 
-def describe(fit: Fit, questions: Questions, evidence: Evidence) -> list[Finding]:
+def describe(evidence: Evidence) -> list[Finding]:
     """A precise account of how someone errs takes the place of their verdict and their other alarms."""
+    fit, questions = evidence.fit, evidence.questions
     found = [*_swaps(fit, evidence)] if fit.labels.kind == "classes" else [*_split_habits(evidence.table)]
     told, table = [name for finding in found for name in finding.annotators], fit.annotators()
     table = table[~table["annotator"].isin(told)].sort_values("reliability", kind="stable")
@@ -40,7 +41,7 @@ def describe(fit: Fit, questions: Questions, evidence: Evidence) -> list[Finding
     found += _own_alarms(alarms[alarms["other"].isna() & ~alarms["annotator"].isin(told)])
     for verdict, (habit, consequence) in (_MISLEADS | _HABITS).items():
         if len(rows := table[table["verdict"] == verdict]):
-            share = percent(rows["labels"].sum() / len(fit.labels))
+            share = percent(rows["labels"].sum() / len(fit.posterior.labels))
             text = f"{habit}: {listed(_names(rows))} ({share} of all labels). {consequence}."
             topic, gist = (
                 ("habits", "")

@@ -13,8 +13,8 @@ from bayesgait.core._labels import DEFAULT_ATTRIBUTE
 class Finding:
     """``annotators`` are those whom the text is about, and ``gist`` is what it adds to the verdict.
 
-    The ``tone`` is ``stop`` if the results are unusable, or else ``alarm``, ``note``, ``good`` or ``plain``.
-    A ``label`` stands in the table of annotators, where the fit's own verdict would mislead.
+    The ``tone`` is ``stop`` if the results are unusable, or else ``alarm``, ``note``, ``good``, ``effect``
+    or ``plain``. A ``label`` stands in the table of annotators, where the fit's own verdict would mislead.
     """
 
     topic: str
@@ -23,6 +23,7 @@ class Finding:
     annotators: tuple[Hashable, ...] = ()
     gist: str = ""
     label: str = ""
+    table: str = ""
 
 
 def where(attribute: Hashable) -> str:
@@ -85,6 +86,11 @@ def general_alarm(row: Any) -> str:
             f"the share of the confusion table that is out of place is {shares}."
         )
     return text
+
+
+def spelt(value: Hashable) -> str:
+    """A column of numbers holds floats, even where they name arms or visits."""
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def quoted(name: Hashable) -> str:

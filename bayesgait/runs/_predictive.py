@@ -1,7 +1,6 @@
 """Sampling and scoring the training labels under a fit's draws."""
 
 import numpy as np
-import torch
 
 from bayesgait.core._ids import Index
 from bayesgait.runs._posterior import Posterior
@@ -19,12 +18,17 @@ def sample_answers(probabilities: np.ndarray, rng: np.random.Generator) -> Index
 
 
 def log_likelihoods(posterior: Posterior, draws: Index) -> np.ndarray:
-    """(S, N) float32, in the form that leave-one-out needs: an item's latent class is summed out."""
+    """(S, Q) float32 for one table, in the form that leave-one-out needs.
+
+    An item's latent class is summed out. A column is a label, or a whole ranking.
+    """
     labels = posterior.labels
-    found = np.empty((len(draws), len(labels)), dtype=np.float32)
-    answers = torch.tensor(labels.answer, device="cpu")[:, None]
+    column = (
+        np.arange(len(labels))
+        if labels.ranking is None
+        else np.unique(labels.ranking, return_inverse=True)[1]
+    )
+    found = np.empty((len(draws), column.max() + 1), dtype=np.float32)
     for row, number in zip(found, draws, strict=True):
-        one = slice(number, number + 1)
-        chances = posterior.held_out_probabilities(one)
-        row[:] = chances[0].gather(1, answers)[:, 0].clamp(1e-12, 1).log().numpy()
+        row[:] = np.bincount(column, posterior.log_likelihood(slice(number, number + 1))[0].numpy())
     return found

@@ -103,7 +103,7 @@ def test_tabulated_information_against_a_fine_grid(paired):
 def ask_scores(mean, variance, count, *, edges=None, kind="comparisons", acuity=(1.0,), **changes):
     size, people = len(mean), len(acuity)
     fields = {
-        "deviations": np.zeros((size, 2), dtype=np.float32),
+        "deviations": np.diag(np.sqrt(size * np.float32(variance))),
         "observation": three_grades(kind == "comparisons"),
         "crowding": np.ones(size),
         "experience": np.full(people, 100),
@@ -115,7 +115,6 @@ def ask_scores(mean, variance, count, *, edges=None, kind="comparisons", acuity=
         pool.asked[max(first, second), min(first, second), 0].add(NOBODY)
     beliefs = ScoreBeliefs(
         np.array(mean, float),
-        residual=np.array(variance, float),
         habits=[(0, habits(acuity))],
         **fields | changes,
     )
@@ -134,8 +133,18 @@ def test_close_and_uncertain_pairs_come_first():
 
 
 def test_scores_that_move_together_are_not_worth_comparing():
-    together = np.array([[1, -1], [1, -1], [-1, 1]], dtype=np.float32)
-    assert pairs(ask_scores([0] * 3, [0.02, 0.02, 0.01], 1, deviations=together)[0]) != [{0, 1}]
+    together = np.array([[1.1, -1.1], [1.2, -1.2], [-1, 1]], dtype=np.float32)
+    assert pairs(ask_scores([0] * 3, [1] * 3, 1, deviations=together)[0]) != [{0, 1}]
+
+
+def test_a_batch_spreads_over_subjects_whose_clips_move_together():
+    subject = np.arange(12) // 4
+    draws = np.hstack([np.eye(3)[subject] * np.array([4.0, 3.6, 3.3]), np.eye(12)]).astype("f4")
+    for known, asked in ((subject, [0, 1, 2]), (None, [0, 0, 0])):
+        questions, _ = ask_scores(
+            [0] * 12, [1] * 12, 3, edges=[], kind="ratings", deviations=draws, subject=known
+        )
+        assert [question.first // 4 for question in questions] == asked
 
 
 def test_a_batch_spreads_over_items_and_goes_to_the_keenest():
@@ -176,8 +185,7 @@ def test_sampled_candidates_still_reach_the_last_open_question(monkeypatch):
     pool.asked[59, 0, 0].clear()
     beliefs = ScoreBeliefs(
         np.arange(60.0),
-        np.zeros((60, 2), "f4"),
-        np.ones(60),
+        60**0.5 * np.eye(60, dtype="f4"),
         [(0, habits([1.0]))],
         np.ones(60),
         np.array([99]),

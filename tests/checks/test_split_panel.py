@@ -3,6 +3,7 @@ import pytest
 from exact_fit import comparisons, exact_fit
 
 import bayesgait as bg
+from bayesgait.api import _refit
 from bayesgait.checks import _split_panel
 
 QUICK = {"chains": {"max_sweeps": 0}, "draws": 100}
@@ -26,21 +27,24 @@ def test_halves_are_compared_in_one_unit_origin_and_direction():
 def test_each_half_is_refitted_with_the_runs_settings(monkeypatch, cli, tmp_path):
     study = bg.simulate.simulate_ratings(items=12, annotators=["careful"] * 5)
     trusted = study.labels["annotator"][0]
-    bg.fit(study.labels, config=QUICK | {"scores": {"width": False}}, trust=trusted, out=tmp_path / "run")
+    items = study.truth[["item"]].assign(subject=study.truth.index // 2)
+    config = QUICK | {"scores": {"width": False}}
+    bg.fit(study.labels, items=items, config=config, trust=trusted, out=tmp_path / "run")
     halves = []
 
-    def refit(*args, **options):
-        halves.append(bg.fit(*args, **options))
+    def refit(*args):
+        halves.append(_refit.refit(*args))
         return halves[-1]
 
-    monkeypatch.setattr(_split_panel, "fit_labels", refit)
+    monkeypatch.setattr(_split_panel, "refit", refit)
     monkeypatch.setattr("bayesgait.report._html.picture", lambda panel, **size: "data:,")
     assert "in 1 random split of the annotators" in cli("check", tmp_path / "run", "--splits", 1).stdout
     one, other = (set(half.labels.annotators) for half in halves)
     assert (len(one), len(other), len(one | other)) == (3, 2, 5)
     for half in halves:
-        settings = half.posterior.record.settings
+        settings = half.record.settings
         assert (settings.scores.width, settings.draws) == (False, 100)
+        assert "subjects.csv" in half.tables()
         assert bool(settings.scores.trusted) == (trusted in half.labels.annotators)
     assert "Split panels" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
 

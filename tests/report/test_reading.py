@@ -96,8 +96,8 @@ def test_measures_and_a_contrast_get_sections(page_of, cli, tmp_path):
     groups = study.truth[:20].assign(arm=lambda rows: np.where(rows["score"] > 0, "treated", "control"))
     groups[["item", "arm"]].to_csv(tmp_path / "items.csv", index=False)
     cli("check", run, "--items", tmp_path / "items.csv", "--by", "arm")
-    section = (run / "report.html").read_text(encoding="utf-8").split('id="contrast"')[1].split("<h2")[0]
-    assert "treated&#39; is higher" in section
+    section = (run / "report.html").read_text(encoding="utf-8").split("Whom to distrust")[0]
+    assert "grades higher for arm &#39;treated&#39; than for &#39;control&#39;" in section
     assert "<img" in section
     assert "--items" in cli("check", run, "--by", "arm", code=2).stderr
 

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 from exact_fit import comparisons, exact_fit
 
 import bayesgait as bg
-from bayesgait.runs import _arviz
+from bayesgait.runs import _arviz, _netcdf
 from bayesgait.runs._arviz_adapter import _arviz as arviz
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape")
@@ -53,3 +56,14 @@ def test_loo_of_classes_is_near_the_held_out_log_loss():
     log_loss = -float(found.elpd if hasattr(found, "elpd") else found.elpd_loo) / len(fit.labels)
     # Knowing the class, a label costs 0.72 nats; knowing two other labels, about 0.95; knowing nothing, 1.39.
     assert 0.8 < log_loss < 1.15
+
+
+def test_the_stored_file_loses_large_variables_before_it_is_thinned(fit, monkeypatch):
+    terms = fit.posterior.terms | {"transition": torch.rand(200, 3, 7, 7)}
+    posterior = replace(fit.posterior, terms=terms)
+    for limit, draws in ((20_000, 200), (700, 100)):
+        monkeypatch.setattr(_netcdf, "_STORED_NUMBERS", limit)
+        stored = _netcdf.posterior_tree(posterior)["posterior"]
+        assert stored["score"].shape[1] == draws
+        assert "transition" not in stored
+        assert stored.attrs["left_out"].startswith("transition")
