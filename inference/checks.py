@@ -26,7 +26,7 @@ import torch
 from _study import parser, report, run_cells
 
 import bayesgait as bg
-from bayesgait.checks._camps import TOO_SPARSE
+from bayesgait.checks._alarms import TOO_SPARSE
 from bayesgait.core._runtime import isolated
 from bayesgait.models import ClassModel, ScoreModel
 from bayesgait.simulate._annotators import judge
@@ -131,8 +131,8 @@ def personality(path, seed):
     camp, rating = set(camp[: len(camp) // 2]), table["rating"]
     turned = table["annotator"].isin(camp) & table["item"].isin(items[: len(items) // 3])
     table["rating"] = rating.mask(turned, rating.min() + rating.max() - rating)
-    found = outcome(bg.check(bg.fit(table, seed=seed)))
-    return {"camps found": "factions" in found["alarms"], "said to be too sparse": found["too sparse"]}
+    checks = bg.check(bg.fit(table, seed=seed))
+    return {"camps found": len(checks.camps()) > 0, "said to be too sparse": outcome(checks)["too sparse"]}
 
 
 def cows(folder):

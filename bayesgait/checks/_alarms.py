@@ -19,7 +19,7 @@ LEVEL = 0.1
 """The most that the chance of any alarm may be, in a run whose labels follow the model."""
 FEWEST = 15
 """Labels, shared questions or triples below which a check is not made."""
-TOO_FEW = "too few labels"
+TOO_FEW, TOO_SPARSE = "too few labels", "too sparse"
 KEYS = ("check", "annotator", "other", "attribute", "detail")
 _NUMBERS = ("observed", "expected", "lower", "upper", "tail", "adjusted_tail")
 

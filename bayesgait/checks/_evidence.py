@@ -14,22 +14,19 @@ from bayesgait.checks._annotator_checks import (
     check_grade_use,
     check_sides,
 )
-from bayesgait.checks._camps import check_camps
-from bayesgait.checks._likeness import Factions, Likeness, likeness_of_views
+from bayesgait.checks._likeness import Factions, Likeness
 from bayesgait.checks._others import check_following
 from bayesgait.checks._pair_checks import PairAgreement
 from bayesgait.checks._questions import Questions
 from bayesgait.checks._replication import Discrepancy, replicate
 from bayesgait.checks._scales import Scale, by_scale
-from bayesgait.checks._sides import Camps, class_camps, no_camps, score_camps
+from bayesgait.checks._sides import Camps, find_sides
 from bayesgait.checks._table_checks import Calibration, check_alpha, check_triples
 from bayesgait.checks._tables import RankingsFit, tables_of
-from bayesgait.checks._views import Views
 from bayesgait.core._ids import Index
 from bayesgait.core._progress import Progress
 from bayesgait.core._runtime import isolated
 from bayesgait.runs._fit import Fit
-from bayesgait.scores._result import ScoreFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +64,13 @@ def gather(fit: Fit, subject: Index | None, seed: int, progress: Progress) -> li
 
 def _gather(fit: Fit, questions: Questions, parts: int, seed: int, progress: Progress) -> Evidence:
     rng, ranked = np.random.default_rng(seed), isinstance(fit, RankingsFit)
-    discrepancies: list[Discrepancy] = [PairAgreement(questions, rng), Drift(questions), Calibration(fit)]
-    if not isinstance(fit, ScoreFit):
-        discrepancies.append(factions := Factions(questions))
+    factions = Factions(questions)
+    discrepancies: list[Discrepancy] = [
+        PairAgreement(questions, rng),
+        Drift(questions),
+        Calibration(fit),
+        factions,
+    ]
     tables, realised, surprise = replicate(fit, questions, discrepancies, rng, progress)
     stage = "Comparing them with the real labels"
     progress(stage, 0, 3)
@@ -83,24 +84,11 @@ def _gather(fit: Fit, questions: Questions, parts: int, seed: int, progress: Pro
     if ranked:  # Which item of a pair is first follows from their ids, so these would mean nothing.
         outcomes = [outcome for outcome in outcomes if outcome.check not in ("grade_use", "side_bias")]
     progress(stage, 2, 3)
-    if ranked:
-        table, likeness, camps = judge(outcomes + realised, parts), None, no_camps()
-    elif isinstance(fit, ScoreFit):
-        views = Views(fit.posterior, questions)
-        tried, factors = check_camps(questions, views, rng)
-        table = judge(outcomes + realised + tried, parts)
-        likeness = likeness_of_views(views)
-        camps = score_camps(fit, views, factors[: len(_factions(table))])
-    else:
-        table, likeness, camps = judge(outcomes + realised), factions.likeness(), no_camps()
-        if likeness is not None and len(found := _factions(table)):
-            camps = class_camps(fit.labels, likeness, found["observed"].iloc[0])
+    table, likeness = judge(outcomes + realised, parts), factions.likeness()
+    eigenvalue = next(iter(table.loc[table["alarm"] & (table["check"] == "factions"), "observed"]), None)
+    camps = find_sides(fit.posterior, fit.labels, likeness, eigenvalue)
     progress(stage, 3, 3)
     return Evidence(fit, questions, table, len(tables) - 1, tallies, likeness, camps, surprise)
-
-
-def _factions(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["alarm"] & (table["check"] == "factions")]
 
 
 def _check_answers(questions: Questions, tables: np.ndarray) -> tuple[list[Outcome], list[Tally]]:

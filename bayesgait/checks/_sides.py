@@ -1,19 +1,18 @@
 """Who sides with whom, and the items that they differ on, as tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from bayesgait.checks._camps import REFERENCE, Factor
 from bayesgait.checks._likeness import Likeness
 from bayesgait.checks._questions import named
-from bayesgait.checks._views import Views
+from bayesgait.core._ids import Index, positions
 from bayesgait.core._labels import Labels
-from bayesgait.scores._result import ScoreFit
+from bayesgait.runs._posterior import Posterior
+from bayesgait.scores._posterior import ScorePosterior
 
-_MEMBER = 2.0
-_CLASS_MEMBER = 2.5
+_MEMBER = 2.5
 _FEWEST_VOTES = 3
 
 
@@ -34,6 +33,8 @@ class Camps:
 
     annotators: pd.DataFrame
     items: pd.DataFrame
+    modelled: bool = False
+    """Whether the fit allows for the first division."""
 
 
 def no_camps() -> Camps:
@@ -43,45 +44,56 @@ def no_camps() -> Camps:
     )
 
 
+def find_sides(
+    posterior: Posterior, labels: Labels, likeness: Likeness | None, eigenvalue: float | None
+) -> Camps:
+    """The fit's own camps; then any division that it leaves, whose ``eigenvalue`` raised an alarm."""
+    found = no_camps()
+    if isinstance(posterior, ScorePosterior) and not posterior.at:
+        found = _modelled(posterior) or found
+    if likeness is None or eigenvalue is None:
+        return found
+    pull, names = np.abs(likeness.loadings * eigenvalue), named(labels.annotators, likeness.annotators)
+    clear = pull >= min(_MEMBER, np.sort(pull)[-3])
+    annotators = _members(1 + found.modelled, names, likeness.loadings * np.sqrt(len(names)), clear)
+    if labels.kind != "classes":
+        return replace(
+            found, annotators=pd.concat([found.annotators] * found.modelled + [annotators], ignore_index=True)
+        )
+    one, other = (likeness.annotators[clear & (sign * likeness.loadings > 0)] for sign in (1, -1))
+    return Camps(
+        annotators,
+        _disputed_classes(labels, one, other if len(other) else np.setdiff1d(labels.annotator, one)),
+    )
+
+
 def _members(factor: int, names: np.ndarray, loadings: np.ndarray, clear: np.ndarray) -> pd.DataFrame:
     camp = np.where(clear, np.where(loadings > 0, "A", "B"), "")
     table = pd.DataFrame({"factor": factor, "annotator": names, "camp": camp, "loading": loadings})
     return table.sort_values("loading", ascending=False, ignore_index=True)
 
 
-def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
-    return table.sort_values("difference", key=abs, ascending=False, ignore_index=True)
+def _modelled(posterior: ScorePosterior) -> Camps | None:
+    if (found := posterior.camps) is None:
+        return None
+    labels, camp = posterior.labels, found.members["camp"].fillna(0).to_numpy(int)
+    loadings = posterior.terms["camp"][:, :: posterior.data.sets].mean(0).double().numpy()
+    loadings = (loadings - loadings.mean()) * np.sign(loadings[camp == 1].mean() - loadings.mean())
+    items = found.disputed[["item", "attribute"]].assign(factor=1)[["factor", "item", "attribute"]]
+    node = positions(labels.items, items["item"]) * len(labels.attributes) + positions(
+        labels.attributes, items["attribute"]
+    )
+    score, difference = posterior.training_table["mean"].to_numpy()[node], found.disputed["difference"]
+    one, other = (loadings[camp == side].mean() for side in (1, 2))
+    seen = {
+        "camp_a": score + difference * one / (one - other),
+        "camp_b": score + difference * other / (one - other),
+    }
+    annotators = _members(1, found.members["annotator"].to_numpy(), loadings, camp > 0)
+    return Camps(annotators, items.assign(**seen, difference=difference), modelled=True)
 
 
-def score_camps(fit: ScoreFit, views: Views, factors: list[Factor]) -> Camps:
-    if not factors:
-        return no_camps()
-    posterior, labels = fit.posterior, fit.posterior.labels
-    loadings = np.hstack([factor.loadings for factor in factors]).astype(float)
-    loadings *= np.sign(loadings[np.abs(loadings).argmax(0), range(len(factors))])
-    effects = views.item_effects(loadings, REFERENCE)
-    item, attribute = np.divmod(views.nodes, len(labels.attributes))
-    ids = {"item": named(labels.items, item), "attribute": named(labels.attributes, attribute)}
-    score = posterior.training_table["mean"].to_numpy()[views.nodes]
-    annotators, items = [], []
-    for at, (factor, own) in enumerate(zip(factors, loadings.T, strict=True)):
-        clear = np.abs(own) > _MEMBER * factor.errors[:, 0]
-        annotators.append(_members(at + 1, named(fit.labels.annotators, views.annotators), own, clear))
-        # Where a side has no clear member, it stands for everyone who leans that way.
-        sides = (side & clear if (side & clear).any() else side for side in (own > 0, own < 0))
-        one, other = (score + effects[:, at] * own[side].sum() / max(1, side.sum()) for side in sides)
-        seen = {"camp_a": one, "camp_b": other, "difference": one - other}
-        items.append(_largest_first(pd.DataFrame({"factor": at + 1} | ids | seen)))
-    return Camps(pd.concat(annotators, ignore_index=True), pd.concat(items, ignore_index=True))
-
-
-def class_camps(labels: Labels, likeness: Likeness, eigenvalue: float) -> Camps:
-    pull = np.abs(likeness.loadings * eigenvalue)
-    clear = pull >= min(_CLASS_MEMBER, np.sort(pull)[-3])
-    names = named(labels.annotators, likeness.annotators)
-    annotators = _members(1, names, likeness.loadings * np.sqrt(len(names)), clear)
-    one, other = (likeness.annotators[clear & (sign * likeness.loadings > 0)] for sign in (1, -1))
-    other = other if len(other) else np.setdiff1d(labels.annotator, one)
+def _disputed_classes(labels: Labels, one: Index, other: Index) -> pd.DataFrame:
     votes = np.zeros((2, len(labels.items), len(labels.scale)))
     for counts, rows in zip(votes, (np.isin(labels.annotator, side) for side in (one, other)), strict=True):
         np.add.at(counts, (labels.item[rows], labels.answer[rows]), 1)
@@ -93,4 +105,5 @@ def class_camps(labels: Labels, likeness: Likeness, eigenvalue: float) -> Camps:
     for name, own in zip(("camp_a", "camp_b"), shares, strict=True):
         items[name] = named(labels.scale, own.argmax(1))
     items["difference"] = np.abs(shares[0] - shares[1]).sum(1) / 2
-    return Camps(annotators, _largest_first(items[items["camp_a"] != items["camp_b"]]))
+    differ = items[items["camp_a"] != items["camp_b"]]
+    return differ.sort_values("difference", ascending=False, ignore_index=True)

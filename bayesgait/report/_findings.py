@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgait.analysis._contrast_result import Contrast
-from bayesgait.checks._alarms import FEWEST
-from bayesgait.checks._camps import TOO_SPARSE
+from bayesgait.checks._alarms import FEWEST, TOO_SPARSE
 from bayesgait.checks._evidence import Evidence
 from bayesgait.checks._split_panel import NOMINAL
 from bayesgait.core._errors import name_list
@@ -18,6 +17,7 @@ from bayesgait.report._wording import Finding, general_alarm, listed, percent, q
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._summary import counted
 from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.inference._find_camps import find_camps
 from bayesgait.scores.study._study import components
 
 TOPICS = {
@@ -43,8 +43,8 @@ CHECKS = {
     "calibration": "calibration",
 }
 _NO_CAMPS_KNOWN = (
-    "Camps: this design is too sparse to show them. Two camps that saw the items quite differently could be "
-    "missed, so that is not a pass. To find out, have more annotators judge many of the same items."
+    "Camps: this design is too sparse to show them, so that is not a pass. To find out, have four annotators "
+    "or more judge many of the same items."
 )
 _NO_SIGNAL = re.compile("no signal|by chance")
 _LEAST_CORRELATION = 0.3
@@ -64,6 +64,8 @@ def find(
         for name, evidence in tables.items():
             start = f"In the {name}: " * (len(tables) > 1)
             found += [replace(own, text=start + own.text, table=name) for own in _of_a_table(evidence)]
+        if not any(finding.topic == "model" for finding in found):
+            found.append(_no_misfit(pd.concat(own.table for own in tables.values())))
         if panels is not None:
             found.append(_panels(fit, panels))
     found.sort(key=lambda finding: list(TOPICS).index(finding.topic))
@@ -76,8 +78,6 @@ def _of_a_table(evidence: Evidence) -> list[Finding]:
     found += [*_people.describe(evidence), *_whole_table(table), *_unchecked(fit, table)]
     if not any(finding.topic == "annotators" and finding.annotators for finding in found):
         found.insert(0, _nobody(fit, table))
-    if not any(finding.topic == "model" for finding in found):
-        found.append(_no_misfit(table))
     return found
 
 
@@ -113,12 +113,16 @@ def _cautions(fit: Fit, contrast: Contrast | None) -> Iterator[Finding]:
 
 def _result(fit: Fit, contrast: Contrast | None) -> Iterator[Finding]:
     if contrast is None:
-        yield from (Finding("result", "plain", line.strip()) for line in fit.posterior.findings())
+        lines = (line for line in fit.posterior.findings() if not line.startswith("Camps:"))  # Told below.
+        yield from (Finding("result", "plain", line.strip()) for line in lines)
     else:
         yield from _effects.effects(contrast)
     if not isinstance(fit, ScoreFit):
         return
     yield from _effects.kinds(fit.posterior)
+    if not fit.posterior.study.camps and find_camps(fit.posterior.prepared) is not None:
+        text = "The labels show camps of annotators, which this fit lacks. Fit again, with the defaults."
+        yield Finding("model", "alarm", text, gist="the fit ignores camps of annotators")
     if fit.posterior.record.inputs is None and (parts := components(fit.posterior.study).max()) > 1:
         text = f"How items compare across the {parts:,} groups of items that no label or rater links."
         yield Finding("unchecked", "note", text, gist="not all items can be compared")

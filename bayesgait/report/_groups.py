@@ -94,6 +94,9 @@ def camps(found: Camps) -> Iterator[Finding]:
         if len(items := found.items[found.items["factor"] == factor][:_ITEMS]):
             about = listed(quoted(row.item) + where(row.attribute) for row in items.itertuples())
             text += f" They differ most on {about}."
-        if factor == 1:
-            text += " One result per item is a compromise: look at the instructions, or fit each camp alone."
-        yield Finding("model", "alarm", text, (*one, *other[::-1]), "the annotators fall into camps")
+        if factor == 1 and found.modelled:
+            text += " The fit allows for that: a score is the mean view of both. Look at the instructions."
+            yield Finding("habits", "note", text, (*one, *other[::-1]), "the annotators fall into camps")
+        else:
+            text += " The fit does not allow for that, so it is too sure. Fit each side alone, and compare."
+            yield Finding("model", "alarm", text, (*one, *other[::-1]), "groups of annotators err together")

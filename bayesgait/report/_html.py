@@ -13,8 +13,7 @@ from markupsafe import Markup, escape
 from scipy.special import ndtri
 
 from bayesgait.analysis._reliability import figure, in_print
-from bayesgait.checks._alarms import FEWEST, LEVEL
-from bayesgait.checks._camps import TOO_SPARSE
+from bayesgait.checks._alarms import FEWEST, LEVEL, TOO_SPARSE
 from bayesgait.checks._scales import Scale
 from bayesgait.checks._tables import RankingsFit
 from bayesgait.classes._result import ClassFit
@@ -93,6 +92,7 @@ def _table(contents: Contents, name: str, usable: bool) -> dict[str, Any]:
             (outliers["outlier"] > 0.5 if "outlier" in outliers else outliers["surprise"] > chance).any()
         ),
         "camps": _camps(contents),
+        "factions": bool((table["alarm"] & (table["check"] == "factions")).any()),
         "sparse": bool((table["status"] == TOO_SPARSE).any()),
         "chance": chance,
         "real_ambiguity": bool("ambiguity" not in ambiguous or (ambiguous["ambiguity"] > 1.2).any()),

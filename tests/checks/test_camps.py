@@ -60,32 +60,37 @@ def test_two_annotators_with_the_same_tastes_are_not_copying_and_are_no_camp():
     assert "copying" in bg.check(perceiving(labels, score, deviation, rng)).summary()
 
 
-def test_camps_of_raters_are_named_with_the_items_and_the_size_of_their_difference():
+def test_the_fits_camps_are_named_with_the_items_and_the_size_of_their_difference():
     rng = np.random.default_rng(0)
-    labels, effect = ratings(60, 12, 60, rng), np.repeat([1.5, -1.5, 0], [6, 6, 48])
+    labels, effect = ratings(40, 10, 40, rng), np.repeat([1.5, -1.5, 0], [6, 6, 28])
     side = np.where(np.array(labels.annotators) < 6, 1, -1)
-    checks = bg.check(perceiving(labels, 1.5 * rng.standard_normal(60), np.outer(side, effect), rng))
-    assert sides(checks) == [list(range(6)), list(range(6, 12))]
-    assert set(checks.camps()["factor"]) == {1}
+    blind = perceiving(labels, 1.5 * rng.standard_normal(40), np.outer(side, effect), rng)
+    checks = bg.check(blind)
+    assert sides(checks) == [list(range(6)), list(range(6, 10))]
+    assert "camps of annotators, which this fit lacks" in checks.summary()
+    checks = bg.check(fit := bg.fit(blind.labels, config={"chains": {"max_sweeps": 0}, "draws": 100}))
+    assert sides(checks) == [list(range(6)), list(range(6, 10))]
+    assert checks.summary().startswith("Verdict\n  - These results can be used")
+    assert "The fit allows for that" in checks.summary()
     disputed = checks.disputed()[:12]
     assert len(set(disputed["item"]) & set(labels.items[:12])) >= 11
-    assert disputed["difference"].abs().mean() == pytest.approx(3, abs=0.8)
-    top = disputed.iloc[0]
-    given = checks.contents.fit.labels.to_frame().merge(checks.camps()).query(f"item == {top['item']}")
-    means = given.groupby("camp")["rating"].mean()
-    assert (means["A"] - means["B"]) * top["difference"] > 0
-    assert "copying" not in checks.summary()
+    given = fit.labels.to_frame().merge(checks.camps()).pivot_table("rating", "item", "camp")
+    given = given.loc[disputed["item"]]
+    assert np.corrcoef(given["A"] - given["B"], disputed["camp_a"] - disputed["camp_b"])[0, 1] > 0.95
+    assert np.corrcoef(given["B"], disputed["camp_b"])[0, 1] > 0.95
 
 
-def test_a_second_factor_is_found():
+def test_a_division_that_the_fits_camps_leave_raises_an_alarm():
     rng = np.random.default_rng(1)
     labels = ratings(80, 12, 80, rng)
     who = np.array(labels.annotators)
     deviation = np.outer(np.where(who < 6, 1.2, -1.2), rng.standard_normal(80))
     deviation += np.outer(np.where(who % 2, 0.7, -0.7), rng.standard_normal(80))
-    checks = bg.check(perceiving(labels, 1.5 * rng.standard_normal(80), deviation, rng))
+    labels = perceiving(labels, 1.5 * rng.standard_normal(80), deviation, rng).labels
+    checks = bg.check(bg.fit(labels, config={"chains": {"max_sweeps": 0}, "draws": 100}))
     assert sides(checks, 1) == [list(range(6)), list(range(6, 12))]
     assert sides(checks, 2) == [list(range(0, 12, 2)), list(range(1, 12, 2))]
+    assert "groups of annotators err together" in checks.summary()
 
 
 @pytest.mark.parametrize(("annotators", "each", "sparse"), [(100, 3, True), (10, 30, False)])
