@@ -5,6 +5,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ _SUBJECT = re.compile(r"(subject|person|patient|participant|walker|child|animal|
 _ARM = re.compile(r"(arm|group|treatment|drug|allocation|intervention)+")
 _SITE = re.compile(r"(site|centre|center|clinic|hospital|farm|herd)(id)?")
 _VISIT = re.compile(r"visit|time|timepoint|week|session|phase|period")
+_SAME_VISIT = ({"before", "pre", "baseline", "bl"}, {"after", "post"})
+_SPACING = re.compile(r"[\s_]|(?<=[^\W\d])-(?=[^\W\d])")
 _FEWEST_SUBJECTS = 6
 
 
@@ -141,11 +144,10 @@ def _told_apart(
         several = rows[name].groupby(rows[subject]).nunique() > 1
         if not several.any():
             continue
-        if traits := list(_changing_traits(rows, subject, name)):
-            warn(
-                f"{source}: the same {subject!r} has another {' and '.join(traits)} in each {name!r}, so "
-                "those are taken for different subjects."
-            )
+        traits = " and ".join(_changing_traits(rows, subject, name))
+        if traits or (_SITE.fullmatch(key(name)) and _at_once(rows, subject, name)):
+            why = f"has another {traits} in each" if traits else "has the same visit in more than one"
+            warn(f"{source}: the same {subject!r} {why} {name!r}, so those are taken for different subjects.")
             own = items[subject] + " (" + items[name].map(fold_class) + ")"
             items = items.assign(**{subject: own.where(items[subject] != "", "")})
         elif several.mean() < 0.25 and name in used and _ARM.fullmatch(key(name)):
@@ -161,6 +163,13 @@ def _told_apart(
                 f"afresh in each {name!r}, the results are wrong: give each an id of their own."
             )
     return items, cautions
+
+
+def _at_once(rows: pd.DataFrame, subject: str, site: str) -> bool:
+    """Whether several ids are at two sites for one visit, as nobody who moved would be."""
+    visits = [name for name in rows if _VISIT.fullmatch(key(name))]
+    twice = rows.groupby([subject, *visits])[site].nunique() > 1
+    return bool(visits) and twice.groupby(level=0).any().sum() >= 2
 
 
 def _changing_traits(rows: pd.DataFrame, subject: str, group: str) -> Iterator[str]:
@@ -186,11 +195,15 @@ def _check_groups(layout: Layout, items: pd.DataFrame, source: str) -> list[str]
         if alike := twins(items[column_named(items, name)].to_numpy(object), fold_class):
             warn(f"{source}: {name_list(alike[0])} in the column {name!r} were read as one.")
         sizes = described[name].value_counts() if name in layout.formula.variables else pd.Series()
-        for rare in sizes.index[sizes <= 0.2 * sizes.max()]:
-            if usual := [other for other in sizes.index[sizes >= 5 * sizes[rare]] if _misspelt(rare, other)]:
+        members = {
+            level: set(described[layout.subject or "item"][described[name] == level]) for level in sizes.index
+        }
+        for usual, rare in combinations(sizes.index, 2):
+            both = bool(members[usual] & members[rare])
+            if _misspelt(rare, usual, seldom=sizes[rare] <= 0.2 * sizes[usual], together=both):
                 raise InputError(
                     f"{source}: the items {name_list(described['item'][described[name] == rare])} have "
-                    f"{rare!r} in the column {name!r}, where many have {usual[0]!r}. If they are the same, "
+                    f"{rare!r} in the column {name!r}, where others have {usual!r}. If they are the same, "
                     "spell them alike, and if not, give them names that differ more."
                 )
     for name in items if layout.subject and layout.effects.names and not layout.within else ():
@@ -215,11 +228,18 @@ def _check_groups(layout: Layout, items: pd.DataFrame, source: str) -> list[str]
     return cautions
 
 
-def _misspelt(one: str, other: str) -> bool:
-    """Whether two names differ by a slip or an ending, and not by a number, as visits do."""
-    one, other = key(one), key(other)
-    same_numbers = re.findall(r"\d+", one) == re.findall(r"\d+", other)
-    opposed = one.endswith(other) or other.endswith(one)  # As "untreated" or "female" is.
-    return one == other or (
-        same_numbers and not opposed and SequenceMatcher(None, one, other).ratio() >= 0.75
-    )
+def _misspelt(one: str, other: str, *, seldom: bool, together: bool) -> bool:
+    """Whether two groups are one. The first may be ``seldom`` beside the other; a subject may be in both."""
+    if _SPACING.sub("", fold_class(one)) == _SPACING.sub("", fold_class(other)):
+        return True
+    short, long = sorted((key(one), key(other)), key=len)
+    if re.findall(r"\d+", short) != re.findall(r"\d+", long):
+        return False
+    if not together and any({short, long} <= names for names in _SAME_VISIT):
+        return True
+    letters = iter(long)
+    shortened = short[0] == long[0] and all(letter in letters for letter in short)
+    if shortened and not together and re.fullmatch(r"\D+\d+", short):  # As "wk2" is of "week2".
+        return True
+    opposed = short != long and long.endswith(short)  # As "untreated" or "female" is.
+    return seldom and not opposed and (shortened or SequenceMatcher(None, short, long).ratio() >= 0.75)
