@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 
+from bayesgait.analysis._predictions import frequency_losses, losses, ranking_losses, shares
 from bayesgait.api._open import FitOrRun, opened
+from bayesgait.api._tables import read_on_scales
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import absent, positions
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels
@@ -17,6 +19,7 @@ from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import read_inputs
 from bayesgait.runs._fit import Fit
+from bayesgait.runs._record import Located
 from bayesgait.scores._result import ScoreFit
 from bayesgait.shehata._metrics import fitted_transitions, paper_metrics, significance
 from bayesgait.shehata._pairs import Pairs
@@ -24,13 +27,12 @@ from bayesgait.tables._read_labels import declared_scale, read_labels
 from bayesgait.tables._spelling import fold_class
 from bayesgait.tables._truth import read_truth
 
-_FLOOR = 1e-12
-
 
 def evaluate(
     fit: FitOrRun,
     labels: Any = None,
     *,
+    items: Any = None,
     truth: Any = None,
     against: FitOrRun | None = None,
     silhouettes: Any = None,
@@ -46,10 +48,13 @@ def evaluate(
     Parameters
     ----------
     labels
-        Held-out labels. They give ``log_loss`` (nats per label) and ``accuracy``, beside
+        Of any kind that the run has. They give ``log_loss`` (nats per label) and ``accuracy``, beside
         ``frequency_log_loss``, which the training labels' frequencies alone would reach. Comparisons also
         give Shehata et al.'s criteria under ``paper``: the accuracy against each annotator and against the
         majority, the base-2 Jensen-Shannon divergence, and the transition matrices' error.
+        A ranking is one label, and its baseline is an order at random.
+    items
+        A table of the new items' subjects and of the formula's columns.
     against
         Another fit of comparisons. Under ``against`` come its log-loss, and Shehata et al.'s one-sided
         paired t-test of whether this fit's expected grades are the nearer to the annotators' means.
@@ -63,7 +68,7 @@ def evaluate(
     if labels is None and truth is None:
         raise InputError("There is nothing to measure against: give held-out labels, the truth, or both.")
     labels = None if labels is None else read_like(fit, labels)
-    truth = None if truth is None else read_truth(truth)
+    truth, table = None if truth is None else read_truth(truth), fit._described(items)  # noqa: SLF001
     other = None if against is None else _rival(fit, against, labels)
     new = _unknown(fit, [*(labels.items if labels else ()), *(() if truth is None else truth["item"])])
     sources = {
@@ -77,43 +82,62 @@ def evaluate(
     found: dict[str, Any] = {}
     if labels is not None:
         runtime = fit.posterior.runtime(device, progress)
-        labels = replace(
-            labels, scale=fit.labels.scale, answer=positions(fit.labels.scale, labels.scale)[labels.answer]
-        )
         fit.posterior.warn_of_strangers(_unknown(fit, labels.items), labels.annotators)
-        found |= _against_labels(fit, other, labels, sources, inputs, runtime)
+        found |= _against_labels(_view(fit, labels), other, labels, sources, inputs, table, runtime)
     if truth is not None:
         known = next(iter(fit.posterior.tables().values()))
         if inputs is not None:
             present = [item for item, at in zip(new, positions(inputs.items, new), strict=True) if at >= 0]
             if present:
                 given: dict[str, Any] = {inputs.kind: inputs.select(present)}
-                known = pd.concat([known, fit.predict(**given, device=device, progress=progress)])
+                known = pd.concat(
+                    [known, fit.predict(**given, items=items, device=device, progress=progress)]
+                )
         found["truth"] = _against_truth(fit, known, truth)
     return found
 
 
 def read_like(fit: Fit, source: Any, **reading: Any) -> Labels:
     """Read labels of the fit's kind and on its scale, in the words in which that was declared."""
-    if not isinstance(source, Labels):
-        like: dict[str, Any] = {
-            "kind": fit.labels.kind,
-            "scale": declared_scale(fit.labels, source) or fit.labels.scale,
-        }
+    known = [own.labels for own in fit.posterior.by_table]
+    if len(known) > 1:
+        source = read_on_scales(source, known, **reading)
+    elif not isinstance(source, Labels):
+        scale = (
+            None if fit.labels.kind == "rankings" else declared_scale(fit.labels, source) or fit.labels.scale
+        )
+        like: dict[str, Any] = {"kind": fit.labels.kind, "scale": scale}
         source = read_labels(source, **like | reading)
-    if source.kind != fit.labels.kind:
-        raise InputError(f"The run is of {fit.labels.kind}, and these labels are {source.kind}.")
+    fit = _view(fit, source)
     if source.attributes == (DEFAULT_ATTRIBUTE,) and DEFAULT_ATTRIBUTE not in fit.labels.attributes:
         raise InputError(
             "The held-out labels need an attribute column: the run has "
             f"{name_list(fit.labels.attributes, 12)}."
         )
     used = [source.scale[at] for at in np.unique(source.answer)]
-    if strays := absent(used, fit.labels.scale):
+    if source.kind != "rankings" and (strays := absent(used, fit.labels.scale)):
         raise InputError(
             f"The answers {name_list(strays)} are not on the run's scale, {name_list(fit.labels.scale, 12)}."
         )
     return source
+
+
+def _view(fit: Fit, labels: Labels) -> Fit:
+    """The fit as its table of this kind sees it. Of two, that with these attributes and annotators."""
+
+    def shared(own: Labels) -> tuple[float, ...]:
+        return tuple(
+            np.isin(positions(getattr(own, f"{name}s"), getattr(labels, f"{name}s")), getattr(own, name))[
+                getattr(labels, name)
+            ].mean()
+            for name in ("attribute", "annotator")
+        )
+
+    alike = [own for own in fit.posterior.by_table if own.labels.kind == labels.kind]
+    if not alike:
+        kinds = " and ".join(own.labels.kind for own in fit.posterior.by_table)
+        raise InputError(f"The run is of {kinds}, and these labels are {labels.kind}.")
+    return type(fit)(max(alike, key=lambda own: shared(own.labels)))
 
 
 def answer_table(fit: Fit, questions: pd.DataFrame, **options: Any) -> np.ndarray:
@@ -122,9 +146,9 @@ def answer_table(fit: Fit, questions: pd.DataFrame, **options: Any) -> np.ndarra
 
 
 def _rival(fit: Fit, against: FitOrRun, labels: Labels | None) -> Fit:
-    other = opened(against)
-    if labels is None or {fit.labels.kind, other.labels.kind} != {"comparisons"}:
+    if labels is None or labels.kind != "comparisons":
         raise InputError("The t-test against another run needs two runs of comparisons, and held-out labels.")
+    fit, other = _view(fit, labels), _view(opened(against), labels)
     if other.labels.scale != fit.labels.scale:
         raise InputError(f"The other run's scale is {name_list(other.labels.scale, 12)}, and not this run's.")
     return other
@@ -139,18 +163,12 @@ def _inputs_of(fit: Fit, new: list[Hashable], sources: dict[str, Any], progress:
     return read_inputs(**fit.posterior.as_in_training(sources), items=new, progress=progress) if new else None
 
 
-def _answers(
-    fit: Fit, labels: Labels, pairs: Pairs | None, inputs: Inputs | None, runtime: Runtime
-) -> list[np.ndarray]:
-    """(N, K) for the labels and, with pairs, (P, K) their consensus. New walks are encoded once for both."""
-    new = _unknown(fit, labels.items)
-    tables = [labels.to_frame(), *([pairs.questions()] if pairs else [])]
-    with isolated(fit.posterior.record.settings.seed, runtime.device):
-        if new and inputs is not None:
-            located = fit.posterior.locate(inputs.select(new), runtime)
-        else:
-            located = fit.posterior.without_inputs(new)
-        return [fit.posterior.predict_rows(table, located) for table in tables]
+def _located(
+    fit: Fit, labels: Labels, inputs: Inputs | None, table: pd.DataFrame | None, runtime: Runtime
+) -> Located:
+    new, posterior = _unknown(fit, labels.items), fit.posterior
+    found = posterior.locate(inputs.select(new), runtime) if new and inputs else posterior.without_inputs(new)
+    return replace(found, table=table)
 
 
 def _against_labels(
@@ -159,33 +177,49 @@ def _against_labels(
     labels: Labels,
     sources: dict[str, Any],
     inputs: Inputs | None,
+    table: pd.DataFrame | None,
     runtime: Runtime,
 ) -> dict[str, Any]:
-    """``labels`` are on the fit's scale."""
+    def answers(fit: Fit, inputs: Inputs | None, *questions: pd.DataFrame) -> list[np.ndarray]:
+        with isolated(fit.posterior.record.settings.seed, runtime.device):
+            located = _located(fit, labels, inputs, table, runtime)
+            if labels.kind == "rankings":
+                return [ranking_losses(fit.posterior, labels, located)]
+            return [fit.posterior.predict_rows(own, located) for own in questions]
+
+    if labels.kind == "rankings":
+        count, (loss,) = round(shares(labels).sum()), answers(fit, inputs)
+        chance = frequency_losses(fit.labels, labels)
+        return {
+            "labels": count,
+            "log_loss": float(loss.sum() / count),
+            "frequency_log_loss": float(chance.sum() / count),
+        }
+    scale = fit.labels.scale
+    labels = replace(labels, scale=scale, answer=positions(scale, labels.scale)[labels.answer])
     pairs = Pairs(labels) if labels.kind == "comparisons" else None
-    answers, *consensus = _answers(fit, labels, pairs, inputs, runtime)
-    frequencies = np.bincount(fit.labels.answer, minlength=len(fit.labels.scale)) + 0.5
+    questions = [labels.to_frame(columns=True), *([pairs.questions()] if pairs else [])]
+    own, *consensus = answers(fit, inputs, *questions)
     found: dict[str, Any] = {
         "labels": len(labels),
-        **_scored(answers, labels.answer),
-        "frequency_log_loss": float(-np.log(frequencies / frequencies.sum())[labels.answer].mean()),
+        **_scored(own, labels.answer),
+        "frequency_log_loss": float(frequency_losses(fit.labels, labels).mean()),
     }
     if pairs is None:
         return found
     assert isinstance(fit, ScoreFit)
-    found["paper"] = paper_metrics(pairs, consensus[0], answers, fitted_transitions(fit, labels))
+    found["paper"] = paper_metrics(pairs, consensus[0], own, fitted_transitions(fit, labels))
     if other is not None:
         new = _unknown(other, labels.items) if other.posterior.record.inputs else []
-        theirs = _answers(other, labels, pairs, _inputs_of(other, new, sources, runtime.progress), runtime)
+        theirs = answers(other, _inputs_of(other, new, sources, runtime.progress), *questions)
         found["against"] = {"log_loss": _scored(theirs[0], labels.answer)["log_loss"]}
         found["against"] |= significance(pairs, consensus[0], theirs[1])
     return found
 
 
 def _scored(probabilities: np.ndarray, answer: np.ndarray) -> dict[str, float]:
-    given = np.where(answer >= 0, probabilities[np.arange(len(answer)), answer], 0)
     return {
-        "log_loss": float(-np.log(given.clip(min=_FLOOR)).mean()),
+        "log_loss": float(losses(probabilities, answer).mean()),
         "accuracy": float((probabilities.argmax(1) == answer).mean()),
     }
 

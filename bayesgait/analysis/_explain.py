@@ -8,16 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy.stats import wishart
 
+from bayesgait.analysis._subjects import ADVICE
 from bayesgait.api._open import FitOrRun, opened
-from bayesgait.api._refit import refit
+from bayesgait.api._refit import redesigned, refit
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Index, positions
 from bayesgait.core._progress import Progress, silent
+from bayesgait.inputs._clusters import tight_clusters
 from bayesgait.inputs._columns import read_columns
 from bayesgait.inputs._features import read_features
 from bayesgait.runs._record import INTERVAL
 from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.study._study import Study
 
 MAX_MEASURES = 60
 _FEWEST_ITEMS = 6
@@ -73,7 +76,14 @@ def _in_words(name: Hashable, rows: pd.DataFrame) -> str:
     return text
 
 
-def explain(fit: FitOrRun, measures: Any, *, progress: Progress = silent) -> Explanation:
+def explain(
+    fit: FitOrRun,
+    measures: Any,
+    *,
+    items: Any = None,
+    subject: str | None = None,
+    progress: Progress = silent,
+) -> Explanation:
     """How far each named measure goes with each attribute's scores, or with each class.
 
     The intervals allow for the uncertainty of the scores and for the number of subjects, whose items are
@@ -87,25 +97,35 @@ def explain(fit: FitOrRun, measures: Any, *, progress: Progress = silent) -> Exp
     measures
         A table (path or DataFrame) of ``item`` and then numbers, such as :func:`measure` gives. Blanks are
         allowed.
+    items, subject
+        As in :func:`fit`; by default the run's own. If nothing names the subjects, items whose measures fall
+        into a tight cluster count as one. ``subject="item"`` says that each item is another subject.
     """
     fit = opened(fit)
     table = _measures(measures, fit.labels.items)
     for caution in fit.posterior.cautions:
         warn(caution)
     rng = np.random.default_rng(fit.posterior.record.settings.seed)
+    study = fit.posterior.study if isinstance(fit, ScoreFit) else Study((fit.labels,))
+    if items is not None or subject is not None:
+        study = redesigned(study, items, subject=subject)
+    whose = study.layout.subjects(study.layout.described)[0]
+    if study.subject is None and subject is None:
+        clusters = tight_clusters(((table - table.mean()) / table.std()).fillna(0).to_numpy())
+        if clusters is not None:
+            whose = clusters
+            warn(
+                f"The measures fall into {whose.max() + 1:,} tight clusters, and each counts as one "
+                f"subject. {ADVICE}"
+            )
     if isinstance(fit, ScoreFit):
-        layout = fit.posterior.study.layout
-        noun, targets, subject = (
-            "attribute",
-            _attributes(fit, table, progress),
-            layout.subjects(layout.described)[0],
-        )
+        noun, targets = "attribute", _attributes(fit, study, table, progress)
     else:
         assert isinstance(fit, ClassFit)
-        noun, targets, subject = "class", _classes(fit), np.arange(len(table))
+        noun, targets = "class", _classes(fit)
     parts = []
     for name, labelled, draws in targets:
-        parts.append(_associations(table[labelled & (subject >= 0)], draws, subject, rng))
+        parts.append(_associations(table[labelled & (whose >= 0)], draws, whose, rng))
         parts[-1].insert(0, noun, name)
     if not parts or (found := pd.concat(parts, ignore_index=True))["alone"].isna().all():
         raise InputError(
@@ -140,9 +160,9 @@ def _measures(source: Any, items: tuple[Hashable, ...]) -> pd.DataFrame:
     return table[usable]
 
 
-def _attributes(fit: ScoreFit, table: pd.DataFrame, progress: Progress) -> Iterator[_Target]:
+def _attributes(fit: ScoreFit, study: Study, table: pd.DataFrame, progress: Progress) -> Iterator[_Target]:
     measures = read_features((table.fillna(table.mean()).to_numpy(), fit.labels.items))
-    draws = refit(fit.posterior, fit.posterior.study, measures, progress).score_draws.double().numpy()
+    draws = refit(fit.posterior, study, measures, progress).score_draws.double().numpy()
     for at, attribute in enumerate(fit.labels.attributes):
         if (labelled := fit.posterior.counts[:, at] > 0).any():
             yield attribute, labelled, draws[..., at]

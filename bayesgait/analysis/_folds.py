@@ -1,55 +1,63 @@
 """Dividing labels into folds."""
 
-import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bayesgait.core._errors import InputError, name_list
-from bayesgait.core._ids import Index, encode, positions
+from bayesgait.core._errors import InputError
+from bayesgait.core._ids import Index
 from bayesgait.core._labels import Labels
-from bayesgait.tables._truth import read_items
 
 USUAL_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """Whole units, which are items, annotators or groups of items, are held out together.
+    """Whole units are held out together: annotators, or items in their (I,) ``groups``.
 
-    ``units`` (N, 2) are each label's, the same one twice but in a comparison. ``of_unit`` (U,) is its fold.
+    ``of_unit`` (U,) is each one's fold.
     """
 
     by: str
-    units: Index
+    groups: Index | None
     of_unit: Index
 
     def __len__(self) -> int:
         return int(self.of_unit.max()) + 1
 
-    def split(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
-        """(N,) the training and the held-out labels. A comparison across the divide is neither."""
-        inside = self.of_unit[self.units] == fold
-        return ~inside.any(1), inside.all(1)
+    def units(self, labels: Labels) -> Index:
+        """(N, 2) each row's, which is the same one twice but in a comparison."""
+        if self.groups is None:
+            return np.column_stack([labels.annotator] * 2)
+        return self.groups[
+            np.column_stack([labels.item, labels.item if labels.second is None else labels.second])
+        ]
+
+    def split(self, labels: Labels, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """(N,) the training and the held-out rows.
+
+        A comparison across the divide is neither. A ranking is cut in two, and each part keeps its order.
+        """
+        inside = self.of_unit[self.units(labels)] == fold
+        return _in_order(labels, ~inside.any(1)), _in_order(labels, inside.all(1))
+
+
+def _in_order(labels: Labels, rows: np.ndarray) -> np.ndarray:
+    """The rows, but for those of rankings that are left with a single rank."""
+    if labels.ranking is None:
+        return rows
+    ranks = pd.Series(labels.answer).where(rows).groupby(labels.ranking).transform("nunique")
+    return rows & (ranks > 1).to_numpy()
 
 
 def make_folds(
-    labels: Labels, *, by: str, items: Any, group: str | None, count: int | None, seed: int
+    tables: Sequence[Labels], by: str, groups: Index | None, count: int | None, seed: int
 ) -> Folds:
-    if (items is None) != (group is None):
-        raise InputError("--group names a column of the table of --items, so give both or neither.")
-    if by not in ("item", "annotator") or (by == "annotator" and group is not None):
-        raise InputError(
-            f"Folds are by 'item', which --group may gather, or else by 'annotator'; not {by!r}."
-        )
-    if by == "annotator":
-        units = np.column_stack([labels.annotator] * 2)
-    else:
-        units = np.column_stack([labels.item, labels.item if labels.second is None else labels.second])
-        if group is not None:
-            by, units = group, _groups(labels, items, group)[units]
-    sizes = np.bincount(units.ravel())
+    """The ``tables`` have the same ids."""
+    folds = Folds(by, groups, np.zeros(0, np.int64))
+    sizes = np.bincount(np.concatenate([folds.units(table).ravel() for table in tables]))
     count = min(USUAL_FOLDS, len(sizes)) if count is None else count
     if len(sizes) < 2:
         raise InputError(f"There is only one {by}, so none can be held out.")
@@ -61,31 +69,19 @@ def make_folds(
     for unit in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
         of_unit[unit] = filled.argmin()
         filled[of_unit[unit]] += sizes[unit]
-    return Folds(by, units, np.arange(count) if count == len(sizes) else of_unit)
-
-
-def _groups(labels: Labels, source: Any, group: str) -> Index:
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The table of items"
-    table = read_items(source)
-    if group not in table:
-        raise InputError(f"{name} has no column {group!r}. Its columns are {name_list(table.columns, 12)}.")
-    cells = [
-        "" if blank else str(cell).strip()
-        for cell, blank in zip(table[group], table[group].isna(), strict=True)
-    ]
-    own = ["" if at < 0 else cells[at] for at in positions(table["item"], labels.items)]
-    if lacking := [item for item, cell in zip(labels.items, own, strict=True) if not cell]:
-        raise InputError(f"{name} gives no {group!r} for the labelled items {name_list(lacking)}.")
-    return encode([cell.casefold() for cell in own])[1]
+    return replace(folds, of_unit=np.arange(count) if count == len(sizes) else of_unit)
 
 
 def subset(labels: Labels, rows: np.ndarray) -> Labels:
-    """These rows, with no trace of the other rows' items and annotators."""
+    """These rows, with no trace of the other rows' items, annotators and ranks."""
     own = labels.select(rows)
     items, sides = np.unique(
         [own.item] if own.second is None else [own.item, own.second], return_inverse=True
     )
     annotators, annotator = np.unique(own.annotator, return_inverse=True)
+    if own.ranking is not None:
+        ranks = pd.Series(own.answer).groupby(own.ranking).rank("dense").to_numpy(np.int64) - 1
+        own = replace(own, answer=ranks, ranking=np.unique(own.ranking, return_inverse=True)[1])
     return replace(
         own,
         items=tuple(labels.items[at] for at in items),

@@ -10,45 +10,45 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from bayesgait.analysis._predictions import shares
 from bayesgait.core._ids import Index
 from bayesgait.core._labels import Labels
 
 _RESAMPLES = 300
-_FLOOR = 1e-12
 Statistic = Callable[[np.ndarray], float]
 """Its value for given weights (N,) of the labels."""
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """(N, K) probabilities of each label's answers: from its ``own`` annotator, and the ``consensus``."""
+    """Each row's (N,) ``loss``, and the (N, K) probabilities of the ``consensus``, which rankings lack."""
 
-    own: np.ndarray
-    consensus: np.ndarray
+    loss: np.ndarray
+    consensus: np.ndarray | None = None
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            np.concatenate([part.own for part in parts]), np.concatenate([part.consensus for part in parts])
-        )
+        consensus = [part.consensus for part in parts if part.consensus is not None]
+        return cls(np.concatenate([part.loss for part in parts]), np.vstack(consensus) if consensus else None)
 
 
 def held_out_measures(
     labels: Labels, fold: Index, units: Index, models: Mapping[str, Answers], seed: int
 ) -> pd.DataFrame:
     """``model, measure, attribute, value, se``. ``units`` are (N, 2), and ``models`` come richest first."""
-    losses = {
-        name: -np.log(answers.own[np.arange(len(labels)), labels.answer].clip(min=_FLOOR))
-        for name, answers in models.items()
-    }
+    share = shares(labels)
+
+    def per_label(loss: np.ndarray) -> Statistic:
+        return lambda weights: _mean(loss / share, weights * share)
+
     statistics: dict[tuple[str, str, object], Statistic] = {}
-    statistics |= {(name, "log_loss", ""): partial(_mean, loss) for name, loss in losses.items()}
-    statistics |= {
-        (one, "gain", ""): partial(_mean, losses[other] - losses[one]) for one, other in pairwise(losses)
-    }
-    for name, answers in list(models.items())[:-1]:
-        for measure, attribute, statistic in _agreement(labels, fold, answers.consensus):
-            statistics[name, measure, attribute] = statistic
+    statistics |= {(name, "log_loss", ""): per_label(own.loss) for name, own in models.items()}
+    for one, other in pairwise(models):
+        statistics[one, "gain", ""] = per_label(models[other].loss - models[one].loss)
+    for name, answers in models.items():
+        if answers.consensus is not None:
+            for measure, attribute, statistic in _agreement(labels, fold, answers.consensus):
+                statistics[name, measure, attribute] = statistic
 
     rng = np.random.default_rng(seed)
     distinct, units = np.unique(units, return_inverse=True)
@@ -89,8 +89,10 @@ def _agreement(labels: Labels, fold: Index, consensus: np.ndarray) -> Iterator[t
     predicted, given = per_question(sign * expected), per_question(sign * answer)
     for at, name in enumerate(labels.attributes):
         rows, own = labels.attribute == at, distinct[:, 0] == at
+        if not rows.any():
+            continue
         # Predictions that differ only between folds rank nothing.
-        varies = rows.any() and pd.Series(expected[rows]).groupby(fold[rows]).std().max() > 1e-3
+        varies = pd.Series(expected[rows]).groupby(fold[rows]).std().max() > 1e-3
         ranks = np.array([rankdata(predicted[own]), rankdata(given[own])])
         if varies and np.ptp(ranks, axis=1).all():
             yield "spearman", name, partial(_correlation, ranks, own, per_question)

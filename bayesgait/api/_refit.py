@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from bayesgait.core._errors import InputError
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.inputs._base import Inputs
@@ -26,9 +25,22 @@ def with_design(
 ) -> ScorePosterior:
     """The posterior under this design, from the labels alone. What is not given is as the run has it."""
     before = posterior.study
-    if items is None and before.items is None and subject not in (None, "item"):
-        raise InputError("--subject names a column of --items, which is not given.")
-    study = read_study(
+    study = redesigned(before, items, formula=formula, subject=subject, baselines=baselines)
+    known = posterior.labels_alone or posterior
+    if known.regression is None and known.draw_count > 1 and _same_design(study, before):
+        return known
+    return refit(posterior, study, progress=progress)
+
+
+def redesigned(
+    before: Study,
+    items: Any = None,
+    *,
+    formula: str | None = None,
+    subject: str | None = None,
+    baselines: Sequence[Hashable] = (),
+) -> Study:
+    return read_study(
         before.tables,
         before.items if items is None else items,
         before.annotators,
@@ -36,10 +48,6 @@ def with_design(
         formula=formula or before.formula,
         baselines=baselines or (before.baselines if formula is None else ()),
     )
-    known = posterior.labels_alone or posterior
-    if known.regression is None and known.draw_count > 1 and _same_design(study, before):
-        return known
-    return refit(posterior, study, progress=progress)
 
 
 def _same_design(one: Study, other: Study) -> bool:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from bayesgait.cli import _options as options
 from bayesgait.cli._console import progress_bars
@@ -15,7 +15,9 @@ from bayesgait.cli._table_options import with_table_options
 @with_table_options
 @with_pose_options
 def run(
-    labels: options.LabelsFile,
+    labels: Annotated[
+        list[Path], Argument(metavar="LABELS...", help="Tables of judgements, each of one kind.")
+    ],
     silhouettes: options.Silhouettes = None,
     features: options.Features = None,
     kernel: options.Kernel = None,
@@ -23,9 +25,12 @@ def run(
     by: Annotated[
         str | None, Option(metavar="item|annotator", help="What to hold out. By default items, given inputs.")
     ] = None,
-    items: Annotated[Path | None, Option(metavar="FILE", help="A table of `item`, with its group.")] = None,
+    items: options.Items = None,
+    subject: options.Subject = None,
+    annotators: Annotated[Path | None, Option(metavar="FILE", help="As in fit.")] = None,
+    formula: Annotated[list[str] | None, Option(metavar="TERMS", help="As in fit.")] = None,
     group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Keeps items in one fold: the subject, usually.")
+        str | None, Option(metavar="COLUMN", help="Keeps items in one fold, in place of the subject.")
     ] = None,
     folds: Annotated[int | None, Option(metavar="N", help="5, or fewer if the groups are fewer.")] = None,
     engine: Annotated[str | None, Option(metavar="svi|ep|nuts|paper", help="As in fit.")] = None,
@@ -49,7 +54,7 @@ def run(
         check_writable(out, overwrite)
     with progress_bars() as progress:
         found = cross_validate(
-            read_labels(labels, **reading),
+            [read_labels(path, **reading) for path in labels],
             silhouettes=silhouettes,
             poses=poses,
             features=features,
@@ -57,6 +62,9 @@ def run(
             views=options.split_list(views),
             by=by,
             items=items,
+            subject=subject,
+            annotators=annotators,
+            formula=" + ".join(formula) if formula else None,
             group=group,
             folds=folds,
             engine=engine,
@@ -68,6 +76,6 @@ def run(
         )
     if out is not None:
         write_table(found.predictions, out, overwrite=overwrite)
-    facts = {"by": found.by, "folds": found.folds, "units": found.units, "labels": len(found.predictions)}
+    facts = {name: getattr(found, name) for name in ("by", "folds", "units", "labels", "note")}
     measures = json.loads(found.measures.to_json(orient="records"))
     print(json.dumps(facts | {"measures": measures}, indent=2) if as_json else found.summary())

@@ -20,6 +20,7 @@ def run(
     features: options.Features = None,
     kernel: options.Kernel = None,
     views: options.Views = None,
+    items: options.Items = None,
     truth: Annotated[
         Path | None, Option(metavar="FILE", help="`item, attribute, score` or `item, label`.")
     ] = None,
@@ -40,6 +41,7 @@ def run(
         found = evaluate(
             fit,
             None if labels is None else read_like(fit, labels, **reading),
+            items=items,
             truth=truth,
             against=against,
             silhouettes=silhouettes,

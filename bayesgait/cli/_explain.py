@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from bayesgait.cli._console import show_table
-from bayesgait.cli._options import Overwrite, Run
+from bayesgait.cli._console import progress_bars, show_table
+from bayesgait.cli._options import Items, Overwrite, Run, Subject
 
 
 def run(
@@ -14,6 +14,8 @@ def run(
     measures: Annotated[
         Path, Option(metavar="FILE", help="A table of `item`, then numbers, as `bayesgait measure` writes.")
     ],
+    items: Items = None,
+    subject: Subject = None,
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write the table here.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -26,7 +28,8 @@ def run(
 
     if out is not None:
         check_writable(out, overwrite)
-    found = explain(folder, measures)
+    with progress_bars() as progress:
+        found = explain(folder, measures, items=items, subject=subject, progress=progress)
     if out is not None:
         write_table(found.table, out, overwrite=overwrite)
     print(found.summary(), end="\n\n")

@@ -1,4 +1,5 @@
 import json
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ from scipy.stats import spearmanr
 import bayesgait as bg
 from bayesgait.analysis._folds import make_folds, subset
 from bayesgait.analysis._held_out import Answers, held_out_measures
+from bayesgait.analysis._predictions import losses
+from bayesgait.inputs._clusters import look_alikes, tight_clusters
 from bayesgait.simulate._write import write_simulation
 
 
@@ -17,14 +20,13 @@ def value(found, model, measure):
 
 def test_no_subject_is_on_both_sides_of_a_fold():
     labels = bg.read_labels(bg.simulate.simulate_comparisons(items=30, pairs=200).labels)
-    items = pd.DataFrame({"item": labels.items, "subject": np.arange(30) % 9})
-    folds = make_folds(labels, by="item", items=items, group="subject", count=3, seed=0)
-    subject = items.set_index("item")["subject"]
+    subject = pd.Series(np.arange(30) % 9, labels.items)
+    folds = make_folds([labels], "subject", subject.to_numpy(), 3, 0)
     held = []
     for fold in range(3):
-        train, test = (subset(labels, rows) for rows in folds.split(fold))
+        train, test = (subset(labels, rows) for rows in folds.split(labels, fold))
         assert set(subject[list(train.items)]).isdisjoint(subject[list(test.items)])
-        assert test.to_frame().equals(labels.select(folds.split(fold)[1]).to_frame())
+        assert test.to_frame().equals(labels.select(folds.split(labels, fold)[1]).to_frame())
         held += subject[list(test.items)].unique().tolist()
     assert sorted(held) == list(range(9))
 
@@ -32,7 +34,7 @@ def test_no_subject_is_on_both_sides_of_a_fold():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"group": "subject"}, "give both or neither"),
+        ({"group": "subject"}, "--items, which is not given"),
         (
             {"items": pd.DataFrame({"item": ["a"], "subject": [1]}), "group": "subject"},
             "no 'subject' for .*'b'",
@@ -53,7 +55,10 @@ def test_measures_and_standard_errors_against_formulas():
     table = pd.DataFrame({"item": np.repeat(np.arange(50), 8), "annotator": np.tile(np.arange(8), 50)})
     labels = bg.read_labels(table.assign(rating=1 + (rng.random(400) < chance)))
     model, even = np.c_[1 - chance, chance], np.full((400, 2), 0.5)
-    models = {"model": Answers(model, model), "even": Answers(even, even)}
+    models = {
+        "model": Answers(losses(model, labels.answer), model),
+        "even": Answers(losses(even, labels.answer)),
+    }
     found = held_out_measures(labels, np.zeros(400, int), np.c_[labels.item, labels.item], models, 0)
     found = found.query("model == 'model'").set_index("measure")
     by_item = -np.log(model[np.arange(400), labels.answer]).reshape(50, 8).mean(1)
@@ -72,13 +77,92 @@ def test_features_that_only_name_the_subject_gain_nothing_across_subjects():
     label = np.where((subject[item] % 2 == 0) ^ (rng.random(240) < 0.1), "limp", "walk")
     labels = pd.DataFrame({"item": item, "annotator": annotator, "label": label})
     items = pd.DataFrame({"item": np.arange(80), "subject": subject})
-    leaky = bg.cross_validate(labels, features=features, folds=2)
-    honest = bg.cross_validate(labels, features=features, folds=2, items=items, group="subject")
+    leaky = bg.cross_validate(labels, features=features, folds=2, subject="item")
     assert value(leaky, "with features", "accuracy") > 0.85
-    assert value(honest, "with features", "accuracy") < 0.7
-    assert value(honest, "with features", "gain") < 0.05
-    assert honest.predictions["item"].tolist() == item.tolist()
-    assert (honest.predictions.groupby(subject[item])["fold"].nunique() == 1).all()
+    for told, by in (({"items": items}, "subject"), ({}, "cluster")):
+        honest = bg.cross_validate(labels, features=features, folds=2, **told)
+        assert honest.by == by
+        assert value(honest, "with features", "accuracy") < 0.7
+        assert honest.measures.query("measure == 'gain'").eval("value / se").iloc[0] < 2
+        assert honest.predictions["item"].tolist() == item.tolist()
+        assert (honest.predictions.groupby(subject[item])["fold"].nunique() == 1).all()
+    assert "look alike" in honest.summary()
+
+
+@pytest.mark.parametrize("columns", [2, 6, 40])
+def test_independent_items_and_a_few_classes_are_not_tight_clusters(columns):
+    rng = np.random.default_rng(0)
+    for count in (20, 90, 300):
+        assert tight_clusters(rng.lognormal(size=(count, columns))) is None
+        assert (
+            tight_clusters(rng.normal(size=(count, columns)) + 9 * rng.integers(3, size=(count, 1))) is None
+        )
+
+
+def test_clusters_are_found_among_more_items_than_are_compared_at_once(monkeypatch):
+    monkeypatch.setattr("bayesgait.inputs._clusters._AT_ONCE", 100)
+    rng, subject = np.random.default_rng(0), np.arange(300) % 100
+    found = tight_clusters(rng.normal(size=(100, 10))[subject] + 0.1 * rng.normal(size=(300, 10)))
+    assert (pd.Series(found).groupby(subject).nunique() == 1).mean() > 0.8
+    assert (pd.Series(subject).groupby(found).nunique() == 1).mean() > 0.8
+
+
+def test_a_subjects_walks_look_alike_under_a_larger_change_from_day_to_day():
+    rng, subject = np.random.default_rng(0), np.arange(160) // 4
+    points = rng.normal(size=(40, 200))[subject] + rng.normal(size=(160, 200))
+    points[:, :3] += 5 * rng.normal(size=(160, 3))
+    assert (pd.Series(look_alikes(points)).groupby(subject).nunique() == 1).mean() > 0.9
+
+
+def judged_twice(rng, items=24):
+    """Ratings, whose boost in a bright room is 2, and rankings of four items by Plackett and Luce's model."""
+    score, (item, annotator) = 1.5 * rng.normal(size=items), np.indices((items, 4)).reshape(2, -1)
+    bright = rng.integers(2, size=len(item))
+    rating = np.digitize(score[item] + 2 * bright + rng.normal(size=len(item)), [-1, 0.3, 1.7, 3])
+    shown = rng.permuted(np.tile(np.arange(items), (80, 1)), axis=1)[:, :4]
+    rank = 1 + (-score[shown] - rng.gumbel(size=shown.shape)).argsort(1).argsort(1)
+    ranking = np.arange(80).repeat(4)
+    return (
+        pd.DataFrame({"item": item, "annotator": annotator, "rating": rating, "bright": bright}),
+        pd.DataFrame(
+            {"ranking": ranking, "annotator": ranking % 4, "item": shown.ravel(), "rank": rank.ravel()}
+        ),
+    )
+
+
+def test_ratings_with_rankings_and_a_column_of_the_labels():
+    tables, quick = judged_twice(np.random.default_rng(0)), {"chains": {"max_sweeps": 0}, "draws": 100}
+    found = bg.cross_validate(list(tables), folds=2, config=quick)
+    measures = found.measures.set_index(["table", "model", "measure"]).sort_index()["value"]
+    assert found.labels == 96 + 80
+    assert measures["rankings", "frequencies", "log_loss"].item() == pytest.approx(np.log(24))
+    assert measures["rankings", "labels alone", "gain"].item() > 0.3
+    whole = found.predictions.query("table == 'rankings'").groupby("ranking")["log_probability"].first()
+    assert -whole.mean() == pytest.approx(measures["rankings", "labels alone", "log_loss"].item(), rel=1e-5)
+    assert "rankings gain" in found.summary()
+
+    fit = bg.fit(
+        [tables[1], tables[0][::2].assign(annotator=lambda rows: rows["annotator"] + 4)], config=quick
+    )
+    orders = np.array(list(permutations([1, 2, 3])))
+    chances = [np.exp(-bg.evaluate(fit, tables[1][:3].assign(rank=order))["log_loss"]) for order in orders]
+    assert sum(chances) == pytest.approx(1, abs=1e-3)
+    assert bg.evaluate(fit, tables[0][1::2])["labels"] == 48
+
+    fit = bg.fit(tables[0][::2], formula="bright", config=quick)
+    held = tables[0][1::2]
+    told, untold = (bg.evaluate(fit, rows)["log_loss"] for rows in (held, held.drop(columns="bright")))
+    assert told < untold - 0.1
+
+
+def test_a_ranking_is_cut_in_two_by_folds_of_items():
+    labels = bg.read_labels(judged_twice(np.random.default_rng(0))[1])
+    folds = make_folds([labels], "item", np.arange(24), 2, 0)
+    train, test = folds.split(labels, 0)
+    assert set(labels.item[train]).isdisjoint(labels.item[test])
+    part, before = subset(labels, test).to_frame(), labels.select(test).to_frame()
+    assert part.groupby("ranking").size().min() == 2
+    assert part["rank"].tolist() == before.groupby("ranking")["rank"].rank().tolist()
 
 
 @pytest.mark.slow

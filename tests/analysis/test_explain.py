@@ -84,3 +84,19 @@ def test_an_untidy_table_through_the_command(rated, cli, tmp_path):
         bg.explain(fit, measures.assign(a=["fast", *measures["a"][1:]]))
     with pytest.raises(bg.InputError, match="none of its items"):
         bg.explain(fit, measures.assign(item=measures["item"] + 1000))
+
+
+@pytest.mark.filterwarnings("ignore:The measures .* not weighed")
+def test_measures_that_only_tell_subjects_apart_explain_nothing():
+    rng, subject = np.random.default_rng(4), np.arange(96) // 8
+    measures = as_table(rng.normal(size=(12, 6))[subject] + 0.1 * rng.normal(size=(96, 6)))
+    item, annotator = np.indices((96, 3)).reshape(2, -1)
+    label = np.where((subject[item] % 2 == 0) ^ (rng.random(288) < 0.1), "limp", "walk")
+    fit = bg.fit(pd.DataFrame({"item": item, "annotator": annotator, "label": label}))
+    assert bg.explain(fit, measures, subject="item").table["clear"].any()
+    with pytest.warns(bg.BayesgaitWarning, match="tight clusters"):
+        found = bg.explain(fit, measures).table
+    assert not found["clear"].any()
+    assert (
+        not bg.explain(fit, measures, items=measures[["item"]].assign(subject=subject)).table["clear"].any()
+    )
