@@ -15,6 +15,7 @@ from bayesgait.core._progress import Progress, silent
 from bayesgait.runs._arviz import POINTWISE_NUMBERS
 from bayesgait.runs._arviz_adapter import loo
 from bayesgait.runs._fit import Fit
+from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._predictive import log_likelihoods
 
 _BLOCK = 5_000
@@ -25,6 +26,8 @@ def compare(
     fits: Sequence[FitOrRun] | Mapping[str, FitOrRun], *, progress: Progress = silent
 ) -> pd.DataFrame:
     """Rank fits of the same labels by how well each would predict a label left out (PSIS-LOO).
+
+    The labels are those of all of a run's tables, and a ranking is one label.
 
     Parameters
     ----------
@@ -55,7 +58,11 @@ def compare(
     orders = _matching_rows(names, runs)
     rows, pointwise = [], []
     for name, fit, order in zip(names, runs, orders, strict=True):
-        elpd, in_sample, high = _leave_one_out(fit, f"Leaving out each label of {name}", progress)
+        stage = f"Leaving out each label of {name}"
+        elpds, fitted, highs = zip(
+            *(_leave_one_out(own, stage, progress) for own in fit.posterior.by_table), strict=True
+        )
+        elpd, in_sample, high = np.concatenate(elpds), sum(fitted), sum(highs)
         pointwise.append(elpd[order])
         rows.append(
             {"run": name, "parameters": in_sample - elpd.sum(), "high_k": high, "reliable": high == 0}
@@ -84,7 +91,8 @@ def compare(
 
 def _matching_rows(names: list[str], fits: list[Fit]) -> list[Index]:
     """For each fit, the order of its rows that lines them up with the others'."""
-    orders, keys = zip(*(_canonical(fit.labels) for fit in fits), strict=True)
+    hashes = [np.concatenate([_hashes(own.labels) for own in fit.posterior.by_table]) for fit in fits]
+    orders, keys = [np.argsort(own, kind="stable") for own in hashes], list(map(np.sort, hashes))
     for name, fit, key in zip(names, fits, keys, strict=True):
         if fit.posterior.draw_count < _FEWEST_DRAWS:
             has = (
@@ -95,31 +103,28 @@ def _matching_rows(names: list[str], fits: list[Fit]) -> list[Index]:
             raise InputError(
                 f"{name} {has}, and PSIS-LOO needs a posterior. Use evaluate on held-out labels."
             )
-        if fit.labels.kind != fits[0].labels.kind or not np.array_equal(key, keys[0]):
+        if not np.array_equal(key, keys[0]):
             raise InputError(
-                f"{name} and {names[0]} were fitted to different labels ({len(fit.labels):,} and "
-                f"{len(fits[0].labels):,} rows), so they cannot be compared."
+                f"{name} and {names[0]} were fitted to different labels ({len(key):,} and "
+                f"{len(keys[0]):,}), so they cannot be compared."
             )
-    return list(orders)
+    return orders
 
 
-def _canonical(labels: Labels) -> tuple[Index, np.ndarray]:
-    """An order of the rows that depends only on what they say, and a hash of each in that order."""
-    table = labels.to_frame().drop(columns="time", errors="ignore").astype(str)
-    keys = pd.util.hash_pandas_object(table, index=False).to_numpy()
-    order = np.argsort(keys, kind="stable")
-    return order, keys[order]
+def _hashes(labels: Labels) -> np.ndarray:
+    """Of what each label says, whatever the order of the rows."""
+    table = labels.to_frame().drop(columns=["time", "ranking"], errors="ignore").astype(str)
+    keys = pd.util.hash_pandas_object(table, index=False)
+    return (keys if labels.ranking is None else keys.groupby(labels.ranking).sum()).to_numpy()
 
 
-def _leave_one_out(fit: Fit, stage: str, progress: Progress) -> tuple[np.ndarray, float, int]:
-    """Each label's elpd, the sum of their in-sample log densities, and how many have a high k."""
-    size = len(fit.labels)
-    progress(stage, 0, size)
-    thin = -(-fit.posterior.draw_count * size // POINTWISE_NUMBERS)
-    values = log_likelihoods(
-        fit.posterior,
-        np.arange(0, fit.posterior.draw_count, max(1, min(thin, fit.posterior.draw_count // _FEWEST_DRAWS))),
-    )
+def _leave_one_out(posterior: Posterior, stage: str, progress: Progress) -> tuple[np.ndarray, float, int]:
+    """For one table: each label's elpd, the sum of their in-sample log densities, and the count of high k."""
+    count = posterior.draw_count
+    progress(stage, 0, len(posterior.labels))
+    thin = -(-count * len(posterior.labels) // POINTWISE_NUMBERS)
+    values = log_likelihoods(posterior, np.arange(0, count, max(1, min(thin, count // _FEWEST_DRAWS))))
+    size = values.shape[1]
     elpd, in_sample, high = np.empty(size), 0.0, 0
     for start in range(0, size, _BLOCK):
         block = values[:, start : start + _BLOCK]

@@ -1,4 +1,5 @@
 import json
+import warnings
 from itertools import permutations
 
 import numpy as np
@@ -148,6 +149,9 @@ def test_ratings_with_rankings_and_a_column_of_the_labels():
     chances = [np.exp(-bg.evaluate(fit, tables[1][:3].assign(rank=order))["log_loss"]) for order in orders]
     assert sum(chances) == pytest.approx(1, abs=1e-3)
     assert bg.evaluate(fit, tables[0][1::2])["labels"] == 48
+    with warnings.catch_warnings(action="ignore", category=bg.BayesgaitWarning):
+        row = bg.compare([fit]).iloc[0]
+    assert -row["elpd"] / row["log_loss"] == pytest.approx(80 + 48)
 
     fit = bg.fit(tables[0][::2], formula="bright", config=quick)
     held = tables[0][1::2]
