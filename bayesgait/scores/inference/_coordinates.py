@@ -26,6 +26,7 @@ from bayesgait.scores.model._model import ScoreModel, latent_sites, table_terms,
 _CENTRING = 0.5
 """The share of the labels' information at which a value and its sd depend on each other least."""
 _ROWS = 700_000
+_FEW_LABELS = 5
 
 
 class Coordinates:
@@ -93,6 +94,7 @@ class Coordinates:
         """Suit the map to these draws. Its ``state`` changes in place, so that records of it stay true."""
         weights, data = self.weights(sites), self.data
         state = {"information": _CENTRING * self.gaussian(sites).information[:, 0]}
+        state["score"] = sites[data.own.name].mean(0)
         state |= self._unit_maps(weights.split(list(map(len, data.tables))))
         free, habits = self._shared.free(sites), self._habit_values(sites)
         state["origin"] = (torch.cat([free - habits @ state["shift"], habits], 1) @ state["lead"]).mean(0)
@@ -148,11 +150,11 @@ class Coordinates:
             for at in range(attributes if gaps else 0):
                 shift[:, places[gaps[0]][at].flatten()] = -common("log_width", table, told)[:, at, None]
         if "gap" in self._shared.positive:
-            sizes = self.centre["gap"][0] * data.tables[0].observation.used  # type: ignore[attr-defined]
+            told = data.tables[0].observation.told_of_gaps(data.tables[0])  # type: ignore[attr-defined]
             for at in range(attributes):
-                lead[places["gap"][at], at] = sizes[at] / sizes[at].sum().clamp_min(1e-9)
+                lead[places["gap"][at], at] = told[at] / (told[at].sum() + _FEW_LABELS)
                 if "gap_scale" in places:
-                    lead[places["gap_scale"][at], at] = 1
+                    lead[places["gap_scale"][at], at] = lead[places["gap"][at], at].sum()
         for site in data.shared:
             if site.in_unit and site.name in self._shared.positive:
                 own = places[site.name].flatten()
@@ -195,9 +197,13 @@ class Coordinates:
         precision, scores = prior + told, self.design.scores
         return precision.sqrt(), prior[:, scores] / precision[:, scores]
 
-    def _expected(self, sites: Sites) -> Tensor:
+    def _score_mean(self, sites: Sites, lead: Tensor, follows: Tensor) -> Tensor:
+        """(C, I, R) between what its parts expect of each score, and where its labels put it."""
         parts = [design(block.flat(sites[block.name])) for block, design in self.data.parts]
-        return sum(parts[1:], parts[0])
+        expected = self.data.own.shaped(sum(parts[1:], parts[0]))
+        beyond = self.state["score"] * lead[:, None, :-1].exp() - expected
+        # The labels do not fix the scores' common level, so that follows the parts wholly.
+        return torch.addcmul(expected, 1 - self.data.own.shaped(follows), beyond - beyond.mean(1, True))
 
     def __call__(self, points: Tensor) -> tuple[Sites, Tensor]:
         """The sites, and what the change of coordinates adds to each (C,) log density, but for a constant."""
@@ -212,7 +218,7 @@ class Coordinates:
         roots, follows = self._linear_precision(sites, lead)
         sites |= _split(linear / roots, {block.name: block.shape for block in data.linear})
         if data.parts:
-            sites[data.own.name] = sites[data.own.name] + data.own.shaped(follows * self._expected(sites))
+            sites[data.own.name] = sites[data.own.name] + self._score_mean(sites, lead, follows)
         jacobian = jacobian - root.log().sum(-1) - roots.log().sum(-1)
         for name, sphere in zip(self._tables, spheres, strict=True):
             squares = sphere.view(-1, *self.centre[name].shape[1:]).square() + 1e-12
@@ -247,7 +253,7 @@ class Coordinates:
         roots, follows = self._linear_precision(sites, lead)
         linear = torch.cat([block.flat(sites[block.name]) for block in data.linear], 1)
         if data.parts:
-            linear[:, self.design.scores] -= follows * self._expected(sites)
+            linear[:, self.design.scores] -= self._score_mean(sites, lead, follows).flatten(1)
         parts = [
             free - lead @ state["follow"],
             habits * self._habit_precision(sites, len(free)).sqrt(),
@@ -290,7 +296,7 @@ class Coordinates:
         return torch.cat([self._attribute[:0], *(self._shared.places[name].flatten() for name in names)])
 
     def valleys(self, sites: Sites) -> Tensor:
-        """(E, size) each kind of habit can rise for everyone at once, about as far as its prior allows."""
+        """(E, size) each kind of habit can rise for everyone at once, and each attribute's scores can grow."""
         root, found = self._habit_precision(sites, 1).flatten().sqrt(), [self._told.new_zeros((0, self.size))]
         places = _split(
             torch.arange(len(root), device=root.device), {b.name: b.shape for b in self.data.habits}

@@ -178,6 +178,17 @@ class Block:
         return pick(terms[self.spread.name], table.attribute).square()
 
 
+class Fixed(Block):
+    """Its wide prior is in the unit of the annotators' noise.
+
+    Otherwise all scores would grow, and all acuities fall, until the effects were as large as it allows.
+    """
+
+    def sd(self, sites: Mapping[str, Tensor]) -> Tensor:
+        logs = sites.get("log_acuity")
+        return super().sd(sites) if logs is None else super().sd(sites) * (-logs.mean(-1, True)).exp()
+
+
 @dataclass(frozen=True, eq=False)
 class Own(Block):
     """What an item has beyond the other blocks of its score.

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Normal
 
-from bayesgait.scores.model._blocks import Block, Picks, Shared
+from bayesgait.scores.model._blocks import Block, Fixed, Picks, Shared
 from bayesgait.scores.model._tastes import SIGNS, habits_of
 from bayesgait.scores.model._terms import Term, covariate_of
 from bayesgait.scores.study._formula import Group
@@ -30,7 +30,9 @@ def by_attribute(
     """A block with a value for each level and attribute."""
     attribute = torch.arange(len(levels) * attributes, device="cpu") % attributes
     more = {"plate": f"{name}_level", "levels": tuple(map(str, levels))} | more
-    return Block(name, (len(levels), attributes), spread, attribute, **more)
+    return (Block if isinstance(spread, Shared) else Fixed)(
+        name, (len(levels), attributes), spread, attribute, **more
+    )
 
 
 def every_node(

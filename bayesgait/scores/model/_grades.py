@@ -105,6 +105,19 @@ class Grades(Observation):
             Shared("gap_scale", (attributes,))
         ] * self.long
 
+    def told_of_gaps(self, table: Table) -> Tensor:
+        """(R, gaps) the answers that fall in each gap and have others on both sides, which measure it."""
+        assert table.answer is not None
+        counts = (
+            (table.attribute * table.grades + table.answer)
+            .bincount(minlength=self.has.numel())
+            .view_as(self.has)
+        )
+        counts = counts + counts.flip(1) if self.paired else counts
+        below, above = counts.cumsum(1) - counts, counts.sum(1, True) - counts.cumsum(1)
+        between = torch.minimum(counts, torch.minimum(below, above))[:, None, 1:-1] * self.has[:, None, 1:-1]
+        return (self.layout.diff().clamp(0, 1) * between).sum(-1)
+
     def derive(self, sites: Mapping[str, Tensor]) -> Terms:
         """``boundaries`` (..., R, K - 1), which are symmetric for comparisons and have a mean of 0."""
         gap = sites.get("gap", sites["score"].mT[..., :0])

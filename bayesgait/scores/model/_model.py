@@ -16,7 +16,7 @@ from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._labels import Labels
 from bayesgait.core._settings import read_settings
 from bayesgait.engines._gaussians import Gaussians
-from bayesgait.scores.model._blocks import Block, Shared, Sites
+from bayesgait.scores.model._blocks import Block, Fixed, Shared, Sites
 from bayesgait.scores.model._camps import camps_of
 from bayesgait.scores.model._data import OF_A_TABLE, ScoreData, Table
 from bayesgait.scores.model._likelihood import Answers
@@ -143,7 +143,7 @@ class ScoreModel(nn.Module):
                 kappa = above[f"concentration{table.suffix}"]
                 return TransitionPrior(kappa, table.observation.levels, self.settings.careless, table.trusted)
         block = next(block for block in (*data.habits, *data.linear) if site == block.name)
-        if not isinstance(block.spread, Shared):
+        if not isinstance(block.spread, Shared) and not isinstance(block, Fixed):
             return Gaussians(0, block.spread, data.device)
         sd = block.shaped(block.sd(getattr(above, "plain", above)))
         return Gaussians(

@@ -14,7 +14,8 @@ from bayesgait.tables._numbers import NO_NUMBER
 from bayesgait.tables._spelling import fold, fold_class
 
 Source = Literal["item", "annotator", "label"]
-_BASELINES = ("baseline", "before", "pre", "control", "placebo", "sham", "reference")
+_BASELINES = ("baseline", "before", "pre", "control", "placebo", "sham", "reference", "screening")
+_DAYS = {"d": 1, "w": 7, "m": 30, "y": 365}
 _BLANK = NO_NUMBER - {"none", "-"}  # Those two may name a group, such as those with no walking aid.
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
@@ -55,7 +56,12 @@ class Variable:
         asked = [level for level in levels if fold_class(level) in map(fold_class, baselines)]
         if len(asked) > 1:
             raise InputError(f"The column {name!r} has one baseline, not {name_list(asked)}.")
-        usual = [level for word in _BASELINES for level in levels if fold(level) == word]
+        usual = [
+            level
+            for word in _BASELINES
+            for level in levels
+            if re.match(rf"{word}(\b|op|test|treat)", fold(level))
+        ]
         return cls(name, source, tuple(dict.fromkeys([*asked, *usual[:1], *levels])))
 
     def values(self, cells: pd.Series, *, fixed: bool = True) -> pd.Series:
@@ -78,7 +84,8 @@ class Variable:
 
 def _in_natural_order(level: str) -> tuple[list[float], str]:
     """Week 2 comes before week 12, and both after a level with no number, such as screening."""
-    return [float(number) for number in _NUMBER.findall(level)], level
+    unit = re.search(r"(?<![a-z])(day|week|wk|month|mo|year|yr)s?(?![a-z])", level.casefold())
+    return [float(number) * (_DAYS[unit[1][0]] if unit else 1) for number in _NUMBER.findall(level)], level
 
 
 def _numbers(name: str, cells: Sequence[str]) -> np.ndarray:
