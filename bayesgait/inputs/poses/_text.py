@@ -182,6 +182,9 @@ def _track(
             at, row = rows[int(broken.argmax())]
             raise InputError(f"row {at}: the frame {row[frame][:40]!r} is not a whole number.")
     times, fps, step = None if time is None else _times([row[time] for _, row in rows]), None, 1
+    if times is not None:  # A row without a time is a gap.
+        known = np.isfinite(times)
+        times, values, counts = times[known], values[known], None if counts is None else counts[known]
     if times is not None and counts is not None:
         # Times that only repeat what the frames' numbers say, to their last digit, give just the rate.
         ticks, period = np.diff(np.unique(times)), np.ptp(times) / max(np.ptp(counts), 1)
@@ -195,13 +198,14 @@ def _track(
 
 
 def _times(cells: list[str]) -> np.ndarray | None:
-    """Numbers, or a clock's readings in seconds. None if the column is incomplete or never changes."""
+    """Numbers, or a clock's readings in seconds. None if most are missing, or they never change."""
     times = np.array([number(cell) for cell in cells])
-    if ":" in cells[0]:
+    if any(":" in cell for cell in cells):
         dated = [cell if "-" in cell else f"2000-01-01 {cell}" for cell in cells]
         clock = pd.to_datetime(dated, format="ISO8601", errors="coerce", utc=True)
         times = (clock - clock.min()).total_seconds().to_numpy()
-    return times if np.ptp(times) > 0 else None
+    known = times[np.isfinite(times)]
+    return times if 2 * len(known) > len(times) and np.ptp(known) > 0 else None
 
 
 def _numbers(rows: list[Row], used: list[int], header: list[str], separator: str) -> np.ndarray:

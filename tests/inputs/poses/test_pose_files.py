@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from bayesgait import BayesgaitWarning, InputError, read_poses
 from bayesgait.inputs.poses import _read
 from bayesgait.inputs.poses._captures import read_bvh
-from bayesgait.inputs.poses._joints import MEDIAPIPE, human_parts, pairs
+from bayesgait.inputs.poses._joints import COCO, MEDIAPIPE, human_parts, pairs
 from bayesgait.simulate._walkers import draw_walkers, walker_poses
 
 ARRAYS = walker_poses(draw_walkers(1, seed=0).iloc[0], 60, fps=30)
@@ -93,8 +93,11 @@ def test_deeplabcut_with_doubtful_points_and_several_animals(tmp_path):
 def test_detections_in_any_order_are_linked_into_people(tmp_path, form):
     other, rng, records = 0.5 * PIXELS[::-1] + [0, 100], np.random.default_rng(0), []
     (tmp_path / "a").mkdir()
+    order = [
+        JOINTS.index(name) for name in ("head", "neck", "pelvis", "left_toe", "right_toe", *COCO[17][5:])
+    ]
     for frame in range(60):
-        people = [triples(points[frame]) for points in rng.permutation([PIXELS, other])]
+        people = [triples(points[frame, order]) for points in rng.permutation([PIXELS, other])]
         if form == "openpose":
             content = {"people": [{"pose_keypoints_2d": points} for points in people]}
             (tmp_path / "a" / f"v2_{frame:012}_keypoints.json").write_text(json.dumps(content))
@@ -104,7 +107,7 @@ def test_detections_in_any_order_are_linked_into_people(tmp_path, form):
         (tmp_path / "a" / "alphapose-results.json").write_text(json.dumps(records))
     if form == "coco":
         (tmp_path / "a.json").write_text(
-            json.dumps({"annotations": records, "categories": [{"keypoints": JOINTS}]})
+            json.dumps({"annotations": records, "categories": [{"keypoints": [JOINTS[at] for at in order]}]})
         )
     with pytest.raises(InputError, match=r"2 people\. Pass --person"):
         read_poses(tmp_path, fps=30)

@@ -101,7 +101,9 @@ def test_uneven_frame_times(walker, filmed, tmp_path, column, written, steps):
     arrays, rows = filmed(walker(fps=300)), np.cumsum(steps)
     names = [f"{joint}_{axis}" for joint in arrays["joints"] for axis in "xy"]
     table = pd.DataFrame(arrays["keypoints"][rows].reshape(len(rows), -1), columns=names)
-    table.assign(frame=range(len(rows)), **{column: written(rows / 300)}).to_csv(tmp_path / "a.csv")
+    table = table.assign(frame=range(len(rows)), **{column: written(rows / 300)})
+    table.loc[5, column] = None
+    table.to_csv(tmp_path / "a.csv")
     assert_sound(tmp_path, fps=30)
 
 
