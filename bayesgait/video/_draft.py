@@ -39,8 +39,8 @@ def write_draft(passes: Passes, recipe: Recipe, draft: Path) -> Outcome:
             messages.append(f"{name} has quality {quality.figure:.2f}: of its silhouettes, {quality}.")
         if all(figure.drawn for _, figure in walk.sightings):
             messages.append(
-                f"the face is hidden in {name}, so the head is drawn from the keypoints. A blur that reaches "
-                "the shoulders makes the walker too short, and lengths in body heights too long."
+                f"the face seems hidden in {name}, so the head is drawn from the keypoints. A blur that "
+                "reaches the shoulders makes the walker too short, and lengths in body heights too long."
             )
         (draft / "passes" / name).mkdir(parents=True)
         for tick, figure in walk.sightings:
@@ -70,7 +70,6 @@ def _write_poses(walk: Pass, facts: Facts, path: Path) -> None:
         confidence=points[..., 2].astype(np.float32),
         joints=MEDIAPIPE,
         times=times,
-        fps=1 / np.median(np.diff(times)),
         picture_size=facts.shape[::-1],
     )
 

@@ -56,7 +56,11 @@ def settle_method(
     if species not in SPECIES:
         raise InputError(f"The detector knows no species {species!r}. Choose from {', '.join(SPECIES)}.")
     weights = weights or (None if name == "background" else _from_environment("BAYESGAIT_WEIGHTS"))
-    given = {"poses-out": keypoints, "pose-model": pose_model, "species": species != "person"}
+    given: dict[str, object] = {
+        "poses-out": keypoints,
+        "pose-model": pose_model,
+        "species": species != "person",
+    }
     given |= {"walker": pointers, "weights": weights, "device": device not in ("auto", "cpu")}
     refused = {method: [option for option in _REFUSED[method] if given[option]] for method in _REFUSED}
     methods = [method for method in _REFUSED if name in ("auto", method) and not refused[method]]

@@ -42,3 +42,12 @@ def test_a_backpack_beside_the_head_is_no_disc():
     for mask, (x, y, _) in zip(masks, JOINTS[:, 7].astype(int), strict=True):
         mask[y - 4 : y + 35, x - 22 : x] = True
     assert not any(figure.drawn for figure in mended(masks))
+
+
+def test_a_bowed_head_seen_from_behind_is_kept():
+    mask = np.zeros((120, 80), bool)
+    mask[17:30, 34:46] = mask[30:112, 24:56] = True
+    points = joints(mask)[:33]
+    points[7:9, 1], points[11:13, 1] = 21, 33
+    sightings = [Sighting(at, Figure.within(mask)._replace(keypoints=points)) for at in range(5)]
+    assert not any(figure.drawn for _, figure in with_steady_heads(sightings, 25, mask.shape))

@@ -38,22 +38,23 @@ def with_steady_heads(sightings: list[Sighting], rate: float, shape: tuple[int, 
         lengths = _length(offsets[0])
         spoiled[:], stretch = True, max(np.quantile(lengths, 0.8), _EAR_HEIGHT) / lengths
     return [
-        sighting._replace(figure=_drawn(sighting.figure, *head, shape)) if redraw else sighting
+        sighting._replace(figure=_drawn(sighting.figure, shape, *head)) if redraw else sighting
         for (sighting, *head), redraw in zip(heads(stretch), spoiled, strict=True)
     ]
 
 
 def _is_spoiled(figure: Figure, ear: np.ndarray, shoulder: np.ndarray, size: float) -> bool:
-    """Whether the top is far from where a crown would be, or is a disc on a neck. A backpack has no neck."""
-    if abs(ear[1] - figure.top - _CROWN * size) > 0.1 * size:
+    """Whether the head is missing, too tall, or a disc on a neck. A backpack beside it has no neck."""
+    widths, (level, collar) = figure.mask.sum(1), (round(point[1] - figure.top) for point in (ear, shoulder))
+    if not 0 < level < min(collar, figure.height, (_CROWN + 0.1) * size):
         return True
-    widths, level = figure.mask.sum(1), round(ear[1] - figure.top)
-    neck = widths[level : max(level + 1, round(shoulder[1] - figure.top))].min()
-    return bool(widths[:level].max(initial=0) > max(3 * _HALF_WIDTH * size, 1.25 * neck))
+    # A bowed head is low too, but unlike bare shoulders it is narrower than the trunk.
+    low = level < (_CROWN - 0.1) * size and widths[level] > 0.6 * widths[: collar + round(0.3 * size)].max()
+    return bool(low or widths[:level].max() > max(3 * _HALF_WIDTH * size, 1.25 * widths[level:collar].min()))
 
 
 def _drawn(
-    figure: Figure, ear: np.ndarray, shoulder: np.ndarray, size: float, shape: tuple[int, int]
+    figure: Figure, shape: tuple[int, int], ear: np.ndarray, shoulder: np.ndarray, size: float
 ) -> Figure:
     mask = figure.in_picture(shape)
     centre = ear - [0, (_CROWN - _HALF_HEIGHT) * size]
