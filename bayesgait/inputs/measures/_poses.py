@@ -1,5 +1,6 @@
 """Measures from joints: of time for anyone with feet, and of length and angle for a human."""
 
+from collections.abc import Mapping
 from statistics import fmean
 
 import numpy as np
@@ -51,7 +52,7 @@ def _measures(walk: Walk, metres: float | None) -> tuple[Measures, list[Legs]]:
     rows = [_of_legs(legs, walk) for legs in every]
     found: Measures = {}
     for name in MEASURES:
-        numbers = [own for row in rows if not isinstance(own := row[name], str)]
+        numbers = [value for row in rows if not isinstance(value := row[name], str)]
         found[name] = (max if name == "steps" else fmean)(numbers) if numbers else rows[0][name]
     if by_knees:
         return blank("the feet are out of view") | {name: found[name] for name in ("cadence", "steps")}, []
@@ -73,7 +74,7 @@ def _measures(walk: Walk, metres: float | None) -> tuple[Measures, list[Legs]]:
     return found | {name: _scaled(found[name], scale) for name in ("speed", "stride_length")}, every
 
 
-def _in_view(pair: dict[str, tuple[int, ...]], seen: np.ndarray) -> dict[str, list[int]]:
+def _in_view(pair: Mapping[str, tuple[int, ...]], seen: np.ndarray) -> dict[str, list[int]]:
     """The feet with those of their joints that are ``seen`` (J,) in a fair share of the frames."""
     least = max(0.3, 0.6 * max(seen[at] for own in pair.values() for at in own))
     return {name: kept for name, own in pair.items() if (kept := [at for at in own if seen[at] > least])}
