@@ -1,7 +1,7 @@
 """One loop for every method of asking for class labels: a model, a chooser, and what is chosen actively."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +13,11 @@ from bayesgait.active._classes import choose_classes
 from bayesgait.active._criteria import entropy
 from bayesgait.active._paper import ANNOTATORS_PER_ITEM, choose_by_criteria
 from bayesgait.active._qlearning import Agent
-from bayesgait.classes._consensus import fit_consensus
+from bayesgait.classes._annotator_fits import start_annotators
 from bayesgait.classes._voting import majority_votes, propagate, svm_classes
 from bayesgait.classes.ep._gem import fit_gem
-from bayesgait.core._settings import read_settings
+from bayesgait.core._runtime import Runtime, isolated
+from bayesgait.core._settings import Settings, read_settings
 
 FIRST_ITEMS = 4
 """All methods start from the same few items, labelled by everyone."""
@@ -63,21 +64,17 @@ METHODS = {
 
 
 class Process:
-    """The robust multi-class GP, updated by warm-started EP and GEM.
-
-    The paper's models carry their annotators on too. The default estimates them afresh, as ``Learner`` does:
-    carried on, they can stay at a mode that the first few labels suggested.
-    """
+    """The robust multi-class GP, fitted by GEM. As in ``Learner``, only EP's sites are carried on."""
 
     def __init__(self, space, settings):
-        self.space, self.settings, self.posterior, self.pool = space, settings, None, None
+        self.space, self.posterior, self.pool = space, None, None
+        self.settings = Settings(draws=40, classes=settings)
 
     def update(self, votes):
-        start, first = self.posterior, None
-        if start is not None and self.settings.annotators == "dependent":
-            guess = torch.from_numpy(self.pool)
-            first = fit_consensus(votes, MODELS["default"], with_inputs=True, start=guess)[0].crowd
-        self.posterior = fit_gem(self.space.matrix, votes, self.settings, start=start, first=first)
+        with isolated(0):
+            annotators = start_annotators(votes, self.settings, Runtime())
+            self.posterior = fit_gem(self.space.matrix, annotators, start=self.posterior)
+            self.crowd = annotators.consensus(self.posterior.expected).crowd()
         self.pool = self.posterior.probabilities(self.space.matrix).numpy()
 
     def test(self):
@@ -122,9 +119,7 @@ def learning_curve(source, kernel, method, seed, budget):
     if method.model == "propagation":
         model = Propagation(space)
     else:
-        model = Process(
-            space, MODELS[method.model].model_copy(update=_BRIEF | {"max_sweeps": 3 if often else 6})
-        )
+        model = Process(space, MODELS[method.model].model_copy(update=_BRIEF))
     agent, rows = Agent(), []
     shared = {"room": np.full(allowed.shape[1], allowed.size), "random": random, "active": method.active}
     while True:
@@ -140,10 +135,12 @@ def learning_curve(source, kernel, method, seed, budget):
             rows.append({"labels": len(asked), "items": len(taken)} | _accuracies(task, model))
         if done:
             return {"curve": rows, "annotators": [int(person) for _, person in asked]}
-        panel = None if method.vote else Panel.of(model.posterior.crowd)
+        labels = np.bincount(np.array(asked)[:, 1], minlength=allowed.shape[1])
+        panel = None if method.vote else Panel.of(model.crowd, np.arange(len(labels)), labels)
         if not by_item:
             count = (budget - len(asked)) % LABELS or LABELS
-            asked += choose_classes(model.pool, panel, allowed, count, points=space.points, **shared)
+            found = choose_classes(model.pool, panel, allowed, count, points=space.points, **shared)
+            asked += [question[:2] for question in found]
             continue
         total = entropy(model.pool).sum()
         agent, criteria = agent.learn(total).act(total, random)
@@ -162,6 +159,16 @@ def learning_curve(source, kernel, method, seed, budget):
         asked += [question for question in found if question[0] in kept]
 
 
+def one_against_the_rest(space, votes):
+    """The test items' classes, from a binary GP without outliers for each class."""
+    chances = []
+    for one in range(votes.classes):
+        model = Process(space, MODELS["standard"].model_copy(update=_BRIEF))
+        model.update(replace(votes, answer=(votes.answer == one).long(), classes=2))
+        chances.append(model.test()[:, 1])
+    return np.argmax(chances, axis=0)
+
+
 def all_labels(source, kernel, seed):
     """Table 2: test accuracy when the whole pool is labelled by everyone."""
     task = make_task(source, seed)
@@ -171,15 +178,15 @@ def all_labels(source, kernel, seed):
     known = np.flatnonzero(task.truth[:size] >= 0)
     true = type(votes)(*map(torch.tensor, (known, 0 * known, task.truth[known])), size, 1, task.classes)
     found = {"SVM-MV": svm_classes(space.matrix.numpy(), voted.answer.numpy(), space.cross.numpy())}
+    found["SMGPC-MV"] = one_against_the_rest(space, voted)
     for name, settings, given in (
-        ("SMGPC-MV", "standard", voted),
         ("RMGPC-MV", "robust", voted),
         ("RMGPC-GRD", "robust", true),
         ("printed", "printed", votes),
         ("MARMGPC", "normalised", votes),
         ("default", "default", votes),
     ):
-        model = Process(space, MODELS[settings].model_copy(update=_BRIEF | {"max_sweeps": 30}))
+        model = Process(space, MODELS[settings].model_copy(update=_BRIEF))
         model.update(given)
         found[name] = model.test().argmax(1)
     return {name: (classes == task.truth[size:]).mean() for name, classes in found.items()}
@@ -189,14 +196,19 @@ def warm_update(source, kernel, seed):
     """CPU seconds to take in one more item, warm and cold, with every item but the last labelled by three."""
     task = make_task(source, seed, split=False)
     space = make_space(task, kernel)
-    random, settings = np.random.default_rng(seed), MODELS["default"]
+    random, settings = np.random.default_rng(seed), read_settings({"classes": {"annotators": "flip"}}).classes
     people = random.random(task.answers.shape).argsort(1)[:, :ANNOTATORS_PER_ITEM]
     asked = [(item, person) for item, own in enumerate(people) for person in own]
-    before = fit_gem(space.matrix, task.votes(asked[:-ANNOTATORS_PER_ITEM]), settings)
+
+    def fit(asked, start):
+        annotators = start_annotators(task.votes(asked), Settings(classes=settings), Runtime())
+        return fit_gem(space.matrix, annotators, start=start)
+
+    before = fit(asked[:-ANNOTATORS_PER_ITEM], None)
     row, found = {}, {}
     for name, start in (("cold", None), ("warm", before)):
         began = time.process_time()
-        posterior = fit_gem(space.matrix, task.votes(asked), settings, start=start)
+        posterior = fit(asked, start)
         row |= {f"{name} seconds": time.process_time() - began, f"{name} sweeps": posterior.report.sweeps}
         found[name] = posterior.probabilities(space.matrix), posterior.predict(space.cross, space.variance)
     gaps = [float((warm - cold).abs().max()) for warm, cold in zip(*found.values(), strict=True)]

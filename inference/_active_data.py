@@ -9,11 +9,12 @@ import torch
 
 from bayesgait import InputError, read_labels
 from bayesgait.active._criteria import DensityGraph
+from bayesgait.classes._annotator_fits import start_annotators
 from bayesgait.classes._kernel import ClassKernel
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.ep._kernel import learn_kernel
 from bayesgait.core._ids import positions
-from bayesgait.core._runtime import Runtime
+from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.core._settings import Settings
 from bayesgait.inputs._features import read_features
 from bayesgait.inputs._input_map import InputMap
@@ -145,7 +146,9 @@ def pilot_kernel(source, labels):
     settings = Settings().classes.model_copy(
         update={"annotators": "confusion", "kernel": "dot" if dot else "rbf"}
     )
-    kernel = learn_kernel(blocks, task.votes(asked), settings)
+    with isolated(0):
+        annotators = start_annotators(task.votes(asked), Settings(classes=settings), Runtime())
+    kernel = learn_kernel(blocks, annotators.votes, annotators.log_weights, settings)
     lengths = tuple((name, float(f"{length:.3g}")) for name, length in kernel.lengths.items())
     return kernel.name, lengths, float(f"{kernel.noise:.3g}")
 

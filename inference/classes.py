@@ -33,10 +33,8 @@ CROWDS = [
     *((name, variant) for name in ("music", "labelme") for variant in VARIANTS),
     *(("sentiment", variant) for variant in ("default", "independent labels")),
 ]
-ALONE, GOLD, GOLD_DRAWS = ("dog", "web", "music", "labelme", "sentiment"), 50, 5
-PRIORS = (49, 19, 12, 8, 5)
-"""beta of the misleading rate's Beta(1, beta), among which four data sets choose for the fifth."""
-BINS = (0, 0.5, 0.7, 0.85, 0.9, 0.99, 1)
+ALONE, GOLD = ("dog", "web", "music", "labelme", "sentiment"), 100
+BINS = (0, 0.5, 0.7, 0.85, 0.95, 0.99, 1)
 PARTS = ("consensus", "crowds", "uci", "gait")
 UCI, REDRAWN, SPLITS = ("wine", "glass", "new_thyroid"), (0.0, 0.1, 0.2), 5
 
@@ -80,45 +78,47 @@ def crowd_cell(data, name, variant):
     return row | {"CPU s": seconds}
 
 
-def consensus_cell(data, name, method, setting=None):
-    """Each item's confidence, whether it is right, and its log-loss, from the labels alone.
+def _by_class(fit):
+    table = fit.classes()
+    return (
+        table.set_index(table["item"].astype(str)).filter(regex="^p_").rename(columns=lambda name: name[2:])
+    )
 
-    ``setting`` is the prior's beta, or the seed that picks the gold items. Those are not scored.
-    """
-    labels, truth = (read(data / "classes" / name / f"{part}.csv") for part in ("labels", "truth"))
-    truth = truth[truth["item"].isin(labels["item"])]
-    options = {"config": {"classes": {"misleading_prior": (1, setting)}}} if method == "prior" else {}
-    if method == "random gold":
-        options["gold"] = truth.sample(GOLD, random_state=setting)
-    elif method == "suggested gold":
-        picked = bg.fit(labels).posterior.items_for_gold(GOLD, tuple(truth["item"]), setting)
-        options["gold"] = truth[truth["item"].isin(map(str, picked))]
-    if "gold" in options:
-        truth = truth.drop(options["gold"].index)
-    if method == "crowd-kit Dawid-Skene":
-        from crowdkit.aggregation import DawidSkene
-    bg.fit(labels[:50], device="cpu")  # The first fit in a process also imports the engine.
-    began = time.process_time()
-    if method == "vote shares":
-        chances = pd.crosstab(labels["item"], labels["label"]) + 0.5
-    elif method == "crowd-kit Dawid-Skene":
-        chances = DawidSkene().fit_predict_proba(labels.set_axis(["task", "worker", "label"], axis=1))
-    else:
-        table = bg.fit(labels, device="cpu", **VARIANTS.get(method, options)).classes()
-        chances = (
-            table.set_index(table["item"].astype(str))
-            .filter(regex="^p_")
-            .rename(columns=lambda name: name[2:])
-        )
-    seconds = time.process_time() - began
+
+def _scored(chances, truth, **columns):
+    """Each item's confidence, whether it is right, and its log-loss."""
     chances = chances.div(chances.sum(axis=1), axis=0).loc[truth["item"]]
     true = chances.to_numpy()[np.arange(len(truth)), chances.columns.get_indexer(truth["label"])]
     found = {
+        "item": truth["item"].to_numpy(),
+        "class": chances.idxmax(axis=1).to_numpy(),
         "confidence": chances.max(axis=1).to_numpy(),
         "accuracy": chances.idxmax(axis=1).to_numpy() == truth["label"].to_numpy(),
         "log-loss": -np.log(true.clip(1e-15)),
     }
-    return pd.DataFrame(found | {"CPU s": seconds, "data": name, "method": method, "setting": setting or 0})
+    return pd.DataFrame(found | columns)
+
+
+def consensus_cell(data, name, method):
+    """From the labels alone. The default is also given gold, for items that are then not scored."""
+    labels, truth = (read(data / "classes" / name / f"{part}.csv") for part in ("labels", "truth"))
+    truth = truth[truth["item"].isin(labels["item"])]
+    if method == "vote shares":
+        return _scored(pd.crosstab(labels["item"], labels["label"]) + 0.5, truth, data=name, method=method)
+    if method == "crowd-kit Dawid-Skene":
+        from crowdkit.aggregation import DawidSkene
+
+        chances = DawidSkene().fit_predict_proba(labels.set_axis(["task", "worker", "label"], axis=1))
+        return _scored(chances, truth, data=name, method=method)
+    fit = bg.fit(labels, device="cpu", **VARIANTS[method])
+    chains = fit.posterior.record.stages[-1]
+    about = {"sweeps": chains.steps, "R-hat": chains.details["rhat"]}
+    found = _scored(_by_class(fit), truth, data=name, method=method, **about)
+    if method != "default":
+        return found
+    gold = truth[truth["item"].isin(found.nsmallest(GOLD, "confidence")["item"])]
+    again = _scored(_by_class(bg.fit(labels, gold=gold, device="cpu")), truth.drop(gold.index))
+    return found.merge(again[["item", "log-loss"]], "left", "item", suffixes=("", " with gold"))
 
 
 def held_out_cell(data, name, method):
@@ -135,23 +135,13 @@ def held_out_cell(data, name, method):
 
 def consensus_sections(run, quick):
     names = ALONE[:3:2] if quick else ALONE
-    methods = [(method, None) for method in ("default", "independent labels", "vote shares")]
-    methods += [("crowd-kit Dawid-Skene", None)] * bool(find_spec("crowdkit"))
-    methods += [
-        (f"{kind} gold", seed)
-        for kind in ("random", "suggested")
-        for seed in range(1 if quick else GOLD_DRAWS)
-    ]
-    methods += [("prior", beta) for beta in PRIORS]
-    cells = [
-        {"name": name, "method": method, "setting": setting} for method, setting in methods for name in names
-    ]
+    methods = ["default", "independent labels", "vote shares"]
+    methods += ["crowd-kit Dawid-Skene"] * bool(find_spec("crowdkit"))
+    cells = [{"name": name, "method": method} for method in methods for name in names]
     items = pd.concat(run(consensus_cell, cells), ignore_index=True)
-
-    losses = items[items["method"] == "prior"].pivot_table("log-loss", "setting", "data")[list(names)]
-    chosen = {name: losses.drop(columns=name).mean(axis=1).idxmin() for name in names}
-    items = items[(items["method"] != "prior") | (items["setting"] == items["data"].map(chosen))]
-    items = items.replace({"method": {"prior": "prior chosen on the other sets"}})
+    default = items[items["method"] == "default"]
+    gold = default.dropna().groupby("data", sort=False)[["log-loss", "log-loss with gold"]].mean()
+    sure = default[default["confidence"] > 0.8].groupby(["data", "class"])[["confidence", "accuracy"]]
 
     def by_set(rows, measure):
         table = rows.pivot_table(measure, "method", "data", sort=False)
@@ -162,29 +152,16 @@ def consensus_sections(run, quick):
         table = grouped[["confidence", "accuracy"]].mean()
         return table.assign(items=grouped.size()).reset_index()
 
-    cells = [
-        {"name": name, "method": method}
-        for method in ("default", "independent labels")
-        for name in (*names, "limps")
-    ]
-    priors = losses.assign(
-        mean=losses.mean(axis=1),
-        **{
-            "chosen for": [", ".join(name for name in names if chosen[name] == beta) for beta in losses.index]
-        },
-    )
+    cells = [{"name": name, "method": "default"} for name in (*names, "limps")]
     return {
-        f"Consensus log-loss (with gold: {GOLD} items, which are not scored; means of several draws)": by_set(
-            items, "log-loss"
-        ),
+        "Consensus log-loss": by_set(items, "log-loss"),
         "Consensus accuracy": by_set(items, "accuracy"),
-        "CPU seconds": by_set(items[~items["method"].str.contains("gold|prior")], "CPU s"),
-        "Calibration, with all sets pooled": calibration(
-            items[items["method"].isin(["default", "independent labels", "random gold"])]
-        ),
-        "Consensus log-loss under Beta(1, beta) priors on the misleading rate": priors.rename_axis(
-            "beta"
+        f"Log-loss of the other items, without and with gold for the {GOLD} least certain": gold.assign(
+            change=gold["log-loss with gold"] - gold["log-loss"]
         ).reset_index(),
+        "Calibration, with all sets pooled": calibration(items[items["method"].isin(methods[:2])]),
+        "Items over 0.8, by their likeliest class": sure.mean().assign(items=sure.size()).reset_index(),
+        "The chains": default.groupby("data", sort=False, as_index=False)[["sweeps", "R-hat"]].first(),
         "Log-loss of a random fifth of the labels": by_set(
             pd.DataFrame(run(held_out_cell, cells)), "log-loss"
         ),

@@ -118,7 +118,7 @@ def one_sweep(items=1000, classes=8, device="cpu", repeats=3):
     """A first, full parallel sweep with its M-step, beside a Cholesky factorisation and solves per class."""
     from bayesgait.classes._kernel import ClassKernel
     from bayesgait.classes._votes import Votes
-    from bayesgait.classes.annotators._confusion import Confusion
+    from bayesgait.classes.annotators._flip import Flip
     from bayesgait.classes.ep._gaussian import FLOOR, Gaussian
     from bayesgait.classes.ep._sweeps import Approximation
 
@@ -131,8 +131,8 @@ def one_sweep(items=1000, classes=8, device="cpu", repeats=3):
     shares = votes.shares()
 
     def sweep(state):
-        crowd = Confusion().start(votes, shares).crowd
-        cavity, tilted = state.tilted(crowd.log_weights)
+        accuracy = Flip().maximise(votes, shares, 0 * shares)
+        cavity, tilted = state.tilted(Flip().log_weights(votes, accuracy))
         state.log_evidence(cavity, tilted)
         state.sweep_in_parallel(cavity, tilted, 0.7)
 

@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesgait.active._criteria import Floats
-from bayesgait.classes.annotators._base import Crowd, accuracy_prior
-from bayesgait.classes.annotators._matrices import flip_matrix
+from bayesgait.active._criteria import Floats, entropy
+from bayesgait.classes.annotators._crowd import Crowd
+from bayesgait.classes.annotators._flip import accuracy_prior
 from bayesgait.core._ids import Index
 
 
@@ -23,26 +23,37 @@ BOTH = Active()
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Those who can be asked: ``accuracy`` (A,), its Beta ``tally`` (A, 2), and ``confusion`` (A, C, C)."""
+    """Those who can be asked.
+
+    Attributes
+    ----------
+    accuracy : (A,)
+    tally : (A, 2)
+        Its Beta distribution.
+    confusion : (A, C, C)
+    labels : (A,)
+        How many they have given, or have been asked for already.
+    """
 
     accuracy: Floats
     tally: Floats
     confusion: Floats
+    labels: Index
 
     @classmethod
-    def of(cls, crowd: Crowd, places: Index | None = None) -> Self:
-        """The crowd's annotators at ``places``, where -1 is a newcomer, who has the prior."""
-        tally = crowd.tally.new_tensor([accuracy_prior(len(crowd.mistakes))])
-        accuracy = tally[:, 0] / tally.sum(1)
-        known = (crowd.accuracy, crowd.tally, crowd.confusion)
-        new = (accuracy, tally, flip_matrix(accuracy, crowd.mistakes))
-        places = np.arange(len(crowd.tally)) if places is None else places
-        return cls(
-            *(
-                np.concatenate([a.cpu().numpy(), b.cpu().numpy()])[places]
-                for a, b in zip(known, new, strict=True)
-            )
+    def of(cls, crowd: Crowd, places: Index, labels: Index) -> Self:
+        """The crowd's annotators at ``places``. A newcomer, at -1, is expected to be like their average."""
+        accuracy, confusion = (
+            np.concatenate([own, own.mean(0, keepdims=True)])[places]
+            for own in (crowd.accuracy.cpu().numpy(), crowd.confusion.cpu().numpy())
         )
+        weight = np.append(crowd.tally.sum(1).cpu().numpy(), sum(accuracy_prior(len(crowd.truth))))[places]
+        return cls(accuracy, weight[:, None] * np.stack([accuracy, 1 - accuracy], 1), confusion, labels)
+
+    def gain(self, person: int, probabilities: Floats) -> float:
+        """The mutual information, in nats, of their answer and a class with these (C,) probabilities."""
+        confusion = self.confusion[person]
+        return float(entropy(probabilities @ confusion) - probabilities @ entropy(confusion))
 
     def confusion_at(self, accuracy: Floats) -> Floats:
         """(..., A, C, C) the matrices at (..., A) accuracies, with which each row's odds move."""

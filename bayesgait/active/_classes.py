@@ -12,6 +12,8 @@ from bayesgait.core._ids import Index
 
 LEVELS = 9
 """Quantiles that stand for the posterior of an annotator's accuracy."""
+KNOWN, TRIALS, TRIAL_SHARE = 10, 4, 0.2
+"""Someone with fewer labels than the first gets up to so many trials, within this share of a batch."""
 _NUMBERS = 20_000_000
 
 
@@ -41,11 +43,11 @@ def choose_classes(
     random: np.random.Generator,
     waiting: Sequence[int] = (),
     active: Active = BOTH,
-) -> list[tuple[int, int]]:
-    """Up to ``count`` (item, annotator), best first.
+) -> list[tuple[int, int, float]]:
+    """Up to ``count`` (item, annotator, expected gain in nats), best first.
 
-    A question's value is what its answer tells about the item's class and the annotator's accuracy. The first
-    part is taken under a fresh draw of the accuracies (Thompson sampling), so little-known people get tried.
+    Questions go to whoever is expected to tell most about an item's class. Last come a few trials for each
+    little-known annotator, on the items that tell most about them.
 
     Parameters
     ----------
@@ -63,24 +65,57 @@ def choose_classes(
     levels = (np.arange(LEVELS)[:, None] + 0.5) / LEVELS
     confusion = panel.confusion_at(betaincinv(*panel.tally.T, levels))
     left = 0.25 ** np.bincount(np.array(waiting, dtype=np.int64), minlength=len(allowed))
-    chosen: list[tuple[int, int]] = []
+    trials = _trials(panel.labels, np.minimum(room, allowed.sum(0)), count * active.annotators, random)
+    room -= np.bincount(trials, minlength=len(room))
+    tried = _try_out(probabilities, confusion, allowed, trials, random)
+    allowed &= room > 0
+    chosen: list[tuple[int, int, float]] = []
+    count -= len(tried)
     while len(chosen) < count and allowed.any():
         items = random.permutation(np.flatnonzero(allowed.any(1)))
-        most = max(2 * count, _NUMBERS // confusion[..., 0].size)
+        most = max(2 * count, _NUMBERS // confusion[0, ..., 0].size)
         if len(items) > most and active.items:
             items = items[np.argsort(-entropy(probabilities[items]) * left[items], kind="stable")]
         items = items[:most]
-        batch = _Batch(probabilities[items], confusion, allowed[items].T, panel.tally.sum(1), left[items])
+        batch = _Batch(probabilities[items], confusion, allowed[items].T, left[items])
         nearby = None if points is None or not active.items else _Nearby(points[items], count)
         while len(chosen) < count and batch.allowed.any():
             person, item = batch.pick(random, active)
-            batch.anticipate(person, item, nearby)
-            chosen.append((int(items[item]), person))
+            chosen.append((int(items[item]), person, batch.anticipate(person, item, nearby)))
             room[person] -= 1
             if not room[person]:
                 batch.allowed[person] = allowed[:, person] = False
         allowed[items] = False
-    return chosen
+    return chosen + tried
+
+
+def _trials(labels: Index, room: Index, count: int, random: np.random.Generator) -> Index:
+    """The annotators to try in a batch of ``count``, once for each trial. The least known come first."""
+    order = random.permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    due = np.minimum(KNOWN - labels, room).clip(0, TRIALS)[order]
+    most = int(TRIAL_SHARE * count)
+    newcomers = max(1, int((labels == 0).sum()))  # They share the trials, if there are too few for all.
+    return order.repeat(due.clip(max=max(1, most // newcomers)))[:most]
+
+
+def _try_out(
+    probabilities: Floats,
+    confusion: Floats,
+    allowed: NDArray[np.bool_],
+    trials: Index,
+    random: np.random.Generator,
+) -> list[tuple[int, int, float]]:
+    """An item of each class in turn, the surest first. These are struck from ``allowed``."""
+    tried = []
+    turn, likeliest = int(random.integers(probabilities.shape[1])), probabilities.argmax(1)
+    for at, person in enumerate(trials.tolist()):
+        of_class = likeliest == (turn + at) % probabilities.shape[1]
+        item = int(np.where(allowed[:, person], probabilities.max(1) + of_class, -1).argmax())
+        about_class, about_annotator = information(probabilities[[item]], confusion[:, [person]])
+        allowed[item, person] = False
+        tried.append((item, person, float(about_class.mean() + about_annotator.sum())))
+    return tried
 
 
 class _Nearby:
@@ -101,24 +136,15 @@ class _Batch:
     """The values of (A, I) questions, lowered for what the batch's answers are expected to tell."""
 
     def __init__(
-        self,
-        probabilities: Floats,
-        confusion: Floats,
-        allowed: NDArray[np.bool_],
-        evidence: Floats,
-        left: Floats,
+        self, probabilities: Floats, confusion: Floats, allowed: NDArray[np.bool_], left: Floats
     ) -> None:
-        self.about_class, self.about_annotator = information(probabilities, confusion)
+        self.about_class = information(probabilities, confusion.mean(0, keepdims=True))[0][0].clip(min=0)
         self.entropy = entropy(probabilities).clip(min=1e-12)
-        self.allowed, self.evidence = allowed.copy(), evidence.copy()
-        self.left = left
+        self.allowed, self.left = allowed.copy(), left
 
     def pick(self, random: np.random.Generator, active: Active) -> tuple[int, int]:
         people = np.arange(len(self.allowed))
-        value = self.about_class[random.integers(LEVELS, size=len(people)), people] * self.left
-        if active.annotators:
-            value += self.about_annotator
-        value[~self.allowed] = -np.inf
+        value = np.where(self.allowed, self.about_class * self.left, -np.inf)
         if active.items:
             item = int(value.max(0).argmax())
         else:
@@ -127,14 +153,14 @@ class _Batch:
             return int(value[:, item].argmax()), item
         return int(random.choice(people[self.allowed[:, item]])), item
 
-    def anticipate(self, person: int, item: int, nearby: _Nearby | None) -> None:
+    def anticipate(self, person: int, item: int, nearby: _Nearby | None) -> float:
+        """Take the question, and give its expected gain."""
         self.allowed[person, item] = False
+        gain = float(self.about_class[person, item] * self.left[item])
         # Even a poor answer should move the batch on to other items.
-        share = np.clip(self.about_class[:, person, item].mean() / self.entropy[item], 0.5, 0.99)
+        share = np.clip(self.about_class[person, item] / self.entropy[item], 0.5, 0.99)
         if nearby is None:
             self.left[item] *= 1 - share
         else:
             self.left *= 1 - share * nearby.closeness(item)
-        self.about_annotator[:, item] *= 1 - share
-        self.about_annotator[person] *= self.evidence[person] / (self.evidence[person] + 1)
-        self.evidence[person] += 1
+        return gain

@@ -4,14 +4,16 @@ from typing import Any
 
 import pandas as pd
 
+from bayesgait.active._criteria import entropy
 from bayesgait.active._request import listed_items, whole_number
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._ids import take
 from bayesgait.runs._fit import Fit
 
 
 def gold_questions(fit: Fit | None, count: int, items: Any, seed: int, unused: list[str]) -> pd.DataFrame:
-    """``item, label`` with the labels blank. ``unused`` names the options given that mean nothing here."""
+    """``item, label, gain`` with the labels blank. ``unused`` names options given that mean nothing here."""
     if not isinstance(fit, ClassFit):
         raise InputError("Items for gold are picked from a run of classes. Fit the class labels first.")
     if unused:
@@ -20,4 +22,8 @@ def gold_questions(fit: Fit | None, count: int, items: Any, seed: int, unused: l
     picked = fit.posterior.items_for_gold(count, listed_items(items, None)[0], seed)
     if len(picked) < count:
         warn(f"Only {len(picked):,} of these items have labels and no gold class.")
-    return pd.DataFrame({"item": list(picked), "label": pd.Series([None] * len(picked), dtype=object)})
+    table = {
+        "item": take(fit.posterior.items, picked),
+        "label": pd.Series([None] * len(picked), dtype=object),
+    }
+    return pd.DataFrame(table).assign(gain=entropy(fit.posterior.probabilities.numpy()[picked]).round(4))

@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from bayesgait.active._request import Request, read_request
+from bayesgait.active._request import Request, known_kind, read_request
 from bayesgait.active._round import plan_round
 from bayesgait.active._state import read_state, write_state
 from bayesgait.api._fit import fit
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._ids import Ids, absent
-from bayesgait.core._labels import ITEM_COLUMNS, Labels
+from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._settings import Config, read_settings
 from bayesgait.inputs._sources import read_inputs
@@ -76,8 +76,7 @@ class Learner:
         device: str = "auto",
         progress: Progress = silent,
     ) -> None:
-        if kind not in ITEM_COLUMNS:
-            raise InputError(f"Unknown kind {kind!r}: choose {', '.join(ITEM_COLUMNS)}.")
+        known_kind(kind)
         self._kind, self._scales = kind, parse_scales(kind, scale)
         self._path, self._state = state, read_state(state)
         self._seed = read_settings(config, {"seed": seed}).seed

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Ids, Index, absent
-from bayesgait.core._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, ITEM_COLUMNS, Kind
+from bayesgait.core._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, Kind
 from bayesgait.core._progress import Progress
 from bayesgait.core._runtime import Runtime, isolated, resolve_device
 from bayesgait.inputs._sources import offered_items, read_inputs
@@ -80,6 +80,12 @@ def read_request(
     return Request(kind, method, listed, groups, people, topics, new)
 
 
+def known_kind(kind: str) -> str:
+    if kind not in (kinds := ("comparisons", "ratings", "classes")):
+        raise InputError(f"Unknown kind of question to suggest, {kind!r}: choose {', '.join(kinds)}.")
+    return kind
+
+
 def whole_number(value: Any, name: str, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
@@ -87,9 +93,7 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
 
 
 def _kind(kind: str | None, fit: Fit | None, method: str) -> Kind:
-    kind = kind or (fit.labels.kind if fit else "comparisons")
-    if kind not in ITEM_COLUMNS:
-        raise InputError(f"Unknown kind {kind!r}: choose {', '.join(ITEM_COLUMNS)}.")
+    kind = known_kind(kind or (fit.labels.kind if fit else "comparisons"))
     if fit is not None and kind != fit.labels.kind:
         raise InputError(f"The run is of {fit.labels.kind}, so it cannot suggest {kind}.")
     if method not in METHODS:

@@ -65,11 +65,13 @@ def plan_round(
         assert request.new is not None
         pool, random = pool_of(known), np.random.default_rng([seed, len(fit.labels), len(earlier)])
         if isinstance(fit, ScoreFit):
-            questions = choose_scores(score_beliefs(fit, pool, request.new), pool, rest, random)
+            tables.append(
+                pool.table(choose_scores(score_beliefs(fit, pool, request.new), pool, rest, random))
+            )
         else:
             assert isinstance(fit, ClassFit)
-            questions, agent = _class_questions(request, fit, pool, rest, agent, random)
-        tables.append(pool.table(questions))
+            table, agent = _class_questions(request, fit, pool, rest, agent, random)
+            tables.append(table)
     table = pd.concat([part for part in tables if len(part)] or tables[:1], ignore_index=True)
     _warn_if_short(len(table), count, full=not room.any())
     asked = tuple(tuple(map(str, row)) for row in table[state.columns].itertuples(index=False))
@@ -92,16 +94,19 @@ def _caught_up(state: State, request: Request, labels: int) -> State:
 
 def _class_questions(
     request: Request, fit: ClassFit, pool: Pool, count: int, agent: Agent, random: np.random.Generator
-) -> tuple[list[Question], Agent]:
+) -> tuple[pd.DataFrame, Agent]:
     assert request.new is not None
     probabilities, points = class_beliefs(fit, pool, request.new)
-    panel = Panel.of(fit.posterior.crowd, positions(fit.labels.annotators, pool.annotators))
+    places = positions(fit.labels.annotators, pool.annotators)
+    labels = np.append(np.bincount(fit.labels.annotator, minlength=len(fit.labels.annotators)), 0)[places]
+    labels += [pool.awaited.count(person) for person in range(len(places))]
+    panel = Panel.of(fit.posterior.crowd, places, labels)
     given = (probabilities, panel, pool.allowed(), count)
     if request.method == "paper":
         # The mean, because the pool may grow between rounds. Rewards are rescaled, so the unit is immaterial.
         uncertainty = float(entropy(probabilities).mean())
         agent, criteria = agent.learn(uncertainty).act(uncertainty, random)
-        chosen = choose_by_criteria(
+        picks = choose_by_criteria(
             *given,
             criteria=criteria,
             graph=None if points is None else DensityGraph.build(points),
@@ -110,13 +115,14 @@ def _class_questions(
             printed=fit.posterior.record.settings.classes.annotators == "paper",
             random=random,
         )
+        chosen = [(item, person, panel.gain(person, probabilities[item])) for item, person in picks]
     else:
         agent = replace(agent, action=None)
         chosen = choose_classes(*given, points=points, room=pool.room, random=random, waiting=pool.waiting)
-    questions = [Question(item, NOBODY, 0, person) for item, person in chosen]
+    questions = [Question(item, NOBODY, 0, person) for item, person, _ in chosen]
     for question in questions:
         pool.ask(question)
-    return questions, agent
+    return pool.table(questions).assign(gain=np.round([gain for *_, gain in chosen], 4)), agent
 
 
 def _warn_if_apart(pool: Pool) -> None:

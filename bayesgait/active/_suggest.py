@@ -81,8 +81,8 @@ def suggest(
     method
         ``information``, or for classes ``paper``: Long and Hua's criteria, chosen among by Q-learning.
     for_gold
-        Pick labelled items whose true classes would show how often the whole crowd is wrong, as a table of
-        ``item, label`` to fill in and give to ``fit`` as ``gold``.
+        Pick labelled items for an expert to classify: the most doubtful, and a quarter as spot checks of the
+        rest. Fill in the table's ``label``, and give it to ``fit`` as ``gold``.
     state
         A file, made if need be, that carries the Q-table and the questions suggested from round to round.
         With it, questions that are still unanswered are not repeated either.
@@ -94,7 +94,8 @@ def suggest(
     Returns
     -------
     DataFrame
-        A table of labels with its answers blank, best question first.
+        A table of labels with its answers blank, best question first. From a fit of classes, ``gain`` is
+        the information that each answer is expected to give, in nats.
     """
     if out is not None:
         check_writable(out, overwrite)

@@ -12,22 +12,17 @@ from torch import Tensor
 from bayesgait.classes._argmax import argmax_probabilities, with_outliers
 from bayesgait.classes._kernel import Basis, ClassKernel, fixed_sample
 from bayesgait.classes.ep._gaussian import Gaussian
-from bayesgait.classes.ep._gem import Sites
+from bayesgait.classes.ep._run import Sites
 from bayesgait.inputs._base import Blocks
 
 _ROWS = 2048
 
 
 class Classifier(ABC):
-    """A kernel, the mean of rho, and named tensors on the CPU.
+    """A kernel, the mean of rho, and named tensors on the CPU."""
 
-    ``learned_from`` is the number of labelled items when the kernel was learned.
-    """
-
-    def __init__(
-        self, kernel: ClassKernel, rate: float, learned_from: int, tensors: dict[str, Tensor]
-    ) -> None:
-        self.kernel, self.rate, self.learned_from = kernel, rate, learned_from
+    def __init__(self, kernel: ClassKernel, rate: float, tensors: dict[str, Tensor]) -> None:
+        self.kernel, self.rate = kernel, rate
         self.tensors = {name: value.detach().cpu() for name, value in tensors.items()}
 
     def predict(self, blocks: Blocks) -> Tensor:
@@ -48,17 +43,12 @@ class Classifier(ABC):
     def scores(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """(J, C) means and variances."""
 
-    @property
-    @abstractmethod
-    def size(self) -> int:
-        """Numbers in one draw."""
-
     @abstractmethod
     def draw(self, count: int) -> dict[str, Tensor]:
         """Posterior draws of the GP, and of rho if they have a closed form."""
 
     def facts(self) -> dict[str, Any]:
-        return {"kernel": asdict(self.kernel), "rate": self.rate, "learned_from": self.learned_from}
+        return {"kernel": asdict(self.kernel), "rate": self.rate}
 
 
 class DenseClassifier(Classifier):
@@ -76,10 +66,6 @@ class DenseClassifier(Classifier):
         cross = self.kernel.cross(points, self.tensors["points"])
         return self.gaussian.predict(cross, self.kernel.variance(points))
 
-    @property
-    def size(self) -> int:
-        return self.sites.shift.numel()
-
     def draw(self, count: int) -> dict[str, Tensor]:
         a, b = self.tensors["posterior"]
         rate = torch.distributions.Beta(a, b).sample((count,)) if a > 0 else a.expand(count)
@@ -96,10 +82,6 @@ class SparseClassifier(Classifier):
         variance = functions.square() @ self.tensors["sd"].double().square()
         return functions @ self.tensors["mean"].double(), variance + residual[:, None] + self.kernel.noise
 
-    @property
-    def size(self) -> int:
-        return self.tensors["mean"].numel()
-
     def draw(self, count: int) -> dict[str, Tensor]:
         mean, sd = self.tensors["mean"].float(), self.tensors["sd"].float()
         return {"weights": mean + sd * torch.randn(count, *mean.shape, device="cpu")}
@@ -113,4 +95,4 @@ def leading_axes(points: Tensor) -> Tensor:
 
 def restore_classifier(tensors: dict[str, Tensor], facts: dict[str, Any]) -> Classifier:
     kind = DenseClassifier if "points" in tensors else SparseClassifier
-    return kind(ClassKernel(**facts["kernel"]), facts["rate"], facts["learned_from"], tensors)
+    return kind(ClassKernel(**facts["kernel"]), facts["rate"], tensors)

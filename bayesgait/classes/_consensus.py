@@ -1,86 +1,95 @@
-"""EM for the annotators when the classes' prior needs no factorisation.
+"""The items' classes, averaged over posterior draws of the annotators."""
 
-Without inputs that prior is a Dirichlet, as in Bayesian Dawid-Skene. After SVI it is the sparse GP.
-"""
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
-from dataclasses import dataclass
-
+import torch
 from torch import Tensor
 
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._base import ROUNDS_PER_SWEEP, Beliefs, Crowd
-from bayesgait.classes.annotators._choose import annotator_model
-from bayesgait.core._runtime import Convergence
+from bayesgait.classes.annotators._crowd import Crowd
+from bayesgait.classes.annotators._dependence import Dependence
+from bayesgait.classes.annotators._flip import likelihood_of
+from bayesgait.classes.annotators._matrices import Dense, flip_matrix, matrices_in
 from bayesgait.core._settings._classes import ClassSettings
+
+Sites = dict[str, Tensor]
+_BLOCK = 2_000_000
 
 
 @dataclass(frozen=True)
 class Consensus:
-    """Beliefs about I items' classes (the apparent ones, if labels are dependent), and about the annotators.
+    """Beliefs about I items, and about the annotators.
 
     Attributes
     ----------
     expected : (I, C)
-        P(y) given everything but the item's own labels.
-    probabilities : (I, C)
-        q(y).
-    outlier : (I,)
-        q(z = 1).
+        P(apparent class) given everything but the item's own labels.
+    apparent, true : (I, C)
+        The posterior of the apparent class, and of the true one.
+    draws
+        (S, ...) by site, with the annotators' ``accuracy``.
+    estimate : (A,) or None
+        The accuracies, where they were maximised.
     """
 
     expected: Tensor
-    probabilities: Tensor
-    outlier: Tensor
-    crowd: Crowd
+    apparent: Tensor
+    true: Tensor
+    draws: Sites
+    estimate: Tensor | None = None
+
+    @property
+    def log_weights(self) -> Tensor:
+        """(I, C) log w: what an item's labels say of its class, with the annotators integrated out."""
+        return (self.apparent / self.expected).clamp(min=1e-30).log()
+
+    def crowd(self) -> Crowd:
+        crowd = Crowd.of(self.draws, classes := self.true.shape[1])
+        if self.estimate is None:
+            return crowd
+        return replace(crowd, accuracy=self.estimate, matrices=Dense(flip_matrix(self.estimate, classes)))
+
+    def outlier(self, rate: float) -> Tensor:
+        """(I,) q(z = 1), which is rho mean(w) / Z."""
+        return (rate * (self.apparent / self.expected).mean(1)).clamp(max=1)
 
 
-def fit_consensus(
-    votes: Votes,
-    settings: ClassSettings,
-    *,
-    with_inputs: bool,
-    start: Tensor | None = None,
-    earlier: Crowd | None = None,
-    priors: Tensor | None = None,
-    rate: float = 0.0,
-    stage: str = "Labels alone",
-) -> tuple[Consensus, Convergence]:
-    """Alternate q(y) with the annotators' M-step, from the (I, C) ``start`` and ``earlier``, if given.
-
-    ``priors`` (S, I, C) is P(y) under posterior draws of a classifier whose outlier rate is ``rate``.
-    """
-    model = annotator_model(settings, votes, with_inputs=with_inputs)
-    crowd, probabilities, search = model.start(votes, start, earlier)
-    expected = outlying = probabilities
-    trace: list[float] = []
-    damping, move, change = 1.0, 0 * probabilities, 1.0
-    search = search if priors is None else None
-    fewest, most = 1 if earlier is None else 2, 1 if search else ROUNDS_PER_SWEEP * settings.max_sweeps
-    while len(trace) < most and (len(trace) < fewest or change >= settings.tolerance):
-        if trace:
-            crowd = model.update(votes, crowd, Beliefs(expected, probabilities, outlying))
-        weights = crowd.log_weights.softmax(1)
-        if priors is None:
-            expected = 1 + probabilities.sum(0) - probabilities
-        else:
-            # Each draw has already seen the item's labels. Dividing by their likelihood takes them out again.
-            # Dependent labels' weights move too far for the latest to stand in for those that it saw.
-            seen = earlier.log_weights.softmax(1) if earlier and earlier.dependence else weights
-            likelihood = (priors * seen.to(priors)).sum(2, keepdim=True)
-            expected = (priors / likelihood).mean(0).to(weights)
-        expected = expected / expected.sum(1, keepdim=True)
-        joint = expected.log() + crowd.log_weights
-        outlying = weights * (rate / votes.classes) / (expected * weights).sum(1, keepdim=True)
-        last_move, move = move, joint.softmax(1) - probabilities
-        damping = adapt_damping(damping, move, last_move, 1.0)
-        probabilities = probabilities + damping * move
-        change = float(move.abs().max())
-        trace.append(float(joint.logsumexp(1).sum()))
-    report = Convergence(stage, change < settings.tolerance, len(trace), "held-out log-likelihood", trace)
-    return Consensus(expected, joint.softmax(1), outlying.sum(1).clamp(max=1), crowd), search or report
+def class_prior(draws: Mapping[str, Tensor], expected: Tensor | None) -> Tensor:
+    """(..., I or 1, C) P(apparent class) under each draw: the classes' shares, or else what inputs say."""
+    if "frequencies" in draws:
+        return draws["frequencies"].unsqueeze(-2)
+    assert expected is not None
+    return expected.float()
 
 
-def adapt_damping(damping: float, move: Tensor, last_move: Tensor, most: float) -> float:
-    """Shorten the step while parallel updates undo each other, as near-identical items make them do."""
-    undone = float(-(move * last_move).sum()) > 0.4 * float(last_move.square().sum())
-    return max(0.6 * damping, min(0.05, most)) if undone else min(1.1 * damping, most)
+def joints(
+    votes: Votes, settings: ClassSettings, draws: Sites, expected: Tensor | None
+) -> Iterator[tuple[Dependence, Tensor]]:
+    """For one block of B draws after another: their dependence, and (B, I, H, C) P(level, apparent class)."""
+    size = max(1, _BLOCK // (max(votes.items, len(votes.cells[0]), votes.classes) * votes.classes * 3))
+    for begin in range(0, len(draws["accuracy"]), size):
+        block = {name: value[begin : begin + size] for name, value in draws.items()}
+        dependence, matrices = Dependence.among(block, votes.classes), matrices_in(block)
+        prior = class_prior(block, expected)
+        yield dependence, dependence.joint(votes, likelihood_of(matrices, settings), prior)
+
+
+def with_accuracy(draws: Sites, expected: Tensor | None) -> Sites:
+    """Add each annotator's chance of naming the apparent class, where that is not a site already."""
+    if "accuracy" in draws:
+        return draws
+    shares = class_prior(draws, expected).mean(-2, keepdim=True)
+    right = matrices_in(draws).right_answers(Dependence.among(draws, shares.shape[-1]).perception())
+    return draws | {"accuracy": (right * shares).sum(-1)}
+
+
+def average(votes: Votes, settings: ClassSettings, draws: Sites, expected: Tensor | None = None) -> Consensus:
+    """``expected`` (I, C) comes from the inputs, if there are any."""
+    draws, totals = with_accuracy(draws, expected), votes.item.new_zeros((), dtype=torch.float64)
+    for dependence, joint in joints(votes, settings, draws, expected):
+        totals = totals + torch.stack([joint.sum((0, 2)), dependence.true(joint).sum(0)]).double()
+    if expected is None:
+        expected = draws["frequencies"].mean(0).double().expand(votes.items, -1)
+    apparent, true = totals / totals.sum(-1, keepdim=True)
+    return Consensus(expected, apparent, votes.with_gold(true), draws)

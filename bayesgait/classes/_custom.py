@@ -17,7 +17,7 @@ _PROBES = 4
 
 
 def has_builtin_density(model: ClassModel, votes: Votes, *, with_inputs: bool) -> bool:
-    """Whether EP and GEM fit this model: from the same seeds, it has the built-in sites and densities."""
+    """Whether the default engines fit this model: it has the built-in sites and densities."""
     if list(model.parameters()):
         return False
     builtin, data = ClassModel(**model.settings.model_dump()), ClassData(votes)

@@ -1,79 +1,61 @@
-"""Draws from a fit of classes, for the parts whose posterior is in closed form, and from its prior."""
+"""Draws of each item's own sites, given those of the rest; and draws from the prior."""
 
 from collections.abc import Callable
 
 import torch
 from pyro import poutine
 from torch import Tensor
-from torch.distributions import Dirichlet
 
-from bayesgait.classes._consensus import Consensus
+from bayesgait.classes._consensus import Consensus, Sites, joints
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._kernel import Basis, ClassKernel
 from bayesgait.classes._svi import site_values
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._dependence import LEVELS, difficulty_prior
 from bayesgait.core._runtime import isolated
+from bayesgait.core._settings._classes import ClassSettings
 
 DIMENSIONS = {
     **dict.fromkeys(("class", "apparent_class", "difficulty_level", "outlier"), ("item",)),
-    **dict.fromkeys(("accuracy", "ability", "inattention"), ("annotator",)),
-    **dict.fromkeys(("preference", "habit"), ("annotator", "answer")),
+    **dict.fromkeys(("accuracy", "ability"), ("annotator",)),
     **dict.fromkeys(("confusion", "deviation"), ("annotator", "true_class", "answer")),
-    **dict.fromkeys(("mistakes", "confusability"), ("true_class", "other_class")),
+    **dict.fromkeys(("levels", "misleading"), ("level", "true_class")),
+    **{
+        f"{name}_by_class": ("true_class",)
+        for name in ("difficulty", "misleading_rate", "hard_misleading_rate")
+    },
+    "habit": ("annotator", "answer"),
+    "bias": ("answer",),
+    **dict.fromkeys(("lookalikes", "asymmetry"), ("true_class", "answer")),
     **dict.fromkeys(("frequencies", "ease"), ("true_class",)),
     "score": ("item", "true_class"),
     "weights": ("basis_function", "true_class"),
-    "difficulty": ("level",),
 }
 _PRIOR_INDUCING = 256
 
 
-def draw_items(
-    votes: Votes, consensus: Consensus, count: int, rates: Tensor | None, *, with_outliers: bool
-) -> dict[str, Tensor]:
-    """(S, I) each item's ``class``, as its place on the scale, and its switches.
-
-    ``rates`` (S,) are draws of the misleading rate, if labels are dependent.
-    """
-    drawn = torch.multinomial(consensus.probabilities, count, replacement=True).T
-    draws = {"class": drawn.to(torch.int16)}
-    if with_outliers:
+def draw_items(votes: Votes, settings: ClassSettings, consensus: Consensus, outlier: Tensor | None) -> Sites:
+    """(S, I) each item's ``class``, as its place on the scale, and its switches. ``outlier`` is (I,) q(z)."""
+    parts = []
+    for dependence, joint in joints(votes, settings, consensus.draws, consensus.expected):
+        state = _categorical(joint.flatten(-2))
+        level, apparent = state // votes.classes, state % votes.classes
+        true = _categorical(votes.with_gold(dependence.true(dependence.certain(apparent, level))))
+        parts.append(torch.stack([true, apparent, level]).to(torch.int16))
+    true, apparent, level = torch.cat(parts, 1)
+    draws = {"class": true}
+    if "levels" in consensus.draws:
+        draws |= {"apparent_class": apparent, "difficulty_level": level.to(torch.int8)}
+    if outlier is not None:
         # An outlier's class follows its labels alone.
-        joint = consensus.outlier[:, None] * consensus.crowd.log_weights.softmax(1)
-        chance = (joint / consensus.probabilities).float().T.gather(0, drawn)
+        joint = outlier[:, None] * consensus.log_weights.softmax(1)
+        chance = (joint / consensus.apparent).float().T.gather(0, apparent.long())
         draws["outlier"] = (torch.rand_like(chance) < chance).to(torch.int8)
-    return draws if rates is None else draws | _draw_dependence(votes, consensus, drawn, rates)
+    return draws
 
 
-def _draw_dependence(
-    votes: Votes, consensus: Consensus, apparent: Tensor, rates: Tensor
-) -> dict[str, Tensor]:
-    """The true classes and the difficulties, given the (S, I) apparent classes."""
-    crowd, dependence = consensus.crowd, consensus.crowd.dependence
-    assert dependence is not None
-    true, misled = apparent.clone(), torch.rand(apparent.shape, device="cpu") < rates[:, None]
-    true[misled] = torch.multinomial(dependence.misled().float()[apparent[misled]], 1)[:, 0]
-    if votes.gold is not None:
-        true = torch.where(votes.gold >= 0, votes.gold, true)
-    below = dependence.item_terms(votes, dependence.label_terms(votes, crowd.matrices)).softmax(1).cumsum(1)
-    uniform = torch.rand(apparent.shape, device="cpu")
-    passed = [uniform > below[:, at].float().T.gather(0, apparent) for at in range(LEVELS - 1)]
-    level = torch.stack(passed).sum(0, dtype=torch.int8)
-    counts = torch.stack([(level == at).sum(1) for at in range(LEVELS)], dim=1)
-    return {
-        "apparent_class": apparent.to(torch.int16),
-        "class": true.to(torch.int16),
-        "difficulty_level": level,
-        "difficulty": Dirichlet(counts + difficulty_prior(rates)).sample(),
-        "misleading_rate": rates,
-    }
-
-
-def draw_frequencies(drawn: Tensor, classes: int) -> Tensor:
-    """(S, C) given the (S, I) classes."""
-    counts = torch.stack([row.bincount(minlength=classes) for row in drawn])
-    return Dirichlet(counts + 1.0).sample()
+def _categorical(chances: Tensor) -> Tensor:
+    below = chances.cumsum(-1)
+    return (below[..., :-1] <= torch.rand_like(below[..., -1:]) * below[..., -1:]).sum(-1)
 
 
 def prior_data(votes: Votes, kernel: ClassKernel | None, sketch: Tensor | None) -> ClassData:

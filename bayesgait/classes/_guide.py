@@ -9,8 +9,6 @@ from torch.distributions import biject_to
 
 from bayesgait.classes._consensus import Consensus
 from bayesgait.classes._data import ClassData
-from bayesgait.classes.annotators._confusion import CONCENTRATION_BOUNDS, EASE_BOUNDS
-from bayesgait.classes.annotators._matrices import off_diagonal
 
 _PRECISION = 4.0
 """About what one item's labels tell of each of its scores, as EP's sites go."""
@@ -41,7 +39,7 @@ class ClassGuide(nn.Module):
         self._index = {name: index for index, name in enumerate(sites)}
         self._units: list[Tensor] = []
         self.means, self.log_sds = nn.ParameterList(), nn.ParameterList()
-        starts = {} if first is None else _starting_values(data, first)
+        starts = {} if first is None else _starting_values(first)
         for name, site in sites.items():
             value = site["value"]
             mean = torch.zeros_like(self._transforms[name].inv(value))
@@ -54,7 +52,7 @@ class ClassGuide(nn.Module):
                 mean = self._transforms[name].inv(start.to(value))
             sd, unit = torch.full_like(mean, 0.2), torch.ones_like(mean)
             if name == "weights" and data.basis is not None and first is not None:
-                mean, sd = _regress(data.basis, first.probabilities)
+                mean, sd = _regress(data.basis, first.apparent)
                 # Adam moves every parameter alike, so well-determined weights get a smaller unit.
                 unit = sd.clone()
             self._units.append(unit)
@@ -82,20 +80,13 @@ class ClassGuide(nn.Module):
         return self._transforms[name](self._normal(name).sample((count,)))
 
 
-def _starting_values(data: ClassData, first: Consensus) -> dict[str, Tensor]:
-    crowd, counts = first.crowd, first.probabilities.sum(0) + 1
-    starts = crowd.values | {
-        "accuracy": crowd.accuracy.clamp(0.01, 0.99),
-        "mistakes": off_diagonal(crowd.mistakes),
+def _starting_values(first: Consensus) -> dict[str, Tensor]:
+    starts, counts = {name: value.mean(0) for name, value in first.draws.items()}, first.apparent.sum(0) + 1
+    return starts | {
+        "accuracy": starts["accuracy"].clamp(0.01, 0.99),
         "frequencies": counts / counts.sum(),
         "outlier_rate": counts.new_full((), 0.02),
     }
-    if "confusion" in starts:
-        starts["confusion"] = 0.99 * starts["confusion"] + 0.01 / data.votes.classes
-    for name, (low, high) in (("ease", EASE_BOUNDS), ("concentration", CONCENTRATION_BOUNDS)):
-        if "concentration" in starts:  # GEM may end on a bound, which no unconstrained value reaches.
-            starts[name] = starts[name].clamp(1.05 * low, high / 1.05)
-    return starts
 
 
 def _regress(basis: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:

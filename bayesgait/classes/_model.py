@@ -1,5 +1,6 @@
 """The robust multi-class Gaussian process with several annotators (Long and Hua 2015)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from bayesgait.classes._argmax import argmax_probabilities, with_outliers
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._kernel import NOISE, Basis
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._base import AnnotatorModel, outside_plates, without_plates
-from bayesgait.classes.annotators._choose import annotator_model
-from bayesgait.classes.annotators._dependence import Dependence
-from bayesgait.classes.annotators._matrices import Dense
+from bayesgait.classes.annotators._dependence import Dependence, log_total, normalised, sample_dependence
+from bayesgait.classes.annotators._flip import Flip, flip_model, likelihood_of
+from bayesgait.classes.annotators._likeness import sample_likeness
+from bayesgait.classes.annotators._logits import sample_matrices
+from bayesgait.classes.annotators._matrices import Dense, Factored, Matrices
+from bayesgait.classes.annotators._sites import outside_plates, without_plates
 from bayesgait.core._errors import InputError
 from bayesgait.core._labels import Labels
 from bayesgait.core._settings import read_settings
@@ -27,26 +30,33 @@ class ClassModel(nn.Module):
 
     ``model(data)`` sums out each item's scores, switches and classes, and so has only continuous sites: use
     it for SVI and NUTS. ``model(data, generate=True)`` samples them and the labels: use it for
-    ``Predictive``, ``condition`` and ``render_model``. To change a prior, override :meth:`sample_confusion`,
-    :meth:`sample_outlier_rate` or :meth:`sample_frequencies`. :meth:`prepare` makes ``data``.
+    ``Predictive``, ``condition`` and ``render_model``. :meth:`prepare` makes ``data``. A prior's numbers are
+    arguments. To change its form, override :meth:`sample_confusion`, :meth:`sample_outlier_rate` or
+    :meth:`sample_frequencies`.
 
     ========================== ============ =================================================================
     Site                       Shape        Meaning
     ========================== ============ =================================================================
-    ``skill``, ``ease``        (), (C,)     the crowd's logit of a right answer, and a factor on its odds
-    ``confusability``          (C, C - 1)   where the crowd's wrong answers go (C > 2)
-    ``ability``                (A,)         multiplies those shared logits
-    ``habit``, ``deviation``   (A, C), (A, C, C)  an annotator's own logits, by answer and by cell
-    ``inattention``            (A,)         the logit of how far their habit replaces the item
-    ``confusion``              (A, C, C)    P(answer | perceived class), a row per class
-    ``difficulty``             (3,)         the shares of easy, harder and hard items
-    ``misleading_rate``        ()           the share of items whose true class is a look-alike
+    ``frequencies``            (C,)         the classes' shares (without inputs)
     ``outlier_rate``           ()           rho (with inputs)
     ``weights``                (M, C)       the GPs' whitened values at the inducing points (with inputs)
-    ``frequencies``            (C,)         the classes' shares (without inputs)
+    ``similarity``             (pairs,)     how alike two classes are, as a logarithm (C > 2)
+    ``skill``, ``bias``        (), (C,)     the crowd's logit of a right answer, and of each answer
+    ``ease``, ``asymmetry``    (C,), (C, C) the same of one right answer, and one mistake (with inputs)
+    ``reluctance``             ()           how far mistakes avoid rare classes
+    ``ability``                (A,)         multiplies those shared logits
+    ``habit``, ``deviation``   (A, C), (A, C, C)  an annotator's own logits, by answer and by cell
+    ``inattentive``            ()           the share of annotators whose habit is one fixed answer
+    ``confusion``              (A, C, C)    P(answer | perceived class), a row per class
+    ``difficulty``             ()           twice the share of hard items
+    ``misleading_rate``        ()           the share of clear items whose true class is a look-alike
+    ``hard_misleading_rate``   ()           the same for hard items
+    ``<those three>_by_class`` (C,)         each class's departure from it, in log odds
+    ``levels``, ``misleading`` (2, C)       the shares and the rates that result, for clear and hard items
+    ``lookalikes``             (C, C)       what each class is taken for
     ``score``, ``outlier``     (I, C), (I,) s and z (generating, with inputs)
     ``apparent_class``         (I,)         what the item looks like (generating)
-    ``difficulty_level``       (I,)         0, 1 or 2 (generating)
+    ``difficulty_level``       (I,)         0 if clear and 1 if hard (generating)
     ``class``, ``label``       (I,), (N,)   the true class y, and t (generating)
     ``likelihood``             (I,)         the factor of each item's labels and gold class (otherwise)
     ``expected``               (I, C)       P(apparent class) before the item's labels (otherwise)
@@ -54,18 +64,17 @@ class ClassModel(nn.Module):
     ``class_probabilities``    (I, C)       P(y) after them (otherwise)
     ========================== ============ =================================================================
 
-    The other annotator models have independent labels, and so no difficulty and no apparent class apart from
-    y. Their ``confusion`` comes from ``accuracy`` (A,), and for ``annotators="confusion"`` also from
-    ``mistakes`` (C, C - 1), ``ease`` (C,), ``preference`` (A, C) and ``concentration``. With inputs and no
-    gold classes, a lone annotator's matrix is the identity.
+    The other annotator models have independent labels, and so none of the sites from ``difficulty`` to
+    ``lookalikes``, and no apparent class apart from y. For ``flip`` and ``paper``, ``confusion`` comes from
+    ``accuracy`` (A,) alone. With inputs and no gold classes, a lone annotator's matrix is the identity.
 
     Parameters
     ----------
     **options
-        Keys of a recipe's ``[classes]`` table. The model reads ``annotators`` (``dependent``; ``confusion``
-        for a Dirichlet matrix each; ``flip`` for one accuracy each; ``paper`` for Eq. 4 as printed, which
-        cannot generate labels), ``misleading_prior``, ``outliers`` and ``outlier_prior``; :meth:`prepare`
-        reads ``kernel``, ``length``, ``noise`` and ``inducing``. In a fit they override the recipe.
+        Keys of a recipe's ``[classes]`` table, which they override in a fit. The model reads ``annotators``
+        (``dependent``; ``confusion`` for independent labels; ``flip`` for one accuracy each; ``paper`` for
+        Eq. 4 as printed, which cannot generate labels), ``outliers``, ``skill``, and the keys that end in
+        ``_prior`` or ``_sd``. :meth:`prepare` reads ``kernel``, ``length``, ``noise`` and ``inducing``.
     """
 
     def __init__(self, **options: Any) -> None:
@@ -106,46 +115,56 @@ class ClassModel(nn.Module):
 
     def sample_items(self, data: ClassData) -> Tensor:
         """Sample every site but the labels, and return their (N, C) distributions."""
-        votes, confusion = data.votes, self.sample_confusion(data)
-        expected, mean, rate = self._sample_classifier(data)
-        dependence = self._sample_dependence(data, confusion, expected)
+        votes, (expected, mean, rate) = data.votes, self._sample_classifier(data)
+        matrices, dependence = self._sample_crowd(data, expected)
         with pyro.plate("items", votes.items, dim=-1, device=expected.device):
             if data.residual is not None:
                 score = pyro.sample("score", dist.Normal(mean, data.residual.sqrt()[:, None]).to_event(1))
                 outlier = pyro.sample("outlier", dist.Bernoulli(rate))
                 wins = nn.functional.one_hot(score.argmax(-1), votes.classes).to(score)
                 expected = with_outliers(wins, outlier[..., None])  # Eq. 3
-            apparent = pyro.sample("apparent_class" if dependence else "class", dist.Categorical(expected))
-            perceived = nn.functional.one_hot(apparent.long(), votes.classes).to(confusion)
-            if dependence:
-                pyro.sample("class", dist.Categorical(perceived @ dependence.truth()))
-                levels = dist.Categorical(dependence.difficulty.unsqueeze(-2))
-                perceived = dependence.perceive(apparent, pyro.sample("difficulty_level", levels))
-        return Dense(confusion).answers(votes.annotator, perceived[..., votes.item, :])
+            name = "class" if dependence.independent else "apparent_class"
+            apparent = pyro.sample(name, dist.Categorical(expected))
+            perceived = nn.functional.one_hot(apparent.long(), votes.classes).to(dependence.levels)
+            if not dependence.independent:
+                level = pyro.sample("difficulty_level", dist.Categorical(perceived @ dependence.levels.mT))
+                state = dependence.certain(apparent, level)
+                pyro.sample("class", dist.Categorical(dependence.true(state)))
+                perceived = dependence.perceived(state)
+        return matrices.answers(votes.annotator, perceived[..., votes.item, :])
+
+    def sample_parameters(self, data: ClassData) -> None:
+        """Sample the sites that are not an item's own."""
+        self._sample_crowd(data, self._sample_classifier(data)[0])
 
     def _observe(self, data: ClassData) -> None:
-        votes, log_weights, dependence = data.votes, data.log_weights, None
-        confusion = self.sample_confusion(data) if log_weights is None else None
-        expected = self._sample_classifier(data)[0]
-        if confusion is not None:
-            dependence = self._sample_dependence(data, confusion, expected)
-            log_weights = self._annotators(data).log_weights(votes, confusion, dependence)
-        assert log_weights is not None
+        votes, expected = data.votes, self._sample_classifier(data)[0]
+        if data.batch is not None:
+            votes = replace(votes, gold=None if votes.gold is None else votes.gold[data.batch])
         batch = slice(None) if data.batch is None else data.batch
-        joint = expected.log() + log_weights[..., batch, :]
-        with pyro.plate("items", votes.items, subsample=data.batch, dim=-1, device=joint.device):
-            with joint.device:  # Pyro would move the factor to the default device.
-                pyro.factor("likelihood", joint.logsumexp(-1))  # Eq. 7
-            pyro.deterministic("expected", expected.detach().expand_as(joint), event_dim=1)
-            probabilities = joint.detach().softmax(-1)
-            if dependence:
-                pyro.deterministic("apparent_probabilities", probabilities, event_dim=1)
-                gold = None if votes.gold is None else votes.gold[batch]
-                probabilities = dependence.true_probabilities(probabilities, gold).detach()
-            pyro.deterministic("class_probabilities", probabilities, event_dim=1)
+        if data.log_weights is None:
+            matrices, dependence = self._sample_crowd(data, expected)
+            cells = dependence.cell_terms(data.votes, likelihood_of(matrices, self.settings))
+            terms = dependence.item_terms(data.votes, cells, expected, data.batch)
+        else:
+            dependence = Dependence.none(votes.classes, expected)
+            terms = (expected.log() + data.log_weights[batch]).unsqueeze(-2)
+        with pyro.plate("items", votes.items, subsample=data.batch, dim=-1, device=terms.device):
+            with terms.device:  # Pyro would move the factor to the default device.
+                pyro.factor("likelihood", log_total(terms))  # Eq. 7
+            joint = normalised(terms.detach())
+            results = {
+                "expected": expected.expand_as(joint[..., 0, :]),
+                "apparent_probabilities": joint.sum(-2),
+                "class_probabilities": votes.with_gold(dependence.true(joint)),
+            }
+            for name, value in results.items():
+                pyro.deterministic(name, value.detach(), event_dim=1)
 
     def _sample_classifier(self, data: ClassData) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """(B or 1, C) P(apparent class); and with inputs, the scores' (B, C) means and rho."""
+        if data.expected is not None:
+            return data.expected, None, None
         if data.basis is None or data.residual is None:
             return without_plates(self.sample_frequencies(data), 1).unsqueeze(-2), None, None
         like, shape = data.zero(), (data.basis.shape[1], data.votes.classes)
@@ -156,15 +175,23 @@ class ClassModel(nn.Module):
         wins = argmax_probabilities(mean, data.residual[:, None]) + 1e-9
         return with_outliers(wins, rate[..., None]), mean, rate
 
-    def _annotators(self, data: ClassData) -> AnnotatorModel:
-        return annotator_model(self.settings, data.votes, with_inputs=data.basis is not None)
+    def _flip(self, data: ClassData) -> Flip | None:
+        return flip_model(self.settings, data.votes, with_inputs=data.has_inputs)
 
-    def _sample_dependence(self, data: ClassData, confusion: Tensor, expected: Tensor) -> Dependence | None:
-        return self._annotators(data).sample_dependence(data.votes, confusion, expected.mean(-2))
+    def _sample_crowd(self, data: ClassData, expected: Tensor) -> tuple[Matrices, Dependence]:
+        likeness = (
+            None if self._flip(data) else sample_likeness(expected.mean(-2), self.settings.similarity_sd)
+        )
+        found = self.sample_confusion(replace(data, likeness=likeness))
+        matrices = Dense(found.to(expected)) if isinstance(found, Tensor) else found
+        if likeness is None or self.settings.annotators != "dependent":
+            return matrices, Dependence.none(data.votes.classes, expected)
+        return matrices, sample_dependence(self.settings, likeness)
 
     def sample_frequencies(self, data: ClassData) -> Tensor:
         """(C,) the classes' shares, as the site ``frequencies``."""
-        return pyro.sample("frequencies", dist.Dirichlet(data.zero().new_ones(data.votes.classes)))
+        weights = data.zero().new_full((data.votes.classes,), self.settings.frequency_prior)
+        return pyro.sample("frequencies", dist.Dirichlet(weights))
 
     def sample_outlier_rate(self, data: ClassData) -> Tensor:
         """() rho, as the site ``outlier_rate``."""
@@ -174,6 +201,13 @@ class ClassModel(nn.Module):
         alpha, beta = self.settings.outlier_prior
         return pyro.sample("outlier_rate", dist.Beta(like + alpha, like + beta))
 
-    def sample_confusion(self, data: ClassData) -> Tensor:
-        """(A, C, C) the annotators' matrices, as the site ``confusion``. Rows sum to 1."""
-        return self._annotators(data).sample_confusion(data.votes, data.zero())
+    def sample_confusion(self, data: ClassData) -> Tensor | Factored:
+        """(A, C, C) the annotators' matrices, as the site ``confusion``. Rows sum to 1.
+
+        With very many annotators and classes, the default matrices come in factors instead.
+        """
+        if flip := self._flip(data):
+            return flip.sample_confusion(data.votes, data.zero())
+        assert data.likeness is not None
+        matrices = sample_matrices(self.settings, data.votes, data.likeness, with_inputs=data.has_inputs)
+        return matrices.confusion if isinstance(matrices, Dense) else matrices

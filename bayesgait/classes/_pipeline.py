@@ -1,26 +1,28 @@
-"""Fitting classes: the labels alone, then the encoder, then the kernel, then EP or SVI over the inputs."""
+"""Fitting classes: the labels alone; or with inputs the encoder, then the kernel, then EP or SVI."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 
 import pyro
 import torch
 from torch import Tensor, nn
 
+from bayesgait.classes._annotator_fits import AnnotatorFit, start_annotators
+from bayesgait.classes._chains import run_chains
 from bayesgait.classes._classifier import Classifier, DenseClassifier, SparseClassifier, leading_axes
-from bayesgait.classes._consensus import Consensus, fit_consensus
+from bayesgait.classes._consensus import Consensus, average
 from bayesgait.classes._data import ClassData
+from bayesgait.classes._density import POINTS
 from bayesgait.classes._encoder import train_class_encoder
 from bayesgait.classes._kernel import Basis, ClassKernel
+from bayesgait.classes._mean_field import approximate
 from bayesgait.classes._posterior import ClassPosterior
 from bayesgait.classes._request import choose_engine, is_custom, read_model, read_votes
-from bayesgait.classes._restart import earlier_kernel, earlier_probabilities, earlier_sites, resumable_basis
+from bayesgait.classes._restart import earlier_sites, resumable_basis
 from bayesgait.classes._result import ClassFit
 from bayesgait.classes._svi import fit_jointly, fit_sparse
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._flip import PAPER_BOUNDS
 from bayesgait.classes.ep._gem import fit_gem
 from bayesgait.classes.ep._kernel import learn_kernel
-from bayesgait.core._errors import name_list, warn
 from bayesgait.core._ids import Ids, positions
 from bayesgait.core._runtime import Convergence, all_threads
 from bayesgait.inputs._input_map import InputMap, prefixed
@@ -40,7 +42,7 @@ class _Outcome:
     consensus: Consensus
     stages: list[Convergence]
     classifier: Classifier | None = None
-    draws: dict[str, Tensor] = field(default_factory=dict)
+    outlier: Tensor | None = None
     sketch: Tensor | None = None
 
 
@@ -54,89 +56,65 @@ def _fit(job: Job) -> ClassFit:
     labels, items, votes = read_votes(job)
     job = read_model(replace(job, labels=labels), votes)
     engine, settings = choose_engine(job, votes), job.settings
-    first, report = fit_consensus(
-        votes,
-        settings.classes,
-        with_inputs=job.inputs is not None,
-        start=earlier_probabilities(job, items, votes),
+    if job.inputs is None:
+        return _assemble(job, engine, items, votes, None, _labels_alone(job, engine, votes))
+    annotators, stages = start_annotators(votes, settings, job.runtime), []
+    training = job.inputs if job.inputs.items == items else job.inputs.select(items)
+    if isinstance(training, Silhouettes) and settings.encoder.train:
+        stages.append(_train_encoder(job, training, votes, annotators.log_weights))
+    inputs, blocks = InputMap.learn(
+        training, encoder=job.encoder, settings=settings.encoder, runtime=job.runtime
     )
-    stages, inputs = [], None
-    if job.inputs is None and engine == "ep":
-        outcome = _Outcome(first, [report])
-    elif job.inputs is None:
+    with all_threads(votes.items >= _MANY_ITEMS):
+        kernel = learn_kernel(blocks, votes, annotators.log_weights, settings.classes, job.runtime.progress)
+        points = kernel.points(blocks).to(job.runtime.device)
+        del blocks, training
+        if engine == "ep":
+            outcome = _run_ep(job, items, annotators, kernel, points)
+        else:
+            outcome = _run_svi(job, annotators, kernel, points)
+    assert outcome.classifier is not None
+    axes = leading_axes(points)
+    outcome.classifier.tensors["axes"] = axes.cpu()
+    outcome = replace(outcome, sketch=(points @ axes).float().cpu(), stages=stages + outcome.stages)
+    return _assemble(job, engine, items, votes, inputs, outcome)
+
+
+def _labels_alone(job: Job, engine: str, votes: Votes) -> _Outcome:
+    settings = job.settings
+    guide, start = approximate(votes, settings.classes, job.runtime)
+    count = guide.draw_count(settings)
+    if engine == "svi":
+        first = average(votes, settings.classes, guide.draws(count))
         found = fit_jointly(
             ClassData(votes), 1.0, first, settings, job.runtime, job.model, job.guide, job.conditioned
         )
-        outcome = _Outcome(found.consensus, found.stages, draws=found.draws)
-    else:
-        training = job.inputs if job.inputs.items == items else job.inputs.select(items)
-        if isinstance(training, Silhouettes) and settings.encoder.train:
-            stages.append(_train_encoder(job, training, votes, first))
-        inputs, blocks = InputMap.learn(
-            training, encoder=job.encoder, settings=settings.encoder, runtime=job.runtime
-        )
-        with all_threads(votes.items >= _MANY_ITEMS):
-            kernel, learned_from = earlier_kernel(job, blocks, votes.items) or (
-                learn_kernel(
-                    blocks, votes, settings.classes, crowd=first.crowd, progress=job.runtime.progress
-                ),
-                votes.items,
-            )
-        points = kernel.points(blocks).to(job.runtime.device)
-        del blocks, training
-        with all_threads(votes.items >= _MANY_ITEMS):
-            if engine == "ep":
-                outcome = _run_ep(job, items, votes, first, kernel, learned_from, points)
-            else:
-                outcome = _run_svi(job, votes, first, kernel, learned_from, points)
-        assert outcome.classifier is not None
-        axes = leading_axes(points)
-        outcome.classifier.tensors["axes"] = axes.cpu()
-        outcome = replace(outcome, sketch=(points @ axes).float().cpu())
-    _warn_at_bound(job, outcome.consensus)
-    return _assemble(job, engine, items, votes, inputs, replace(outcome, stages=stages + outcome.stages))
+        return _Outcome(found.consensus, found.stages)
+    draws, report = run_chains(guide, settings, job.runtime)
+    consensus = average(votes, settings.classes, draws)
+    # The chains are never so short as a small request for draws would make them.
+    kept = torch.arange(count := -(-count // POINTS) * POINTS, device="cpu") * len(draws["accuracy"]) // count
+    return _Outcome(
+        replace(consensus, draws={name: own[kept] for name, own in draws.items()}), [start, report]
+    )
 
 
-def _train_encoder(job: Job, walks: Silhouettes, votes: Votes, first: Consensus) -> Convergence:
+def _train_encoder(job: Job, walks: Silhouettes, votes: Votes, log_weights: Tensor) -> Convergence:
     def encode(encoder: nn.Module, places: list[int]) -> Tensor:
         return encode_sample(encoder, walks, places, job.settings.encoder, job.runtime.device)
 
     assert job.encoder is not None
     with all_threads():
-        return train_class_encoder(
-            job.encoder, encode, votes, first.crowd.log_weights, job.settings, job.runtime
-        )
+        return train_class_encoder(job.encoder, encode, votes, log_weights, job.settings, job.runtime)
 
 
-def _run_ep(
-    job: Job,
-    items: Ids,
-    votes: Votes,
-    first: Consensus,
-    kernel: ClassKernel,
-    learned_from: int,
-    points: Tensor,
-) -> _Outcome:
-    start = earlier_sites(job, items, kernel)
-    found = fit_gem(
-        kernel.matrix(points),
-        votes,
-        job.settings.classes,
-        start=start,
-        first=first.crowd,
-        progress=job.runtime.progress,
-    )
+def _run_ep(job: Job, items: Ids, annotators: AnnotatorFit, kernel: ClassKernel, points: Tensor) -> _Outcome:
+    start = earlier_sites(job, items, kernel, annotators.log_weights)
+    found = fit_gem(kernel.matrix(points), annotators, start=start, progress=job.runtime.progress)
     sites, report = found.sites, found.report
-    tensors = {part.name: getattr(sites, part.name) for part in fields(sites)}
-    classifier = DenseClassifier(
-        kernel,
-        float(found.rate),
-        learned_from,
-        tensors | {"points": points[sites.items], "posterior": found.beta},
-    )
+    tensors = vars(sites) | {"points": points[sites.items], "posterior": found.beta}
+    classifier = DenseClassifier(kernel, float(found.rate), tensors)
     classifier.gaussian = found.gaussian.cpu()
-    back = sites.items.argsort()
-    crowd = replace(found.crowd, log_weights=found.crowd.log_weights[back])
     details = {
         "skipped_updates": report.skipped,
         "clipped_precisions": report.clipped,
@@ -145,48 +123,28 @@ def _run_ep(
     }
     stage = Convergence("EP", report.converged, report.sweeps, "log evidence", list(report.evidence), details)
     return _Outcome(
-        Consensus(found.expected[back], sites.probabilities[back], sites.outlier[back], crowd),
-        [stage],
-        classifier,
+        annotators.consensus(found.expected), [stage], classifier, sites.outlier[sites.items.argsort()]
     )
 
 
-def _run_svi(
-    job: Job, votes: Votes, first: Consensus, kernel: ClassKernel, learned_from: int, points: Tensor
-) -> _Outcome:
+def _run_svi(job: Job, annotators: AnnotatorFit, kernel: ClassKernel, points: Tensor) -> _Outcome:
     settings, custom = job.settings, is_custom(job)
     basis, runtime = resumable_basis(Basis.learn(kernel.name, points, settings.classes.inducing), job.runtime)
-    data = ClassData(votes, *basis.evaluate(points, torch.float64 if custom else torch.float32))
+    data = ClassData(annotators.votes, *basis.evaluate(points, torch.float64 if custom else torch.float32))
     noise = settings.classes.noise or max(kernel.noise, _SVI_NOISE)
     if custom:
+        first = annotators.first_consensus()
         found = fit_jointly(data, noise, first, settings, runtime, job.model, job.guide, job.conditioned)
     else:
-        found = fit_sparse(data, noise, first, settings, runtime)
+        found = fit_sparse(data, noise, annotators, settings, runtime)
     assert found.mean is not None
     assert found.sd is not None
     rate, (alpha, beta) = found.rate, settings.classes.outlier_prior
     if settings.classes.outliers and settings.classes.predict_outliers == "prior":
         rate = alpha / (alpha + beta)
     tensors = {"inducing": basis.inducing, "projection": basis.projection, "mean": found.mean, "sd": found.sd}
-    classifier = SparseClassifier(replace(kernel, noise=found.noise), rate, learned_from, tensors)
-    return _Outcome(found.consensus, found.stages, classifier, found.draws)
-
-
-def _warn_at_bound(job: Job, consensus: Consensus) -> None:
-    if job.settings.classes.annotators != "paper":
-        return
-    stuck = (consensus.crowd.accuracy < PAPER_BOUNDS[0] + 1e-3).tolist()
-    if all(stuck):
-        warn(
-            "Under Eq. 4 as printed, every accuracy fell to the bound, where labels count for nothing: the "
-            "classes are guesses. This crowd is too often wrong for it. Set classes.annotators = 'flip'."
-        )
-    elif any(stuck):
-        names = [name for name, low in zip(job.labels.annotators, stuck, strict=True) if low]
-        warn(
-            f"The accuracies of {name_list(names)} are at Eq. 4's bound of {PAPER_BOUNDS[0]}, "
-            "so their labels are ignored. classes.annotators = 'flip' can use less accurate annotators."
-        )
+    classifier = SparseClassifier(replace(kernel, noise=found.noise), rate, tensors)
+    return _Outcome(found.consensus, found.stages, classifier, found.consensus.outlier(found.rate))
 
 
 def _assemble(
@@ -194,7 +152,7 @@ def _assemble(
 ) -> ClassFit:
     consensus, classifier = outcome.consensus, outcome.classifier
     others: Ids = ()
-    unlabelled = [consensus.probabilities[:0].cpu()]
+    unlabelled = [consensus.apparent[:0].cpu()]
     sketches = [] if outcome.sketch is None else [outcome.sketch]
     if job.inputs is not None and inputs is not None and classifier is not None:
         others = tuple(
@@ -208,13 +166,14 @@ def _assemble(
             sketches.append(classifier.sketch(blocks))
     tensors = {
         "expected": consensus.expected,
-        "probabilities": consensus.probabilities,
-        "outlier": consensus.outlier,
+        "probabilities": consensus.apparent,
+        "true": consensus.true,
+        "outlier": 0 * consensus.true[:, 0] if outcome.outlier is None else outcome.outlier,
         "unlabelled": torch.cat(unlabelled),
         "sketch": torch.cat(sketches) if sketches else None,
         "gold": votes.gold,
-        **prefixed(consensus.crowd.tensors(), "crowd."),
-        **prefixed(outcome.draws, "draws."),
+        **prefixed(consensus.crowd().tensors(), "crowd."),
+        **prefixed(consensus.draws, "draws."),
         **prefixed(classifier.tensors if classifier else {}, "classifier."),
     }
     facts = {

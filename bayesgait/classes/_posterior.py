@@ -12,28 +12,26 @@ from pyro import poutine
 from torch import Tensor, nn
 
 from bayesgait.classes._classifier import Classifier, restore_classifier
-from bayesgait.classes._consensus import Consensus
-from bayesgait.classes._draws import DIMENSIONS, draw_frequencies, draw_items, draw_prior, prior_data
-from bayesgait.classes._gold import GoldEvidence, held_out_gold
+from bayesgait.classes._consensus import Consensus, Sites, class_prior
+from bayesgait.classes._draws import DIMENSIONS, draw_items, draw_prior, prior_data
+from bayesgait.classes._gold import crowd_error, held_out_gold, pick_for_gold
 from bayesgait.classes._model import ClassModel
 from bayesgait.classes._svi import default_model
-from bayesgait.classes._verdicts import VERDICT_DRAWS, agree_only_by_chance, annotator_table
+from bayesgait.classes._verdicts import VERDICT_DRAWS, agree_only_by_chance, annotator_table, bound_cautions
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._base import Crowd, matrices_in
-from bayesgait.classes.annotators._choose import annotator_model
-from bayesgait.classes.annotators._matrices import Dense, Matrices
+from bayesgait.classes.annotators._crowd import Crowd
+from bayesgait.classes.annotators._dependence import Dependence
+from bayesgait.classes.annotators._matrices import matrices_in
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.core._ids import Ids, positions, take
+from bayesgait.core._ids import Ids, Index, positions, take
 from bayesgait.core._labels import Labels
-from bayesgait.core._runtime import draw_count, isolated
+from bayesgait.core._runtime import isolated
 from bayesgait.inputs._input_map import prefixed, section
 from bayesgait.runs._posterior import Draws, Posterior, Predictive
 from bayesgait.runs._record import Located, Record, Variables, with_saved_weights
 from bayesgait.runs._summary import counted
 
 _SURE = 0.8
-_MOST_DRAWN = 40_000_000
-"""Numbers in all the draws, past which there are fewer than the usual hundred or more."""
 
 
 class ClassPosterior(Posterior):
@@ -53,23 +51,17 @@ class ClassPosterior(Posterior):
                 self.model.settings = record.settings.classes
         self.crowd = Crowd.restore(section(tensors, "crowd."))
         self.consensus = Consensus(
-            tensors["expected"], tensors["probabilities"], tensors["outlier"], self.crowd
+            tensors["expected"], tensors["probabilities"], tensors["true"], section(tensors, "draws.")
         )
         self.apparent = torch.cat([tensors["probabilities"], tensors["unlabelled"]])
         """(I, C) P(apparent class), which is all that more labels can tell of. ``probabilities`` are P(y)."""
         self.known = len(tensors["probabilities"])
         self._all_items = (*record.labels.items, *facts["other_items"])
         self.votes = replace(Votes.from_labels(record.labels), items=self.known, gold=tensors.get("gold"))
-        self.probabilities = torch.cat(
-            [self._true(tensors["probabilities"], self.votes.gold), self._true(tensors["unlabelled"])]
-        )
+        self.probabilities = torch.cat([tensors["true"], tensors["unlabelled"] @ self.crowd.truth])
         self.classifier: Classifier | None = None
         if facts["classifier"] is not None:
             self.classifier = restore_classifier(section(tensors, "classifier."), facts["classifier"])
-
-    def _true(self, apparent: Tensor, gold: Tensor | None = None) -> Tensor:
-        dependence = self.crowd.dependence
-        return apparent if dependence is None else dependence.true_probabilities(apparent, gold)
 
     def classes(self) -> pd.DataFrame:
         return self._table(self.items, np.arange(len(self.items)), self.probabilities)
@@ -82,14 +74,28 @@ class ClassPosterior(Posterior):
         )
         return pd.concat([names, self._columns(self.crowd.confusion.flatten(0, 1))], axis=1)
 
+    def surprises(self) -> pd.DataFrame:
+        labels, votes, crowd = self.labels, self.votes, self.crowd
+        chances = crowd.dependence.held_out(votes, crowd.matrices, self.consensus.expected)
+        table = {
+            "item": take(labels.items, labels.item),
+            "annotator": take(labels.annotators, labels.annotator),
+            "label": take(labels.scale, labels.answer),
+            "surprise": -chances.gather(1, votes.answer[:, None])[:, 0].log().numpy(),
+            "wrong": 1 - self.probabilities[votes.item, votes.answer].numpy(),
+            "likeliest": take(labels.scale, self.probabilities.argmax(1)[votes.item].numpy()),
+        }
+        return pd.DataFrame(table)
+
     @cached_property
     def annotators(self) -> pd.DataFrame:
         return self.annotator_table(self.record.settings.level)
 
     def annotator_table(self, level: float) -> pd.DataFrame:
-        drawn = self._matrices(slice(VERDICT_DRAWS))
+        drawn = matrices_in(self._sites(self.thinned(VERDICT_DRAWS)))
+        with_inputs = self.classifier is not None
         table = annotator_table(
-            self.votes, self.consensus, drawn, level, with_inputs=self.classifier is not None
+            self.votes, self.consensus.apparent, self.crowd, drawn, level, with_inputs=with_inputs
         )
         table["favourite"] = take(self.labels.scale, table["favourite"].to_numpy())
         table.insert(0, "annotator", pd.Series(list(self.labels.annotators)))
@@ -105,11 +111,17 @@ class ClassPosterior(Posterior):
         """``at`` is each item's position in the fit, or -1."""
         at = np.where(at < self.known, at, -1)
         rate = 0.0 if self.classifier is None else self.classifier.rate
+        chance, label = (
+            part[:, :2].numpy() for part in probabilities.sort(dim=1, descending=True, stable=True)
+        )
         table = {
             "item": pd.Series(list(items)),
-            "label": take(self.labels.scale, probabilities.argmax(1).numpy()),
-            "outlier": np.append(self.consensus.outlier.numpy(), rate)[at],
+            "label": take(self.labels.scale, label[:, 0]),
+            "outlier": np.append(self._tensors["outlier"].numpy(), rate)[at],
             "labels": np.bincount(self.labels.item, minlength=self.known + 1)[at],
+            "chance": chance[:, 0],
+            "runner_up": take(self.labels.scale, label[:, 1]),
+            "runner_up_chance": chance[:, 1],
         }
         return pd.concat([pd.DataFrame(table), self._columns(probabilities)], axis=1)
 
@@ -129,7 +141,7 @@ class ClassPosterior(Posterior):
         """(J, C) P(apparent class) from the inputs alone, or the classes' shares where there are none."""
         if self.classifier is not None and located.blocks is not None:
             return self.classifier.predict(located.blocks)
-        counts = self.consensus.probabilities.sum(0) + 1
+        counts = self.consensus.apparent.sum(0) + 1
         return (counts / counts.sum()).repeat(len(located.items), 1)
 
     def predict_items(self, located: Located) -> pd.DataFrame:
@@ -141,7 +153,7 @@ class ClassPosterior(Posterior):
             blocks = located.blocks and {name: block[new] for name, block in located.blocks.items()}
             items = tuple(item for item, known in zip(located.items, seen, strict=True) if not known)
             apparent = self.classify(Located(items, blocks, located.unfamiliar[~seen]))
-            probabilities[~seen] = self._true(apparent).numpy()
+            probabilities[~seen] = (apparent @ self.crowd.truth).numpy()
         table = self._table(located.items, at, torch.from_numpy(probabilities))
         return table.assign(seen=seen, unfamiliar=located.unfamiliar & ~seen)
 
@@ -151,51 +163,36 @@ class ClassPosterior(Posterior):
             self.classify(new),
         )
         if "annotator" not in questions:
-            return torch.cat([self.probabilities, self._true(apparent)])[at].numpy()
-        crowd, matrices = self.crowd, self.crowd.matrices
-        perceived = torch.cat([self.apparent, apparent]) @ crowd.perception
-        if crowd.dependence is not None:
-            joint = crowd.dependence.joint(self.votes, matrices, self.consensus.expected)
-            perceived[: self.known] = crowd.dependence.perceived(joint)
+            return torch.cat([self.probabilities, apparent @ self.crowd.truth])[at].numpy()
+        crowd, matrices, dependence = self.crowd, self.crowd.matrices, self.crowd.dependence
+        perceived = torch.cat([self.apparent, apparent]) @ dependence.perception()
+        joint = dependence.joint(self.votes, matrices, self.consensus.expected) + 1e-100
+        levels = joint / joint.sum(1, keepdim=True)
+        perceived[: self.known] = dependence.perceived(levels * self.consensus.apparent[:, None])
         who = torch.from_numpy(positions(self.labels.annotators, questions["annotator"]))
         typical = matrices.mean(torch.ones_like(crowd.accuracy) / len(crowd.accuracy))
         answers = torch.where(who[:, None] < 0, perceived[at] @ typical, matrices.answers(who, perceived[at]))
         return (answers / answers.sum(1, keepdim=True)).numpy()
 
-    @cached_property
-    def gold_evidence(self) -> GoldEvidence | None:
-        """What gold says, or would say, of how often the crowd is wrong. None if labels are independent."""
-        if self.crowd.dependence is None:
-            return None
-        return GoldEvidence.of(self.votes, self.consensus, self.record.settings.classes.misleading_prior)
-
-    def items_for_gold(self, count: int, among: Ids | None = None, seed: int = 0) -> Ids:
-        """At most ``count`` labelled items without gold, whose true classes would test the crowd."""
-        if self.gold_evidence is None:
-            raise InputError(
-                "This run takes its labels to be independent, so it cannot say where gold would help. "
-                "Refit with classes.annotators = 'dependent', the default, and two annotators or more."
-            )
+    def items_for_gold(self, count: int, among: Ids | None = None, seed: int = 0) -> Index:
+        """Positions of at most ``count`` labelled items without gold, for an expert to classify."""
         known = self.items[: self.known]
         allowed = np.ones(self.known, dtype=bool) if among is None else positions(among, known) >= 0
-        return tuple(known[at] for at in self.gold_evidence.pick(count, allowed, np.random.default_rng(seed)))
+        allowed[self.votes.known[0].numpy()] = False
+        return pick_for_gold(self.consensus.true, allowed, count, np.random.default_rng(seed))
 
     @cached_property
     def gold_predictions(self) -> pd.DataFrame | None:
         """``item, gold, label, chance, right``: each gold item as if it had none, for a calibration plot.
 
-        ``label`` is the likeliest class and ``chance`` its probability, from a refit of the annotators
-        without that item's gold class. None if there is no gold, or if SVI fitted every site at once.
+        ``label`` is the likeliest class and ``chance`` its probability. None if no gold item has anything
+        else to go by, or if SVI fitted a classifier and the annotators at once.
         """
-        if self.votes.gold is None or section(self._tensors, "draws.confusion"):
+        at = self.votes.known[0]
+        at = at if self.classifier else at[at < len(self.labels.items)]
+        if self.votes.gold is None or not len(at) or "weights" in self.consensus.draws:
             return None
-        with isolated(self.record.settings.seed):
-            at, chances = held_out_gold(
-                self.votes,
-                self.consensus,
-                self.record.settings.classes,
-                with_inputs=self.classifier is not None,
-            )
+        chances = held_out_gold(self.votes, at, self.consensus, self.record.settings.classes)
         (chance, label), gold, scale = chances.max(1), self.votes.gold[at], self.labels.scale
         columns = {"item": take(self.items, at.numpy()), "gold": take(scale, gold.numpy())}
         columns |= {
@@ -203,12 +200,12 @@ class ClassPosterior(Posterior):
             "chance": chance.numpy(),
             "right": (label == gold).numpy(),
         }
-        return pd.DataFrame(columns) if len(at) else None
+        return pd.DataFrame(columns)
 
     def best_examples(self, count: int) -> pd.DataFrame:
         """``class, item, chance, labels``: up to ``count`` of each class's items, the clearest first."""
         # Log odds, because the clearest items' probabilities all round to the same.
-        joint = (self.consensus.expected.log() + self.crowd.log_weights).clamp(min=-1e6).topk(2, dim=1)
+        joint = self.consensus.apparent.log().clamp(min=-1e6).topk(2, dim=1)
         chance, label = self.probabilities[: self.known].max(1)
         table = self.classes()[: self.known].rename(columns={"label": "class"})
         table = table.assign(
@@ -221,49 +218,28 @@ class ClassPosterior(Posterior):
 
     @property
     def draw_count(self) -> int:
-        stored = section(self._tensors, "draws.")
-        if "confusion" in stored:
-            return len(stored["confusion"])
-        size = 2 * self.known + (self.classifier.size if self.classifier else 0)
-        matrices = self.crowd.matrices
-        size += matrices.confusion.numel() if isinstance(matrices, Dense) else 3 * matrices.right.numel()
-        return self.record.settings.draws or min(draw_count(None, size), max(10, _MOST_DRAWN // size))
+        return len(self.consensus.draws["accuracy"])
 
     @cached_property
-    def draws(self) -> dict[str, Tensor]:
-        """(S, ...) by site. Those in closed form come from the seed, and take no room in the weights."""
-        count, classifier, votes = self.draw_count, self.classifier, self.votes
-        stored = section(self._tensors, "draws.")
-        with isolated(self.record.settings.seed):
-            rates = stored.get("misleading_rate")
-            if rates is None and self.gold_evidence is not None:
-                rates = self.gold_evidence.draw_rates(count)
-            draws = draw_items(votes, self.consensus, count, rates, with_outliers=classifier is not None)
-            if "confusion" in stored:
-                return draws | stored
-            apparent = draws.get("apparent_class", draws["class"])
-            model = annotator_model(self.record.settings.classes, votes, with_inputs=classifier is not None)
-            draws |= model.draw(votes, self.crowd, self.consensus.expected, apparent)
-            if classifier is None:
-                return draws | {"frequencies": draw_frequencies(apparent, votes.classes)}
-            cycle = torch.arange(count, device="cpu")
-            return (
-                draws
-                | classifier.draw(count)
-                | {name: value[cycle % len(value)] for name, value in stored.items()}
-            )
+    def draws(self) -> Sites:
+        """(S, ...) by site. The items' own and the GP's come from the seed and take no room on disk."""
+        settings, outlier = self.record.settings, self._tensors["outlier"] if self.classifier else None
+        with isolated(settings.seed):
+            draws = draw_items(self.votes, settings.classes, self.consensus, outlier)
+            if self.classifier is not None:
+                draws |= self.classifier.draw(self.draw_count)
+        return draws | self.consensus.draws
 
-    def _matrices(self, draws: Draws) -> Matrices:
-        return matrices_in(self.draws).select(draws)
+    def _sites(self, draws: Draws) -> Sites:
+        return {name: value[draws] for name, value in self.consensus.draws.items()}
 
     def label_probabilities(self, rows: Labels, draws: Draws) -> Tensor:
         item, annotator = (torch.tensor(column, device="cpu") for column in (rows.item, rows.annotator))
-        if (dependence := self.crowd.dependence) is None:
-            perceived = nn.functional.one_hot(self.draws["class"][draws].long(), self.votes.classes).float()
-        else:
-            drawn = (self.draws[name][draws] for name in ("apparent_class", "difficulty_level"))
-            perceived = dependence.float().perceive(*drawn)
-        return self._matrices(draws).answers(annotator, perceived[:, item])
+        sites, apparent = self._sites(draws), self.draws.get("apparent_class", self.draws["class"])[draws]
+        dependence = Dependence.among(sites, self.votes.classes)
+        level = 0 * apparent if dependence.independent else self.draws["difficulty_level"][draws]
+        perceived = dependence.perceived(dependence.certain(apparent, level))
+        return matrices_in(sites).answers(annotator, perceived[:, item])
 
     def held_out_probabilities(self, draws: Draws, answers: Tensor | None = None) -> Tensor:
         """(S, N, K) each training label's distribution given its item's other labels, the class summed out.
@@ -272,13 +248,9 @@ class ClassPosterior(Posterior):
         settles its item would seem to predict itself. ``answers`` (N,) stand in for the real ones.
         """
         votes = self.votes if answers is None else replace(self.votes, answer=answers)
-        matrices, expected = self._matrices(draws), self.consensus.expected
-        if (dependence := self.crowd.dependence) is None:
-            own = matrices.columns(votes.annotator, votes.answer).log()
-            others = ((expected.log().float() + votes.pool(own))[:, votes.item] - own).softmax(-1)
-        else:
-            others = dependence.float().held_out(votes, matrices, expected)
-        return matrices.answers(votes.annotator, others)
+        sites = self._sites(draws)
+        expected = class_prior(sites, self.consensus.expected)
+        return Dependence.among(sites, votes.classes).held_out(votes, matrices_in(sites), expected)
 
     def variables(self) -> Variables:
         return _named({name: value for name, value in self.draws.items() if not name.endswith("_odds")})
@@ -290,7 +262,7 @@ class ClassPosterior(Posterior):
             )
         data = prior_data(self.votes, self.classifier.kernel if self.classifier else None, self.points())
         seeds = torch.randint(2**31, (count,), device="cpu")
-        left_out = {"weights", "score", "deviation"} | ({"confusion"} - self.draws.keys())
+        left_out = {"weights", "score", "deviation", "right_odds", "wrong_odds", "preference_odds"}
         fixed = {name: self.draws[name][0].double() for name in self._facts.get("conditioned", ())}
         draw = partial(draw_prior, poutine.condition(model.sample_items, fixed), data, left_out)
         drawn = [draw(seed)[0] for seed in seeds.tolist()]
@@ -306,30 +278,36 @@ class ClassPosterior(Posterior):
         return {"item": items, "annotator": self.labels.annotators, "true_class": scale, "answer": scale}
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {"classes.csv": self.classes(), "annotators.csv": self.annotators}
+        tables = {"classes.csv": self.classes(), "annotators.csv": self.annotators}
+        tables["surprises.csv"] = self.surprises()
+        # Matrices that are too large to build for the fit are too large for a file.
+        return tables | ({"confusion.csv": self.confusion()} if "confusion" in self.consensus.draws else {})
 
     @cached_property
     def cautions(self) -> list[str]:
+        cautions = []
+        if self.record.settings.classes.annotators == "paper":
+            cautions += bound_cautions(self.votes, self.crowd.accuracy, self.labels.annotators)
         if self.classifier is None and self.votes.gold is None and agree_only_by_chance(self.votes):
-            return [
+            cautions.append(
                 "The annotators agree no more than they would by chance, so the classes and their "
                 "probabilities may mean nothing. Check the table, or give some known classes as --gold."
-            ]
-        return []
+            )
+        return cautions
 
     def findings(self) -> list[str]:
         table = self.classes()[: self.known]
         sizes = table["label"].value_counts()
-        shown = ", ".join(f"{name} {size:,}" for name, size in sizes[:12].items())
+        shown = ", ".join(f"'{name}' ({size:,})" for name, size in sizes[:12].items())
         best = self.probabilities[: self.known].amax(1).numpy()
         lines = [
             f"Classes: {shown}{', ...' if len(sizes) > 12 else ''}.",
             f"In doubt (no class reaches {_SURE:.0%}): {counted(int((best < _SURE).sum()), 'item')}.",
         ]
-        if self.gold_evidence is not None:
+        if not self.crowd.dependence.independent:
             if self.classifier is None and self.votes.gold is None and len(self.labels) == self.known:
                 lines.append("No item has a second label, so these probabilities are the prior's accuracy.")
-            lines += self.gold_evidence.findings(self.draws["misleading_rate"], self.record.settings.level)
+            lines += crowd_error(self.votes, self.consensus, self.record.settings.level)
         elif self.votes.lone:
             lines.append("Assumed, since nothing checks them: the one annotator's labels are all right.")
         if self.classifier is not None:

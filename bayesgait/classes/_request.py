@@ -93,8 +93,12 @@ def choose_engine(job: Job, votes: Votes) -> str:
                 "guide, with SVI."
             )
         return "svi"
-    if job.inputs is None or asked == "svi":
-        return "svi" if asked == "svi" else "ep"
+    if asked == "svi":
+        return asked
+    if job.inputs is None:
+        if asked == "ep":
+            warn("EP needs inputs, so these labels alone are sampled by HMC.")
+        return "hmc"
     needed, available = 8 * (votes.classes + 6) * votes.items**2, _memory(job.runtime.device)
     fits = needed < 0.7 * available
     if asked == "auto":

@@ -1,6 +1,6 @@
 """What an earlier or interrupted fit of classes hands on to a later one. Items are matched by their ids."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -8,67 +8,32 @@ from torch import Tensor
 from bayesgait.classes._classifier import DenseClassifier
 from bayesgait.classes._kernel import Basis, ClassKernel
 from bayesgait.classes._result import ClassFit
-from bayesgait.classes._votes import Votes
-from bayesgait.classes.ep._gem import Sites
+from bayesgait.classes.ep._run import Sites
 from bayesgait.core._checkpoint import Checkpoint
 from bayesgait.core._ids import Ids, positions
 from bayesgait.core._runtime import Runtime
-from bayesgait.inputs._base import Blocks
 from bayesgait.runs._job import Job
 
-_GROWTH = 1.5
-"""The kernel is learned again once the labelled items have grown by this factor."""
 
+def earlier_sites(job: Job, items: Ids, kernel: ClassKernel, log_weights: Tensor) -> Sites | None:
+    """EP's earlier sites, at the items' new positions. Those of no use now are at -1.
 
-def _earlier(job: Job) -> ClassFit | None:
-    """The earlier fit, if it has the same classes."""
-    if isinstance(job.start, ClassFit) and list(map(str, job.start.labels.scale)) == list(
-        map(str, job.labels.scale)
-    ):
-        return job.start
-    return None
-
-
-def earlier_probabilities(job: Job, items: Ids, votes: Votes) -> Tensor | None:
-    """(I, C) the earlier q(y), and the shares of the votes for new items."""
-    if (earlier := _earlier(job)) is None:
+    Only these are handed on, and only where the (I, C) ``log_weights`` still bear them out. Otherwise an
+    earlier classifier could take the new labels for outliers, and end worse than a new one.
+    """
+    earlier = job.start.posterior if isinstance(job.start, ClassFit) else None
+    if earlier is None or list(map(str, earlier.labels.scale)) != list(map(str, job.labels.scale)):
         return None
-    at = torch.from_numpy(positions(earlier.posterior.items[: earlier.posterior.known], items))
-    old = earlier.posterior.apparent[at].to(job.runtime.device)
-    return torch.where((at >= 0).to(old.device)[:, None], old, votes.shares())
-
-
-def earlier_kernel(job: Job, blocks: Blocks, items: int) -> tuple[ClassKernel, int] | None:
-    """The earlier kernel and the number of items that it was learned from, while it still suits."""
-    earlier = _earlier(job)
+    classifier = earlier.classifier
     if (
-        earlier is None
-        or earlier.posterior.classifier is None
-        or (job.encoder is not None and job.settings.encoder.train)
+        not isinstance(classifier, DenseClassifier)
+        or classifier.kernel.lengths.keys() != kernel.lengths.keys()
     ):
         return None
-    classifier, before = earlier.posterior.classifier, earlier.posterior.record
-    same = all(
-        getattr(before.settings.classes, name) == getattr(job.settings.classes, name)
-        for name in ("kernel", "length", "noise", "standardise")
-    )
-    # SVI learns more white noise than EP, so its kernel is not handed on.
-    suits = same and before.engine == "ep" and set(classifier.kernel.lengths) <= set(blocks)
-    if suits and 1 / _GROWTH < items / classifier.learned_from < _GROWTH:
-        return classifier.kernel, classifier.learned_from
-    return None
-
-
-def earlier_sites(job: Job, items: Ids, kernel: ClassKernel) -> Sites | None:
-    """EP's earlier sites at the items' new positions, or at -1 for items that have gone."""
-    earlier = _earlier(job)
-    if earlier is None or not isinstance(earlier.posterior.classifier, DenseClassifier):
-        return None
-    if earlier.posterior.classifier.kernel.lengths.keys() != kernel.lengths.keys():
-        return None
-    sites = earlier.posterior.classifier.sites
-    sites = replace(sites, items=torch.from_numpy(positions(items, earlier.posterior.items))[sites.items])
-    return Sites(**{part.name: getattr(sites, part.name).to(job.runtime.device) for part in fields(sites)})
+    sites = Sites(**{name: value.to(log_weights.device) for name, value in vars(classifier.sites).items()})
+    at = torch.from_numpy(positions(items, earlier.items)).to(log_weights.device)[sites.items]
+    borne_out = log_weights[at].argmax(1) == sites.probabilities.argmax(1)
+    return replace(sites, items=torch.where(borne_out, at, -1))
 
 
 def resumable_basis(basis: Basis, runtime: Runtime) -> tuple[Basis, Runtime]:

@@ -17,9 +17,10 @@ class ClassFit(Fit):
     def classes(self) -> pd.DataFrame:
         """One row per item, as in ``classes.csv``: those with labels first, then any that have only inputs.
 
-        ``label`` is the likeliest class and ``p_<class>`` each class's probability, which allows for the
-        whole crowd being wrong. ``outlier`` is the chance
-        that the item's class has nothing to do with its inputs; without inputs it is 0.
+        ``label`` is the likeliest class and ``chance`` its probability; ``runner_up`` and
+        ``runner_up_chance`` are the next. ``p_<class>`` is each class's probability, which allows for the
+        whole crowd being wrong. ``outlier`` is the chance that the item's class has nothing to do with its
+        inputs; without inputs it is 0.
         """
         return self.posterior.classes()
 
@@ -38,3 +39,12 @@ class ClassFit(Fit):
         The class is the one that the crowd sees: a mistake that everyone makes counts against nobody.
         """
         return self.posterior.confusion()
+
+    def surprises(self) -> pd.DataFrame:
+        """One row per label, in the table's order, as in ``surprises.csv``. Sort it to find labels to check.
+
+        ``surprise`` is minus the log of the chance that this annotator would give this ``label``, judged by
+        the item's other labels, gold and inputs. ``wrong`` is the chance that it is not the item's true
+        class, and ``likeliest`` the item's likeliest class.
+        """
+        return self.posterior.surprises()

@@ -8,16 +8,13 @@ import torch
 from pyro import poutine
 from torch import Tensor, nn
 
+from bayesgait.classes._annotator_fits import AnnotatorFit
 from bayesgait.classes._argmax import argmax_probabilities, with_outliers
-from bayesgait.classes._consensus import Consensus, fit_consensus
+from bayesgait.classes._consensus import Consensus, with_accuracy
 from bayesgait.classes._custom import Conditioned
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._guide import ClassGuide
 from bayesgait.classes._model import ClassModel
-from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._base import Crowd
-from bayesgait.classes.annotators._dependence import Dependence
-from bayesgait.classes.annotators._matrices import Dense, right_answers
 from bayesgait.core._errors import InputError
 from bayesgait.core._runtime import Convergence, Runtime, draw_count
 from bayesgait.core._settings import Settings
@@ -27,7 +24,7 @@ from bayesgait.engines._optimiser import ROUND, optimise
 
 _SETTLED = 0.03
 """SVI is not run again if the M-step moved the items' label weights by less, in total variation."""
-_PER_ITEM = ("expected", "class_probabilities")
+_PER_ITEM = ("expected", "apparent_probabilities", "class_probabilities")
 
 
 @dataclass(frozen=True)
@@ -40,8 +37,6 @@ class Variational:
         Of the basis functions' weights.
     noise, rate
         The white noise's variance, and the posterior mean of rho.
-    draws
-        (S, ...) by site, for the sites whose posterior has no closed form here.
     """
 
     consensus: Consensus
@@ -49,7 +44,6 @@ class Variational:
     sd: Tensor | None
     noise: float
     rate: float
-    draws: dict[str, Tensor]
     stages: list[Convergence]
 
 
@@ -101,7 +95,7 @@ class _Objective(nn.Module):
 
 
 def fit_sparse(
-    data: ClassData, noise: float, first: Consensus, settings: Settings, runtime: Runtime
+    data: ClassData, noise: float, annotators: AnnotatorFit, settings: Settings, runtime: Runtime
 ) -> Variational:
     """Variational GEM: SVI for the GP and rho with the annotators held fixed, and their M-step after it.
 
@@ -109,48 +103,47 @@ def fit_sparse(
     out the white noise, which starts at ``noise``.
     """
     assert data.basis is not None
-    classes = settings.classes
-    model, consensus, stages = default_model(classes), first, []
-    data = replace(data, log_weights=first.crowd.log_weights.to(data.basis))
+    classes, first = settings.classes, annotators.first_consensus()
+    model, stages = default_model(classes), []
+    data = replace(data, log_weights=annotators.log_weights.to(data.basis))
     guide = ClassGuide(model, data, first)
     objective = _Objective(model, guide, data, noise, classes)
     for stage, slower in (("SVI", 0.4), ("SVI with the annotators revised", 0.1)):
-        objective.data = replace(data, log_weights=consensus.crowd.log_weights.to(data.zero()))
-        report = objective.optimise(stage, settings, runtime, slower)
+        seen = annotators.log_weights.softmax(1)
+        objective.data = replace(data, log_weights=annotators.log_weights.to(data.zero()))
+        stages.append(objective.optimise(stage, settings, runtime, slower))
         with torch.no_grad():
             rates = guide.draws("outlier_rate", 1000) if classes.outliers else data.zero().expand(1000)
             rate = float(rates.mean())
-            priors = _class_priors(objective.prepared(), *guide.moments("weights"), rate)
-        before = consensus.crowd.log_weights.softmax(1)
-        consensus, revised = fit_consensus(
-            data.votes,
-            classes,
-            with_inputs=True,
-            start=consensus.probabilities,
-            earlier=consensus.crowd,
-            priors=priors,
-            rate=rate,
-            stage=f"Annotators after {stage}",
-        )
-        stages += [revised, report]
-        if float((consensus.crowd.log_weights.softmax(1) - before).abs().sum(1).mean()) / 2 < _SETTLED:
+            expected = _cavities(objective.prepared(), *guide.moments("weights"), rate, seen)
+        for _ in range(classes.max_sweeps):
+            if annotators.revise(expected, rate):
+                break
+        if float((annotators.log_weights.softmax(1) - seen).abs().sum(1).mean()) / 2 < _SETTLED:
             break
-    mean, sd = guide.moments("weights")
-    noise = float(objective.noise().detach())
-    return Variational(consensus, mean, sd, noise, rate, {"outlier_rate": rates}, stages)
+    consensus = annotators.consensus(expected)
+    consensus.draws["outlier_rate"] = rates[
+        torch.arange(len(consensus.draws["accuracy"]), device=rates.device) % 1000
+    ]
+    return Variational(consensus, *guide.moments("weights"), float(objective.noise().detach()), rate, stages)
 
 
-def _class_priors(data: ClassData, mean: Tensor, sd: Tensor, rate: float) -> Tensor:
-    """(S, I, C) P(y) under antithetic draws of the weights. Many items leave them little variance."""
+def _cavities(data: ClassData, mean: Tensor, sd: Tensor, rate: float, seen: Tensor) -> Tensor:
+    """(I, C) P(y) before each item's own labels, from antithetic draws of the weights.
+
+    Each draw has already seen those labels, as the (I, C) weights ``seen``. Dividing by their likelihood
+    takes them out again.
+    """
     assert data.basis is not None
     assert data.residual is not None
     pairs = max(4, min(64, 2_000_000 // (len(data.basis) * mean.shape[1])))
     shifts = sd * torch.randn(pairs, *sd.shape, dtype=sd.dtype, device=sd.device)
-    variance = data.residual[:, None]
-    wins = [
-        argmax_probabilities(data.basis @ (mean + shift), variance) for shift in torch.cat([shifts, -shifts])
-    ]
-    return with_outliers(torch.stack(wins) + 1e-9, rate)
+    total = torch.zeros_like(seen)
+    for shift in torch.cat([shifts, -shifts]):
+        wins = argmax_probabilities(data.basis @ (mean + shift), data.residual[:, None])
+        prior = with_outliers(wins + 1e-9, rate)
+        total += prior / (prior * seen).sum(1, keepdim=True)
+    return total / total.sum(1, keepdim=True)
 
 
 def fit_jointly(
@@ -188,37 +181,18 @@ def fit_jointly(
     with torch.no_grad():
         whole = objective.prepared()
         draws, totals = _trace_draws(model, guide, whole, count)
-    needed = ["confusion", "frequencies"] if data.basis is None else ["confusion", "weights", "outlier_rate"]
+    needed = ["frequencies"] if data.basis is None else ["weights", "outlier_rate"]
+    needed += [] if "right_odds" in draws else ["confusion"]
     if missing := [name for name in (*needed, *_PER_ITEM) if name not in draws | totals]:
         raise InputError(
             f"The model lacks the site '{missing[0]}', which ClassModel documents and a fit reads."
         )
     rate = 0.0 if data.basis is None else float(draws["outlier_rate"].mean())
-    expected, probabilities = totals["expected"].double(), totals["class_probabilities"].double()
-    crowd = _mean_crowd(first.crowd, votes, draws, expected.mean(0))
-    consensus = Consensus(
-        expected,
-        probabilities,
-        rate * totals["outlier_ratio"].double().clamp(max=1 / max(rate, 1e-12)),
-        crowd,
-    )
+    expected, apparent, true = (totals[name].double() for name in _PER_ITEM)
+    consensus = Consensus(expected, apparent, true, with_accuracy(draws, expected))
     weights = draws.get("weights")
     mean, sd = (None, None) if weights is None else (weights.mean(0), weights.std(0))
-    return Variational(consensus, mean, sd, float(objective.noise().detach()), rate, draws, [report])
-
-
-def _mean_crowd(first: Crowd, votes: Votes, draws: dict[str, Tensor], shares: Tensor) -> Crowd:
-    """The annotators at the means of their draws. ``shares`` (C,) are the classes'."""
-    means = {name: value.mean(0).double() for name, value in draws.items()}
-    matrices, values = Dense(means["confusion"]), {"confusion": means["confusion"]}
-    if {"difficulty", "misleading_rate"} <= means.keys():
-        dependence = Dependence.of(votes, matrices, means["difficulty"], means["misleading_rate"], shares)
-        crowd = replace(first, values=values | vars(dependence), mistakes=dependence.lookalikes)
-        log_weights = dependence.log_weights(votes, matrices)
-    else:
-        crowd, log_weights = replace(first, values=values), votes.log_weights(means["confusion"])
-    accuracy = means.get("accuracy", right_answers(matrices, votes.annotators, shares, crowd.perception))
-    return replace(crowd, accuracy=accuracy, log_weights=log_weights)
+    return Variational(consensus, mean, sd, float(objective.noise().detach()), rate, [report])
 
 
 def site_values(trace: poutine.Trace) -> dict[str, Tensor]:
@@ -236,14 +210,8 @@ def _trace_draws(
     for _ in range(count):
         trace = poutine.trace(poutine.replay(model, poutine.trace(guide).get_trace(data))).get_trace(data)
         values = site_values(trace)
-        if "apparent_probabilities" in values:
-            values["class_probabilities"] = values.pop("apparent_probabilities")
-        per_item = {name: values.pop(name) for name in _PER_ITEM if name in values}
-        if len(per_item) == len(_PER_ITEM):
-            # q(z = 1) / rho = mean(w) / Z, and w / Z = q(y) / P(y).
-            per_item["outlier_ratio"] = (per_item["class_probabilities"] / per_item["expected"]).mean(-1)
-        for name, value in per_item.items():
-            totals[name] = totals.get(name, 0) + value / count
+        for name in values.keys() & _PER_ITEM:
+            totals[name] = totals.get(name, 0) + values.pop(name) / count
         for name, value in values.items():
             draws.setdefault(name, []).append(value.float())
     return {name: torch.stack(values) for name, values in draws.items()}, totals

@@ -6,9 +6,12 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from bayesgait.classes._consensus import Consensus
 from bayesgait.classes._votes import Votes
+from bayesgait.classes.annotators._crowd import Crowd
+from bayesgait.classes.annotators._flip import PAPER_BOUNDS
 from bayesgait.classes.annotators._matrices import Matrices
+from bayesgait.core._errors import name_list
+from bayesgait.core._ids import Ids
 from bayesgait.runs._record import interval
 
 VERDICT_DRAWS = 200
@@ -16,26 +19,23 @@ _FEWEST_LABELS = 10
 _FEWEST_PAIRS = 200
 """With fewer pairs of labels on the same item, even a useful crowd could pass for guessers."""
 _INFORMATIVE, _LEANING, _CONSTANT = 0.2, 0.2, 0.35
+_COLLAPSED = 0.9
 
 
 def annotator_table(
-    votes: Votes, consensus: Consensus, drawn: Matrices, level: float, *, with_inputs: bool
+    votes: Votes, apparent: Tensor, crowd: Crowd, drawn: Matrices, level: float, *, with_inputs: bool
 ) -> pd.DataFrame:
     """One row per annotator, from S draws of their matrices.
 
-    Reliability is the absolute informedness, (P(right) - P(right by chance)) / (1 - sum of shares squared),
-    where chance is the same answers given to other items. For a flip annotator it is (eps - 1/C) / (1 - 1/C).
+    Reliability is the informedness, (P(right) - P(right by chance)) / (1 - sum of shares squared), if that is
+    positive. Chance is the same answers given to other items. ``apparent`` (I, C) are the items' classes.
     """
-    shares = (consensus.probabilities.sum(0) + 0.5).float()
+    shares = (apparent.sum(0) + 0.5).float()
     shares /= shares.sum()
-    matching = _matching(votes, consensus.probabilities)
-    renames = (matching != torch.arange(votes.classes, device="cpu")).any(1)
-    perception, everyone = consensus.crowd.perception.float(), torch.arange(votes.annotators, device="cpu")
+    perception, everyone = crowd.dependence.perception().float(), torch.arange(votes.annotators, device="cpu")
     usage = drawn.answers(everyone, (shares @ perception).expand(votes.annotators, -1))
-    right = drawn.entries(matching, perception) @ shares
-    by_chance = usage.gather(2, matching.expand_as(usage)) @ shares
-    informedness = (right - by_chance) / (1 - shares.square().sum())
-    reliability = informedness.abs().clamp(max=1)
+    informedness = (drawn.right_answers(perception) - usage) @ shares / (1 - shares.square().sum())
+    reliability = informedness.clamp(0, 1)
     lower, upper = np.quantile(reliability.numpy(), interval(level), axis=0)
 
     # A label says something of its annotator only if something else speaks of its item.
@@ -50,7 +50,7 @@ def annotator_table(
         return event.float().mean(0)
 
     leaning = (usage - shares).amax(2)
-    uninformative = chance(reliability < _INFORMATIVE)
+    uninformative = chance(informedness.abs() < _INFORMATIVE)
     constant = chance(usage.amax(2) > shares.max() + _CONSTANT * (1 - shares.max())) > 0.9
     # One answer to everything shows no skill, and is a bias unless the class is so common as to explain it.
     most, favourite = votes.answer_counts().max(1)
@@ -58,12 +58,10 @@ def annotator_table(
     constant |= one_answer & (shares[favourite] ** most < 0.01)
     rules = {
         "unsure": ~enough | votes.lone,
+        "reversed": _swaps_names(votes, apparent) | (chance(informedness < -_INFORMATIVE) > 0.9),
         "random": (uninformative > 0.75) & ~constant,
-        "biased": constant
-        | renames
-        | (chance(leaning > _LEANING) > 0.9)
-        | (chance(informedness < -_INFORMATIVE) > 0.9),
-        "ok": (uninformative < 0.25) & ~one_answer,
+        "biased": constant | (chance(leaning > _LEANING) > 0.9),
+        "ok": (chance(reliability > _INFORMATIVE) > 0.75) & ~one_answer,
     }
     table = {
         "labels": votes.annotator.bincount(minlength=votes.annotators).numpy(),
@@ -71,7 +69,7 @@ def annotator_table(
         "verdict": np.select([rule.numpy() for rule in rules.values()], list(rules), "unsure"),
         "reliability_lower": lower,
         "reliability_upper": upper,
-        "accuracy": consensus.crowd.accuracy.double().numpy(),
+        "accuracy": crowd.accuracy.double().numpy(),
         "bias": leaning.mean(0).double().numpy(),
         "favourite": (usage - shares).mean(0).argmax(1).numpy(),
     }
@@ -98,10 +96,27 @@ def agree_only_by_chance(votes: Votes) -> bool:
     return enough and variance > 1e-6 and over_pairs(residual) < 2 * variance**0.5
 
 
-def _matching(votes: Votes, probabilities: Tensor) -> Tensor:
-    """(A, C) each annotator's answer for each class: the class itself, unless they clearly swap names."""
-    classes = votes.classes
-    matching = np.tile(np.arange(classes), (votes.annotators, 1))
+def bound_cautions(votes: Votes, accuracy: Tensor, names: Ids) -> list[str]:
+    """For Eq. 4 as printed, whose labels count for nothing at the lowest of the (A,) accuracies it allows."""
+    stuck = accuracy < PAPER_BOUNDS[0] + 0.01
+    if not stuck.any():
+        return []
+    remedy = "classes.annotators = 'flip' can use less accurate annotators."
+    if (ignored := float(votes.workload[stuck].sum())) > _COLLAPSED:
+        return [
+            "Under Eq. 4 as printed, the accuracies fell to their bound, where labels count for nothing: "
+            f"the classes are guesses. {remedy}"
+        ]
+    low = name_list(name for name, own in zip(names, stuck.tolist(), strict=True) if own)
+    return [
+        f"The accuracies of {low} are at Eq. 4's bound of {PAPER_BOUNDS[0]}, so {ignored:.0%} of the labels "
+        f"are ignored. {remedy}"
+    ]
+
+
+def _swaps_names(votes: Votes, probabilities: Tensor) -> Tensor:
+    """(A,) whether their answers match the classes clearly better under some other pairing of the names."""
+    classes, swaps = votes.classes, np.zeros(votes.annotators, dtype=bool)
     order, sizes = votes.annotator.argsort(stable=True), votes.annotator.bincount(minlength=votes.annotators)
     for annotator, rows in enumerate(order.split(sizes.tolist())):
         if (total := len(rows)) <= classes:
@@ -111,6 +126,5 @@ def _matching(votes: Votes, probabilities: Tensor) -> Tensor:
         # Beyond what the answers' and classes' shares would give anyway.
         excess = table - np.outer(table.sum(1), table.sum(0)) / total
         true, columns = linear_sum_assignment(excess, maximize=True)
-        if excess[true, columns].sum() - excess.trace() > 3 * total**0.5 + classes:
-            matching[annotator] = columns
-    return torch.from_numpy(matching)
+        swaps[annotator] = excess[true, columns].sum() - excess.trace() > 3 * total**0.5 + classes
+    return torch.from_numpy(swaps)

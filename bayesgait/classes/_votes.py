@@ -2,12 +2,40 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from bayesgait.core._labels import Labels
+
+
+class _Groups(NamedTuple):
+    """Rows of a table, listed group after group, and where each group begins."""
+
+    rows: Tensor
+    offsets: Tensor
+
+    @classmethod
+    def of(cls, rows: Tensor, group: Tensor, groups: int) -> Self:
+        sizes = group.bincount(minlength=groups)
+        return cls(rows[group.argsort(stable=True)], sizes.cumsum(0) - sizes)
+
+    def sums(self, table: Tensor) -> Tensor:
+        return torch.nn.functional.embedding_bag(self.rows, table.contiguous(), self.offsets, mode="sum")
+
+
+class _Pooled(torch.autograd.Function):
+    """A product with a sparse matrix of counts. Torch's own gradient would sort the labels at every call."""
+
+    @staticmethod
+    def forward(context: Any, table: Tensor, groups: _Groups, transposed: _Groups) -> Tensor:
+        context.transposed = transposed
+        return groups.sums(table.detach())
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.transposed.sums(gradient), None, None
 
 
 @dataclass(frozen=True)
@@ -79,23 +107,30 @@ class Votes:
             gold=None if self.gold is None else self.gold[items],
         )
 
-    def pool(self, per_label: Tensor) -> Tensor:
-        """(..., I, C) log w: sum the (..., N, C) log-likelihoods by item, and apply the gold classes."""
-        shape = (*per_label.shape[:-2], self.items, self.classes)
-        total = per_label.new_zeros(shape).index_add(-2, self.item, per_label)
-        if self.gold is None:
-            return total
-        gold = self.gold.unsqueeze(-1)
-        return total.masked_fill(
-            (gold >= 0) & (gold != torch.arange(self.classes, device=gold.device)), -torch.inf
-        )
+    @cached_property
+    def known(self) -> tuple[Tensor, Tensor]:
+        """(G,) the gold items, and their classes."""
+        gold = self.item[:0] if self.gold is None else self.gold
+        return (gold >= 0).nonzero()[:, 0], gold[gold >= 0]
 
-    def log_weights(self, confusion: Tensor) -> Tensor:
-        """(..., I, C) log w under the (..., A, C, C) matrices, whose rows are true classes."""
-        return self.pool(confusion.mT[..., self.annotator, self.answer, :].log())
+    @cached_property
+    def _groups(self) -> tuple[_Groups, _Groups]:
+        annotator, _, cell = self.cells
+        return _Groups.of(cell, self.item, self.items), _Groups.of(self.item, cell, len(annotator))
+
+    def pool(self, by_cell: Tensor) -> Tensor:
+        """(I, ...) the sums over each item's labels of a table with a row for each of :attr:`cells`."""
+        return _Pooled.apply(by_cell.flatten(1), *self._groups).view(self.items, *by_cell.shape[1:])
 
     def shares(self) -> Tensor:
         """(I, C) each class's share of an item's labels, in float64; even for an item with none."""
-        marks = torch.nn.functional.one_hot(self.answer, self.classes).double()
-        counts = self.pool(marks).add(1e-9).clamp(min=0)
+        marks = torch.nn.functional.one_hot(self.cells[1], self.classes).double()
+        counts = self.with_gold(self.pool(marks) + 1e-9)
         return counts / counts.sum(-1, keepdim=True)
+
+    def with_gold(self, probabilities: Tensor) -> Tensor:
+        """(..., I, C) the same, but certain where the class is known."""
+        if self.gold is None:
+            return probabilities
+        certain = self.gold[:, None] == torch.arange(self.classes, device=self.gold.device)
+        return torch.where(self.gold[:, None] >= 0, certain.to(probabilities.dtype), probabilities)

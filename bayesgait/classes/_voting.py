@@ -21,7 +21,7 @@ def majority_votes(votes: Votes, priority: NDArray[np.float64]) -> Votes:
     other items are labelled.
     """
     items = votes.informed()
-    counts = votes.pool(torch.nn.functional.one_hot(votes.answer, votes.classes).double())
+    counts = votes.pool(torch.nn.functional.one_hot(votes.cells[1], votes.classes).double())
     winner = (counts + 0.5 * counts.new_tensor(priority))[items].argmax(1)
     return Votes(items, torch.zeros_like(items), winner, votes.items, 1, votes.classes)
 

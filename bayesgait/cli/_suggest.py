@@ -44,7 +44,7 @@ def run(
         Option(metavar="information|paper", help="paper is Long and Hua's, for classes; give it --state."),
     ] = "information",
     for_gold: Annotated[
-        bool, Option("--for-gold", help="Pick items whose true classes to find out, for `fit --gold`.")
+        bool, Option("--for-gold", help="Pick items for an expert to classify, for `fit --gold`.")
     ] = False,
     state: Annotated[
         Path | None,

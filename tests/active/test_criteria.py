@@ -85,7 +85,9 @@ def test_the_agent_settles_on_the_criteria_that_pay():
 def choose(criterion, count=3, **changes):
     accuracy = np.array([0.6, 0.9, 0.55, 0.8, 0.7])
     confusion = np.array([np.where(np.eye(3), value, (1 - value) / 2) for value in accuracy])
-    panel = Panel(accuracy, 1e4 * np.stack([accuracy, 1 - accuracy], 1), confusion)
+    panel = Panel(
+        accuracy, 1e4 * np.stack([accuracy, 1 - accuracy], 1), confusion, np.full(len(accuracy), 100)
+    )
     probabilities = np.array([[0.9, 0.05, 0.05], [0.8, 0.1, 0.1], [0.49, 0.49, 0.02], [0.4, 0.3, 0.3]])
     options = {
         "graph": criteria.DensityGraph.build(LINE, neighbours=1),

@@ -33,13 +33,14 @@ def test_class_information_against_the_joint_distribution():
         assert about_class[0, person, item] == pytest.approx(expected)
 
 
-def ask_classes(probabilities, accuracy, count, *, evidence=1e4, points=None, room=999, **options):
+def ask_classes(probabilities, accuracy, count, *, labels=10_000, points=None, room=999, **options):
     accuracy, probabilities = np.array(accuracy), np.array(probabilities)
-    tally = np.reshape(evidence, (-1, 1)) * np.stack([accuracy, 1 - accuracy], 1)
-    panel = Panel(accuracy, tally, np.array([[[a, 1 - a], [1 - a, a]] for a in accuracy]))
+    labels = np.broadcast_to(labels, accuracy.shape)
+    tally = (labels[:, None] + 4) * np.stack([accuracy, 1 - accuracy], 1)
+    panel = Panel(accuracy, tally, np.array([[[a, 1 - a], [1 - a, a]] for a in accuracy]), labels)
     allowed = np.ones((len(probabilities), len(accuracy)), dtype=bool)
     options |= {"points": points, "room": np.full(len(accuracy), room), "random": np.random.default_rng(0)}
-    return choose_classes(probabilities, panel, allowed, count, **options)
+    return [question[:2] for question in choose_classes(probabilities, panel, allowed, count, **options)]
 
 
 def test_the_most_doubtful_item_goes_to_the_most_telling_annotator():
@@ -48,11 +49,21 @@ def test_the_most_doubtful_item_goes_to_the_most_telling_annotator():
     assert chosen == [(1, 2), (2, 2)]
 
 
-def test_a_little_known_annotator_is_tried_and_a_known_one_of_the_same_mean_is_not():
-    chosen = ask_classes([[0.5, 0.5]] * 200, [0.85, 0.7, 0.7], 100, evidence=[1e4, 4, 1e4])
+def test_little_known_annotators_get_a_few_sure_items_and_the_best_gets_the_rest():
+    items = [[0.5, 0.5]] * 200 + [[0.99, 0.01], [0.01, 0.99]] * 2
+    chosen = ask_classes(items, [0.85, 0.7, 0.7] + [0.7] * 30, 100, labels=[500, 0, 500] + [3] * 30)
     shares = Counter(person for _, person in chosen)
-    assert 10 < shares[1] < 60
-    assert not shares[2]
+    assert [shares[person] for person in range(3)] == [80, 4, 0]
+    assert {item for item, person in chosen if person == 1} == {200, 201, 202, 203}
+
+
+def test_a_questions_gain_is_the_capacity_of_its_annotator_on_an_even_item():
+    confusion = np.array([[[0.9, 0.1], [0.1, 0.9]]])
+    panel = Panel(np.array([0.9]), np.array([[9e3, 1e3]]), confusion, np.array([10_000]))
+    options = {"points": None, "room": np.array([1]), "random": np.random.default_rng(0)}
+    gain = choose_classes(np.array([[0.5, 0.5]]), panel, np.ones((1, 1), bool), 1, **options)[0][2]
+    assert gain == pytest.approx(np.log(2) + 0.9 * np.log(0.9) + 0.1 * np.log(0.1), abs=1e-3)
+    assert panel.gain(0, np.array([0.5, 0.5])) == pytest.approx(gain, abs=1e-3)
 
 
 def test_a_batch_visits_every_cluster_before_it_repeats_one():

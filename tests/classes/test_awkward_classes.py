@@ -39,13 +39,22 @@ CASES = {
 
 
 @pytest.mark.filterwarnings("ignore:The fit has not converged")
-@pytest.mark.parametrize("engine", ["ep", "svi", "labels alone"])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "engine"),
+    [
+        *((case, engine) for case in CASES for engine in ("ep", "svi")),
+        *(
+            (case, "labels alone") for case in list(CASES)[3:-1]
+        ),  # The first three differ only in their features.
+    ],
+)
 def test_awkward_data_fit_without_nan(case, engine):
     labels, features = CASES[case]()
     config = {"draws": 10, "svi": {"max_steps": 20}}
+    if case in list(CASES)[:3]:
+        config["classes"] = {"annotators": "flip"}
     if engine == "svi":
-        config["classes"] = {"length": 1.0, "noise": 0.05, "standardise": True}
+        config["classes"] = config.get("classes", {}) | {"length": 1.0, "noise": 0.05, "standardise": True}
     inputs = {} if engine == "labels alone" else {"features": features, "engine": engine}
     fit = bg.fit(labels, **inputs, config=config)
     table = fit.classes().set_index("item")

@@ -11,8 +11,6 @@ from pyro.infer.inspect import get_model_relations
 from scipy import stats
 
 from bayesgait import InputError, read_labels
-from bayesgait.classes.annotators._confusion import usual_matrix
-from bayesgait.classes.annotators._matrices import even_mistakes, flip_matrix
 from bayesgait.core._runtime import isolated
 from bayesgait.models import ClassModel
 
@@ -25,11 +23,18 @@ def prepared(**options):
     return model, model.prepare(read_labels(TABLE), FEATURES)
 
 
+RATES = ("difficulty", "misleading_rate", "hard_misleading_rate")
+MATRICES = {
+    **{"similarity": (3,), "skill": (), "bias": (3,), "reluctance": (), "inattentive": ()},
+    **{"ease": (3,), "asymmetry": (3, 3), "ability": (2,), "habit": (2, 3), "deviation": (2, 3, 3)},
+}
 SITES = {
-    "confusion": {"accuracy": (2,), "mistakes": (3, 2), "preference": (2, 3), "concentration": ()},
+    "confusion": MATRICES,
     "dependent": {
-        **{"skill": (), "confusability": (3, 2), "ability": (2,), "inattention": (2,), "habit": (2, 3)},
-        **{"deviation": (2, 3, 3), "difficulty": (3,), "misleading_rate": ()},
+        **MATRICES,
+        **dict.fromkeys(RATES, ()),
+        **{f"{name}_by_class": (3,) for name in RATES},
+        **{"levels": (2, 3), "misleading": (2, 3), "lookalikes": (3, 3)},
         **{"apparent_class": (3,), "difficulty_level": (3,)},
     },
 }
@@ -43,35 +48,34 @@ def test_predictive_draws_the_documented_sites(parallel, annotators):
         draws = Predictive(model, num_samples=4, parallel=parallel)(data, generate=True)
     expected = SITES[annotators] | {
         **{"confusion": (2, 3, 3), "outlier_rate": (), "weights": (3, 3), "score": (3, 3), "outlier": (3,)},
-        **{"ease": (3,), "class": (3,), "label": (5,)},
+        **{"class": (3,), "label": (5,)},
     }
     assert {name: tuple(value.squeeze().shape[1:]) for name, value in draws.items()} == expected
-    assert all(f"``{name}``" in ClassModel.__doc__ for name in expected)
+    assert all(f"``{name.removesuffix('_by_class')}``" in ClassModel.__doc__ for name in expected)
     regular = draws["outlier"] == 0
     apparent = draws.get("apparent_class", draws["class"])
     assert torch.equal(apparent[regular], draws["score"].argmax(-1)[regular])
 
 
-def test_inattention_has_students_t_prior():
+def test_a_habit_is_a_mixture_of_normals_around_nothing_and_around_each_answer():
     model, data = prepared()
     with isolated(0):
-        prior = poutine.trace(model).get_trace(data).nodes["inattention"]["fn"]
-        drawn = prior.sample((2000,))
-    expected = stats.t(2, -4, 1.5)
-    assert stats.kstest(drawn.flatten(), expected.cdf).pvalue > 0.01
-    np.testing.assert_allclose(prior.log_prob(drawn[:5]), expected.logpdf(drawn[:5]))
+        given = pyro.condition(model, {"inattentive": torch.tensor(0.3).double()})
+        prior = poutine.trace(given).get_trace(data).nodes["habit"]["fn"]
+        drawn = prior.sample((2000,)).flatten(0, 1)
+    fixed = [stats.multivariate_normal(centre).pdf(drawn[:50]) for centre in 7 * (np.eye(3) - 1 / 3)]
+    expected = 0.7 * stats.multivariate_normal(np.zeros(3), 0.36).pdf(drawn[:50]) + 0.1 * sum(fixed)
+    np.testing.assert_allclose(prior.log_prob(drawn[:50, None])[:, 0], np.log(expected))
+    np.testing.assert_allclose((drawn > 2).double().mean(0), 0.1, atol=0.02)
 
 
-def test_the_priors_of_kappa_and_ease_end_where_gem_stops():
-    model, data = prepared(annotators="confusion")
+def test_the_priors_numbers_are_arguments():
+    model, data = prepared(skill=0.9, skill_sd=0.01, ability_sd=0.1, hard_misleading_prior=(50, 50))
     with isolated(0):
-        draws = Predictive(model, num_samples=3000, parallel=True)(data, generate=True)
-        prior = poutine.trace(model).get_trace(data).nodes["concentration"]["fn"]
-    expected = stats.truncnorm(np.log(20 / 30), np.inf, loc=np.log(30))
-    assert stats.kstest(draws["concentration"].log().flatten(), expected.cdf).pvalue > 0.01
-    assert prior.log_prob(torch.tensor(25.0)).exp() * 25 == pytest.approx(expected.pdf(np.log(25)))
-    assert prior.log_prob(torch.tensor(19.0)) == -np.inf
-    assert 0.39 < draws["ease"].log().abs().max() <= 0.4
+        draws = Predictive(model, num_samples=500, parallel=True)(data, generate=True)
+    assert draws["skill"].median().item() == pytest.approx(np.log(28), abs=0.01)
+    assert draws["ability"].std().item() == pytest.approx(0.1, abs=0.01)
+    assert draws["hard_misleading_rate"].mean().item() == pytest.approx(0.5, abs=0.01)
 
 
 @pytest.mark.parametrize("inducing", [3, 1])
@@ -93,7 +97,7 @@ def test_the_summed_out_likelihood_is_how_often_the_story_gives_the_labels_and_t
         "accuracy": [0.8, 0.6],
         "outlier_rate": 0.3,
         "misleading_rate": 0.4,
-        "difficulty": [0.2, 0.2, 0.6],
+        "difficulty": 0.8,
     }
     given = {name: torch.tensor(value).double() for name, value in given.items()}
     with isolated(1):
@@ -121,15 +125,8 @@ def test_eq_4_as_printed_weighs_each_mismatch_by_one_minus_eps_and_cannot_be_sam
         model(data, generate=True)
 
 
-def test_ease_and_preference_multiply_the_odds():
-    accuracy, mistakes = torch.tensor([0.5]), even_mistakes(3, torch.zeros(()))
-    np.testing.assert_allclose(flip_matrix(accuracy, mistakes)[0, 0], [0.5, 0.25, 0.25])
-    found = usual_matrix(accuracy, mistakes, torch.tensor([3.0, 1, 1]), torch.tensor([[1.0, 2, 1]]))
-    np.testing.assert_allclose(found[0, :2], [[6 / 9, 2 / 9, 1 / 9], [1 / 6, 4 / 6, 1 / 6]], rtol=1e-6)
-
-
 def test_nuts_finds_the_dirichlet_posterior_of_a_lone_annotator():
-    model = ClassModel(annotators="flip")
+    model = ClassModel(annotators="flip", frequency_prior=1)
     data = model.prepare(
         read_labels(pd.DataFrame({"item": range(10), "annotator": "p", "label": list("xxxxxxxxyy")}))
     )

@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pyro import poutine
 from pyro.infer import MCMC, NUTS, Predictive
-from pyro.infer.mcmc.util import initialize_model
 
 import bayesgait as bg
-from bayesgait.classes._consensus import fit_consensus
-from bayesgait.classes.annotators import _dependent, _logits
+from bayesgait.classes._annotator_fits import start_annotators
+from bayesgait.classes._density import Density
+from bayesgait.classes.annotators import _logits
 from bayesgait.classes.annotators._matrices import Dense, Factored
 from bayesgait.classes.ep._gem import fit_gem
-from bayesgait.core._runtime import isolated
+from bayesgait.core._runtime import Runtime, isolated
+from bayesgait.core._settings import Settings
 from bayesgait.models import ClassModel
 from bayesgait.simulate import simulate_classes
 
@@ -44,18 +46,21 @@ def importance_sampling(model, data, draws):
 def test_the_labels_only_engine_agrees_with_importance_sampling():
     model = ClassModel()
     expected = importance_sampling(model, model.prepare(TINY), 60_000)
-    found = bg.fit(TINY).classes().filter(regex="^p_").to_numpy()
-    assert np.abs(found - expected).mean() < 0.035
-    # The mode leaves out the prior's tails, in which one of these three annotators is no good.
-    np.testing.assert_allclose(found, expected, atol=0.15)
+    fit = bg.fit(TINY, config={"draws": 800})
+    assert fit.engine == "hmc"
+    found = fit.classes().filter(regex="^p_").to_numpy()
+    assert np.abs(found - expected).mean() < 0.012
+    np.testing.assert_allclose(found, expected, atol=0.04)
 
 
 @pytest.mark.slow
 def test_ep_and_gem_agree_with_importance_sampling():
     model = ClassModel(noise=0.3)
     data = model.prepare(TINY, POINTS)
-    found = fit_gem(data.basis @ data.basis.T + data.residual.diag(), data.votes, model.settings)
-    found = found.crowd.dependence.true_probabilities(found.sites.probabilities).numpy()
+    with isolated(0):
+        annotators = start_annotators(data.votes, Settings(classes=model.settings), Runtime())
+        found = fit_gem(data.basis @ data.basis.T + data.residual.diag(), annotators)
+        found = annotators.consensus(found.expected).true.numpy()
     expected = importance_sampling(model, data, 150_000)
     assert np.abs(found - expected).mean() < 0.025
     np.testing.assert_allclose(found, expected, atol=0.07)
@@ -73,27 +78,38 @@ def test_the_labels_only_engine_and_its_draws_agree_with_nuts():
         chain.run(data)
         draws = Predictive(model, chain.get_samples(), parallel=True)(data)
     difference = (fit.posterior.probabilities - draws["class_probabilities"].mean(0)).abs()
-    assert difference.mean() < 0.035
+    assert difference.mean() < 0.015
     ours, theirs = (source["confusion"].diagonal(0, -2, -1) for source in (fit.posterior.draws, draws))
-    assert (ours.mean(0) - theirs.mean(0)).abs().mean() < 0.06
-    assert 0.6 < ours.std(0).mean() / theirs.std(0).mean() < 1.4
+    assert (ours.mean(0) - theirs.mean(0)).abs().mean() < 0.03
+    assert 0.8 < ours.std(0).mean() / theirs.std(0).mean() < 1.25
 
 
 @pytest.mark.parametrize("most_cells", [10**6, 0], ids=["whole matrices", "in factors"])
-def test_the_engine_stops_where_the_pyro_models_density_is_level(most_cells, monkeypatch):
+def test_the_chains_density_is_the_pyro_models_and_its_gradient_matches_differences(most_cells, monkeypatch):
     monkeypatch.setattr(_logits, "MOST_CELLS", most_cells)
-    monkeypatch.setattr(_dependent, "_LEVEL", 1e-8)
     made, model = simulate_classes(items=40, new_items=0, classes=3, hard=0.3), ClassModel()
     data = model.prepare(bg.read_labels(made.labels))
     data = replace(data, votes=replace(data.votes, gold=torch.arange(-37, 3).clamp(min=-1)))
-    consensus, report = fit_consensus(data.votes, model.settings, with_inputs=False)
-    values = consensus.crowd.values | {"frequencies": consensus.crowd.dependence.shares}
     with isolated(0):
-        _, potential, transforms, _ = initialize_model(model, (data,))
-    free = {name: transform(values[name]).clone().requires_grad_() for name, transform in transforms.items()}
-    energy = potential(free)
-    assert -energy.item() == pytest.approx(report.trace[-1], abs=1e-4)
-    assert max(slope.abs().max() for slope in torch.autograd.grad(energy, list(free.values()))) < 0.2
+        density = Density(model, data)
+        points, direction = 0.5 * torch.randn(2, 4, len(density.point({}))).double()
+        value, gradient = density(points)
+        rise = density(points + 1e-5 * direction)[0] - density(points - 1e-5 * direction)[0]
+    np.testing.assert_allclose((gradient * direction).sum(1), rise / 2e-5, rtol=1e-5)
+    assert density._replayed._program is not None
+
+    def constrained(point):
+        """Each site's values, less the last share of a simplex."""
+        parts = zip(density.sites.items(), point.split(density.sizes), strict=True)
+        values = {name: site.value(free[None])[0].squeeze() for (name, site), free in parts}
+        free = [own[:-1] if name == "frequencies" else own for name, own in values.items()]
+        return values, torch.cat([own.flatten() for own in free])
+
+    jacobian = torch.autograd.functional.jacobian(
+        lambda point: constrained(point)[1], points[2], vectorize=True
+    )
+    trace = poutine.trace(poutine.condition(model, constrained(points[2])[0])).get_trace(data)
+    assert value[2].item() == pytest.approx((trace.log_prob_sum() + jacobian.slogdet()[1]).item())
 
 
 def test_matrices_in_factors_answer_as_whole_ones_do():
@@ -106,9 +122,8 @@ def test_matrices_in_factors_answer_as_whole_ones_do():
     np.testing.assert_allclose(whole.confusion.sum(-1), 1)
     for name, arguments in {
         "columns": (who, torch.tensor([2, 0, 1, 1, 0])),
-        "diagonals": (),
         "answers": (who, classes),
-        "entries": (torch.tensor([[0, 1, 2], [1, 0, 2], [2, 2, 2], [0, 2, 1]]), torch.eye(3).double()),
+        "right_answers": (classes[:3],),
         "mean": (torch.tensor([0.1, 0.2, 0.3, 0.4]).double(),),
     }.items():
         np.testing.assert_allclose(getattr(factored, name)(*arguments), getattr(whole, name)(*arguments))

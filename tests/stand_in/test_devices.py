@@ -21,6 +21,9 @@ BUDGETS = {
     "Encoding walks": (100, 1),
     "Kernel": (330, 14),
     "SVI": (350, 0),
+    "Labels alone": (500, 1),
+    "Sampling by HMC": (4000, 3),
+    "EP": (6000, 60),
 }
 """The most launches and waits in one step of the stages whose names start so."""
 OWN_BUDGETS = {

@@ -4,133 +4,175 @@ The crowd answers to an item's *apparent* class. On a hard item each annotator m
 that instead, and the true class of a misleading item is a look-alike too.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from typing import Self
 
+import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._matrices import Matrices, even_mistakes
+from bayesgait.classes.annotators._likeness import Likeness
+from bayesgait.classes.annotators._matrices import Matrices, off_diagonal
+from bayesgait.classes.annotators._sites import normal, record_shared, sample_shared
+from bayesgait.core._settings._classes import ClassSettings
 
-LEVELS, HARDEST = 3, 0.45
-"""An item's difficulty is its chance of being misperceived, at one of these even steps from 0. Past one half,
-a hard item could not be told from an item of its look-alike."""
-
-
-def difficulties(like: Tensor) -> Tensor:
-    """(H,) the chance of being misperceived at each level."""
-    return torch.arange(LEVELS, dtype=like.dtype, device=like.device) * (HARDEST / (LEVELS - 1))
-
-
-def difficulty_prior(like: Tensor) -> Tensor:
-    """(H,) the Dirichlet prior of the levels' shares: two items in three are easy."""
-    return 1 + 3 * (difficulties(like) == 0).to(like.dtype)
+HARDEST = 0.4
+"""A hard item's chance of being misperceived. Past one half, it could not be told from its look-alike."""
+MOST_HARD = 0.5
+"""The largest share of a class's items that are hard. If all could be, they would pass for poor labels."""
+_TINY = 1e-30
 
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
-    """Leading dimensions are draws.
+    """For H levels of difficulty: 0 is clear, and 1 is hard. Leading dimensions are draws.
 
     Attributes
     ----------
-    difficulty : (..., H)
-        The share of items at each level.
-    misleading_rate : (...)
+    levels : (..., H, C)
+        The share of each apparent class's items at each level.
+    misleading : (..., H, C)
+        The chance that such an item's true class is a look-alike.
     lookalikes : (..., C, C)
-        What each class is taken for: where the crowd's wrong answers go. The diagonal is zero.
-    shares : (..., C)
-        Of the apparent classes.
+        What each class is taken for.
     """
 
-    difficulty: Tensor
-    misleading_rate: Tensor
+    levels: Tensor
+    misleading: Tensor
     lookalikes: Tensor
-    shares: Tensor
 
     @classmethod
-    def of(cls, votes: Votes, matrices: Matrices, difficulty: Tensor, rate: Tensor, shares: Tensor) -> Self:
-        # Someone who ignores the items says nothing of which classes look alike.
-        beyond_chance = matrices.diagonals().mean(-1) - 1 / votes.classes
-        mean = matrices.mean(votes.workload.to(beyond_chance) * beyond_chance.square())
-        wrong = (mean + 1e-12) * even_mistakes(votes.classes, mean, normalised=False)
-        return cls(difficulty, rate, wrong / wrong.sum(-1, keepdim=True), shares)
+    def none(cls, classes: int, like: Tensor) -> Self:
+        """Independent labels: every item is clear, and none misleads."""
+        others = off_diagonal(classes, like)
+        return cls(like.new_ones(1, classes), like.new_zeros(1, classes), others / (classes - 1))
 
-    def float(self) -> Self:
-        return type(self)(*(value.float() for value in vars(self).values()))
+    @classmethod
+    def among(cls, values: Mapping[str, Tensor], classes: int) -> Self:
+        """From the values of a model's sites."""
+        if "levels" not in values:
+            return cls.none(classes, next(iter(values.values())))
+        return cls(*(values[part.name] for part in fields(cls)))
 
-    def misled(self) -> Tensor:
-        """(..., C, C) P(true | apparent) for a misleading item.
+    @property
+    def independent(self) -> bool:
+        return self.levels.shape[-2] == 1
 
-        A look-alike that is rarer than the apparent class is accepted only in proportion. Otherwise the
-        mistakes about a common class would swamp a rare one.
-        """
-        shares = self.shares + 1e-9
-        moved = self.lookalikes * (shares.unsqueeze(-2) / shares.unsqueeze(-1)).clamp(max=1)
-        return moved + (1 - moved.sum(-1)).clamp(min=0).diag_embed()
+    @property
+    def _misperceived(self) -> Tensor:
+        """(H, 1)"""
+        return (
+            HARDEST * torch.arange(self.levels.shape[-2], device=self.levels.device).to(self.levels)[:, None]
+        )
 
-    def truth(self) -> Tensor:
-        """(..., C, C) P(true | apparent)."""
-        rate = self.misleading_rate[..., None, None]
-        return rate * self.misled() + ((1 - rate[..., 0]) * torch.ones_like(self.shares)).diag_embed()
-
-    def perception(self) -> Tensor:
-        """(C, C) P(perceived | apparent), for an item whose level is not known."""
-        mistaken = self.difficulty @ difficulties(self.difficulty)
-        return torch.ones_like(self.shares).diag().lerp(self.lookalikes, mistaken)
-
-    def perceive(self, apparent: Tensor, level: Tensor) -> Tensor:
-        """(..., I, C) what is perceived of items with these (..., I) apparent classes and levels."""
-        plain = nn.functional.one_hot(apparent.long(), self.shares.shape[-1]).to(self.lookalikes)
-        return plain + difficulties(plain)[level.long(), None] * (plain @ self.lookalikes - plain)
-
-    def joint(self, votes: Votes, matrices: Matrices, expected: Tensor) -> Tensor:
-        """(I, H, C) P(level, apparent class), where (I, C) ``expected`` is before the item's own labels."""
-        terms = self.item_terms(votes, self.label_terms(votes, matrices)) + expected.log()[:, None]
-        return terms.flatten(1).softmax(1).view_as(terms)
+    def _moved(self, joint: Tensor, chance: Tensor) -> Tensor:
+        """(..., I, C) where (..., I, H, C) P(level, class) ends up, if it moves by (..., H, C) chance."""
+        moved = (joint * chance.unsqueeze(-3)).sum(-2)
+        return (joint.sum(-2) - moved).clamp(min=0) + moved @ self.lookalikes
 
     def perceived(self, joint: Tensor) -> Tensor:
         """(..., I, C) what another annotator perceives, from (..., I, H, C) P(level, apparent class)."""
-        mistaken = (joint * difficulties(joint)[:, None]).sum(-2)
-        return joint.sum(-2) - mistaken + mistaken @ self.lookalikes
+        return self._moved(joint, self._misperceived)
 
-    def label_terms(self, votes: Votes, matrices: Matrices) -> Tensor:
-        """(..., N, H, C) each label's log-likelihood at each level and apparent class."""
-        annotator, answer, cell = votes.cells
-        plain = matrices.columns(annotator, answer)
-        change = (plain @ self.lookalikes.mT - plain).unsqueeze(-2)
-        mixed = plain.unsqueeze(-2) + difficulties(plain)[:, None] * change
-        return mixed.clamp(min=1e-30).log().index_select(-3, cell)
+    def true(self, joint: Tensor) -> Tensor:
+        """(..., I, C) P(true class), from the same."""
+        return self._moved(joint, self.misleading)
 
-    def item_terms(self, votes: Votes, label_terms: Tensor) -> Tensor:
-        """(..., I, H, C) log P(level, labels, gold class | apparent class)."""
-        shape = (*label_terms.shape[:-3], votes.items, *label_terms.shape[-2:])
-        terms = label_terms.new_zeros(shape).index_add(-3, votes.item, label_terms)
-        terms = terms + self.difficulty.log()[..., None, :, None]
-        if votes.gold is None:
-            return terms
-        known = self.truth().mT[..., votes.gold.clamp(min=0), :].log()
-        return terms + (known * (votes.gold >= 0)[:, None]).unsqueeze(-2)
+    def _by_class(self) -> Tensor:
+        """(..., C, H, C) P(level, apparent class) for an item of each apparent class, without labels."""
+        return self.levels.unsqueeze(-3) * (1 - off_diagonal(self.levels.shape[-1], self.levels))[:, None]
 
-    def log_weights(self, votes: Votes, matrices: Matrices) -> Tensor:
-        """(..., I, C) log w: the likelihood of an item's labels and gold under each apparent class."""
-        return self.item_terms(votes, self.label_terms(votes, matrices)).logsumexp(-2)
+    def perception(self) -> Tensor:
+        """(..., C, C) P(perceived | apparent), for an item whose level is not known."""
+        return self.perceived(self._by_class())
+
+    def truth(self) -> Tensor:
+        """(..., C, C) P(true | apparent), likewise."""
+        return self.true(self._by_class())
+
+    def certain(self, apparent: Tensor, level: Tensor) -> Tensor:
+        """(..., I, H, C) all the mass on these (..., I) apparent classes and levels."""
+        levels, classes = self.levels.shape[-2:]
+        states = nn.functional.one_hot(level.long() * classes + apparent.long(), levels * classes)
+        return states.unflatten(-1, (levels, classes)).to(self.levels)
+
+    def _log_likelihoods(self, columns: Tensor, chance: Tensor) -> Tensor:
+        """(..., N, H, C) by level and apparent class, from (..., N, C) by the class that it may move to."""
+        columns = columns.mT.contiguous()
+        change = (self.lookalikes @ columns - columns).unsqueeze(-3)
+        return ((columns + _TINY).unsqueeze(-3) + chance[..., None] * change).log().movedim(-1, -3)
+
+    def cell_terms(self, votes: Votes, matrices: Matrices) -> Tensor:
+        """(..., cells, H, C) the log-likelihood of each of the votes' cells, by level and apparent class."""
+        return self._log_likelihoods(matrices.columns(*votes.cells[:2]), self._misperceived)
+
+    def item_terms(
+        self, votes: Votes, cell_terms: Tensor, expected: Tensor, batch: Tensor | None = None
+    ) -> Tensor:
+        """(..., I, H, C) log P(level, apparent class, labels, gold class), for all items or a ``batch``.
+
+        ``expected`` (..., I or 1, C) is P(apparent class) before the item's own labels.
+        """
+        terms = votes.pool(cell_terms.movedim(-3, 0))
+        if votes.gold is not None:
+            items, classes = votes.known
+            marks = nn.functional.one_hot(classes, votes.classes).to(terms)
+            known = self._log_likelihoods(marks, self.misleading).expand(*terms.shape[1:-2], -1, -1, -1)
+            terms = terms.index_add(0, items, known.movedim(-3, 0))
+        # The items run along memory from here on: sums over a few adjacent numbers are several times slower.
+        terms = (
+            (terms if batch is None else terms[batch]).flatten(1).T.contiguous().view(*terms.shape[1:], -1)
+        )
+        prior = self.levels.log()[..., None] + expected.log().mT.unsqueeze(-3)
+        return (terms + prior).movedim(-1, -3)
+
+    def joint(self, votes: Votes, matrices: Matrices, expected: Tensor) -> Tensor:
+        """(..., I, H, C) P(level, apparent class) given the labels and gold."""
+        return normalised(self.item_terms(votes, self.cell_terms(votes, matrices), expected))
 
     def held_out(self, votes: Votes, matrices: Matrices, expected: Tensor) -> Tensor:
-        """(..., N, C) what each label's annotator perceived, judged by all but that label.
+        """(..., N, C) the distribution of each label, judged by all but that label."""
+        own = self.cell_terms(votes, matrices)
+        others = self.item_terms(votes, own, expected).index_select(-3, votes.item)
+        others = normalised(others - own.index_select(-3, votes.cells[2]))
+        return matrices.answers(votes.annotator, self.perceived(others))
 
-        ``expected`` (I, C) is P(apparent class) before the item's own labels.
-        """
-        own = self.label_terms(votes, matrices)
-        others = (self.item_terms(votes, own) + expected.log().to(own)[:, None]).index_select(
-            -3, votes.item
-        ) - own
-        return self.perceived(others.flatten(-2).softmax(-1).view_as(others))
 
-    def true_probabilities(self, apparent: Tensor, gold: Tensor | None = None) -> Tensor:
-        """(..., I, C) from the same of the apparent class, and the (I,) gold classes or -1."""
-        true = apparent @ self.truth()
-        if gold is None:
-            return true
-        known = gold[:, None] == torch.arange(true.shape[-1], device=gold.device)
-        return torch.where(gold[:, None] >= 0, known.to(true.dtype), true)
+def log_total(terms: Tensor) -> Tensor:
+    """(..., I) the log of the sum over (..., I, H, C) logarithms. Its gradient reuses the exponentials."""
+    terms = terms.flatten(-2).mT
+    peak = terms.detach().amax(-2)
+    return (terms - peak.unsqueeze(-2)).exp().sum(-2).log() + peak
+
+
+def normalised(terms: Tensor) -> Tensor:
+    """(..., H, C) probabilities, from their logarithms up to a constant."""
+    return terms.flatten(-2).mT.softmax(-2).mT.unflatten(-1, terms.shape[-2:])
+
+
+def sample_dependence(settings: ClassSettings, likeness: Likeness) -> Dependence:
+    """A class that is much like others has more hard items, and more clear ones that mislead.
+
+    Clear and hard items each have a misleading rate, and each class its own departures from the two. So gold
+    for doubtful items says little of the clear ones.
+    """
+    taken_for = likeness.similarity * likeness.log_balance.exp()
+    exposure, like = taken_for.sum(-1), taken_for.new_zeros(())
+
+    def log_odds(name: str, prior: tuple[float, float]) -> Tensor:
+        """(..., C) from a shared rate, and each class's departure from it."""
+        rate = sample_shared(name, dist.Beta(*like.new_tensor(prior)))
+        own = sample_shared(f"{name}_by_class", normal(like, settings.class_sd, exposure.shape[-1]))
+        return rate.logit(1e-6)[..., None] + own
+
+    hard = MOST_HARD * (log_odds("difficulty", settings.difficulty_prior) + exposure.log()).sigmoid()
+    when_clear = log_odds("misleading_rate", settings.misleading_prior) + exposure.log()
+    when_hard = log_odds("hard_misleading_rate", settings.hard_misleading_prior)
+    values = {
+        "levels": torch.stack([1 - hard, hard], -2),
+        "misleading": torch.stack(torch.broadcast_tensors(when_clear, when_hard), -2).sigmoid(),
+        "lookalikes": (taken_for / exposure[..., None]).expand(*hard.shape, -1),
+    }
+    return Dependence(*(record_shared(name, value).to(like) for name, value in values.items()))

@@ -1,7 +1,6 @@
 """One accuracy for each annotator: Long and Hua's Eq. 4, normalised or as printed."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import pyro
@@ -12,9 +11,9 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._base import AnnotatorModel, Beliefs, Crowd, accuracy_prior
 from bayesgait.classes.annotators._dependence import Dependence
-from bayesgait.classes.annotators._matrices import even_mistakes, flip_matrix
+from bayesgait.classes.annotators._matrices import Dense, Matrices, flip_matrix
+from bayesgait.core._settings._classes import ClassSettings
 
 SURE = 1 - 1e-6
 """The accuracy of a lone annotator. It is short of 1 so that they may contradict themselves."""
@@ -22,7 +21,13 @@ PAPER_BOUNDS = (0.5, 0.999)
 """Below an accuracy of one half, Eq. 4 as printed makes a class that nobody chose the likeliest."""
 
 
-class Flip(AnnotatorModel):
+def accuracy_prior(classes: int) -> tuple[float, float]:
+    """The Beta prior of an accuracy: worth four labels, and centred 60% of the way from chance to 1."""
+    mean = 0.6 + 0.4 / classes
+    return 4 * mean, 4 * (1 - mean)
+
+
+class Flip:
     """Wrong answers are spread evenly over the other classes."""
 
     bounds = (1e-4, 1 - 1e-4)
@@ -34,22 +39,14 @@ class Flip(AnnotatorModel):
 
     def sample_confusion(self, votes: Votes, like: Tensor) -> Tensor:
         with pyro.plate("annotators", votes.annotators, dim=-1, device=like.device):
-            matrices = flip_matrix(self.sample_accuracy(votes, like), even_mistakes(votes.classes, like))
+            matrices = flip_matrix(self.sample_accuracy(votes, like), votes.classes)
             return pyro.deterministic("confusion", matrices, event_dim=2)
 
-    def log_weights(self, votes: Votes, confusion: Tensor, dependence: Dependence | None) -> Tensor:
-        return votes.log_weights(confusion) if self.normalised else self._weights(votes, confusion[..., 0, 0])
-
-    def _weights(self, votes: Votes, accuracy: Tensor) -> Tensor:
-        mistakes = even_mistakes(votes.classes, accuracy, normalised=self.normalised)
-        return votes.log_weights(flip_matrix(accuracy, mistakes))
-
-    def update(self, votes: Votes, crowd: Crowd | None, beliefs: Beliefs) -> Crowd:
-        tally = count_right(votes, beliefs.probabilities)[1]
-        accuracy = self.maximise(votes, beliefs, tally[:, 0] / tally.sum(1))
-        mistakes = even_mistakes(votes.classes, accuracy)
-        values = {"confusion": flip_matrix(accuracy, mistakes)}
-        return Crowd(accuracy, tally, mistakes, self._weights(votes, accuracy), values)
+    def log_weights(self, votes: Votes, accuracy: Tensor) -> Tensor:
+        """(I, C) log w, the likelihood of an item's labels and gold under each class."""
+        matrices = Dense(flip_matrix(accuracy, votes.classes, normalised=self.normalised))
+        labels = Dependence.none(votes.classes, accuracy)
+        return labels.item_terms(votes, labels.cell_terms(votes, matrices), labels.levels)[:, 0]
 
     def bound(
         self, votes: Votes, regular: Tensor, outlier: Tensor, accuracy: Tensor
@@ -58,9 +55,8 @@ class Flip(AnnotatorModel):
 
         ``regular`` (I, C) is q(y = c, z = 0) and ``outlier`` (I,) is q(z = 1). The flip adds its prior.
         """
-        weights = self._weights(votes, accuracy)
-        value = (regular * weights.nan_to_num(neginf=0.0)).sum()
-        value = value + (outlier * (weights.logsumexp(1) - math.log(votes.classes))).sum()
+        weights = self.log_weights(votes, accuracy)
+        value = (regular * weights).sum() + (outlier * (weights.logsumexp(1) - math.log(votes.classes))).sum()
         right = (regular + outlier[:, None] * weights.softmax(1))[votes.item, votes.answer]
         own = accuracy[votes.annotator]
         gradient = torch.zeros_like(accuracy).index_add_(
@@ -72,11 +68,11 @@ class Flip(AnnotatorModel):
             gradient = gradient + hits / accuracy - misses / (1 - accuracy)
         return value, gradient
 
-    def maximise(self, votes: Votes, beliefs: Beliefs, start: Tensor) -> Tensor:
-        """(A,) the accuracies at the top of :meth:`bound`."""
-        regular, outlier = (beliefs.probabilities - beliefs.outlying).clamp(min=0), beliefs.outlying.sum(1)
-        low, high = self.bounds
-        start = start.clamp(low, high)
+    def maximise(self, votes: Votes, probabilities: Tensor, outlying: Tensor) -> Tensor:
+        """(A,) the accuracies at the top of :meth:`bound`, for the (I, C) q(y) and q(y, z = 1)."""
+        regular, outlier = (probabilities - outlying).clamp(min=0), outlying.sum(1)
+        (low, high), tally = self.bounds, count_right(votes, probabilities)
+        start = (tally[:, 0] / tally.sum(1)).clamp(low, high)
         # In units of its standard error every accuracy has the same curvature, and a few steps suffice.
         unit = (start * (1 - start) / (torch.bincount(votes.annotator, minlength=len(start)) + 1)).sqrt()
 
@@ -94,11 +90,6 @@ class Flip(AnnotatorModel):
             options={"gtol": 1e-3},
         )
         return (start.new_tensor(found.x) * unit).clamp(low, high)
-
-    def draw(self, votes: Votes, crowd: Crowd, expected: Tensor, classes: Tensor) -> dict[str, Tensor]:
-        accuracy = torch.stack([drawn for drawn, _ in draw_accuracies(votes, classes)]).clamp(*self.bounds)
-        confusion = flip_matrix(accuracy.float(), crowd.mistakes.float())
-        return {"accuracy": accuracy.float(), "confusion": confusion.clamp_(min=1e-12)}
 
 
 class PrintedFlip(Flip):
@@ -119,22 +110,27 @@ class Trusted(Flip):
     def sample_accuracy(self, votes: Votes, like: Tensor) -> Tensor:
         return like.new_full((1,), SURE)
 
-    def maximise(self, votes: Votes, beliefs: Beliefs, start: Tensor) -> Tensor:
-        return torch.full_like(start, SURE)
+    def maximise(self, votes: Votes, probabilities: Tensor, outlying: Tensor) -> Tensor:
+        return probabilities.new_full((1,), SURE)
 
 
-def count_right(votes: Votes, probabilities: Tensor) -> tuple[Tensor, Tensor]:
-    """(N,) the chance that each label is right under (I, C) q(y), and the (A, 2) Beta posteriors of eps."""
+def flip_model(settings: ClassSettings, votes: Votes, *, with_inputs: bool) -> Flip | None:
+    """None for the default matrices. Without inputs, a lone annotator has those, and the prior's accuracy."""
+    if votes.lone and (with_inputs or settings.annotators != "dependent"):
+        return Trusted()
+    return {"flip": Flip(), "paper": PrintedFlip()}.get(settings.annotators)
+
+
+def likelihood_of(matrices: Matrices, settings: ClassSettings) -> Matrices:
+    """What labels are weighed by: the matrices themselves, unless Eq. 4 is taken as printed."""
+    if settings.annotators != "paper":
+        return matrices
+    confusion = matrices.dense()
+    return Dense(flip_matrix(confusion[..., 0, 0], confusion.shape[-1], normalised=False))
+
+
+def count_right(votes: Votes, probabilities: Tensor) -> Tensor:
+    """(A, 2) the Beta posteriors of eps under (I, C) q(y): right and wrong answers, the prior's included."""
     right = probabilities[votes.item, votes.answer]
     tally = right.new_tensor(accuracy_prior(votes.classes)).repeat(votes.annotators, 1)
-    return right, tally.index_add_(0, votes.annotator, torch.stack([right, (1 - right).clamp(min=0)], dim=1))
-
-
-def draw_accuracies(votes: Votes, drawn: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """For each draw of the (S, I) classes: (A,) accuracies, and the (A, C, C) counts behind them."""
-    classes, (hits, misses) = votes.classes, accuracy_prior(votes.classes)
-    for true in drawn:
-        cell = (votes.annotator * classes + true[votes.item]) * classes + votes.answer
-        counts = cell.bincount(minlength=votes.annotators * classes**2).view(-1, classes, classes).double()
-        right = counts.diagonal(0, 1, 2).sum(1)
-        yield torch.distributions.Beta(hits + right, misses + counts.sum((1, 2)) - right).sample(), counts
+    return tally.index_add_(0, votes.annotator, torch.stack([right, (1 - right).clamp(min=0)], dim=1))

@@ -2,17 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from bayesgait.classes._consensus import fit_consensus
 from bayesgait.classes._kernel import NOISE, ClassKernel, fixed_sample
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._base import Crowd
-from bayesgait.classes.ep._gem import Posterior, fit_gem
+from bayesgait.classes.ep._run import Posterior, run_ep
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._settings._classes import ClassSettings
 
@@ -27,39 +24,37 @@ _WORK = 8 * 450**3
 def learn_kernel(
     blocks: Mapping[str, Tensor],
     votes: Votes,
+    log_weights: Tensor,
     settings: ClassSettings,
-    *,
-    crowd: Crowd | None = None,
     progress: Progress = silent,
 ) -> ClassKernel:
     """Choose between raw and standardised columns, and learn each block's length and the white noise.
 
     ``blocks`` are (I, D), scaled to a mean squared distance of 1. The evidence is that of a sample of the
-    labelled items, with the annotators held at ``crowd``, by default their estimate from all labels alone.
+    labelled items, whose (I, C) ``log_weights`` are held fixed.
     """
     kernels = [_first_guess(names, settings) for names in _choices(blocks, settings)]
     learn_lengths = settings.length is None and "similarity" not in blocks
     items = votes.informed()
     if not len(items) or (len(kernels) == 1 and not learn_lengths and settings.noise is not None):
         return kernels[-1]
-    crowd = crowd or fit_consensus(votes, settings, with_inputs=True)[0].crowd
     size = (_WORK / votes.classes) ** (1 / 3)
     items = items[
         fixed_sample(len(items), round(min(max(size, len(items) / 8), 2.5 * size))).to(items.device)
     ]
-    sample, crowd = votes.select(items), replace(crowd, log_weights=crowd.log_weights[items])
+    sample, log_weights = votes.select(items), log_weights[items]
     blocks = {name: block[items.to(block.device)].to(items.device) for name, block in blocks.items()}
-    rough = {"schedule": "parallel", "tolerance": 0.03, "learn_outlier_prior": False}
+    rough = {"schedule": "parallel", "tolerance": 0.03}
 
     def run(kernel: ClassKernel, start: Posterior | None, sweeps: int) -> Posterior:
         brief = settings.model_copy(update=rough | {"max_sweeps": sweeps})
-        return fit_gem(_steady_matrix(kernel, blocks), sample, brief, start=start, crowd=crowd)
+        return run_ep(_steady_matrix(kernel, blocks), sample, log_weights, brief, start=start)
 
     fits = [run(kernel, None, 15) for kernel in kernels]
     kernel, fit = max(zip(kernels, fits, strict=True), key=lambda pair: pair[1].log_evidence)
 
     # Rprop follows only the gradient's sign, so it is not misled by sites that lag behind the kernel.
-    median = crowd.accuracy.new_tensor([*kernel.lengths.values(), kernel.noise]).log()
+    median = log_weights.new_tensor([*kernel.lengths.values(), kernel.noise]).log()
     count = len(kernel.lengths)
     spread = median.new_tensor([LENGTH_SPREAD] * count + [NOISE_SPREAD])
     step = 0.4 * spread * median.new_tensor([learn_lengths] * count + [settings.noise is None])

@@ -1,0 +1,28 @@
+"""Pyro sites outside the plates, whose values have only their draws before their own dimensions."""
+
+import pyro
+import pyro.distributions as dist
+from torch import Tensor
+
+
+def outside_plates(value: Tensor, event_dim: int) -> Tensor:
+    """Keep a batch of draws off the plates' dimension, where ``Predictive`` puts those that it is given."""
+    return value.unsqueeze(1) if value.ndim == event_dim + 1 else value
+
+
+def without_plates(value: Tensor, event_dim: int) -> Tensor:
+    return outside_plates(value, event_dim).squeeze(-1 - event_dim) if value.ndim > event_dim else value
+
+
+def sample_shared(name: str, prior: dist.TorchDistribution) -> Tensor:
+    return without_plates(pyro.sample(name, prior), prior.event_dim)
+
+
+def record_shared(name: str, matrix: Tensor) -> Tensor:
+    """A deterministic site with two dimensions of its own."""
+    return without_plates(pyro.deterministic(name, outside_plates(matrix, 2), event_dim=2), 2)
+
+
+def normal(like: Tensor, sd: float, *shape: int) -> dist.TorchDistribution:
+    """Independent normals around ``like``."""
+    return dist.Normal(like.expand(shape), like.new_full((), sd)).to_event(len(shape))
