@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._runtime import CPU, Convergence, all_threads, draw_count
+from bayesgait.inputs._clusters import cluster_cautions
 from bayesgait.inputs._input_map import Blocks, InputMap
 from bayesgait.inputs.silhouettes._clips import encode_sample
 from bayesgait.inputs.silhouettes._read import Silhouettes
@@ -63,6 +64,8 @@ def fit_scores(job: Job) -> ScoreFit:
         inputs, blocks = InputMap.learn(
             training, encoder=job.encoder, settings=settings.encoder, runtime=runtime
         )
+        if study.subject is None:
+            study = replace(study, cautions=(*study.cautions, *cluster_cautions(blocks)))
         informed, basis = _with_inputs(job, model, guide, blocks)
         if study.layout.effects.names or study.layout.shifts.names:
             alone = _draws(replace(job, guide=None), model, guide, data, stages, "Sampling the effects"), data

@@ -21,6 +21,7 @@ from bayesgait.scores.model._terms import Term, declaration
 from bayesgait.scores.results import _tables
 from bayesgait.scores.results._camps import Camps
 from bayesgait.scores.results._cautions import convergence_cautions, score_cautions
+from bayesgait.scores.results._contexts import context_cautions
 from bayesgait.scores.results._draws import ScoreDraws
 from bayesgait.scores.results._effects import Effects, effect_cautions
 from bayesgait.scores.results._published import Anchor
@@ -72,7 +73,9 @@ class ScorePosterior(ScoreDraws):
             *self.study.cautions,
             *(self.anchor.cautions(self.labels) if self.anchor else []),
         ]
-        found += [caution for own in self.by_table for caution in score_cautions(own)]
+        found += [
+            caution for own in self.by_table for caution in (*score_cautions(own), *context_cautions(own))
+        ]
         return list(dict.fromkeys(found + effect_cautions(self)))
 
     def predict_items(self, located: Located) -> pd.DataFrame:

@@ -296,7 +296,7 @@ class Coordinates:
         return torch.cat([self._attribute[:0], *(self._shared.places[name].flatten() for name in names)])
 
     def valleys(self, sites: Sites) -> Tensor:
-        """(E, size) each kind of habit can rise for everyone at once, and each attribute's scores can grow."""
+        """(E, size) each kind of habit can rise for all at once, and each attribute's scores can grow."""
         root, found = self._habit_precision(sites, 1).flatten().sqrt(), [self._told.new_zeros((0, self.size))]
         places = _split(
             torch.arange(len(root), device=root.device), {b.name: b.shape for b in self.data.habits}
