@@ -36,7 +36,7 @@ def labels_state(labels: Labels) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def restored_labels(rows: dict[str, Tensor], facts: dict[str, Any]) -> Labels:
-    fields = facts | {name: facts[name] and tuple(facts[name]) for name in _IDS}
+    fields: dict[str, Any] = facts | {name: facts[name] and tuple(facts[name]) for name in _IDS}
     for name in (name for name in _OF_EACH_ATTRIBUTE if facts.get(name) is not None):
         fields[name] = tuple(own and tuple(own) for own in facts[name])
     for name in _ROWS:

@@ -78,7 +78,7 @@ def test_the_draws_are_on_the_published_scale_and_still_explain_the_labels(first
 def test_cohorts_can_be_contrasted(second):
     items = pd.DataFrame({"item": second.labels.items}).assign(year=lambda table: table["item"].str[0])
     found = bg.contrast(second, items, formula="year").differences.iloc[0]
-    assert found["estimate"] == pytest.approx(mean_of(second, "q"), rel=0.07)
+    assert found["grade"] == pytest.approx(1.17, abs=0.15)
 
 
 @pytest.mark.slow

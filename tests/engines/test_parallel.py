@@ -30,8 +30,8 @@ frames = torch.rand(6, 3, 64, 44)
 guide = AmortisedGuide(GaitSet(), lambda net, items: net(frames[items, :2], frames[items, 1:]), rest)
 nn.init.normal_(guide.weight)
 # Without sampling noise, a gradient depends only on which pairs are in the batch.
-noise = rest._noise(())
-rest._noise = lambda shape: noise
+others = rest.others()
+rest.others = lambda: others
 sampler = torch.distributions.Normal.rsample
 torch.distributions.Normal.rsample = lambda self, shape=(): self.loc
 loss, pairs = AmortisedLoss(model, guide, data), torch.arange(5)

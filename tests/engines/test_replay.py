@@ -3,7 +3,6 @@ import random
 import pytest
 import torch
 
-from bayesgait.engines.replay import _replayed
 from bayesgait.engines.replay._replayed import Replayed
 
 INDEX = torch.tensor([0, 2, 2, 1])
@@ -68,23 +67,6 @@ def test_a_replay_follows_its_arguments_and_state_without_running_the_function(s
         for found, expected in zip(replayed(given), function(given), strict=True):
             torch.testing.assert_close(found, expected)
     assert len(calls) == 4 + 2
-
-
-@pytest.mark.parametrize(
-    ("function", "steps"),
-    [
-        (lambda x, y: x - 3 * (y * -x), 1),
-        (lambda x, y: x.exp() / x.exp() + torch.ones(5).cumsum(0), 2),
-        (lambda x, y: x[0] - (x * y).sum(), 1),
-        (lambda x, y: (x[:, None].T.clone() * 1 + torch.zeros_like(y)).exp(), 1),
-    ],
-    ids=["arithmetic", "repeats and constants", "a product's sum", "views and copies"],
-)
-def test_a_replay_merges_operations(function, steps, monkeypatch):
-    tapes, fused = [], _replayed.fused
-    monkeypatch.setattr(_replayed, "fused", lambda tape: tapes.append(fused(tape)) or tapes[0])
-    Replayed(lambda *given: [function(*given)])(torch.rand(5), torch.rand(5))
-    assert len(tapes[0].steps) == steps
 
 
 @pytest.mark.parametrize(

@@ -150,55 +150,29 @@ def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, monkeypatch, st
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
-def test_nuts_runs_on_until_it_has_mixed_and_resumes_from_there(tmp_path, monkeypatch):
+@pytest.mark.parametrize("engine", ["svi", "nuts"])
+def test_chains_run_on_until_they_have_mixed_and_resume_from_there(engine, tmp_path, monkeypatch):
     monkeypatch.setattr(_checkpoint, "_INTERVAL", 0.0)
-    monkeypatch.setattr("bayesgait.scores.inference._nuts._STRETCH", 10)
-    found = {10: (1.03, 500.0), 20: (1.01, 150.0), 30: (1.01, 201.0)}
-    monkeypatch.setattr(
-        "bayesgait.runs._arviz_adapter.chain_diagnostics", lambda draws: found[draws.shape[1]]
-    )
-
-    def chains(draws=None, **options):
-        config = {"svi": {"max_steps": 20}, "nuts": {"warmup": 10, "draws": draws, "max_tree_depth": 2}}
-        fit = bg.fit(STUDY.labels, engine="nuts", config=config, **options)
-        return fit.posterior.shared["concentration"].reshape(2, -1).numpy()
+    config = {"draws": 24, "chains": {"warmup": 10, "max_sweeps": 20, "r_hat": 1.001}}
+    given = {"engine": engine, "config": config | {"nuts": {"warmup": 10, "max_tree_depth": 2}}}
+    steps = []
 
     def interrupt(name, done, total):
-        if name.endswith("part 3") and done == 15:
+        if name.startswith("Sampling") and done == 25:
             raise KeyboardInterrupt
 
-    whole, fixed = chains(), chains(draws=10)
-    assert whole.shape == (2, 30)
-    np.testing.assert_array_equal(whole[:, :10], fixed)
-    assert not np.array_equal(whole[:, 10:20], whole[:, 20:])
-    with pytest.raises(KeyboardInterrupt):
-        chains(progress=interrupt, out=tmp_path / "run")
-    np.testing.assert_array_equal(chains(resume=True, out=tmp_path / "run"), whole)
-
-
-def test_nuts_resumes_after_its_last_whole_chain(tmp_path, monkeypatch):
-    monkeypatch.setattr(_checkpoint, "_INTERVAL", 0.0)
-    config = {"svi": {"max_steps": 20}, "nuts": {"warmup": 10, "draws": 10, "max_tree_depth": 2}}
-    given, steps = {"engine": "nuts", "config": config}, []
-
-    def interrupt(name, done, total):
-        if "NUTS" in name and done == 25:
-            raise KeyboardInterrupt
+    def fit(**options):
+        with pytest.warns(bg.BayesgaitWarning, match="After 30 sweeps.*Raise chains.max_sweeps"):
+            return bg.fit(STUDY.labels, **given, **options)
 
     with pytest.raises(KeyboardInterrupt):
         bg.fit(STUDY.labels, progress=interrupt, out=tmp_path / "run", **given)
-    with pytest.warns(bg.BayesgaitWarning, match="raise nuts.draws"):
-        fit = bg.fit(
-            STUDY.labels,
-            resume=True,
-            progress=lambda *step: steps.append(step),
-            out=tmp_path / "run",
-            **given,
-        )
-    assert min(done for name, done, _ in steps if "NUTS" in name) == 21
-    whole = bg.fit(STUDY.labels, **given)
-    assert all(torch.equal(value, whole.posterior.terms[name]) for name, value in fit.posterior.terms.items())
-    assert fit.posterior.terms["transition"].std(0).min() > 0
+    resumed, whole = fit(resume=True, progress=lambda *step: steps.append(step), out=tmp_path / "run"), fit()
+    assert min(done for name, done, _ in steps if name.startswith("Sampling")) == 25
+    assert not resumed.converged
+    assert "has not converged" in bg.load(tmp_path / "run").summary()
+    for name, value in resumed.posterior.terms.items():
+        assert torch.equal(value, whole.posterior.terms[name]), name
 
 
 @pytest.fixture(scope="module")

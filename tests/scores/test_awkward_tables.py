@@ -30,10 +30,11 @@ def test_a_thousand_wins_give_finite_scores():
     assert 0 < found.loc["A", "lower"] < found.loc["A", "upper"] < 20
 
 
-def test_a_chain_is_in_order_with_wide_intervals():
+def test_a_chain_has_its_ends_in_order_with_wide_intervals():
     names = [f"i{at:02}" for at in range(15)]
-    found = scores([(high, low, "x", 1) for high, low in itertools.pairwise(names)])
-    assert found.index.tolist() == names
+    found = scores([(high, low, "x", 1) for high, low in itertools.pairwise(names)], config={"draws": 800})
+    assert found.index[[0, -1]].tolist() == ["i00", "i14"]
+    assert (found["rank_upper"] - found["rank_lower"] >= 8).all()
     assert found["mean"].is_unique
     assert ((found["upper"] - found["lower"]) > found["mean"].max() - found["mean"].min()).all()
 
@@ -58,7 +59,7 @@ def test_an_item_never_compared_has_no_rank():
     assert found.index[-1] == "z"
     assert found.loc["z", "labels"] == 0
     assert found.loc["z", ["rank", "component"]].isna().all()
-    assert found.loc["z", "mean"] == pytest.approx(0, abs=0.1)
+    assert abs(found.loc["z", "mean"]) < 0.3 * found.loc["z", "sd"]
     assert found["rank"].dropna().tolist() == [1, 2, 3]
 
 

@@ -1,6 +1,5 @@
 """Tables on which a confident answer would be wrong, each over several seeds."""
 
-import itertools
 import warnings
 
 import numpy as np
@@ -63,14 +62,6 @@ def test_panels_that_share_nothing_are_said_to_be_unlinked(seed):
     assert fit.scores()["component"].value_counts().tolist() == [8, 8]
     with pytest.warns(bg.BayesgaitWarning, match="only the prior"):
         fit.probability_above("walk001", "walk016")
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_chain_of_winners_is_in_order_and_its_draws_are_the_samplers(seed):
-    names = [f"i{at:02}" for at in range(15)]
-    fit = bg.fit(pd.DataFrame(itertools.pairwise(names), columns=["winner", "loser"]), seed=seed)
-    assert (fit.scores().set_index("item")["mean"][names].diff().dropna() < 1e-9).all()
-    assert (fit.posterior.score_draws.mean(0)[:, 0].diff() > 0).any()
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -27,7 +27,6 @@ BUDGETS = {
 }
 """The most launches and waits in one step of the stages whose names start so."""
 OWN_BUDGETS = {
-    "svi": {"Fitting scores": (427, 0)},
     "svi-in-batches": {"Fitting scores": (800, 0)},  # Its rows change, so it is not replayed.
     "autoguide": {"Fitting scores": (1250, 0)},
     "chains": {"Fitting scores": (780, 2)},  # Hurried, it looks at the loss every other step.

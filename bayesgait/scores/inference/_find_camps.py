@@ -3,6 +3,8 @@
 It is a score test of the views' variance: beyond the consensus, do some annotators' departures go together?
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import torch
@@ -10,8 +12,9 @@ from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
 from bayesgait.scores.inference._design import Design, LinearGaussian
-from bayesgait.scores.inference._start import normal_scores
+from bayesgait.scores.inference._start import normal_scores, rough_start
 from bayesgait.scores.model._data import ScoreData, Table
+from bayesgait.scores.model._signal import slope_of
 
 _COMPARED, _SHUFFLES, _SDS = 60, 30, 4.0
 _FEWEST_MEMBERS, _MEMBER = 2, 0.3
@@ -24,7 +27,11 @@ def find_camps(data: ScoreData) -> dict[str, Tensor] | None:
     people = data.tables[0].habits // data.tables[0].sets
     if people < 2 * _FEWEST_MEMBERS:
         return None
-    views = sum((_departures(data, table) for table in data.tables), csr_array((people, data.own.size)))
+    first = rough_start(data)
+    views = sum(
+        (_departures(data, table, slope_of(table.view(first)["transition"])) for table in data.tables),
+        csr_array((people, data.own.size)),
+    )
     busiest = np.argsort(-np.diff(views.indptr), kind="stable")[:_COMPARED]
     value, vector, share = _leading(views[busiest])
     rng, chance = np.random.default_rng(0), []
@@ -49,9 +56,15 @@ def find_camps(data: ScoreData) -> dict[str, Tensor] | None:
     }
 
 
-def _departures(data: ScoreData, table: Table) -> csr_array:
-    """(A, U) each annotator's mean departure on each item, beyond any way of their own with the scale."""
-    design, target = Design.of_scores(data, table), normal_scores(table)[1][:, None]
+def _departures(data: ScoreData, table: Table, slope: Tensor) -> csr_array:
+    """(A, U) each annotator's mean departure on each item, beyond what other blocks explain.
+
+    Those are the formula's terms, and their own way with the scale, which a negative ``slope`` reverses.
+    """
+    loads = tuple(load for load in table.loads if load[0].term is not None)
+    seen = tuple(block for block, _ in loads)
+    design = Design(replace(data, tables=(replace(table, loads=loads),), parts=(), seen=seen))
+    target = (normal_scores(table)[1] * torch.where(slope < -_MEMBER, -1, 1)[table.habit])[:, None]
     ones = target.new_ones((design.size, 1))
     score = LinearGaussian(design, torch.ones_like(target), ones).solve(design.totals(target))
     fitted, left = (own[:, 0].cpu().double().numpy() for own in (design.signals(score), target))
@@ -64,7 +77,7 @@ def _departures(data: ScoreData, table: Table) -> csr_array:
         columns.append(column)
         left = _without(left, column, group)
     rows = csr_array((np.ones(len(who)), (who, np.arange(len(who)))), (table.habits // table.sets, len(who)))
-    onto = table.scores.matrix(design.size)
+    onto = table.scores.matrix(data.own.size)
     return csr_array((rows @ diags_array(left) @ onto).multiply((rows @ abs(onto)).power(-1)))
 
 

@@ -34,7 +34,9 @@ def anchor_to(earlier: "ScorePosterior", labels: Labels) -> Anchor:
     )
     scores = earlier.score_draws[:, items]
     grades = scores[:0] if earlier.paired else Seen.of(earlier).grades()[:, items]
-    cohorts = (*before.cohorts, Cohort(items, mean, ambiguity, scores, grades))
+    chances = torch.tensor(earlier.training_table.filter(like="p_at_least").to_numpy(float))
+    chances = chances.unflatten(0, (count, -1))[items].flatten(0, 1)
+    cohorts = (*before.cohorts, Cohort(items, mean, ambiguity, scores, grades, chances))
     return Anchor(cohorts).moved(positions(labels.items, earlier.labels.items))
 
 

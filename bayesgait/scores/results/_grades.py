@@ -31,7 +31,8 @@ class Seen:
     def of(cls, posterior: ScoreDraws, new: Located | None = None) -> Self:
         """The fit's own items, or the ``new``.
 
-        It includes whatever is known to shift what is seen in each.
+        It includes whatever is known to shift what is seen in each. An attribute that only other tables
+        have is NaN.
         """
         labels, groups = posterior.labels, [] if new is None else [new]
         items, attributes = labels.items if new is None else new.items, len(labels.attributes)
@@ -48,9 +49,10 @@ class Seen:
             usual |= {"taste_scale": terms["taste_scale"], "taste_size": usual["acuity"]}
         seen = perceive(usual, as_table(posterior, questions, groups))
         shape = (posterior.draw_count, len(items), attributes)
+        unrated = torch.from_numpy(np.bincount(labels.attribute, minlength=attributes) == 0)
         return cls(
             posterior,
-            (seen.mean / seen.width).view(shape),
+            (seen.mean / seen.width).view(shape).masked_fill(unrated, torch.nan),
             (seen.variance / seen.width**2).expand_as(seen.mean).reshape(shape),
         )
 

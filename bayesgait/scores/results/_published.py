@@ -1,6 +1,6 @@
 """What an anchored run keeps of the runs before it: their items' scores, as those runs reported them."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 import numpy as np
@@ -26,6 +26,8 @@ class Cohort:
     mean, ambiguity : (J, R)
     scores, grades : (S, J, R)
         That run's draws of centred scores and of expected grades. Comparisons have no draws of grades.
+    chances : (J R, G)
+        Its ``p_at_least`` columns, if it had any.
     """
 
     items: Tensor
@@ -33,6 +35,7 @@ class Cohort:
     ambiguity: Tensor
     scores: Tensor
     grades: Tensor
+    chances: Tensor = field(default_factory=lambda: torch.zeros((0, 0), device="cpu"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,7 @@ class Anchor:
             lower, upper = np.quantile(draws, interval(level), axis=0)
             figures = {"mean": cohort.mean.numpy(), "sd": draws.std(0), "lower": lower, "upper": upper}
             figures["ambiguity"] = cohort.ambiguity.numpy()
+            figures |= zip(table.filter(like="p_at_least"), cohort.chances.numpy().T, strict=False)
             for name, values in (figures | _grades(cohort.grades, level)).items():
                 table.loc[rows, name] = values.ravel().astype(float)
             table.loc[rows, "published"] = True
@@ -116,14 +120,14 @@ class Anchor:
 
     def state(self) -> dict[str, Tensor]:
         return {
-            f"{at}.{field.name}": getattr(cohort, field.name)
+            f"{at}.{own.name}": getattr(cohort, own.name)
             for at, cohort in enumerate(self.cohorts)
-            for field in fields(cohort)
+            for own in fields(cohort)
         }
 
     @classmethod
     def restore(cls, tensors: dict[str, Tensor]) -> Self | None:
-        count = len(tensors) // len(fields(Cohort))
+        count = sum(name.endswith(".items") for name in tensors)
         return cls(tuple(Cohort(**section(tensors, f"{at}.")) for at in range(count))) if count else None
 
 

@@ -119,7 +119,7 @@ def prevalence_table(ratings: ScoreDraws, level: float) -> pd.DataFrame:
         for grade, chance in seen.at_least(at).items() if used.any() else ():
             shares = (own * chance.numpy()[:, used]).sum(1) / own.sum(1)
             rows.append((attribute, grade, shares.mean(), *np.quantile(shares, interval(level))))
-    return pd.DataFrame(rows, columns=["attribute", "grade", "share", "lower", "upper"])
+    return pd.DataFrame(rows, columns=["attribute", "grade", "share", "lower", "upper"]).dropna()
 
 
 def _of_draws(
