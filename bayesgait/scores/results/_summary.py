@@ -23,8 +23,8 @@ def score_findings(posterior: ScoreDraws, scores: pd.DataFrame) -> list[str]:
         )
         if posterior.paired and (parts := ranked["component"].max()) > 1:
             lines.append(
-                f"  Its {posterior.labels.kind} fall into {parts:,} unconnected groups. No label says how items of "
-                "different groups compare: see the component column."
+                f"Its {posterior.labels.kind} fall into {parts:,} unconnected groups. No label says how "
+                "items of different groups compare: see the component column."
             )
         if unlabelled := len(table) - len(ranked):
             lines.append(f"  Items with no labels, and so no rank: {unlabelled:,}.")
