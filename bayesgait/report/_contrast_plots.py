@@ -24,7 +24,6 @@ from bayesgait.report._style import (
     place_of,
     plain,
 )
-from bayesgait.report._wording import spelt
 
 _MOST_PANELS, _ACROSS, _MOST_LINES = 24, 4, 100
 
@@ -55,9 +54,9 @@ def before_and_after(
         style = {"color": colour, "alpha": np.clip(8 / values.shape[1], 0.04, 0.35), "linewidth": 0.8}
         for own in values.to_numpy().T[:_MOST_LINES]:  # A line goes on past a missed visit.
             ax.plot(places[~np.isnan(own)], own[~np.isnan(own)], ".-", markersize=4, **style)
-        label = f"{plain(spelt(arm))} ({values.shape[1]:,})"
+        label = f"{plain(_spelt(arm))} ({values.shape[1]:,})"
         ax.plot(places, values.mean(axis=1), color=colour, marker=marker, linewidth=3, label=label, zorder=3)
-    name_ticks(ax.xaxis, map(spelt, visits))
+    name_ticks(ax.xaxis, map(_spelt, visits))
     ax.set(xlim=(-0.3, len(visits) - 0.7), title=plain(name))
     ax.set_ylabel("Expected grade" if column == "grade" else "Score")
     if len(arms) > 1:
@@ -65,6 +64,10 @@ def before_and_after(
         ax.set_ylim(low, high + 0.12 * (high - low))
         ax.legend(loc="upper center", ncols=3, frameon=False, fontsize="small", borderaxespad=0)
     return ax
+
+
+def _spelt(value: Hashable) -> str:
+    return f"{value:.3g}" if isinstance(value, float) and value % 1 else str(value).removesuffix(".0")
 
 
 def save_before_and_after(contrast: Contrast, path: Path) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, label_counts
-from bayesgait.report._wording import Finding, listed, quoted, spelt, where
+from bayesgait.report._wording import Finding, listed, quoted, where
 from bayesgait.runs._summary import counted
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores.results._effects import summary
@@ -52,14 +52,14 @@ def _effect(row: Any, layout: Layout, level: float) -> str:
     for part in inner:
         what = f"the change in {what} {_step(layout, *part, 'from {name} {low} to {high}')}"
     step = _step(layout, *last, "for {name} {high} than for {low}") + among
-    named = "" if row.attribute == DEFAULT_ATTRIBUTE else f"{row.attribute}: "
+    named = "" if row.attribute == DEFAULT_ATTRIBUTE else f"{row.attribute}. "
     if np.isnan(value):
         return f"{named}These labels cannot tell whether {what} is higher {step}."
-    clear = "a clear" if row.lower > 0 or row.upper < 0 else "no clear"
+    verdict = "Evidence of an effect" if row.lower > 0 or row.upper < 0 else "No clear effect"
     return (
-        f"{named}{clear if named else clear.capitalize()} effect. {what.capitalize()[0]}{what[1:]} is "
-        f"{abs(value):.2f}{' grades' * graded} {'higher' if value > 0 else 'lower'} {step} ({value:+z.2f}, "
-        f"{100 * level:g}% interval {ends[0]:+z.2f} to {ends[1]:+z.2f})."
+        f"{named}{verdict}: {what} is {abs(value):.2f}{' grades' * graded} "
+        f"{'higher' if value > 0 else 'lower'} {step} ({value:+z.2f}, {100 * level:g}% interval "
+        f"{ends[0]:+z.2f} to {ends[1]:+z.2f})."
     )
 
 
@@ -77,7 +77,12 @@ def _subjects(layout: Layout, profiles: pd.DataFrame) -> str:
 
     def count(rows: pd.DataFrame, noun: str) -> str:
         sizes = rows.groupby("arm", sort=False)["subject"].nunique()
-        arms = listed(f"{size:,} in {quoted(spelt(arm))}" for arm, size in sizes.items())
+        arms = listed(
+            f"{size:,} in {quoted(arm)}"
+            if isinstance(arm, str)
+            else f"{size:,} with {layout.arm or 'a value of'} {arm:g}"
+            for arm, size in sizes.items()
+        )
         return counted(rows["subject"].nunique(), noun) + f" ({arms})" * any(sizes.index != "")
 
     text = f"This rests on {count(profiles, 'subject' if layout.subject else 'item')}."

@@ -108,6 +108,8 @@ def _score_model(posterior: ScorePosterior) -> list[str]:
             "Each annotator's perception of an item had a persistent deviation of learned size, so a score "
             "is the mean perception of the population of annotators."
         )
+    if posterior.study.camps:
+        found.append("A latent factor let camps of annotators see items differently, since their labels did.")
     found += _study(posterior)
     if trusted := record.settings.scores.trusted:
         found.append(f"The direction of the scale was set by {counted(len(trusted), 'trusted annotator')}.")
@@ -141,7 +143,8 @@ def _observation(posterior: ScorePosterior) -> str:
     if own := [words for name, words in habits.items() if varies(name)]:
         text += f", in which each annotator had their own {listed(own)}"
         text += ", for each attribute" * posterior.per_attribute
-    return text + "." + " Items differed in how noisily they were perceived." * varies("ambiguity")
+    noisy = "ambiguity_spread" in posterior.shared
+    return text + ", and items differed in how noisily they were perceived" * noisy + "."
 
 
 def _study(posterior: ScorePosterior) -> list[str]:
@@ -152,8 +155,8 @@ def _study(posterior: ScorePosterior) -> list[str]:
             re.sub(r"C\((.*?)\)", r"\1", str(term)) for term in layout.formula.fixed if term != "1"
         )
         found.append(
-            f"The fixed effects were {terms}, with normal priors of sd {WIDE:g} on their orthonormalised "
-            "columns, in units of a typical annotator's noise."
+            f"The model had fixed effects for {terms}, with normal priors of sd {WIDE:g} on their "
+            "orthonormalised columns, in units of a typical annotator's noise."
         )
     if any(name.endswith("(within)") for name in layout.effects.names):
         found.append("Covariates that changed within subjects were split into within and between parts.")
@@ -209,7 +212,7 @@ def _engine(record: Record) -> str:
     if "rhat" in found:
         text += f", in {counted(found['chains'], 'chain')} of {counted(last.steps, 'iteration')}"
         text += f" ({found['warmup']:,} of them warm-up)" if "warmup" in found else ""
-        text += f". The largest R-hat (Vehtari et al. 2021) was {found['rhat']:.3f}"
+        over = "Leaving aside single annotators' habits, the" if "unmixed" in found else "The"
+        text += f". {over} largest R-hat (Vehtari et al. 2021) was {found['rhat']:.3f}"
         text += f", and the smallest effective sample size {found['ess']:,.0f}" if "ess" in found else ""
-        text += ", apart from single annotators' habits" * ("unmixed" in found)
     return text + failed

@@ -88,11 +88,6 @@ def general_alarm(row: Any) -> str:
     return text
 
 
-def spelt(value: Hashable) -> str:
-    """A column of numbers holds floats, even where they name arms or visits."""
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
 def quoted(name: Hashable) -> str:
     return repr(str(name))
 

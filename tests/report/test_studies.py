@@ -47,7 +47,7 @@ def test_a_trial_leads_with_its_effect_and_counts_its_dropouts(cli, tmp_path):
     assert row["grade"] == pytest.approx(-1.8, abs=0.5)
     lines = cli("check", tmp_path / "run").stdout.split("Result\n")[1].split("\n")
     assert lines[0] == (
-        "  - A clear effect. The change in the mean grade from visit 'before' to 'after' is "
+        "  - Evidence of an effect: the change in the mean grade from visit 'before' to 'after' is "
         f"{-row['grade']:.2f} grades lower for arm 'drug' than for 'sham' ({row['grade']:.2f}, 90% interval "
         f"{row['grade_lower']:.2f} to {row['grade_upper']:.2f})."
     )
@@ -55,7 +55,7 @@ def test_a_trial_leads_with_its_effect_and_counts_its_dropouts(cli, tmp_path):
     top, _, methods = (tmp_path / "run" / "report.html").read_text("utf-8").partition("Whom to distrust")
     assert "by arm and visit" in top
     for words in (
-        "fixed effects were arm, visit and arm:visit",
+        "fixed effects for arm, visit and arm:visit",
         "intercepts by subject",
         "missing at random",
     ):
