@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, cast
 
@@ -17,6 +17,7 @@ from bayesgait.core._runtime import Runtime, isolated, resolve_device
 from bayesgait.inputs._sources import offered_items, read_inputs
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._record import Located
+from bayesgait.scores.study._read import described_items
 from bayesgait.tables._spelling import fold
 from bayesgait.tables._truth import read_items
 
@@ -77,6 +78,8 @@ def read_request(
     if fit is not None:
         runtime = fit.posterior.runtime(device, progress)
         new = _locate_new(fit, absent(listed, fit.posterior.items), sources, runtime)
+        if isinstance(items, str | os.PathLike | pd.DataFrame):  # It may say whose the new items are.
+            new = replace(new, table=described_items(items, ()))
     return Request(kind, method, listed, groups, people, topics, new)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayesgait.active._from_fit import table_to_extend
 from bayesgait.active._gold import gold_questions
 from bayesgait.active._request import read_request
 from bayesgait.active._round import plan_round
@@ -114,6 +115,7 @@ def suggest(
         if out is not None:
             write_table(table, out, overwrite=overwrite)
         return table
+    fitted = fitted and table_to_extend(fitted, kind or (earlier.kind if earlier else None))
     sources = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
     request = read_request(
         fitted,

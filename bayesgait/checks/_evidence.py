@@ -63,7 +63,7 @@ def gather(fit: Fit, subject: Index | None, seed: int, progress: Progress) -> li
 
 
 def _gather(fit: Fit, questions: Questions, parts: int, seed: int, progress: Progress) -> Evidence:
-    rng, ranked = np.random.default_rng(seed), isinstance(fit, RankingsFit)
+    rng = np.random.default_rng(seed)
     factions = Factions(questions)
     discrepancies: list[Discrepancy] = [
         PairAgreement(questions, rng),
@@ -81,10 +81,11 @@ def _gather(fit: Fit, questions: Questions, parts: int, seed: int, progress: Pro
         outcomes += check_following(questions, tables)
     if fit.labels.kind == "comparisons":
         outcomes += check_sides(questions, tables) + check_triples(questions, tables, rng)
-    if ranked:  # Which item of a pair is first follows from their ids, so these would mean nothing.
-        outcomes = [outcome for outcome in outcomes if outcome.check not in ("grade_use", "side_bias")]
+    outcomes += realised
+    if isinstance(fit, RankingsFit):
+        outcomes = fit.amended(outcomes)
     progress(stage, 2, 3)
-    table, likeness = judge(outcomes + realised, parts), factions.likeness()
+    table, likeness = judge(outcomes, parts), factions.likeness()
     eigenvalue = next(iter(table.loc[table["alarm"] & (table["check"] == "factions"), "observed"]), None)
     camps = find_sides(fit.posterior, fit.labels, likeness, eigenvalue)
     progress(stage, 3, 3)

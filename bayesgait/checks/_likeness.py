@@ -70,9 +70,12 @@ class Factions:
             (member[kept, None] * self._shape[1] + column).ravel(), return_inverse=True
         )
         self._enough = len(self._who) > 2 and np.count_nonzero(seen_by > 1) >= 5
-        item = node[kept] // len(questions.labels.attributes)
-        seen = csr_array((self._sign**2, (member[kept], item)), (len(self._who) + 1, nodes)).sign()
-        partners = ((seen @ seen.T).toarray() >= _SHARED_ITEMS).sum(1) - 1
+        # Many attributes of a few items say little about camps, and neither do different attributes of many.
+        seen = (
+            csr_array((self._sign**2, (member[kept], own)), (len(self._who) + 1, nodes)).sign()
+            for own in (node[kept], node[kept] // len(questions.labels.attributes))
+        )
+        partners = (np.minimum(*((own @ own.T).toarray() for own in seen)) >= _SHARED_ITEMS).sum(1) - 1
         self._sparse = (partners >= _PARTNERS).sum() <= _PARTNERS < questions.annotators
         self._real: list[np.ndarray] = []
 

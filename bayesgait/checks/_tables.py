@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayesgait.checks._alarms import Family, Outcome
 from bayesgait.checks._questions import pairs_within
 from bayesgait.core._ids import Index
 from bayesgait.core._labels import Labels
@@ -56,7 +57,8 @@ class RankingsFit(TableFit):
     @cached_property
     def labels(self) -> Labels:
         rankings, (first, second) = super().labels, self._rows
-        scale = (-1, 0, 1) if self._tied else (-1, 1)
+        tied = pd.MultiIndex.from_arrays([rankings.ranking, rankings.answer]).has_duplicates
+        scale = (-1, 0, 1) if tied else (-1, 1)
         return replace(
             rankings.select(first),
             kind="comparisons",
@@ -65,17 +67,23 @@ class RankingsFit(TableFit):
             scale=scale,
             declared=tuple(map(_PLACES.get, scale)),
             sided=False,
-            **dict.fromkeys(("ranking", "scales", "declared_scales")),
+            ranking=None,
+            scales=None,
+            declared_scales=None,
         )
 
-    @property
-    def _tied(self) -> bool:
-        labels = self.posterior.labels
-        return np.unique([labels.ranking, labels.answer], axis=1).shape[1] < len(labels)
+    def amended(self, outcomes: list[Outcome]) -> list[Outcome]:
+        """Which item of a pair is first means nothing. And moving one item turns several pairs at once."""
+        reach = max(1.0, len(self.labels) / len(self.posterior.labels))
+        return [
+            replace(own, step=reach * own.step) if isinstance(own, Family) else own
+            for own in outcomes
+            if own.check not in ("grade_use", "side_bias")
+        ]
 
     def replicate(self, draw: int) -> tuple[Index, np.ndarray]:
         """(P,) answers; and (P, K) their chances, from other replicates. The caller seeds torch."""
         terms = {name: value[draw] for name, value in self.posterior.terms.items()}
         ranks = Answers(terms, self.posterior.data).sample((1 + _SIMULATED,)).numpy()
-        answers = np.searchsorted(self.labels.scale, self._signs(ranks))
+        answers = np.searchsorted(np.array(self.labels.scale), self._signs(ranks))
         return answers[0], np.eye(len(self.labels.scale), dtype=np.float32)[answers[1:]].mean(0)

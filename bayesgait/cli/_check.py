@@ -9,9 +9,8 @@ from bayesgait.cli._console import note, progress_bars
 from bayesgait.cli._contrast import grouping
 from bayesgait.cli._options import Features, Kernel, Overwrite, Run, Seed, Silhouettes, Views, split_list
 from bayesgait.cli._pose_options import with_pose_options
-from bayesgait.core._errors import InputError
 
-_AS_CONTRAST = "With --items, as for `bayesgait contrast`."
+_AS_CONTRAST = "As for `bayesgait contrast`."
 
 
 @with_pose_options
@@ -52,8 +51,6 @@ def run(
     Writes report.html, checks.csv and agreement.csv in RUN, in place of earlier ones. No inputs are needed;
     with --silhouettes or --poses the report shows the walks.
     """
-    if items is None and (by or formula or subject or paired or baseline):
-        raise InputError("A contrast needs --items: a table of `item`, with its groups and subject.")
     groups = grouping(by, formula, baseline)
 
     from bayesgait.analysis._contrast import contrast
@@ -62,8 +59,10 @@ def run(
 
     if out is not None:
         check_folder(out, overwrite)
-    found = None if items is None else contrast(folder, items, subject=subject, paired=paired, **groups)
     with progress_bars() as progress:
+        found = None
+        if items or by or formula or subject or paired or baseline:
+            found = contrast(folder, items, subject=subject, paired=paired, progress=progress, **groups)
         checks = check(
             folder if out is None else load(folder),
             silhouettes=silhouettes,
@@ -82,3 +81,7 @@ def run(
             checks.save(out, overwrite=overwrite)
     print(checks.summary())
     note(f"Wrote {(out or folder) / 'report.html'}, with checks.csv and agreement.csv beside it.")
+    if found is not None:
+        note(
+            "Only this report holds that contrast. For the run to keep it, give `fit` --items and --formula."
+        )

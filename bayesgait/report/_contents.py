@@ -37,7 +37,7 @@ class Contents:
 
     def __init__(self, fit: Fit, extras: Extras, seed: int, progress: Progress) -> None:
         self.fit, self.extras, self.seed, self.contrast = fit, extras, seed, extras.contrast
-        names, self.level = [fit.labels.kind], fit.posterior.record.settings.level
+        names, self.level = [str(fit.labels.kind)], fit.posterior.record.settings.level
         if isinstance(fit, ScoreFit):
             names, effects = fit.posterior.study.names, fit.posterior.effects
             if self.contrast is None and effects is not None and not np.isnan(effects.scores).all():

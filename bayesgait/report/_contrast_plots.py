@@ -24,8 +24,21 @@ from bayesgait.report._style import (
     place_of,
     plain,
 )
+from bayesgait.scores.study._layout import Layout
 
 _MOST_PANELS, _ACROSS, _MOST_LINES = 24, 4, 100
+
+
+def visit_and_arm(layout: Layout) -> tuple[str, str]:
+    """The columns behind a contrast's profiles; blank if there is none."""
+    visit = next((name for name in (*layout.within, *layout.factors) if name in layout.factors), "")
+    between = (name for name in (layout.arm, *layout.factors) if name and name not in (*layout.within, visit))
+    return visit, next(between, "")
+
+
+def group_name(column: str, value: Hashable) -> str:
+    """A number means little without its column."""
+    return repr(value) if isinstance(value, str) else f"{column} = {value:.4g}"
 
 
 def before_and_after(
@@ -37,12 +50,13 @@ def before_and_after(
     does not. Ratings are drawn in a typical annotator's grades, unless ``grades`` is false.
     """
     table = contrast.profiles
-    if table.empty:
+    if table.empty or contrast.posterior is None:
         raise InputError("This contrast compares annotators, so it has no subjects to draw.")
     names = tuple(table["attribute"].unique())
     if attribute is None and len(names) > 1:
         raise InputError(f"Name one attribute of {name_list(names, 12)}.")
     name = names[0 if attribute is None else place_of(names, attribute, "attribute")]
+    along, between = visit_and_arm(contrast.posterior.study.layout)
     column = "grade" if grades and "grade" in table else "score"
     arms, visits = table["arm"].unique(), table["visit"].cat.categories
     table, ax = table[table["attribute"] == name], axes(ax)
@@ -54,20 +68,18 @@ def before_and_after(
         style = {"color": colour, "alpha": np.clip(8 / values.shape[1], 0.04, 0.35), "linewidth": 0.8}
         for own in values.to_numpy().T[:_MOST_LINES]:  # A line goes on past a missed visit.
             ax.plot(places[~np.isnan(own)], own[~np.isnan(own)], ".-", markersize=4, **style)
-        label = f"{plain(_spelt(arm))} ({values.shape[1]:,})"
-        ax.plot(places, values.mean(axis=1), color=colour, marker=marker, linewidth=3, label=label, zorder=3)
-    name_ticks(ax.xaxis, map(_spelt, visits))
-    ax.set(xlim=(-0.3, len(visits) - 0.7), title=plain(name))
+        label = f"{plain(arm if isinstance(arm, str) else group_name(between, arm))} ({values.shape[1]:,})"
+        usual = (5 * values.count(axis=1) >= values.count(axis=1).max()).to_numpy()  # Not a stray few.
+        means = values.mean(axis=1)[usual]
+        ax.plot(places[usual], means, color=colour, marker=marker, linewidth=3, label=label, zorder=3)
+    name_ticks(ax.xaxis, (visit if isinstance(visit, str) else f"{visit:.4g}" for visit in visits))
+    ax.set(xlim=(-0.3, len(visits) - 0.7), xlabel=plain(along), title=plain(name))
     ax.set_ylabel("Expected grade" if column == "grade" else "Score")
     if len(arms) > 1:
         low, high = ax.get_ylim()
         ax.set_ylim(low, high + 0.12 * (high - low))
         ax.legend(loc="upper center", ncols=3, frameon=False, fontsize="small", borderaxespad=0)
     return ax
-
-
-def _spelt(value: Hashable) -> str:
-    return f"{value:.3g}" if isinstance(value, float) and value % 1 else str(value).removesuffix(".0")
 
 
 def save_before_and_after(contrast: Contrast, path: Path) -> None:

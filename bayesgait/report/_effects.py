@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, label_counts
+from bayesgait.report._contrast_plots import group_name, visit_and_arm
 from bayesgait.report._wording import Finding, listed, quoted, where
 from bayesgait.runs._summary import counted
 from bayesgait.scores._posterior import ScorePosterior
@@ -40,7 +41,7 @@ def effects(contrast: Contrast) -> Iterator[Finding]:
 
 
 def _effect(row: Any, layout: Layout, level: float) -> str:
-    graded = hasattr(row, "grade")
+    graded = pd.notna(getattr(row, "grade", None))
     value, *ends = (
         (row.grade, row.grade_lower, row.grade_upper) if graded else (row.estimate, row.lower, row.upper)
     )
@@ -48,22 +49,24 @@ def _effect(row: Any, layout: Layout, level: float) -> str:
     term, among = (term, f", {among} subjects") if among in ("within", "between") else (row.term, "")
     # What changes within subjects comes first, so that a trial reads as a change that differs by arm.
     *inner, last = sorted(_PART.findall(term), key=lambda part: (part[0] or part[2]) not in layout.within)
-    what = "the mean grade" if graded else "the mean score"
-    for part in inner:
-        what = f"the change in {what} {_step(layout, *part, 'from {name} {low} to {high}')}"
-    step = _step(layout, *last, "for {name} {high} than for {low}") + among
+    what = "".join(f"{_step(layout, part, 'from {name} {low} to {high}')}, " for part in inner)
+    what += "the mean grade" if graded else "the mean score"
+    step = _step(layout, last, "for {name} {high} relative to {low}") + among
     named = "" if row.attribute == DEFAULT_ATTRIBUTE else f"{row.attribute}. "
     if np.isnan(value):
-        return f"{named}These labels cannot tell whether {what} is higher {step}."
-    verdict = "Evidence of an effect" if row.lower > 0 or row.upper < 0 else "No clear effect"
+        return f"{named}Unknown effect: these labels say nothing of {row.term}."
+    verdict, doubt = "Evidence of an effect" if row.lower * row.upper > 0 else "No clear effect", ""
+    if (ends[0] * ends[1] > 0) != (row.lower * row.upper > 0):
+        doubt = f" That verdict is from the unbounded scores ({row.lower:+z.2f} to {row.upper:+z.2f})."
+    way = (("is lower", "is higher"), ("falls", "rises"))[bool(inner)][bool(value > 0)]
     return (
-        f"{named}{verdict}: {what} is {abs(value):.2f}{' grades' * graded} "
-        f"{'higher' if value > 0 else 'lower'} {step} ({value:+z.2f}, {100 * level:g}% interval "
-        f"{ends[0]:+z.2f} to {ends[1]:+z.2f})."
+        f"{named}{verdict}: {what} {way} by {abs(value):.2f}{' grades' * graded} {step} ({value:+z.2f}, "
+        f"{100 * level:g}% interval {ends[0]:+z.2f} to {ends[1]:+z.2f}).{doubt}"
     )
 
 
-def _step(layout: Layout, name: str, level: str, number: str, form: str) -> str:
+def _step(layout: Layout, part: tuple[str, str, str], form: str) -> str:
+    name, level, number = part
     if name in layout.variables and (levels := layout.variables[name].levels):
         return form.format(name=name, low=quoted(levels[0]), high=quoted(level))
     if number in layout.described and set(layout.described[number].dropna()) == {0, 1}:
@@ -73,25 +76,19 @@ def _step(layout: Layout, name: str, level: str, number: str, form: str) -> str:
 
 def _subjects(layout: Layout, profiles: pd.DataFrame) -> str:
     """A dropout has no labelled item at the last visit."""
-    profiles = profiles.dropna(subset=["subject", "arm", "visit"])
+    profiles, (visit, arm) = profiles.dropna(subset=["subject", "arm", "visit"]), visit_and_arm(layout)
 
     def count(rows: pd.DataFrame, noun: str) -> str:
         sizes = rows.groupby("arm", sort=False)["subject"].nunique()
-        arms = listed(
-            f"{size:,} in {quoted(arm)}"
-            if isinstance(arm, str)
-            else f"{size:,} with {layout.arm or 'a value of'} {arm:g}"
-            for arm, size in sizes.items()
-        )
-        return counted(rows["subject"].nunique(), noun) + f" ({arms})" * any(sizes.index != "")
+        arms = listed(f"{size:,} in {group_name(arm, name)}" for name, size in sizes.items())
+        return counted(rows["subject"].nunique(), noun) + f" ({arms})" * bool(arm)
 
     text = f"This rests on {count(profiles, 'subject' if layout.subject else 'item')}."
-    visit = next((name for name in layout.factors if name in layout.within), None)
-    if visit is not None and (layout.arm or TIME.search(visit)):
-        stayed = profiles.loc[profiles["visit"] == profiles["visit"].cat.as_ordered().max(), "subject"]
-        if (gone := profiles[~profiles["subject"].isin(stayed)]).empty:
-            return f"{text} There are no dropouts: all were judged at the last {visit}."
-        text += f" It includes {count(gone, 'dropout')}, who have no labels at the last {visit}."
+    if visit in layout.within and (layout.arm or TIME.search(visit)):
+        last = profiles["visit"].cat.as_ordered().max()
+        gone = profiles[~profiles["subject"].isin(profiles.loc[profiles["visit"] == last, "subject"])]
+        lost = count(gone, "dropout") if len(gone) else "no dropouts"
+        text += f" By the last visit, {group_name(visit, last)}, it has {lost}."
     return text
 
 

@@ -115,6 +115,7 @@ def reliabilities(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     else:
         ax.set(yscale="log", ylabel="labels given")
         ax.yaxis.set_major_formatter("{x:,.0f}")
+        ax.yaxis.set_minor_formatter("{x:,.0f}" if table["labels"].max() < 5 * table["labels"].min() else "")
     ax.set(xlabel="reliability", xlim=(-0.02, 1.02))
     style = {"frameon": False, "fontsize": "small", "handletextpad": 0, "columnspacing": 0.6}
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, borderaxespad=4.5, **style)

@@ -97,7 +97,8 @@ def test_measures_and_a_contrast_get_sections(page_of, cli, tmp_path):
     groups[["item", "arm"]].to_csv(tmp_path / "items.csv", index=False)
     cli("check", run, "--items", tmp_path / "items.csv", "--by", "arm")
     section = (run / "report.html").read_text(encoding="utf-8").split("Whom to distrust")[0]
-    assert "grades higher for arm &#39;treated&#39; than for &#39;control&#39;" in section
+    assert "grades for arm &#39;treated&#39; relative to &#39;control&#39;" in section
+    assert "the mean grade is higher by" in section
     assert "<img" in section
     assert "--items" in cli("check", run, "--by", "arm", code=2).stderr
 

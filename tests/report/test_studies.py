@@ -47,11 +47,12 @@ def test_a_trial_leads_with_its_effect_and_counts_its_dropouts(cli, tmp_path):
     assert row["grade"] == pytest.approx(-1.8, abs=0.5)
     lines = cli("check", tmp_path / "run").stdout.split("Result\n")[1].split("\n")
     assert lines[0] == (
-        "  - Evidence of an effect: the change in the mean grade from visit 'before' to 'after' is "
-        f"{-row['grade']:.2f} grades lower for arm 'drug' than for 'sham' ({row['grade']:.2f}, 90% interval "
+        "  - Evidence of an effect: from visit 'before' to 'after', the mean grade falls by "
+        f"{-row['grade']:.2f} grades for arm 'drug' relative to 'sham' ({row['grade']:.2f}, 90% interval "
         f"{row['grade_lower']:.2f} to {row['grade_upper']:.2f})."
     )
-    assert "16 subjects (8 in 'sham' and 8 in 'drug'). It includes 1 dropout (1 in 'drug')" in lines[1]
+    assert "16 subjects (8 in 'sham' and 8 in 'drug')" in lines[1]
+    assert "By the last visit, 'after', it has 1 dropout (1 in 'drug')" in lines[1]
     top, _, methods = (tmp_path / "run" / "report.html").read_text("utf-8").partition("Whom to distrust")
     assert "by arm and visit" in top
     for words in (
@@ -82,13 +83,14 @@ def test_rankings_are_replicated_whole_and_only_a_copier_raises_an_alarm(best_wo
     assert "each ranking as a whole" in _html.render(checks.contents)
 
 
-def test_leave_one_out_takes_a_ranking_whole():
+def test_leave_one_out_takes_a_ranking_whole_and_suggest_follows_with_pairs():
     rng = np.random.default_rng(0)
     fit = rankings(score := rng.standard_normal(8), rng, count=5, size=3, annotators=1)
     data, worth = fit.to_arviz(posterior_predictive=True, log_likelihood=True), np.exp(score * np.pi / 6**0.5)
     ordered = worth[fit.labels.to_frame().sort_values(["ranking", "rank"])["item"]].reshape(5, 3)
     expected = np.log(ordered / ordered[:, ::-1].cumsum(1)[:, ::-1]).sum(1)
     np.testing.assert_allclose(data["log_likelihood"]["label"][0, 0], expected, rtol=1e-3)
+    assert list(bg.suggest(fit, count=3))[:2] == ["first", "second"]
     assert (np.sort(data["posterior_predictive"]["label"].values.reshape(-1, 3)) == [1, 2, 3]).all()
 
 
@@ -112,6 +114,7 @@ def test_each_table_is_checked_with_its_own_annotators_and_the_kinds_are_compare
     people = table.dropna(subset="annotator").groupby("table")["annotator"].agg(set)
     assert people.to_dict() == {"ratings": {6, 7, 8}, "rankings": set(range(6))}
     assert not table["alarm"].any()
+    assert set(bg.suggest(fit, count=12, kind="comparisons")["annotator"]) <= set(range(6))
     assert "Annotators: rankings" in _html.render(checks.contents)
     data = fit.to_arviz(posterior_predictive=True, log_likelihood=True)
     assert data["log_likelihood"]["label"].shape[-1] == 120 + 120

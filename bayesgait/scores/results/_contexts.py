@@ -101,7 +101,8 @@ def _explained(posterior: ScoreDraws, level: Index, slope: np.ndarray, informati
     labels, sides = posterior.labels, posterior.data.sides
     row, node = np.tile(np.arange(len(labels)), len(sides)), np.concatenate([side.numpy() for side in sides])
     residual, weight = slope[row] * np.repeat([1, -1][: len(sides)], len(labels)), information[row]
-    for group in [_joint(level[row], labels.attribute[row]), node] * _SWEEPS:
+    side = np.arange(len(row)) // len(labels)
+    for group in [_joint(level[row], labels.attribute[row], side), node] * _SWEEPS:
         residual = (
             residual - weight * (np.bincount(group, residual) / (np.bincount(group, weight) + 1e-9))[group]
         )
