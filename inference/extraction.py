@@ -169,7 +169,7 @@ def faces(video, how, out):
 
 def main():
     arguments = parser("extraction", __doc__)
-    arguments.add_argument("--timed-frames", type=int, default=26, help="on which both networks are timed")
+    arguments.add_argument("--timed-frames", type=int, default=45, help="on which both networks are timed")
     args = arguments.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
@@ -184,7 +184,7 @@ def main():
         sections[heading] = pd.DataFrame(run_cells(cost, cells, args))
         cells = (
             {"video": gait / "videos" / name, "how": how, "out": out}
-            for name in ("gpjatk_lab_side.mp4", "portrait_toward.mp4", "outdoor_side.mp4")
+            for name in ("gpjatk_lab_side.mp4", "outdoor_side.mp4")
             for how in ("blurred", "black", "wall's colour")
         )
         heading = "Error in the silhouette's height, with the face hidden by an oval"
