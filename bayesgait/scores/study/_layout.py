@@ -109,8 +109,11 @@ class Layout:
     def __init__(self, study: "Study") -> None:
         self._study, self.subject = study, study.subject
         self.formula = formula = read_formula(study.formula or "1")
-        if {self.subject, "item"} & {*formula.variables}:
-            raise InputError("The formula is for what subjects share. Name the subjects only with --subject.")
+        if each := {self.subject, "item"} & {*formula.variables}:
+            raise InputError(
+                f"Leave {name_list(each)} out of the formula: each item, and each subject that --subject "
+                "names, has a term of its own already."
+            )
         grouping = [name for group in formula.groups for name in group.by] + [self.subject or "item"]
         plain = [*formula.variables, *(group.slope for group in formula.groups if group.slope)]
         self.variables = {
