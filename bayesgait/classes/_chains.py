@@ -35,6 +35,7 @@ class _Chains:
         self.ridges = Ridges.find(self._standardised, noise * guide.density.shared())
         self.points, self.step = self.ridges.stretch(noise, -1), noise.new_tensor(0.2)
         self.reach = 1.0
+        self._known: tuple[Tensor, Tensor] | None = None
 
     def _standardised(self, points: Tensor) -> tuple[Tensor, Tensor]:
         value, gradient = self.guide.density(torch.addcmul(self.guide.mean, self.guide.sd, points))
@@ -45,8 +46,18 @@ class _Chains:
         return value, self.ridges.stretch(gradient)
 
     def sweep(self) -> tuple[Tensor, Tensor]:
+        """One trajectory of each chain: its chance of acceptance, and the gradient where it ends up."""
+        seen = [self._known or self._density(self.points)]
+
+        def density(points: Tensor) -> tuple[Tensor, Tensor]:
+            if points is not self.points:
+                seen[1:] = [self._density(points)]
+            return seen[-1]
+
         leaps = round(self.reach * float((_DISTANCE / self.step).clamp(*_LEAPS)))
-        self.points, acceptance, gradient = hmc_step(self._density, self.points, self.step, leaps)
+        moved, acceptance, gradient = hmc_step(density, self.points, self.step, leaps)
+        value = torch.where((moved == self.points).all(1), seen[0][0], seen[1][0])
+        self.points, self._known = moved, (value, gradient)
         return acceptance, gradient
 
     def warm_up(self) -> None:
@@ -59,7 +70,7 @@ class _Chains:
             if window < len(_WINDOWS):
                 standardised = self.ridges.stretch(self.points)
                 self.ridges = self.ridges.narrowed(torch.cat(gradients))
-                self.points = self.ridges.stretch(standardised, -1)
+                self.points, self._known = self.ridges.stretch(standardised, -1), None
 
     def positions(self) -> Tensor:
         """(POINTS, size) in the density's own coordinates."""
