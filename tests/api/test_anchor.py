@@ -33,7 +33,7 @@ def mean_of(fit, name, column="mean"):
 
 def assert_unmoved(earlier, later, **options):
     before = earlier.scores(**options).drop(
-        columns=["rank", "labels", "component", "published"], errors="ignore"
+        columns=["rank", "rank_lower", "rank_upper", "labels", "component", "published"], errors="ignore"
     )
     after = before[["item", "attribute"]].merge(later.scores(**options))
     pd.testing.assert_frame_equal(before, after[before.columns], atol=1e-6)

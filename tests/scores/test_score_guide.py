@@ -15,6 +15,7 @@ from bayesgait.scores.inference._guide import ScoreGuide
 from bayesgait.scores.inference._start import rough_start
 from bayesgait.scores.inference._svi import label_batch, labels_per_step
 from bayesgait.scores.model._model import latent_sites
+from bayesgait.scores.study._read import read_study
 from bayesgait.simulate import simulate_comparisons, simulate_ratings
 
 
@@ -111,3 +112,13 @@ def test_batches_of_pairs_average_to_the_whole_elbo(simulate):
         estimates.append(log_joint(model, own, batch) - trace.log_prob_sum(lambda name, _: name == "score"))
     assert torch.stack(estimates).std() > 1
     assert torch.stack(estimates).mean().item() == pytest.approx(whole.item(), rel=1e-4)
+
+
+def test_the_guides_draws_lie_about_its_centre_when_scores_have_subjects():
+    labels = simulate_ratings(items=24, new_items=0, annotators=["careful"] * 4).labels
+    items = labels[["item"]].drop_duplicates().assign(subject=np.arange(24) // 3)
+    model = bg.models.ScoreModel()
+    data = model.prepare(read_study([bg.read_labels(labels)], items))
+    guide = ScoreGuide(model, data, rough_start(data))
+    sd, mean = torch.std_mean(guide.points(400) - guide.point(), 0)
+    assert (mean / sd).abs().max() < 0.25

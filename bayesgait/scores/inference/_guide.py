@@ -34,7 +34,7 @@ class ScoreGuide(nn.Module):
         super().__init__()
         self.data, self.coordinates = data, Coordinates(model, data, start)
         self.density = Density(model, self.coordinates)
-        centre = self._stepped(model, self.coordinates.centre)
+        centre = self.stepped(model, self.coordinates.centre, _NEWTON_STEP)
         self.coordinates.adapt(centre)
         sds, steps = self.coordinates.scales(centre)
         # Adam moves every parameter equally fast, so they are in units that the sites suit.
@@ -46,13 +46,13 @@ class ScoreGuide(nn.Module):
         self.refresh()
 
     @torch.no_grad()
-    def _stepped(self, model: ScoreModel, sites: Sites) -> Sites:
+    def stepped(self, model: ScoreModel, sites: Sites, length: float) -> Sites:
         """After a Newton step of the linear blocks, which shares the scores among their parts."""
         design = (gaussian := self.coordinates.gaussian(sites)).design
         terms = table_terms(model, sites, self.data)
         pull = torch.cat(list(map(slopes, terms, self.data.tables)), 1).clamp(-3, 3)
         unknowns = design.stack(sites)[0]
-        force = _NEWTON_STEP * design.totals(pull.T.contiguous()) - gaussian.prior_times(unknowns)
+        force = length * design.totals(pull.T.contiguous()) - gaussian.prior_times(unknowns)
         return with_fixed(sites | design.unstack(unknowns + gaussian.solve(force), sites), self.data)
 
     def point(self) -> Tensor:
@@ -75,9 +75,12 @@ class ScoreGuide(nn.Module):
         """(n, X) in the coordinates, and their (n, n) products under the precision."""
         coordinates, centre = self.coordinates, self.centre()
         draws, forces = coordinates.gaussian(centre).sample(count)
-        copies = {name: value.expand(count, *value.shape[1:]) for name, value in centre.items()}
-        moved = coordinates.locate(copies | coordinates.design.unstack(draws, copies))
-        return moved[:, coordinates.linear], draws.T @ forces
+        copies = {name: value.expand(count + 1, *value.shape[1:]) for name, value in centre.items()}
+        # The coordinates are affine in the blocks, so a last column of zeros gives their origin.
+        moved = coordinates.locate(
+            copies | coordinates.design.unstack(nn.functional.pad(draws, (0, 1)), copies)
+        )
+        return (moved[:-1] - moved[-1])[:, coordinates.linear], draws.T @ forces
 
     def _offsets(self, noise: Tensor, deviations: Tensor) -> Tensor:
         offsets = noise * self.log_sd.detach().exp()

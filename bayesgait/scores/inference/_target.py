@@ -30,7 +30,23 @@ class ScoreTarget:
         self.start[:, spreads] += _DISPERSED * torch.randn_like(self.start[:, spreads])
         scale = self._coordinates.scales(centre)[0]
         scale[self._coordinates.shared] = guide.log_sd.detach().exp()[self._coordinates.shared]
-        self.metric = Metric.of(scale, self._coordinates.valleys(centre), self._coordinates.linked())
+        warps = self._warps(model, guide, centre, scale)
+        together = len(scale) + torch.arange(len(warps), device=scale.device)
+        self.metric = Metric.of(
+            scale,
+            torch.cat([warps, self._coordinates.valleys(centre)]),
+            self._coordinates.linked() + [together[None]] * (len(warps) > 1),
+        )
+
+    @torch.no_grad()
+    def _warps(self, model: ScoreModel, guide: ScoreGuide, centre: Sites, scale: Tensor) -> Tensor:
+        """(E, size) each gap of a rating scale can widen, if the scores about it move apart too."""
+        names = [f"gap{table.suffix}" for table in guide.data.tables if table.observation.absolute]
+        gaps = self._coordinates.positions([name for name in names if name in centre])
+        points = self._coordinates.locate(centre).repeat(1 + len(gaps), 1)
+        points[1:].scatter_add_(1, gaps[:, None], 2 * scale[gaps, None])
+        points = self._coordinates.locate(guide.stepped(model, self._coordinates(points)[0], 1.0), points)
+        return points[1:] - points[0]
 
     def density(self, points: Tensor) -> tuple[Tensor, Tensor]:
         value, gradient, *_ = self._density(points)

@@ -203,7 +203,8 @@ def _of_a_table(
         sites.append(
             Shared("log_gain", (table.attributes,) * table.per_attribute, prior=dist.Normal(0.0, 1.0))
         )
-    counts = torch.from_numpy(label_counts(labels).T.copy()).float()
+    # The finer the scale, the more each label tells of its item's noise.
+    counts = torch.from_numpy(label_counts(labels).T.copy()).float() * min(max(table.grades / 5, 1), 5)
     wanted: dict[str, tuple[bool, float, Role, Tensor, str]] = {
         "ambiguity": (settings.ambiguity and table.ranking is None, 0.15, "noise", counts, "items"),
         "acuity": (settings.acuity and several, ACUITY_SPREAD, "gain", table.workload, "annotators"),
