@@ -56,6 +56,7 @@ def by_group(posterior: ScorePosterior, by: str, level: float) -> Contrast:
             "subject_sd": spread.median(),
             "paired": len(both) > 0,
             "subjects": len(first.columns.union(second.columns)),
+            "in_both": len(both),
         }
         ends = {"difference": row["estimate"]} | {
             name: row[name] for name in ("lower", "upper", "p_positive")

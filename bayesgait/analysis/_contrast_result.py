@@ -56,7 +56,10 @@ class Contrast:
         sentence = (
             self._group if "difference" in columns else self._raters if "group" in columns else self._term
         )
-        lines = map(sentence, self.differences.itertuples())
+        rows = self.differences
+        if "group" not in columns:  # A trial's result is its interaction, so that comes first.
+            rows = rows.sort_values("term", key=lambda terms: -terms.str.count(":"), kind="stable")
+        lines = map(sentence, rows.itertuples())
         return "\n".join([*(f"CAUTION: {caution}" for caution in self.cautions), *lines])
 
     def _group(self, row: Any) -> str:
@@ -64,6 +67,8 @@ class Contrast:
         if np.isnan(row.difference):
             return f"{start} cannot be told from these labels."
         design = f"{row.subjects:,} {'paired' if row.paired else 'unpaired'} subjects"
+        if 0 < row.in_both < row.subjects:
+            design = f"{row.subjects:,} subjects, {row.in_both:,} of them paired"
         size = size_of(row.difference, row, design, self.level)
         return f"{start} is {size}: {str(row.group)!r} is {_verdict(row)}."
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.optimize import brentq
-from scipy.stats import nct, norm, qmc, t
+from scipy.stats import kurtosis, norm, qmc, t
 
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import Index
@@ -37,6 +37,8 @@ class Pilot:
         Distances from the scores' mean.
     mean, variance, information : (S, A, G)
         Of a rater's answer about one clip; and what it tells of the score.
+    chances : (S, G, K)
+        Of each grade, from any of them. Comparisons have none.
     """
 
     subject: np.ndarray
@@ -47,6 +49,7 @@ class Pilot:
     mean: np.ndarray
     variance: np.ndarray
     information: np.ndarray
+    chances: np.ndarray | None = None
 
     def components(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """(S,) variances of the answers: of a subject at a visit, of clips, of raters, and the rest.
@@ -89,11 +92,12 @@ class Pilot:
             )
         return brentq(lambda shift: mean_grade(shift) - mean_grade(0) - grades, *ends, xtol=1e-3)
 
-    def error(self, design: str, effect: float, raters: int, clips: int) -> np.ndarray:
-        """(S,) the variance of the effect's estimate, times the number of subjects.
+    def error(self, design: str, effect: float, raters: int, clips: int) -> tuple[np.ndarray, float]:
+        """(S,) the variance of the effect's estimate, times the number of subjects; and each one's freedom.
 
-        It is that of generalised least squares, over subjects whose clips tell as much as the raters can of
-        such scores: little, at the end of a scale.
+        The variance is that of generalised least squares, over subjects whose clips tell as much as the
+        raters can of such scores: little, at the end of a scale. The degrees of freedom are Satterthwaite's,
+        from the tails of simulated subjects' grades: 1 if those are normal, and less if few show anything.
         """
         arms, visits = DESIGNS[design], len(DESIGNS[design][0])
         noise = norm.ppf(qmc.Sobol(1 + visits * (1 + clips), seed=0).random(_SUBJECTS))
@@ -104,7 +108,8 @@ class Pilot:
         scores = (
             (level + total) ** 0.5 * who + visit**0.5 * when + clip**0.5 * which.reshape(-1, visits, clips)
         )
-        variance = np.zeros(len(self.subject))
+        variance, change = np.zeros(len(self.subject)), np.array([-1.0, 1.0][-visits:])
+        outcomes, rng = [], np.random.default_rng(0)
         for arm in arms:
             shifted = scores + effect * np.array(arm)[:, None]
             curves = zip(shifted, self.information.mean(1), strict=True)
@@ -115,15 +120,20 @@ class Pilot:
             precision = (
                 weight.mean(1)[..., None] * np.eye(visits) - shared.transpose(0, 2, 1) @ shared / _SUBJECTS
             )
-            change = np.array([-1.0, 1.0][-visits:])
             variance += len(arms) * (np.linalg.inv(precision) @ change @ change)
-        return variance
+            if self.chances is not None:
+                nearest = np.interp(shifted, self.grid, np.arange(len(self.grid))).round().astype(int)
+                given = rng.multinomial(
+                    raters, np.array([own[at] for own, at in zip(self.chances, nearest, strict=True)])
+                )
+                outcome = (given @ np.arange(given.shape[-1])).sum(-1) @ change
+                outcomes.append(outcome - outcome.mean(1, keepdims=True))
+        return variance, 2 / (2 + max(0.0, kurtosis(np.ravel(outcomes)))) if outcomes else 1.0
 
 
-def power(effect: float, error: np.ndarray, subjects: int, design: str, level: float) -> np.ndarray:
-    """(S,) the chance that the interval lies wholly on the effect's side of zero."""
-    freedom = subjects - len(DESIGNS[design])
-    return nct.sf(t.ppf((1 + level) / 2, freedom), freedom, abs(effect) / np.sqrt(error / subjects))
+def power(effect: float, error: np.ndarray, subjects: int, freedom: float, level: float) -> np.ndarray:
+    """(S,) the chance that an interval as wide as Student's lies wholly on the effect's side of zero."""
+    return norm.cdf(abs(effect) / np.sqrt(error / subjects) - t.ppf((1 + level) / 2, max(freedom, 1)))
 
 
 def learn_pilot(posterior: ScoreDraws, attribute: int) -> Pilot:
@@ -177,7 +187,8 @@ def _rated(
         posterior.labels.grade_values(attribute),
     )
     mean, slopes = curves @ grades, np.gradient(np.sqrt(curves), scores[0], axis=2)
-    return mean, curves @ grades**2 - mean**2, 4 * np.square(slopes).sum(-1)
+    chances = curves.sum(1) / curves.sum((1, 3))[..., None]
+    return mean, curves @ grades**2 - mean**2, 4 * np.square(slopes).sum(-1), chances
 
 
 def _compared(

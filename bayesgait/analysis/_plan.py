@@ -137,9 +137,10 @@ def plan(
             row = {"attribute": name, "raters": panel, "clips": takes}
             reliabilities.append(row | _reliability(pilot, panel, takes, ends))
             if shift is not None:
-                error = pilot.error(design, shift, panel, takes)
+                error, each = pilot.error(design, shift, panel, takes)
                 for count in people:
-                    chances = _figures("power", power(shift, error, count, design, level), ends)
+                    freedom = each * (count - len(DESIGNS[design]))
+                    chances = _figures("power", power(shift, error, count, freedom, level), ends)
                     powers.append(row | {"subjects": count, "effect": shift} | chances)
     return Plan(
         pd.DataFrame(reliabilities), pd.DataFrame(powers), _notes(fit, places[0], layout, design, level, size)

@@ -10,8 +10,9 @@ from bayesgait.runs._job import Job
 from bayesgait.scores._pipeline import fit_scores
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores.model._model import ScoreModel
-from bayesgait.scores.study._read import read_study
+from bayesgait.scores.study._read import described_items, read_study
 from bayesgait.scores.study._study import Study
+from bayesgait.scores.study._variables import column_named
 
 
 def with_design(
@@ -40,11 +41,16 @@ def redesigned(
     subject: str | None = None,
     baselines: Sequence[Hashable] = (),
 ) -> Study:
+    """What is not given is as before. A new table of items keeps the subjects' column, if it has it."""
+    if subject is None and items is None:
+        subject = before.subject or "item"
+    elif subject is None and before.subject is not None:
+        subject = column_named(described_items(items, ()), before.subject)
     return read_study(
         before.tables,
         before.items if items is None else items,
         before.annotators,
-        subject=subject or (before.subject or "item" if items is None else None),
+        subject=subject,
         formula=formula or before.formula,
         baselines=baselines or (before.baselines if formula is None else ()),
     )

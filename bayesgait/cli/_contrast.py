@@ -103,6 +103,10 @@ def run(
         from bayesgait.report._contrast_plots import save_before_and_after
 
         save_before_and_after(found, plot)
+    if not by:
+        from bayesgait.report._effects import effects
+
+        print(*(finding.text for finding in effects(found)), sep="\n", end="\n\n")
     print(found.summary(), end="\n\n")
     show_table(found.differences)
     if len(found.spreads):

@@ -49,6 +49,7 @@ def test_unequal_groups_get_about_welchs_interval():
     assert (found["paired"], found["subjects"]) == (False, 50)
 
 
+@pytest.mark.slow
 def test_the_shrinkage_of_the_scores_is_undone():
     rng, effect = np.random.default_rng(0), 2.0
     items = pd.DataFrame({"item": range(120), "visit": np.repeat(["after", "before"], 60)})

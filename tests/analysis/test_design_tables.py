@@ -64,7 +64,18 @@ def test_groups_with_like_names_stay_apart(names):
     assert len(read(TABLE.assign(arm=np.array(names)[PERSON % 2]), "C(arm)*visit").layout.effects.names) == 3
 
 
-@pytest.mark.parametrize("visits", [("week 2", "week 12"), ("V9", "V10"), ("pre", "post"), ("2", "10")])
+@pytest.mark.parametrize(
+    "visits",
+    [
+        ("week 2", "week 12"),
+        ("V9", "V10"),
+        ("screening", "month 1"),
+        ("6 months", "1 year"),
+        ("pre-op", "post-op"),
+        ("pre", "post"),
+        ("2", "10"),
+    ],
+)
 def test_the_first_visit_is_the_baseline_in_any_order_of_rows(visits):
     table = TABLE.assign(visit=np.tile(visits, 12)).sort_values("visit")
     assert read(table, "C(visit)").layout.variables["visit"].levels == visits

@@ -49,6 +49,7 @@ def test_the_runs_own_design_is_not_fitted_again(found, fit, table):
     pd.testing.assert_frame_equal(again.differences, fit.effects())
 
 
+@pytest.mark.slow
 def test_the_draws_level_and_baseline(found, fit, table):
     other = bg.contrast(fit, table, **MODEL, level=0.5, baseline=["treated"]).differences.iloc[-1]
     assert other["term"] == "arm[T.sham]:visit[T.after]"

@@ -7,6 +7,7 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.power import TTestIndPower, TTestPower
 
 import bayesgait as bg
+from bayesgait.analysis._pilot import Pilot
 
 MODEL = {"formula": "arm*visit + age", "subject": "who"}
 RATERS = 8
@@ -90,3 +91,12 @@ def test_comparisons_gain_from_raters_as_spearman_and_brown_say():
 def test_bad_requests(plain, options, message):
     with pytest.raises(bg.InputError, match=message):
         bg.plan(plain, **options)
+
+
+def test_a_rare_item_leaves_few_degrees_of_freedom():
+    """With one rater and no spread, a share p has an excess kurtosis of 1 / (p (1 - p)) - 6."""
+    grid, flat, nothing = np.linspace(-1, 1, 3), np.ones((200, 1, 3)), np.full(200, 1e-6)
+    pilot = Pilot(
+        nothing, nothing, nothing, nothing, grid, flat, flat, flat, np.tile([0.95, 0.05], (200, 3, 1))
+    )
+    assert pilot.error("parallel", 0.1, 1, 1)[1] == pytest.approx(2 / (1 / (0.05 * 0.95) - 4), rel=0.15)
