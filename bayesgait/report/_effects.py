@@ -78,6 +78,9 @@ def _subjects(layout: Layout, profiles: pd.DataFrame) -> str:
     """A dropout has no labelled item at the last visit."""
     profiles, (visit, arm) = profiles.dropna(subset=["subject", "arm", "visit"]), visit_and_arm(layout)
 
+    if visit not in layout.within and not arm:  # Groups of subjects stand along the plot.
+        profiles, arm = profiles.assign(arm=profiles["visit"].astype(object)), visit
+
     def count(rows: pd.DataFrame, noun: str) -> str:
         sizes = rows.groupby("arm", sort=False)["subject"].nunique()
         arms = listed(f"{size:,} in {group_name(arm, name)}" for name, size in sizes.items())

@@ -238,9 +238,7 @@ def _worded(words: Ids) -> bool:
 def _figures(contents: Contents) -> dict[str, Any]:
     fit, histograms, boundaries, shared = contents.evidence.fit, [], [], None
     if isinstance(fit, ScoreFit) and not isinstance(fit, RankingsFit):
-        for name, words in list(zip(fit.labels.attributes, grade_names(fit.labels), strict=True))[
-            :_ATTRIBUTES
-        ]:
+        for name, words in zip(fit.labels.attributes[:_ATTRIBUTES], grade_names(fit.labels), strict=False):
             plot = partial(_fit_plots.boundaries, fit, attribute=name)
             boundaries.append((name, picture(plot, height=2.1 + 0.7 * _worded(words))))
     for scale in (tally.scale for tally in contents.evidence.tallies[: _SCALES * bool(boundaries)]):

@@ -53,9 +53,10 @@ def methods(contents: Contents) -> tuple[str, list[str]]:
         f"with seed {record.settings.seed}, by {_engine(record)}."
     )
     if contrast is not None and (study := contrast.posterior) is not None:
-        if study is not fit.posterior or record.inputs is not None:
+        refitted = [stage.trace for stage in study.record.stages] != [stage.trace for stage in record.stages]
+        if refitted or record.inputs is not None:
             sentences.append("Effects came from a second fit, of the labels alone.")
-        if study.record.stages is not record.stages:
+        if refitted:
             sentences += [*_study(study), f"It was fitted by {_engine(study.record)}."]
         sentences.append("Effects are posterior medians.")
         if "grade" in contrast.differences:
@@ -152,7 +153,7 @@ def _study(posterior: ScorePosterior) -> list[str]:
     layout, found = posterior.study.layout, []
     if layout.effects.names or layout.shifts.names:
         terms = listed(
-            re.sub(r"C\((.*?)\)", r"\1", str(term)) for term in layout.formula.fixed if term != "1"
+            re.sub(r"C\(`?(.*?)`?\)", r"\1", str(term)) for term in layout.formula.fixed if term != "1"
         )
         found.append(
             f"The model had fixed effects for {terms}, with normal priors of sd {WIDE:g} on their "

@@ -1,5 +1,6 @@
 """What a reader of the report meets: its words, its sections, and its layout on a phone and in print."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -99,7 +100,11 @@ def test_measures_and_a_contrast_get_sections(page_of, cli, tmp_path):
     section = (run / "report.html").read_text(encoding="utf-8").split("Whom to distrust")[0]
     assert "grades for arm &#39;treated&#39; relative to &#39;control&#39;" in section
     assert "the mean grade is higher by" in section
+    assert re.search(r"20 items \(\d+ in &#39;\w+&#39; and \d+ in", section)
     assert "<img" in section
+    assert "second fit, of the labels alone. The model had fixed effects for arm," in (
+        run / "report.html"
+    ).read_text("utf-8")
     assert "--items" in cli("check", run, "--by", "arm", code=2).stderr
 
 
