@@ -1,83 +1,142 @@
-"""Simulated trials: two arms, two visits, a few clips a visit, and four graded items.
+"""Simulated trials of several designs. They share no code with the package's model.
 
-It shares no code with the package's model. All sizes are in units of about the true scores' sd.
+One table holds many trials as its attributes. They share the schedule and the ages, and nothing else: each
+has patients and raters of its own. Sizes are in units of about the true scores' sd.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 CUTS = {
     "gait": (-1.5, -0.3, 1.0, 2.3),
     "knee": (-0.6, 0.8),
     "contact": (0.0, 1.4),
     "freezing": (1.1,),
+    "floor": (0.6, 1.4, 2.2),
 }
-SCALES = {name: f"0..{len(cuts)}" for name, cuts in CUTS.items()}
-RATERS = {"r1": (0.0, 0.5), "r2": (0.5, 0.5), "r3": (-0.4, 0.5), "r4": (0.1, 0.55), "r5": (-0.1, 0.7)}
-"""Each one's offset, and the sd of their noise."""
-UNIT = float(np.exp(np.mean([np.log(noise) for _, noise in RATERS.values()])))
-"""A typical rater's noise, which is the unit of a fit's scores."""
-EFFECT, PLACEBO, PER_YEAR = -0.8, -0.3, 0.04
-SUBJECT_SD, CHANGE_SD, CLIP_SD, TASTE_SD, AGE_SD = 0.8, 0.35, 0.25, 0.15, 8.0
-_REPEATED, _MISSING = 0.2, 0.04
+ARM, VISIT, INTERACTION = "arm[T.treated]", "visit[T.after]", "arm[T.treated]:visit[T.after]"
+NOISE, SUBJECT_SD, CLIP_SD, AGE_SD = 0.55, 0.8, 0.25, 8.0
+_SEVERITY_SD, _NOISE_LOG_SD = 0.3, 0.15
 
 
 @dataclass(frozen=True)
-class Trial:
-    """``items`` describes the clips, and ``truth`` has their scores, with a column for each attribute."""
+class Design:
+    """``effects`` are the true values of the formula's terms. ``null`` and ``real`` are those under test."""
 
-    ratings: pd.DataFrame
-    items: pd.DataFrame
-    truth: pd.DataFrame
+    formula: str
+    null: str
+    real: str
+    effects: dict[str, float]
+    arms: tuple[int, int] = (12, 12)
+    clips: tuple[int, ...] = (1,)
+    raters: int = 3
+    scales: tuple[str, ...] = ("gait",)
+    change_sd: tuple[float, float] = (0.35, 0.35)
+    skewed: bool = False
+    sites: int = 0
+    taste_sd: float = 0.0
+    repeated: float = 0.0
+    missing: float = 0.0
+    spoil: Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame] = field(default=lambda seen, _: seen)
+    ids_reused: bool = False
 
 
-def simulate_trial(
-    seed: int,
-    effects: dict[str, float],
-    *,
-    subjects: int = 24,
-    clips: tuple[int, ...] = (2, 3),
-    raters: int = 5,
-    repeats: bool = True,
-    shift: float = 0.0,
-    prefix: str = "p",
-) -> Trial:
-    """``effects`` is each attribute's further change under treatment. Attributes are independent."""
-    rng = np.random.default_rng([seed, ord(prefix)])
-    ages = (68 + AGE_SD * rng.standard_normal(subjects)).round()
-    rows = [
-        (f"{prefix}{who:02}_{visit}_{clip}", f"{prefix}{who:02}", ("sham", "treated")[who % 2], visit, age)
-        for who, age in enumerate(ages)
-        for visit in ("before", "after")
-        for clip in range(rng.choice(clips))
-    ]
-    items = pd.DataFrame(rows, columns=["item", "person", "arm", "visit", "age"])
-    who, count = pd.factorize(items["person"])[0], len(items)
+def _worst_third_leave(seen: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    first = seen[seen["visit"] == "before"].groupby("who")["rating"].mean()
+    gone = (first + rng.uniform(0, 1e-3, len(first))).nlargest(len(first) // 3).index
+    return seen[(seen["visit"] == "before") | ~seen["who"].isin(gone)]
+
+
+def _a_severer_panel_after(seen: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Three raters see the first visit and three others the second. Two ratings link them."""
+    later, after = seen["annotator"] >= 3, seen["visit"] == "after"
+    links = rng.choice(seen.index[after & ~later], 2, replace=False)
+    seen = seen.assign(rating=np.searchsorted(CUTS["gait"], seen["seen"] + 1.0 * later))
+    return seen[(later == after) | seen.index.isin(links)]
+
+
+_TRIAL = {VISIT: -0.3, INTERACTION: -0.8, "age": 0.04}
+_ITEMS = ("gait", "knee", "contact", "freezing")
+DESIGNS = {
+    "unequal arms": Design(
+        "arm*visit", INTERACTION, VISIT, {VISIT: -0.3}, (40, 8), (2,), change_sd=(0.2, 1.2)
+    ),
+    "dropout": Design("visit + age", VISIT, "age", {"age": 0.04}, (60, 0), spoil=_worst_third_leave),
+    "panel by visit": Design(
+        "visit + age", VISIT, "age", {"age": 0.04}, (24, 0), raters=6, spoil=_a_severer_panel_after
+    ),
+    "reused ids": Design("arm*visit", ARM, INTERACTION, {INTERACTION: -0.6}, (10, 10), ids_reused=True),
+    "two arms": Design(
+        "arm*visit + age",
+        *(ARM, INTERACTION, _TRIAL, (12, 12), (2, 3), 5, _ITEMS),
+        taste_sd=0.15,
+        repeated=0.2,
+        missing=0.04,
+    ),
+    "covariate": Design(
+        "speed", "speed (within)", "speed (between)", {"speed (between)": -0.6}, (30, 0), (2,), 2
+    ),
+    "six sites": Design("arm + age", ARM, "age", {"age": 0.04}, (18, 18), raters=2, sites=6),
+    "skewed, at the floor": Design(
+        "arm*visit",
+        *(INTERACTION, VISIT, {VISIT: -0.3}, (20, 12), (1, 1, 1, 4), 2, ("floor",), (0.6, 0.6)),
+        skewed=True,
+    ),
+    "small": Design("arm*visit + age", ARM, INTERACTION, _TRIAL, (8, 8), (1,), 2, _ITEMS, taste_sd=0.15),
+}
+
+
+def schedule(design: Design, rng: np.random.Generator) -> pd.DataFrame:
+    """A row for each clip."""
+    rows = []
+    for who, treated in enumerate(np.repeat([False, True], design.arms)):
+        person = {
+            "who": who,
+            "subject": f"p{who - design.arms[0] * (treated and design.ids_reused)}",
+            "arm": "treated" if treated else "sham",
+            "site": f"s{who * design.sites // sum(design.arms)}",
+            "age": round(rng.normal(68, AGE_SD)),
+        }
+        pace = rng.normal()
+        for visit in ("before", "after"):
+            clips = range(rng.choice(design.clips))
+            rows += [person | {"visit": visit, "speed": pace + rng.normal(0, 0.5)} for _ in clips]
+    return pd.DataFrame(rows).rename(index="clip{}".format).rename_axis("item").reset_index()
+
+
+def true_scores(design: Design, items: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
+    who, people = items["who"].to_numpy(), sum(design.arms)
     after, treated = (items["visit"] == "after").to_numpy(), (items["arm"] == "treated").to_numpy()
-    again = np.flatnonzero(rng.random(count) < _REPEATED * repeats)
-    shown, truth, tables = np.concatenate([np.arange(count), again]), {}, []
-    panel = rng.permutation(list(RATERS))[:raters]
-    for attribute, effect in effects.items():
-        change = PLACEBO + effect * treated + rng.normal(0, CHANGE_SD, subjects)[who]
-        own = rng.normal(0, SUBJECT_SD, subjects)[who] + rng.normal(0, CLIP_SD, count)
-        truth[attribute] = score = shift + PER_YEAR * (ages[who] - 68) + own + after * change
-        for rater in panel:
-            offset, noise = RATERS[rater]
-            seen = (score + offset + rng.normal(0, TASTE_SD, count))[shown] + rng.normal(0, noise, len(shown))
-            table = {"item": items["item"].to_numpy()[shown], "annotator": rater, "attribute": attribute}
-            tables.append(pd.DataFrame(table | {"rating": np.searchsorted(CUTS[attribute], seen)}))
-    ratings = pd.concat(tables, ignore_index=True)
-    return Trial(ratings[rng.random(len(ratings)) > _MISSING], items, pd.DataFrame(truth, items["item"]))
+    columns = {VISIT: after, INTERACTION: after & treated, "age": items["age"] - 68}
+    columns["speed (between)"] = items.groupby("who")["speed"].transform("mean")
+    change = rng.exponential(size=people) - 1 if design.skewed else rng.standard_normal(people)
+    score = sum(effect * np.asarray(columns[term]) for term, effect in design.effects.items())
+    score += after * (change * np.repeat(design.change_sd, design.arms))[who]
+    if design.sites:
+        score += rng.normal(0, 0.5, design.sites)[pd.factorize(items["site"])[0]]
+    return score + rng.normal(0, SUBJECT_SD, people)[who] + rng.normal(0, CLIP_SD, len(items))
 
 
-def interaction_in_grades(attribute: str, effect: float) -> float:
-    """The population's difference between the arms' changes in the grade that a typical rater gives."""
-    before = SUBJECT_SD**2 + (PER_YEAR * AGE_SD) ** 2 + CLIP_SD**2 + TASTE_SD**2 + UNIT**2
-
-    def after(mean: float) -> float:
-        return float(ndtr((mean - np.array(CUTS[attribute])) / np.sqrt(before + CHANGE_SD**2)).sum())
-
-    return after(PLACEBO + effect) - after(PLACEBO)
+def simulate_trials(design: Design, count: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The ratings and the items; and each trial's ``scale`` and ``unit``, its typical rater's noise."""
+    rng = np.random.default_rng(seed)
+    items, tables, facts = schedule(design, rng), [], []
+    for trial in range(count):
+        scale, score = design.scales[trial % len(design.scales)], true_scores(design, items, rng)
+        shown = np.append(items.index, np.flatnonzero(rng.random(len(items)) < design.repeated))
+        noises, panel = NOISE * rng.lognormal(0, _NOISE_LOG_SD, design.raters), []
+        for rater, noise in enumerate(noises):
+            view = score + rng.normal(0, _SEVERITY_SD) + rng.normal(0, design.taste_sd, len(score))
+            panel.append(items.iloc[shown].assign(annotator=rater, seen=rng.normal(view[shown], noise)))
+        seen = pd.concat(panel, ignore_index=True)
+        seen = design.spoil(seen.assign(rating=np.searchsorted(CUTS[scale], seen["seen"])), rng)
+        kept = seen[rng.random(len(seen)) >= design.missing]
+        tables.append(kept[["item", "annotator", "rating"]].assign(attribute=f"trial{trial}"))
+        # A taste that is seen only once cannot be told from noise, and is then part of the unit.
+        unit = np.hypot(np.exp(np.log(noises).mean()), design.taste_sd * (not design.repeated))
+        facts.append({"attribute": f"trial{trial}", "scale": scale, "unit": unit})
+    unused = ["who", *["site"] * (not design.sites)]
+    return pd.concat(tables, ignore_index=True), items.drop(columns=unused), pd.DataFrame(facts)
