@@ -19,7 +19,7 @@ _RESTATES = 0.3
 
 def context_cautions(posterior: ScoreDraws) -> list[str]:
     """The labels of one item in one context are not separate evidence about the item."""
-    labels, study, found = posterior.labels, posterior.study, []
+    labels, study, found = posterior.labels, posterior.study, list[str]()
     if labels.columns is None or posterior.draw_count == 1:
         return found
     used = {column_named(labels.columns, name) for name in study.layout.variables}
