@@ -158,7 +158,7 @@ def cross_validate(
     if not splits or not all(train.any() for own in splits.values() for train, _ in own.values()):
         raise InputError(f"Too few labels lie wholly inside or outside a fold by {by}. Try other --folds.")
 
-    options = {"config": settings.model_dump(exclude_unset=True), "device": device}
+    options: dict[str, Any] = {"config": settings.model_dump(exclude_unset=True), "device": device}
     options |= {"annotators": study.annotators, "formula": formula}
     if formula or (study.subject and first.kind != "classes" and settings.engine != "paper"):
         options |= {"items": study.items, "subject": study.subject or "item"}
@@ -195,12 +195,12 @@ def cross_validate(
         measures[name] = held_out_measures(held, fold, plan.units(held), models, settings.seed)
         predictions[name] = frame.iloc[np.argsort(rows)]
         units, count = units | set(plan.units(held).ravel()), count + shares(held).sum()
-    joined = (
+    predicted, measured = (
         pd.concat(own, names=["table"]).reset_index(0, drop=len(tables) == 1).reset_index(drop=True)
         for own in (predictions, measures)
     )
     return CrossValidation(
-        *joined, by=by, folds=len(splits), units=len(units), labels=round(count), note=note
+        predicted, measured, by=by, folds=len(splits), units=len(units), labels=round(count), note=note
     )
 
 

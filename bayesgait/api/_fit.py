@@ -61,7 +61,7 @@ def fit(
     subject: str | None = None,
     annotators: Any = None,
     formula: str | None = None,
-    baseline: Hashable | list[Hashable] | None = None,
+    baseline: Hashable | list[Any] | None = None,
     gold: Any = None,
     trust: Iterable[Hashable] | str | None = None,
     engine: str | None = None,
@@ -152,7 +152,7 @@ def fit(
             raise InputError(
                 f"The run was fitted with --{used.kind}, which it does not store. Give them again."
             )
-    elif start is not None and not isinstance(start, Fit):
+    if start is not None and not isinstance(start, Fit):
         start = load(start, model=model, encoder=encoder)
     if isinstance(before := anchor or add_to, ScoreFit):
         settings = earlier_settings(before, config, flags)
@@ -254,7 +254,7 @@ def _read_tables(
     study = (
         joined_study(before, tables, told, anchored=anchored)
         if joined and before
-        else read_study(tables, **told | {"baselines": told["baselines"] or ()})
+        else read_study(tables, **{name: value for name, value in told.items() if value is not None})
     )
     return study.labels, study
 

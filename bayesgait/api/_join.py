@@ -111,7 +111,7 @@ def _joined_labels(old: Labels, new: Labels, *, anchored: bool) -> Labels:
     scales = {name: (grades, names) for _, own in parts for name, grades, names in own}
     own = None if old.ranking is not None else {name: grades for name, (grades, _) in scales.items()}
     joined = make_labels(old.kind, table, scales=own, skipped=new.skipped)
-    declared = {"declared": old.declared, "declared_scales": old.declared_scales}
+    declared: dict[str, Any] = {"declared": old.declared, "declared_scales": old.declared_scales}
     if (at < 0).any() and any(own.declared or own.declared_scales for own in (old, new)):
         declared = {
             "declared": None,
@@ -122,7 +122,7 @@ def _joined_labels(old: Labels, new: Labels, *, anchored: bool) -> Labels:
         **declared,
         abstentions=new.abstentions,
         sided=old.sided and new.sided,
-        columns=joined_columns(old, new),  # type: ignore[arg-type]
+        columns=joined_columns(old, new),
     )
 
 

@@ -122,7 +122,7 @@ def run(
                 items=items,
                 subject=subject,
                 annotators=annotators,
-                formula=formula and " + ".join(formula),
+                formula=" + ".join(formula) if formula else None,
                 baseline=baseline,
                 gold=gold,
                 trust=trust,

@@ -31,9 +31,11 @@ def summarise(posterior: Posterior) -> str:
     sizes = " and ".join(
         f"{counted(len(own.labels), 'label')} ({own.labels.kind})" for own in posterior.by_table
     )
+    sampled = record.engine == "svi" and "rhat" in record.stages[-1].details
+    engine = _ENGINES[record.engine] + " and Markov chains" * sampled
     lines = [
         f"Fitted {sizes} of {counted(len(labels.items), 'item')} "
-        f"by {counted(len(labels.annotators), 'annotator')}, from {source}, with {_ENGINES[record.engine]}."
+        f"by {counted(len(labels.annotators), 'annotator')}, from {source}, with {engine}."
     ]
     if labels.skipped:
         lines.append(

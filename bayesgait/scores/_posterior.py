@@ -135,7 +135,7 @@ class ScorePosterior(ScoreDraws):
         return tensors
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        tensors, tables = self._draws_state(), []
+        tensors, tables = self._draws_state(), list[dict[str, Any]]()
         for at, labels in enumerate(self.study.tables[1:], 1):
             rows, facts = labels_state(labels)
             tensors, tables = tensors | prefixed(rows, f"labels{at}."), [*tables, facts]
@@ -179,7 +179,7 @@ class ScorePosterior(ScoreDraws):
             else None,
         }
 
-        def restored(own: dict[str, Tensor], at: int = 0) -> Self:
+        def restored(own: dict[str, Tensor], at: int = 0) -> Any:
             regression = section(own, "regression.")
             return cls(
                 record,

@@ -9,6 +9,7 @@ from scipy import stats
 from bayesgait.core._ids import positions
 from bayesgait.core._labels import Labels
 from bayesgait.scores._result import ScoreFit
+from bayesgait.scores.model._grades import Grades
 from bayesgait.shehata._objective import jensen_shannon
 from bayesgait.shehata._pairs import Pairs
 
@@ -38,6 +39,7 @@ def fitted_transitions(fit: ScoreFit, labels: Labels) -> np.ndarray:
             found.mean(0).unflatten(0, (len(known.annotators), -1)).expand(-1, len(known.attributes), -1, -1)
         )
         observation = fit.posterior.data.observation
+        assert isinstance(observation, Grades)
         mean = np.stack([observation.matrices(own[:, at], at).numpy() for at in range(own.shape[1])], 1)
     matrices = np.full((len(known.annotators) + 1, len(known.attributes) + 1, grades, grades), np.nan)
     matrices[:-1, :-1] = mean  # Position -1, an unknown id's, keeps its NaN.

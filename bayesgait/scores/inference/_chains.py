@@ -55,8 +55,11 @@ def run_chains(
     def warmed(done: int) -> None:
         runtime.progress(stage, done, warmup + each)
 
+    wanted = nuts.target_accept if nuts else None
     state = _restored(stage, target, runtime) or _State(
-        *warm_up(target, target.start, target.metric, warmup, _leaps, warmed, nuts and nuts.target_accept),
+        *warm_up(
+            target, target.start, target.metric, warmup, _leaps, warmed, nuts.target_accept if nuts else None
+        ),
         each,
     )
     leaps, data = _leaps(state.step), guide.data.to("cpu")

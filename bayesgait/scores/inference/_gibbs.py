@@ -79,7 +79,7 @@ class Gibbs:
         both = torch.cat([kappa * (torch.rand_like(kappa) * torch.randn_like(kappa)).exp(), kappa])
         evidence = self._matrix_prior(both, table).log_evidence(torch.cat([counts, counts])).sum(1)
         new, old = (prior.log_prob(both) + both.log() + evidence).chunk(2)
-        kappa = torch.where(torch.rand_like(kappa).log() < new - old, *both.chunk(2))
+        kappa = torch.where(torch.rand_like(kappa).log() < new - old, both[: len(kappa)], kappa)
         matrices = self._matrix_prior(kappa, table).given(counts).clamp_min(1e-12)
         return {name: kappa, f"transition{table.suffix}": matrices}
 

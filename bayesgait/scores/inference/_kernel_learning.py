@@ -50,8 +50,8 @@ def learn_basis(
         groups = [
             _shared_levels(onto.rows(items * attributes + attribute))
             for block, onto in data.parts
-            if isinstance(block.spread, Shared)
-        ]  # type: ignore[union-attr]
+            if isinstance(block.spread, Shared) and isinstance(onto, Picks)
+        ]
         fitted.append(_maximise(own, groups, precision * scale[attribute] ** 2, pull * scale[attribute]))
         progress("Learning the kernel", attribute + 1, attributes)
     hyper = {name: torch.stack([own[name] for own in fitted]).float() for name in fitted[0]}

@@ -99,7 +99,7 @@ def self_agreement(data: Table, target: Tensor) -> Tensor:
         for power in (1, 2, 4)
     )
     products, variance = (
-        found.index_add(0, tastes.habit, part)  # type: ignore[attr-defined]
+        found.index_add(0, tastes.habit, part)  # type: ignore[arg-type]
         for part in (total**2 - squares, 2 * (squares**2 - fourths))
     )
     return products / variance.clamp_min(1e-9).sqrt()

@@ -32,7 +32,7 @@ _USUAL_ODDS = 18.0
 
 def rough_start(data: ScoreData, camps: dict[str, Tensor] | None = None) -> dict[str, Tensor]:
     """Values for the sites that the labels say much about at a glance, given any for the ``camps``."""
-    start, scores, counts = {}, [], []
+    start, scores, counts = dict[str, Tensor](), [], []
     for table in reversed(data.tables):
         design = Design.of_scores(data, table)
         own = _read_table(table, design, camps)

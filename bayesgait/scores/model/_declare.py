@@ -178,15 +178,9 @@ def term_block(term: Term, shape: tuple[int, ...], attributes: int, *, per_attri
         habit = np.where(
             questions.annotator < 0, -1, habits_of(questions, attributes, per_attribute=per_attribute)
         )
-        index = (
-            0 * sides
-            + {
-                (): 0,
-                ("attribute",): questions.attribute,
-                ("annotator",): habit,
-                ("item",): np.where(sides < items, sides * attributes + questions.attribute, -1),
-            }[term.dims]
-        )
+        node = np.where(sides < items, sides * attributes + questions.attribute, -1)
+        places = {(): 0 * node, ("attribute",): questions.attribute, ("annotator",): habit, ("item",): node}
+        index = 0 * sides + places[term.dims]
         if term.role in ("gain", "boundary"):
             weight = weight / count
         elif term.role == "offset" and term.covariate is None and not items:

@@ -108,8 +108,10 @@ class ScoreModel(nn.Module):
 
     def forward(self, data: ScoreData) -> Tensor:
         drawn = _Drawn(self, data)
-        for site in (*data.shared, *data.habits):
+        for site in data.shared:
             drawn.sample(site)
+        for habit in data.habits:
+            drawn.sample(habit)
 
         # What an item is: score_i = x_i b + subject(i) + visit(i) + f(inputs_i) + e_i.
         parts = [design(block.flat(drawn.sample(block))) for block, design in data.parts]

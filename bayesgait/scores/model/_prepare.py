@@ -217,8 +217,8 @@ def _of_a_table(
         ),
     }
     blocks = [
-        _habit(f"log_{name}{suffix}", Shared(f"{name}_spread{suffix}", (), median), *rest)
-        for name, (used, median, *rest) in wanted.items()  # type: ignore[arg-type]
+        _habit(f"log_{name}{suffix}", Shared(f"{name}_spread{suffix}", (), median), role, told, plate)
+        for name, (used, median, role, told, plate) in wanted.items()
         if used and repeated
     ]
     leans = table.second is not None or (several and observation.absolute)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import torch
 
 from bayesgait.core._errors import name_list
 from bayesgait.core._ids import take
@@ -41,9 +42,8 @@ class Camps:
         if not second.any():
             return None
         camp = pd.Series(first + 2 * second, dtype="Int64").where(first | second)
-        apart = (sides[:, first].mean(1) - sides[:, second].mean(1))[:, None, None] * posterior.terms[
-            "camp_view"
-        ]
+        one, other = (sides[:, torch.from_numpy(own)].mean(1) for own in (first, second))
+        apart = (one - other)[:, None, None] * posterior.terms["camp_view"]
         item, attribute = np.indices(apart.shape[1:]).reshape(2, -1)
         ids = {"item": take(labels.items, item), "attribute": take(labels.attributes, attribute)}
         table = pd.DataFrame(ids | described("difference", apart, level)).rename(

@@ -158,7 +158,7 @@ def unlinked(posterior: ScoreDraws) -> np.ndarray:
 
 
 def effect_cautions(posterior: ScoreDraws) -> list[str]:
-    layout, found = posterior.study.layout, []
+    layout, found = posterior.study.layout, list[str]()
     if not layout.effects.names:
         return found
     names, lost = np.array(layout.effects.names), unlinked(posterior)

@@ -41,11 +41,11 @@ def prediction(posterior: "ScorePosterior", new: Located) -> Prediction:
     labels, layout, subjects = posterior.labels, posterior.study.layout, None
     with isolated(posterior.record.settings.seed):
         scores, expected = new_draws(posterior, new)
-    at = positions(labels.items, new.items)
+    at = torch.from_numpy(positions(labels.items, new.items))
     scores = scores - posterior.centre
     scores[:, at >= 0] = posterior.score_draws[:, at[at >= 0]]
     if layout.subject is not None:
-        known = layout.subjects(layout.described)[0][at]
+        known = torch.from_numpy(layout.subjects(layout.described)[0])[at]
         seen = (at >= 0) & (known >= 0)
         expected[:, seen] = posterior.shared["subject_score"][:, known[seen]]
         subject, names = layout.subjects(described(posterior, new)[len(labels.items) :])

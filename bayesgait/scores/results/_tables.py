@@ -48,7 +48,7 @@ def training_table(posterior: ScoreDraws, level: float) -> pd.DataFrame:
     table["component"] = pd.Series(components(posterior.study).T.ravel(), dtype="Int64").where(
         table["labels"] > 0
     )
-    table = table.assign(rank=0, **_grade_columns(ratings and Seen.of(ratings), level))
+    table = table.assign(rank=0, **_grade_columns(Seen.of(ratings) if ratings else None, level))
     if posterior.anchor is not None:
         table = posterior.anchor.as_published(table, level)
     return _ranked(table, draws, level)
@@ -63,7 +63,9 @@ def new_table(posterior: ScoreDraws, new: Located, level: float) -> pd.DataFrame
     missing = pd.Series(pd.NA, index=table.index, dtype="Int64")
     table = table.assign(labels=0, component=missing, rank=missing)
     return table.assign(
-        **_grade_columns(ratings and Seen.of(ratings, new), level), rank_lower=missing, rank_upper=missing
+        **_grade_columns(Seen.of(ratings, new) if ratings else None, level),
+        rank_lower=missing,
+        rank_upper=missing,
     )
 
 
@@ -80,9 +82,7 @@ def subject_table(posterior: ScoreDraws, level: float) -> pd.DataFrame:
     )
     parts = pd.DataFrame(components(posterior.study).T[codes >= 0]).groupby(codes[codes >= 0]).max()
     table["component"] = pd.Series(parts.to_numpy().ravel(), dtype="Int64").where(table["labels"] > 0)
-    seen = ratings and _of_subjects(
-        Seen.of(ratings), ratings.terms["score"], ratings.shared["subject_score"], subject
-    )
+    seen = _of_subjects(ratings, subject) if ratings else None
     table = _ranked(table.assign(rank=0, **_grade_columns(seen, level)), draws, level)
     return _best_first(posterior, table).rename(columns={"item": "subject"})
 
@@ -99,9 +99,10 @@ def new_subject_table(posterior: ScoreDraws, names: Ids, expected: Tensor, level
     return table.assign(**_grade_columns(Seen(posterior, expected, variance.expand_as(expected)), level))
 
 
-def _of_subjects(items: Seen, score: Tensor, expected: Tensor, subject: Tensor) -> Seen:
+def _of_subjects(ratings: ScoreDraws, subject: Tensor) -> Seen:
     """What would be seen in one more item of each subject."""
-    own = items.posterior.shared["score_scale"].square()[:, None]
+    items, score, expected = Seen.of(ratings), ratings.terms["score"], ratings.shared["subject_score"]
+    own = ratings.shared["score_scale"].square()[:, None]
     shift, variance = (subject_means(values, subject) for values in (items.mean - score, items.variance))
     return replace(items, mean=expected + shift, variance=variance + own)
 

@@ -260,7 +260,7 @@ class Layout:
 
         A covariate that changes within subjects has a part for each comparison.
         """
-        columns, found = self._columns(described, of_items=True), {}
+        columns, found = self._columns(described, of_items=True), dict[str, pd.Series]()
         for name, column in columns.items():
             if name in self._split:
                 means = column.groupby(described[self.subject], observed=True).transform("mean")
