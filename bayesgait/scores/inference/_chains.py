@@ -57,10 +57,7 @@ def run_chains(
 
     wanted = nuts.target_accept if nuts else None
     state = _restored(stage, target, runtime) or _State(
-        *warm_up(
-            target, target.start, target.metric, warmup, _leaps, warmed, nuts.target_accept if nuts else None
-        ),
-        each,
+        *warm_up(target, target.start, target.metric, warmup, _leaps, warmed, wanted), each
     )
     leaps, data = _leaps(state.step), guide.data.to("cpu")
     while True:
