@@ -131,13 +131,8 @@ def cross_validate(
     if not given:
         raise InputError("There is no table of labels to fit.")
     sources = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
-    study = read_study(
-        given,
-        items,
-        annotators,
-        subject=subject or (group and not formula and "item") or None,
-        formula=formula,
-    )
+    only_folds = group is not None and subject is None and formula is None
+    study = read_study(given, items, annotators, subject="item" if only_folds else subject, formula=formula)
     tables, first = dict(zip(study.names, study.tables, strict=True)), study.labels
     plain = items is None and given_kind(sources) is None
     by = by or ("annotator" if plain and len(first.annotators) > 1 else "item")
@@ -158,7 +153,7 @@ def cross_validate(
     if not splits or not all(train.any() for own in splits.values() for train, _ in own.values()):
         raise InputError(f"Too few labels lie wholly inside or outside a fold by {by}. Try other --folds.")
 
-    options = {"config": settings.model_dump(exclude_unset=True), "device": device}
+    options: dict[str, Any] = {"config": settings.model_dump(exclude_unset=True), "device": device}
     options |= {"annotators": study.annotators, "formula": formula}
     if formula or (study.subject and first.kind != "classes" and settings.engine != "paper"):
         options |= {"items": study.items, "subject": study.subject or "item"}
@@ -195,13 +190,11 @@ def cross_validate(
         measures[name] = held_out_measures(held, fold, plan.units(held), models, settings.seed)
         predictions[name] = frame.iloc[np.argsort(rows)]
         units, count = units | set(plan.units(held).ravel()), count + shares(held).sum()
-    joined = (
+    predicted, scored = (
         pd.concat(own, names=["table"]).reset_index(0, drop=len(tables) == 1).reset_index(drop=True)
         for own in (predictions, measures)
     )
-    return CrossValidation(
-        *joined, by=by, folds=len(splits), units=len(units), labels=round(count), note=note
-    )
+    return CrossValidation(predicted, scored, by, len(splits), len(units), round(count), note)
 
 
 def _run_fold(

@@ -166,7 +166,7 @@ def learn_pilot(posterior: ScoreDraws, attribute: int) -> Pilot:
         clip = variance(data.own)
     else:  # With one clip a visit, the pilot cannot tell clips from visits, and more clips are not offered.
         visit = visit + variance(data.own)
-    scores = posterior.terms["score"][draws][:, measured, attribute].double().numpy()
+    scores = posterior.terms["score"][draws].double().numpy()[:, measured, attribute]
     grid = _GRID * max(scores.std(1).mean(), 0.5)
     answers = _compared if posterior.paired else _rated
     raters = np.unique(posterior.lenders(_RATERS))

@@ -35,7 +35,7 @@ def ranking_losses(posterior: Posterior, labels: Labels, new: Located) -> np.nda
     groups = [group for group in (posterior.unlabelled, new) if group is not None and group.items]
     table, draws = as_table(posterior, labels.to_frame(columns=True), groups), posterior.thinned(_DRAWS)
     table = replace(
-        table, observation=Rankings(torch.ones((table.attributes, len(labels.scale)), dtype=bool))
+        table, observation=Rankings(torch.ones((table.attributes, len(labels.scale)), dtype=torch.bool))
     )
     extra, lenders, found = list(map(posterior.new_terms, groups)), posterior.lenders(len(draws)), []
     for own in posterior.draw_blocks(50 * len(labels), _DRAWS):

@@ -91,7 +91,12 @@ def run(
     for path in targets:
         check_writable(path, overwrite)
     with progress_bars() as progress:
-        given = {"subject": subject, "paired": paired, "annotators": annotators, "level": level}
+        given: dict[str, Any] = {
+            "subject": subject,
+            "paired": paired,
+            "annotators": annotators,
+            "level": level,
+        }
         found = contrast(folder, items, **given | groups, progress=progress)
     for table, target in ((found.differences, out), (found.subjects, subjects_out)):
         if target is not None:

@@ -5,6 +5,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
+from exact_trial import rated, trial_table
 from scipy.stats import spearmanr
 
 import bayesgait as bg
@@ -80,7 +81,11 @@ def test_features_that_only_name_the_subject_gain_nothing_across_subjects():
     items = pd.DataFrame({"item": np.arange(80), "subject": subject})
     leaky = bg.cross_validate(labels, features=features, folds=2, subject="item")
     assert value(leaky, "with features", "accuracy") > 0.85
-    for told, by in (({"items": items}, "subject"), ({}, "cluster")):
+    for told, by in (
+        ({"items": items}, "subject"),
+        ({"items": items, "group": "subject"}, "subject"),
+        ({}, "cluster"),
+    ):
         honest = bg.cross_validate(labels, features=features, folds=2, **told)
         assert honest.by == by
         assert value(honest, "with features", "accuracy") < 0.7
@@ -192,3 +197,19 @@ def test_the_command_with_poses(cli, tmp_path):
     assert table["mean"].corr(table["score"]) > 0.7
     given = [row[f"p_{row['rating']}"] for _, row in table.iterrows()]
     assert -np.log(given).mean() == pytest.approx(found["with poses", "log_loss"])
+
+
+@pytest.mark.slow
+def test_a_formula_predicts_new_subjects_from_the_table_of_items():
+    table, quick = trial_table(16, clips=1), {"chains": {"max_sweeps": 0}, "draws": 100}
+    table["score"] += 3 * (table["arm"] == "treated") - 1.5
+    labels, model = rated(table), {"items": table, "subject": "who", "formula": "arm*visit", "config": quick}
+    found = bg.cross_validate(labels, **model, folds=2)
+    assert (found.by, found.units) == ("who", 16)
+    assert value(found, "labels alone", "gain") > 0.1
+    rows = labels.to_frame()
+    new = rows["item"].isin(table["item"][-8:])
+    fit = bg.fit(rows[~new], **model | {"items": table[:-8]})
+    with pytest.warns(bg.BayesgaitWarning, match="not in training"):
+        told, untold = (bg.evaluate(fit, rows[new], items=items)["log_loss"] for items in (table[-8:], None))
+    assert told < untold - 0.1
