@@ -178,3 +178,12 @@ def test_added_labels_give_a_fresh_fits_posterior_and_count_once(tmp_path):
     assert ((added["mean"] - fresh["mean"]) / fresh["sd"]).abs().mean() < 0.3
     assert added["sd"].mean() == pytest.approx(fresh["sd"].mean(), rel=0.15)
     assert before == {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
+
+
+def test_items_that_no_table_describes_are_pooled_and_leave_the_effect_alone(trial, run):
+    others = rated(np.zeros(30), seed=1, names=[f"x{at}" for at in range(30)])
+    with warnings.catch_warnings(action="ignore"):
+        fit = bg.fit(pd.concat([trial[2], others]), items=trial[1], formula="arm")
+    assert by_item(fit)["mean"]["x":].std() < 0.4  # Unpooled, the noise of three ratings would give 0.6.
+    (found,), (before,) = fit.effects().itertuples(), bg.load(run).effects().itertuples()
+    assert found.estimate == pytest.approx(before.estimate, abs=0.15 * (before.upper - before.lower))

@@ -57,12 +57,14 @@ def score_blocks(study: Study) -> Iterator[Block]:
     for group in layout.groups:
         if layout.of_items(group.columns):
             yield _random(group, layout, [layout.described], attributes)
-    # Items that the table does not describe have a level each, and so say nothing of effects or spreads.
+    # Items that the table does not describe have a level each, and so say nothing of effects or subjects.
     outside = np.where(layout.inside, -1, (~layout.inside).cumsum() - 1)
-    for name, level in (("outside", outside), ("cohort", np.array(study.cohorts, dtype=np.int64) - 1)):
+    spread = Shared("sd_outside", (attributes,), 2 * GROUP_SD, GROUP_LOG_SD, in_unit=True)
+    cohort = np.array(study.cohorts, dtype=np.int64) - 1
+    for name, level, sd in (("outside", outside, spread), ("cohort", cohort, WIDE)):
         if (level >= 0).any():
             design = partial(_of_levels, level, attributes)
-            yield by_attribute(name, range(1, level.max() + 2), attributes, WIDE, design=design)
+            yield by_attribute(name, range(1, level.max() + 2), attributes, sd, design=design)
 
 
 def seen_blocks(study: Study) -> Iterator[Block]:
