@@ -2,7 +2,8 @@
 
     python inference/designs.py [--parts nimh diving summaries cows both prompts camps added clinical]
 
-Every label is a person's, but those of `camps`, which are simulated. All fits have the default settings.
+Every label is a person's, but those of `camps`, which are simulated. All fits have the default settings,
+unless --sweeps limits their chains.
 """
 
 import time
@@ -201,8 +202,10 @@ PARTS = {own.__name__: own for own in (nimh, diving, summaries, cows, both, prom
 def main() -> None:
     arguments = parser("designs", __doc__)
     arguments.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    arguments.add_argument("--sweeps", type=int, help="stop the chains by then, mixed or not")
     args = arguments.parse_args()
-    config = {"chains": {"max_sweeps": 0}, "draws": 20} if args.quick else {}
+    config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+    config = {"chains": {"max_sweeps": 0}, "draws": 20} if args.quick else config
     for name in args.parts:
         (table,) = run_cells(PARTS[name], [{"data": args.data, "config": config}], args)
         report(args.out / f"{name}.md", "Designs", {name: table})

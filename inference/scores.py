@@ -34,9 +34,9 @@ ABLATIONS = {
 }
 
 
-def comparisons_cell(folder: Path) -> dict:
+def comparisons_cell(folder: Path, config: dict) -> dict:
     started = time.process_time()
-    fit = bg.fit(folder / "train.csv")
+    fit = bg.fit(folder / "train.csv", config=config)
     cost = {"sweeps": fit.posterior.record.stages[-1].steps, "CPU s": time.process_time() - started}
     found = bg.evaluate(fit, folder / "test.csv")
     measures = {name: found[name] for name in ("log_loss", "frequency_log_loss", "accuracy")}
@@ -191,6 +191,7 @@ def main() -> None:
     arguments = parser("scores", __doc__)
     names = ["comparisons", "mocap", "encoder", "kth", "ratings", "styles"]
     arguments.add_argument("--parts", nargs="+", choices=names, default=names)
+    arguments.add_argument("--sweeps", type=int, help="stop the real comparisons' chains by then")
     args = arguments.parse_args()
     gait, run = args.data / "gait", args.cache / "mocap_run"
     mocap = gait / "mocap_walks"
@@ -199,8 +200,9 @@ def main() -> None:
         names = ["hd_uhd"] if args.quick else ["hd_uhd", "llmfao", "ukpconvarg1", "tournesol"]
         cells = [{"folder": args.data / "comparisons" / name} for name in names]
         cells += [] if args.quick else [{"folder": gait / "cow_pairs"}]
+        config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
         sections["Real comparisons, labels alone, test labels"] = pd.DataFrame(
-            run_cells(comparisons_cell, cells, args)
+            run_cells(comparisons_cell, [cell | {"config": config} for cell in cells], args)
         )
     if {"mocap", "encoder"} & set(args.parts):
         (found,) = run_cells(mocap_cell, [{"gait": gait, "run": run}], args)

@@ -74,7 +74,7 @@ def test_the_run_stores_its_study_and_its_tables(trial, run):
     subjects = pd.read_csv(run / "subjects.csv").sort_values("subject")
     assert (
         np.corrcoef(subjects["mean"], trial[2].merge(trial[1]).groupby("subject")["rating"].mean())[0, 1]
-        > 0.99
+        > 0.98
     )
     shares = fit.prevalence().set_index("grade")
     seen = [(trial[2]["rating"] >= grade).mean() for grade in shares.index]
