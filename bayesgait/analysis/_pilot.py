@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.optimize import brentq
-from scipy.stats import kurtosis, norm, qmc, t
+from scipy.stats import norm, qmc, t
 
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import Index
@@ -111,7 +111,8 @@ class Pilot:
         variance, change = np.zeros(len(self.subject)), np.array([-1.0, 1.0][-visits:])
         outcomes, rng = [], np.random.default_rng(0)
         for arm in arms:
-            shifted = scores + effect * np.array(arm)[:, None]
+            # An effect is told from none by what the grades show all the way between, so take the middle.
+            shifted = scores + effect / 2 * np.array(arm)[:, None]
             curves = zip(shifted, self.information.mean(1), strict=True)
             seen = raters * np.array([np.interp(own, self.grid, curve) for own, curve in curves]) + 1e-9
             # Each visit's precision, for its subject's level; and then that level is integrated out.
@@ -128,7 +129,11 @@ class Pilot:
                 )
                 outcome = (given @ np.arange(given.shape[-1])).sum(-1) @ change
                 outcomes.append(outcome - outcome.mean(1, keepdims=True))
-        return variance, 2 / (2 + max(0.0, kurtosis(np.ravel(outcomes)))) if outcomes else 1.0
+        if not outcomes:
+            return variance, 1.0
+        second, fourth = (np.mean(np.hstack(outcomes) ** order, axis=1) for order in (2, 4))
+        kurtosis = fourth.sum() / max(np.square(second).sum(), 1e-12)
+        return variance, 2 / (max(kurtosis, 3.0) - 1)
 
 
 def power(effect: float, error: np.ndarray, subjects: int, freedom: float, level: float) -> np.ndarray:
