@@ -15,7 +15,10 @@ def check_order(labels: Labels, table: Table, *, survey: bool) -> None:
     """Refuse a survey, and warn of any other table, whose numbers agree far better in another order."""
     grades = np.array(labels.scale)[labels.answer]
     codes, answer, uses = np.unique(grades, return_inverse=True, return_counts=True)
-    order = _better_order(labels.attribute * len(labels.items) + labels.item, answer)
+    question = labels.attribute * len(labels.items) + labels.item
+    order = _better_order(question, answer)
+    if order is not None and _better_order(question, _one_way(labels.annotator, question, answer)) is None:
+        order = None  # The ends go together only because some annotators reverse the scale.
     skips = (np.diff(codes) > 1) & (np.minimum(uses[1:], uses[:-1]) >= _WELL_USED)
     cause = "its numbers may be codes in another order than the choices, as Qualtrics gives them"
     if order is not None:
@@ -26,6 +29,13 @@ def check_order(labels: Labels, table: Table, *, survey: bool) -> None:
         table.fail(cause) if survey else warn(f"{table.name}: {cause}")
     elif survey and skips.any():
         warn(f"{table.name}: nobody answered {codes[skips.argmax()] + 1}, so {cause}. Pass --scale.")
+
+
+def _one_way(annotator: np.ndarray, question: np.ndarray, answer: np.ndarray) -> np.ndarray:
+    """The answers, with those turned round whose annotators go against the busiest one."""
+    views = csr_array((answer - answer.mean(), (annotator, question)))
+    against = (views @ views[[np.bincount(annotator).argmax()]].T).toarray()[:, 0] < 0
+    return np.where(against[annotator], answer.max() - answer, answer)
 
 
 def _better_order(question: np.ndarray, answer: np.ndarray) -> np.ndarray | None:

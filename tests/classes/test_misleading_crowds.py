@@ -47,11 +47,12 @@ def accuracy(fit, true):
 def test_a_majority_who_give_one_answer_do_not_win(items, shares, accuracies, constant, answers, slips):
     labels, true = crowd(items, shares, accuracies, constant, answers, 0, slips)
     careful = labels[labels["annotator"].str.startswith("careful")]
-    votes = pd.crosstab(careful["item"], careful["label"]).idxmax(axis=1)
+    counts = pd.crosstab(careful["item"], careful["label"])
+    votes = counts.idxmax(axis=1)[counts.eq(counts.max(axis=1), axis=0).sum(axis=1) == 1]  # A tie is luck.
     fit = bg.fit(labels, config={"draws": 200})
     found = fit.classes().set_index("item")["label"][votes.index]
     expected = [f"c{n}" for n in true[votes.index]]
-    assert (found == expected).mean() >= (votes == expected).mean() - 0.11
+    assert (found == expected).mean() >= (votes == expected).mean() - 0.06
     verdicts = fit.annotators().set_index("annotator")["verdict"]
     assert set(verdicts.filter(like="same")) == {"biased"}
     assert set(verdicts.filter(like="careful")) == {"ok"}

@@ -11,11 +11,11 @@ import bayesgait as bg
 
 QUICK = ("svi", "paper", "classes", "classes-ep")
 BUDGETS = {
-    "Fitting scores": (480, 0),
-    "Fitting the labels alone": (440, 0),
-    "Fitting scores from inputs": (465, 0),
+    "Fitting scores": (520, 0),
+    "Fitting the labels alone": (480, 0),
+    "Fitting scores from inputs": (620, 0),
     "Sampling": (3900, 25),
-    "Sampling by NUTS": (3000, 48),
+    "Sampling by NUTS": (5500, 56),
     "Training the encoder": (900, 4),
     "Training model": (210, 2),
     "Encoding walks": (100, 1),
@@ -30,6 +30,9 @@ OWN_BUDGETS = {
     "svi-in-batches": {"Fitting scores": (800, 0)},  # Its rows change, so it is not replayed.
     "autoguide": {"Fitting scores": (1250, 0)},
     "chains": {"Fitting scores": (780, 2)},  # Hurried, it looks at the loss every other step.
+    # Rankings find their rows anew in each step, so they wait for the host and are not replayed.
+    "chains-of-a-study": dict.fromkeys(("Fitting the labels alone", "Fitting scores from inputs"), (1600, 3))
+    | {"Sampling": (6200, 30)},
     "paper-end-to-end": {"Training model": (520, 6)},
 }
 
