@@ -150,7 +150,7 @@ def _conditioned(model: ScoreModel, data: ScoreData, values: Mapping[str, Tensor
     known = {site.name for site in data.shared if site.prior is None} | {"amplitude"}
     if unknown := model.settings.priors.keys() - known:
         raise InputError(
-            f"scores.priors names {name_list(unknown)}. The log-normal sites are "
+            f"scores.priors names {name_list(sorted(unknown))}. The log-normal sites are "
             f"{name_list(sorted(known), 20)}."
         )
     if not values:

@@ -93,7 +93,7 @@ class ScoreModel(nn.Module):
             if not isinstance(term, Term):
                 raise InputError(f"Each of a model's terms is a bayesgait.models.Term, not {term!r}.")
             if clash := taken & (names := {term.name, f"{term.name.removeprefix('log_')}_spread"}):
-                raise InputError(f"The model already has a site {name_list(clash)}: rename the term.")
+                raise InputError(f"The model already has a site {name_list(sorted(clash))}: rename the term.")
             taken |= names
 
     def __call__(self, data: ScoreData) -> Tensor:
