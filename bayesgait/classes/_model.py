@@ -46,6 +46,7 @@ class ClassModel(nn.Module):
     ``reluctance``             ()           how far mistakes avoid rare classes
     ``ability``                (A,)         multiplies those shared logits
     ``habit``, ``deviation``   (A, C), (A, C, C)  an annotator's own logits, by answer and by cell
+    ``habit_size``             ()           a factor on those two, if no item has a second label
     ``inattentive``            ()           the share of annotators whose habit is one fixed answer
     ``confusion``              (A, C, C)    P(answer | perceived class), a row per class
     ``difficulty``             ()           twice the share of hard items

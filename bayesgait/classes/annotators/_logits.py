@@ -85,13 +85,18 @@ def sample_matrices(
         wrong = wrong + others * asymmetry
     wrong = wrong + reluctance[..., None, None] * likeness.log_balance
 
+    size = like + 1
+    if not with_inputs and not votes.lone and votes.gold is None and len(votes.item) <= votes.items:
+        # People who use the classes equally often may have weak habits, or else would seem to be accurate.
+        size = sample_shared("habit_size", dist.Beta(size, size))[..., None, None]
+
     with pyro.plate("annotators", votes.annotators, dim=-1, device=like.device):
         gain = pyro.sample("ability", normal(like + 1, settings.ability_sd))[..., None]
-        habit = pyro.sample("habit", habits)
+        habit = size * pyro.sample("habit", habits)
         if votes.annotators * classes**2 <= MOST_CELLS:
             deviation = pyro.sample("deviation", normal(like, settings.deviation_sd, classes, classes))
             shared = (wrong + skill * (1 - others) + bias).unsqueeze(-3)
-            logits = gain[..., None] * shared + habit.unsqueeze(-2) + deviation
+            logits = gain[..., None] * shared + habit.unsqueeze(-2) + size[..., None] * deviation
             return Dense(
                 pyro.deterministic("confusion", logits.movedim(-1, 0).softmax(0).movedim(0, -1), event_dim=2)
             )

@@ -135,6 +135,8 @@ class Gibbs:
         gaussian = LinearGaussian(self._design, sds.new_zeros((len(self._data), 1)), sds)
         change = 0.3 * torch.arange(len(sds), device=sds.device)[:, None].cos() * sds.clamp_max(1)
         change[self._design.parts] /= max(1, self._design.parts.stop) ** 0.5
+        first = self._design.scores.start
+        change[first] = 3 * sds[first]  # A prior may differ from a Gaussian only in its tails.
         shifts = (
             self._design.at(table_terms(self._model, one, self._data))
             .signals(change)[:, 0]
