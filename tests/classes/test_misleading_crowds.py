@@ -142,7 +142,8 @@ def test_a_fit_whose_matrices_stay_in_factors_does_all_that_others_do(monkeypatc
 
 MEASURE = """
 import resource, sys, bayesgait as bg
-bg.fit(sys.argv[1], out=sys.argv[2]).summary()
+# Just enough sweeps for all the draws, which are what takes the memory.
+bg.fit(sys.argv[1], out=sys.argv[2], config={"classes": {"max_sweeps": 9}}).summary()
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 """
 
