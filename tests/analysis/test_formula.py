@@ -82,7 +82,7 @@ def test_groups_that_only_the_prior_links_get_no_verdict(table):
         ({"formula": "arm +* visit"}, "cannot be read"),
         ({"formula": "0 + arm"}, "intercept"),
         ({"formula": "log(age - 60)"}, "not finite"),
-        ({"formula": "arm + who"}, "only with --subject"),
+        ({"formula": "arm + who"}, "has a term of its own"),
         ({"formula": "typed"}, "holds numbers, but also '7o'"),
         ({"formula": "arm", "by": "visit"}, "either"),
         ({"formula": "arm", "baseline": "none"}, "baseline 'none'"),
