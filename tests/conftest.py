@@ -1,5 +1,6 @@
 import os
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 # Tests run in parallel, one process per core; more threads only fight over the cores.
@@ -20,6 +21,9 @@ DATA = Path(os.environ.get("BAYESGAIT_DATA", Path(__file__).parents[2] / "shared
 @pytest.fixture(scope="session", autouse=True)
 def short_chains():
     """Most tests are not about how well the chains mix, so theirs stop sooner than the defaults would."""
+    if find_spec("torch") is None:  # The ArviZ adapter is also tested on its own.
+        yield
+        return
     from bayesgait.core._settings import Settings
     from bayesgait.core._settings._chains import ChainSettings
     from bayesgait.scores import _pipeline
