@@ -87,9 +87,9 @@ def from_prior(design: str, seed: int) -> tuple[bg.Labels, dict, tuple[dict, dic
     return bg.read_labels(table, scale=scale.tolist()), told, reported(model, sites, data)[0]
 
 
-def score_cell(design: str, seed: int) -> list[dict]:
+def score_cell(design: str, seed: int, config: dict) -> list[dict]:
     labels, told, truth = from_prior(design, seed)
-    posterior = (fit := bg.fit(labels, **told, seed=seed)).posterior
+    posterior = (fit := bg.fit(labels, **told, seed=seed, config=config)).posterior
     before, after = (quantities(*own, posterior.data) for own in (truth, (posterior.terms, posterior.shared)))
     rows = []
     for name, draws in after.items():
@@ -222,6 +222,7 @@ def main() -> None:
     names = ["scores", "panels", "screened", "new", "classes", "nuts"]
     arguments.add_argument("--parts", nargs="+", choices=names, default=names)
     arguments.add_argument("--runs", type=int, default=8, help="per design")
+    arguments.add_argument("--sweeps", type=int, help="stop the chains of `scores` by then, mixed or not")
     args = arguments.parse_args()
     runs, cows = 2 if args.quick else args.runs, args.data / "gait" / "cow_pairs"
 
@@ -229,8 +230,9 @@ def main() -> None:
         report(args.out / f"{part}.md", "Calibration", {heading: table})
 
     if "scores" in args.parts:
+        config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
         cells = [
-            {"design": design, "seed": 100 * at + run}
+            {"design": design, "seed": 100 * at + run, "config": config}
             for run in range(runs)
             for at, design in enumerate(DESIGNS)
         ]

@@ -177,7 +177,8 @@ def test_a_ranking_is_cut_in_two_by_folds_of_items():
 @pytest.mark.slow
 def test_held_out_annotators_in_parallel_or_not():
     labels = bg.simulate.simulate_comparisons(items=12, annotators=["careful"] * 4).labels
-    found, parallel = (bg.cross_validate(labels, folds=2, jobs=jobs) for jobs in (1, 2))
+    config = {"draws": 160, "chains": {"warmup": 20, "r_hat": 2}}  # Workers do not see the tests' defaults.
+    found, parallel = (bg.cross_validate(labels, folds=2, jobs=jobs, config=config) for jobs in (1, 2))
     assert (found.by, len(found.predictions)) == ("annotator", len(labels))
     assert value(found, "labels alone", "spearman") > 0.8
     assert value(found, "labels alone", "gain") > 0.2
