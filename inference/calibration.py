@@ -124,9 +124,9 @@ def rank_histograms(rows: pd.DataFrame, path: Path) -> None:
         error = shares.std(0, ddof=1) / np.sqrt(len(shares))
         ax.bar(np.arange(0.05, 1, 0.1), shares.mean(0), 0.09, yerr=2 * error, color="#56B4E9", ecolor="0.3")
         ax.axhline(0.1, color="black", linewidth=1)
-        ax.set_title(design, fontsize=10)
+        ax.set_title(design.partition(":")[0], fontsize=10)
     figure.supxlabel("rank of the true score among its draws")
-    figure.supylabel("share of scores, with two standard errors")
+    figure.supylabel("share, ± 2 standard errors")
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=90)
 
