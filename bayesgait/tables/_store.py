@@ -145,7 +145,7 @@ class Store:
         if not self.path.is_file():
             raise InputError(f"The annotation store {self.path} is no longer there.")
         try:
-            database = sqlite3.connect(self.path.absolute(), _WAIT_SECONDS, isolation_level=None)
+            database = sqlite3.connect(self.path.absolute(), timeout=_WAIT_SECONDS, isolation_level=None)
             with closing(database), closing(sqlite3.connect(":memory:")) as copy:
                 # With the default journal the one file is always the whole study, so it can be copied.
                 database.execute("PRAGMA synchronous = EXTRA")
