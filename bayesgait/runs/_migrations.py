@@ -19,17 +19,47 @@ _ODDS = ("right_odds", "wrong_odds", "preference_odds")
 def current_settings(manifest: dict[str, Any]) -> list[dict[str, Any]]:
     """The run's settings, as recipes to merge."""
     settings = manifest["settings"]
+    # Chains once ran only up to a number of labels.
+    svi = {name: own for name, own in settings.get("svi", {}).items() if name != "refine_up_to"}
+    settings = settings | {"svi": svi}
     if manifest["format_version"] < 3 and settings["classes"]["annotators"] != "dependent":
         # These models have no such prior, and its default has changed since it was recorded.
         settings = settings | {"classes": settings["classes"] | {"misleading_prior": None}}
     return [_FORMAT_1, settings] if manifest["format_version"] == 1 else [settings]
 
 
+def current_labels(manifest: dict[str, Any], header: dict[str, Any]) -> dict[str, Any]:
+    """The facts about the labels, which were spread over the manifest and the header."""
+    if manifest["format_version"] > 2:
+        return header["labels"]
+    facts = {"kind": manifest["kind"], "skipped": manifest["skipped"], "declared": header["declared"]}
+    return facts | header["labels"] | header.get("table", {})
+
+
 def current_tensors(manifest: dict[str, Any], tensors: dict[str, Tensor], draws: Path) -> dict[str, Tensor]:
     """The fit's tensors under their present names. ``draws`` is the run's ``posterior.nc``."""
     if manifest["format_version"] < 3 and manifest["kind"] == "classes":
         return _classes_before_3(tensors, _read_draws(draws))
+    if manifest["format_version"] < 3 and "terms.score" in tensors:
+        return _scores_before_3(tensors)
     return tensors
+
+
+def _scores_before_3(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The terms of the likelihood stand as they are, so that the run predicts what it did."""
+    # The boundaries hold the location already, and the tastes' sd is among the terms.
+    found = {
+        name: value
+        for name, value in tensors.items()
+        if name not in ("shared.location", "shared.taste_ratio")
+    }
+    if "regression.weights" in found:  # Its basis left out the items' own parts too, in units of the scale.
+        variance = found["shared.score_scale"].square()
+        found |= {"regression.finest": variance, "regression.own": 0 * variance}
+    if "settled" in found:  # The table's means were not quite those of the draws.
+        draws = found["terms.score"]
+        found["terms.score"] = draws + (found.pop("settled") - draws.mean(0)).float()
+    return found
 
 
 def _read_draws(path: Path) -> dict[str, Tensor]:

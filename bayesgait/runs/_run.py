@@ -23,10 +23,9 @@ from bayesgait.core._files import locked
 from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings import read_settings
 from bayesgait.inputs._input_map import InputMap, prefixed, section
-from bayesgait.runs._earlier_scores import current_labels, current_scores, without_size_switch
 from bayesgait.runs._folder import recover, replacing, unchanging
 from bayesgait.runs._labels import labels_state, restored_labels
-from bayesgait.runs._migrations import current_settings, current_tensors
+from bayesgait.runs._migrations import current_labels, current_settings, current_tensors
 from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._record import Record
 from bayesgait.tables._write import write_table
@@ -188,7 +187,7 @@ def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, T
             header = json.loads(file.metadata()["bayesgait"])
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         fitted = current_tensors(manifest, section(tensors, "fit."), path / _POSTERIOR)
-    settings = read_settings(*map(without_size_switch, current_settings(manifest)))
+    settings = read_settings(*current_settings(manifest))
     encoder = copy.deepcopy(encoder)
     record = Record(
         labels=restored_labels(section(tensors, "labels."), current_labels(manifest, header)),
@@ -201,7 +200,7 @@ def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, T
         views=manifest["views"] and tuple(manifest["views"]),
         extraction=Recipe(**manifest["extraction"]) if manifest.get("extraction") else None,
     )
-    return record, current_scores(manifest, fitted), header["fit"]
+    return record, fitted, header["fit"]
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:
