@@ -16,6 +16,8 @@ from bayesgait.scores.model._observation import Terms
 if TYPE_CHECKING:
     from bayesgait.scores.results._draws import ScoreDraws
 
+Designs = list[tuple[Block, Picks]]
+
 
 def described(posterior: "ScoreDraws", new: Located) -> pd.DataFrame:
     """The variables of the study's items, and then those of the new."""
@@ -23,8 +25,9 @@ def described(posterior: "ScoreDraws", new: Located) -> pd.DataFrame:
 
 
 def new_terms(posterior: "ScoreDraws", new: Located) -> Terms:
-    score, lasting, own = _prediction(posterior, new)
-    lasting = lasting + sum(sd.square() for _, sd in _new_levels(posterior, new))
+    rows, designs = _designs(posterior, new)
+    score, lasting, own = _prediction(posterior, new, rows, designs)
+    lasting = lasting + sum(sd.square() for _, sd in _new_levels(posterior, rows, designs))
     ambiguity = (
         posterior.terms["ambiguity"].log().mean(1, True).exp()
         if posterior.draw_count > 1
@@ -42,43 +45,47 @@ def new_draws(posterior: "ScoreDraws", new: Located) -> tuple[Tensor, Tensor]:
 
     The items of one new subject share that subject's draw.
     """
-    score, lasting, own = _prediction(posterior, new)
+    rows, designs = _designs(posterior, new)
+    score, lasting, own = _prediction(posterior, new, rows, designs)
 
     def noise(count: int) -> Tensor:
         half = torch.randn(((len(score) + 1) // 2, count, score.shape[2]), device="cpu")
         return torch.stack([half, -half], 1).flatten(0, 1)[: len(score)]
 
     # What the inputs leave open is taken to be common to a subject's items, whose inputs are alike.
-    subject = _levels(
-        described(posterior, new)[len(posterior.labels.items) :], [posterior.study.subject or "item"]
-    )
+    subject = _levels(rows, [posterior.study.subject or "item"])
     expected = score + lasting.sqrt() * noise(subject.max() + 1)[:, subject]
-    for level, sd in _new_levels(posterior, new):
+    for level, sd in _new_levels(posterior, rows, designs):
         expected = expected + sd * noise(level.max() + 1)[:, level]
     return expected + own.sqrt() * noise(len(subject)), expected
 
 
-def _designs(posterior: "ScoreDraws", new: Located) -> Iterator[tuple[Block, Picks]]:
-    """The blocks of the score, with their designs onto the new items."""
+def _designs(posterior: "ScoreDraws", new: Located) -> tuple[pd.DataFrame, Designs]:
+    """The new items' variables; and the blocks of the score, with their designs onto those items."""
     labels, attributes = posterior.labels, len(posterior.labels.attributes)
-    if parts := [block for block, _ in posterior.prepared.parts if block.name in posterior.shared]:
-        nodes = every_node((*labels.items, *new.items), described(posterior, new), attributes)
-        for block in parts:
-            yield block, block.design(nodes).rows(slice(len(labels.items) * attributes, None))  # type: ignore[misc]
+    every, known = described(posterior, new), len(labels.items)
+    nodes = every_node((*labels.items, *new.items), every, attributes)
+    return every[known:], [
+        (block, block.design(nodes).rows(slice(known * attributes, None)))
+        for block, _ in posterior.prepared.parts
+        if block.name in posterior.shared and block.design
+    ]
 
 
-def _prediction(posterior: "ScoreDraws", new: Located) -> tuple[Tensor, Tensor, Tensor]:
+def _prediction(
+    posterior: "ScoreDraws", new: Located, rows: pd.DataFrame, designs: Designs
+) -> tuple[Tensor, Tensor, Tensor]:
     """(S, J, R) draws from the known levels and the GP; the variance that these leave; and the own part's."""
     shared, regression = posterior.shared, posterior.regression
     shape = (posterior.draw_count, len(new.items), len(posterior.labels.attributes))
     own, lasting = shared["score_scale"].square()[:, None], torch.zeros(shape, device="cpu")
     parts = []
-    for block, design in _designs(posterior, new):
+    for block, design in designs:
         values = block.flat(shared[block.name])
         parts.append(design(values).view(shape))
         if block.name == "coefficient":  # An item that is not described may be like any of the study's.
             known = next(onto for own, onto in posterior.prepared.parts if own is block)(values)
-            blank = described(posterior, new)[len(posterior.labels.items) :].isna().any(axis=1).to_numpy()
+            blank = rows.isna().any(axis=1).to_numpy()
             lasting += torch.tensor(blank)[:, None] * known.view(shape[0], -1, shape[2]).var(1, keepdim=True)
     if regression is not None and new.blocks is not None:
         score, remainder = regression(new.blocks)
@@ -88,13 +95,14 @@ def _prediction(posterior: "ScoreDraws", new: Located) -> tuple[Tensor, Tensor, 
     return sum(parts[1:], parts[0]) - shared.get("location", 0 * own[:, 0])[:, None], lasting, own
 
 
-def _new_levels(posterior: "ScoreDraws", new: Located) -> Iterator[tuple[np.ndarray, Tensor]]:
+def _new_levels(
+    posterior: "ScoreDraws", rows: pd.DataFrame, designs: Designs
+) -> Iterator[tuple[np.ndarray, Tensor]]:
     """For each group term: the items' (J,) levels, and the (S, J, R) sds of those that the fit lacks."""
-    layout, rows = posterior.study.layout, None
-    for block, design in _designs(posterior, new):
+    layout = posterior.study.layout
+    for block, design in designs:
         if design.unknown is None or not isinstance(block.spread, Shared) or block.term is None:
             continue
-        rows = described(posterior, new)[len(posterior.labels.items) :] if rows is None else rows
         sd = posterior.shared[block.spread.name]
         if sd.dim() == 3:
             unknown = torch.tensor(rows[layout.arm].isna().to_numpy())[:, None]
