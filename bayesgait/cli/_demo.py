@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from bayesgait.scores._result import ScoreFit
 
-_WALKERS, _NEW_WALKERS = 120, 40
+_WALKERS, _NEW_WALKERS, _ANSWERS = 120, 40, 3
 
 
 def run(
@@ -32,7 +32,12 @@ def run(
     resolve_device(device)
     note("Simulating walkers ...")
     study = simulate_comparisons(
-        items=_WALKERS, new_items=_NEW_WALKERS, attributes=ATTRIBUTES, inputs="silhouettes", seed=seed or 0
+        items=_WALKERS,
+        new_items=_NEW_WALKERS,
+        attributes=ATTRIBUTES,
+        answers=_ANSWERS,
+        inputs="silhouettes",
+        seed=seed or 0,
     )
     write_simulation(study, out, overwrite=overwrite)
     walks, folder = study.silhouettes, out / "run"

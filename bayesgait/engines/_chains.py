@@ -64,7 +64,7 @@ class Metric:
         scale, roots = self.scale * torch.lerp(torch.ones_like(squares), squares, trust).rsqrt(), []
         for own, root, product in zip(self.linked, self.roots, products, strict=True):
             sds = product.diagonal(0, 1, 2).clamp_min(1e-12).sqrt()
-            correlation = product / sds[..., None] / sds[:, None] * (count / (count + own.shape[1]))
+            correlation = product / sds[..., None] / sds[:, None] * (1 - (1 + count / own.shape[1]) ** -2)
             correlation.diagonal(0, 1, 2).fill_(1)
             values, vectors = torch.linalg.eigh(correlation)
             roots.append(
@@ -96,7 +96,7 @@ def trajectory(
         moved = torch.addcmul(moved, step, metric.move(momentum))
         value, gradient = target.density(moved)
         force = metric.force(gradient)
-        later += [force] * (forces is not None and leap % 4 == 3)
+        later += [force] * (forces is not None and leap % 3 == 2)
     gain = value - 0.5 * torch.addcmul(momentum, step, force, value=0.5).square().sum(1) - before
     acceptance = torch.where(gain.isfinite(), gain.clamp_max(0).exp(), 0)
     taken = (torch.rand_like(gain) < acceptance)[:, None]

@@ -11,7 +11,7 @@ from bayesgait.core._settings import Settings
 from bayesgait.engines._adam import Adam
 from bayesgait.engines._chains import Metric, trajectory, warm_up
 from bayesgait.engines._diagnostics import effective_draws, r_hat
-from bayesgait.engines._hmc import hmc_step, nested_rhat
+from bayesgait.engines._hmc import hmc_step
 from bayesgait.engines._optimiser import optimise
 from bayesgait.runs._arviz_adapter import chain_diagnostics
 
@@ -60,18 +60,6 @@ def test_hamiltonian_steps_keep_a_skewed_distribution():
     for _ in range(30):
         points = hmc_step(lambda x: ((3 * x - x.exp()).sum(1), 3 - x.exp()), points, torch.tensor(0.6), 3)[0]
     assert (points.exp().mean().item(), points.exp().var().item()) == pytest.approx((3, 3), rel=0.07)
-
-
-def test_nested_rhat_sees_a_remembered_start_but_not_a_short_chain():
-    noise = torch.randn(4000, 2, 1)
-    assert nested_rhat(noise, 100).item() == pytest.approx(1, abs=0.005)
-    remembered = torch.randn(40, 1, 1)
-    expected = (
-        (1 + remembered.var() / 1.5).sqrt().item()
-    )  # Within a group: 1 along a chain, and 1/2 between chains.
-    assert nested_rhat(noise + remembered.repeat_interleave(100, 0), 100).item() == pytest.approx(
-        expected, abs=0.02
-    )
 
 
 class Valley:

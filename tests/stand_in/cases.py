@@ -178,3 +178,10 @@ def on_stand_in(case, folder):
         pd.DataFrame.from_dict(costs, "index", columns=["launches", "waits"]),
         device.launches.total(),
     )
+
+
+def waits_of_a_sweep(case, folder):
+    """The fewest in any after the warm-up. Others look at the diagnostics, or save a snapshot."""
+    device, marks = _installed(), {}
+    results(case, "cuda", folder, progress=lambda *at: marks.setdefault(at[:2], device.waits.total()))
+    return min(marks["Sampling", done + 1] - marks["Sampling", done] for done in range(11, 14))

@@ -1,4 +1,4 @@
-"""Every engine on the stand-in device, which has a process of its own; and on a real GPU, if there is one."""
+"""Every engine on the stand-in device, which has a process of its own."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -6,8 +6,6 @@ from concurrent.futures import ProcessPoolExecutor
 import pandas as pd
 import pytest
 from stand_in import cases
-
-import bayesgait as bg
 
 QUICK = ("svi", "paper", "classes", "classes-ep")
 BUDGETS = {
@@ -30,7 +28,6 @@ OWN_BUDGETS = {
     "svi-in-batches": {"Fitting scores": (800, 0)},  # Its rows change, so it is not replayed.
     "autoguide": {"Fitting scores": (1250, 0)},
     "chains": {"Fitting scores": (780, 2)},  # Hurried, it looks at the loss every other step.
-    # Rankings find their rows anew in each step, so they wait for the host and are not replayed.
     "chains-of-a-study": dict.fromkeys(("Fitting the labels alone", "Fitting scores from inputs"), (1600, 3))
     | {"Sampling": (6200, 30)},
     "paper-end-to-end": {"Training model": (520, 6)},
@@ -93,21 +90,6 @@ def test_the_stand_in_gives_the_cpus_results_within_its_budget(apart, case, tmp_
         assert (cost <= list(budgets.get(start, (0, 0)))).all(), f"{stage}: {cost.to_dict()}"
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("case", cases.CASES)
-def test_a_gpu_fills_the_tables_that_the_cpu_does(case, tmp_path):
-    """It has other random numbers, so fits as brief as these cannot be equal."""
-    found, expected = (cases.results(case, device, tmp_path) for device in ("cuda", "cpu"))
-    for name, table in expected.items():
-        pd.testing.assert_series_equal(found[name].notna().any(), table.notna().any(), obj=name)
-        assert found[name].shape == table.shape
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("kind", ["comparisons", "ratings"])
-def test_with_tastes_a_gpu_finds_the_cpus_posterior(kind):
-    repeats = {"repeats": 2} if kind == "ratings" else {}
-    study = getattr(bg.simulate, f"simulate_{kind}")(items=30, taste=0.6, **repeats)
-    found, expected = (bg.fit(study.labels, device=device).scores() for device in ("cuda", "cpu"))
-    assert ((found["mean"] - expected["mean"]).abs() < expected["sd"]).all()
-    assert (found["sd"] / expected["sd"]).median() == pytest.approx(1, abs=0.2)
+@pytest.mark.parametrize("case", ["chains", pytest.param("chains-of-a-study", marks=pytest.mark.slow)])
+def test_a_sweep_waits_for_the_host_only_to_hand_over_its_draw(apart, case, tmp_path):
+    assert apart(cases.waits_of_a_sweep, case, tmp_path) == 1

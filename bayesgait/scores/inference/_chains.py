@@ -14,6 +14,7 @@ from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings import Settings
 from bayesgait.engines._chains import Metric, trajectory, warm_up
 from bayesgait.engines._nuts import nuts_step
+from bayesgait.scores.inference._coordinates import split
 from bayesgait.scores.inference._guide import ScoreGuide
 from bayesgait.scores.inference._mixing import Mixing, judge
 from bayesgait.scores.inference._target import ScoreTarget
@@ -30,16 +31,20 @@ _DIVERGENT = 0.02
 
 @dataclass
 class _State:
-    """``kept`` holds every ``stride``-th sweep, so that memory does not grow with the chains' length."""
+    """``kept`` holds every ``stride``-th sweep, so that memory does not grow with the chains' length.
+
+    Each is (C, n), with the sites end to end. Copying one to the CPU is the only wait for the device.
+    """
 
     points: Tensor
     metric: Metric
     step: Tensor
+    events: Tensor
+    solver_steps: int | None
     look: int
     sweeps: int = 0
     stride: int = 1
-    events: float = 0.0
-    kept: list[Sites] = field(default_factory=list)
+    kept: list[Tensor] = field(default_factory=list)
 
 
 def run_chains(
@@ -56,9 +61,10 @@ def run_chains(
         runtime.progress(stage, done, warmup + each)
 
     wanted = nuts.target_accept if nuts else None
-    state = _restored(stage, target, runtime) or _State(
-        *warm_up(target, target.start, target.metric, warmup, _leaps, warmed, wanted), each
-    )
+    if (state := _restored(stage, target, runtime)) is None:
+        found = warm_up(target, target.start, target.metric, warmup, _leaps, warmed, wanted)
+        state = _State(*found, 0 * found[2], max(target.gibbs.needed, default=None), each)
+    target.gibbs.steps = state.solver_steps
     leaps, data = _leaps(state.step), guide.data.to("cpu")
     while True:
         while state.sweeps < state.look:
@@ -69,32 +75,37 @@ def run_chains(
             else:
                 points, events = trajectory(target, state.points, state.metric, state.step, leaps)
             sites, state.points = target.advance(points)
-            state.sweeps, state.events = state.sweeps + 1, state.events + float(events.mean())
+            state.sweeps, state.events = state.sweeps + 1, state.events + events.mean()
             if state.sweeps % state.stride == 0:
-                state.kept.append({name: value.cpu().clone() for name, value in sites.items()})
+                state.kept.append(
+                    torch.cat([sites[name].reshape(chains, -1) for name in target.shapes], 1).cpu()
+                )
             if len(state.kept) == 2 * (judged + judged // 5):
                 state.kept, state.stride = state.kept[1::2], 2 * state.stride
             runtime.progress(stage, warmup + state.sweeps, warmup + state.look)
             if runtime.checkpoint.due():
                 _snapshot(stage, state, runtime)
-        mixing = judge(model, _spaced(state.kept, judged), data, chains, options.r_hat)
+        mixing = judge(model, _spaced(state.kept, judged, target), data, chains, options.r_hat)
         if state.sweeps >= limit or (more := mixing.sweeps_wanted(state.sweeps)) is None:
             break
         state.look = min(limit, more)
     runtime.progress(stage, warmup + state.sweeps, warmup + state.sweeps)
-    return _report(stage, state, mixing, warmup, chains, nuts=nuts is not None), _spaced(state.kept, each)
+    report = _report(stage, state, mixing, warmup, chains, nuts=nuts is not None)
+    return report, _spaced(state.kept, each, target)
 
 
 def _leaps(step: Tensor) -> int:
     return min(_MOST_LEAPS, math.ceil(_LENGTH / float(step)))
 
 
-def _spaced(kept: list[Sites], count: int) -> Sites:
+def _spaced(kept: list[Tensor], count: int, target: ScoreTarget) -> Sites:
     """Up to ``count`` draws of each chain. Of a longer run, the first sixth is taken for more warm-up."""
     later = kept[-max(count, 5 * len(kept) // 6) :]
     count = min(count, len(later))
     chosen = [later[-1 - at * len(later) // count] for at in reversed(range(count))]
-    return {name: torch.stack([sweep[name] for sweep in chosen], 1).flatten(0, 1) for name in sorted(kept[0])}
+    return {
+        name: own.clone() for name, own in split(torch.stack(chosen, 1).flatten(0, 1), target.shapes).items()
+    }
 
 
 def _report(
@@ -107,17 +118,22 @@ def _report(
         "worst": mixing.worst,
     }
     details |= {"unmixed": mixing.unmixed, "warmup": warmup}
-    rate = state.events / state.sweeps
-    details |= {"divergences": round(state.events * chains)} if nuts else {"acceptance": rate}
+    rate = float(state.events) / state.sweeps
+    details |= {"divergences": round(rate * state.sweeps * chains)} if nuts else {"acceptance": rate}
     converged = mixing.passes and not (nuts and rate > _DIVERGENT)
     return Convergence(stage, converged, warmup + state.sweeps, "log density", [], details)
 
 
 def _snapshot(stage: str, state: _State, runtime: Runtime) -> None:
-    tensors = {f"kept/{at}/{name}": own for at, sweep in enumerate(state.kept) for name, own in sweep.items()}
+    tensors = {f"kept/{at}": sweep for at, sweep in enumerate(state.kept)}
     tensors |= {f"root/{at}": root for at, root in enumerate(state.metric.roots)}
-    tensors |= {"points": state.points, "step": state.step, "scale": state.metric.scale}
-    facts = {name: getattr(state, name) for name in ("look", "sweeps", "stride", "events")}
+    tensors |= {
+        "points": state.points,
+        "step": state.step,
+        "events": state.events,
+        "scale": state.metric.scale,
+    }
+    facts = {name: getattr(state, name) for name in ("solver_steps", "look", "sweeps", "stride")}
     runtime.checkpoint.save(stage, tensors | runtime.random_state(), facts)
 
 
@@ -126,13 +142,10 @@ def _restored(stage: str, target: ScoreTarget, runtime: Runtime) -> _State | Non
         return None
     (tensors, facts), first = found, target.metric
     runtime.restore_random_state(tensors)
-    kept: dict[int, Sites] = {}
-    for key in (key for key in tensors if key.startswith("kept/")):
-        _, at, name = key.split("/", 2)
-        kept.setdefault(int(at), {})[name] = tensors[key].clone()
-    points, step, scale, *roots = (
+    kept = [tensors[f"kept/{at}"].clone() for at in range(sum(key.startswith("kept/") for key in tensors))]
+    points, step, events, scale, *roots = (
         tensors[name].to(runtime.device)
-        for name in ("points", "step", "scale", *(f"root/{at}" for at in range(len(first.roots))))
+        for name in ("points", "step", "events", "scale", *(f"root/{at}" for at in range(len(first.roots))))
     )
     metric = Metric(scale, first.valleys, first.linked, roots)
-    return _State(points, metric, step, **facts, kept=[kept[at] for at in sorted(kept)])
+    return _State(points, metric, step, events, **facts, kept=kept)

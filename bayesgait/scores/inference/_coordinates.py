@@ -4,7 +4,8 @@ The guide is a Gaussian in them, and the chains move in them. They only make tha
 the model's own, however poorly they suit it. They undo three things.
 
 - A block's values shrink with its sd where the labels say little of them, and stay put where they say much.
-  So each value is a coordinate over the root of its precision (Papaspiliopoulos et al. 2007).
+  So each value is standardised by the mean and precision that its sd and its labels' ``pull`` and
+  ``information`` would give it (Papaspiliopoulos et al. 2007). The sd can then move and carry them along.
 - Scores can grow as acuities fall, and boundaries as widths fall, and no answer changes. Scores and
   boundaries can also grow together at little cost. So both are measured in a unit that follows those.
 - A row of a transition matrix is a point on a sphere, squared. Its prior and its labels are Gaussian there.
@@ -23,8 +24,6 @@ from bayesgait.scores.model._data import ScoreData, Table
 from bayesgait.scores.model._likelihood import fisher_information
 from bayesgait.scores.model._model import ScoreModel, latent_sites, table_terms, with_fixed
 
-_CENTRING = 0.5
-"""The share of the labels' information at which a value and its sd depend on each other least."""
 _ROWS = 700_000
 _FEW_LABELS = 5
 
@@ -70,8 +69,12 @@ class Coordinates:
             own if len(own) else own.new_ones(block.size)
             for own, block in zip(told, data.habits, strict=True)
         ]
-        self._told = _CENTRING * torch.cat([nothing, *told]).float()
-        self.state: dict[str, Tensor] = {}
+        self._told = torch.cat([nothing, *told]).float()
+        self.state = {
+            "habit information": self._told,
+            "habit pull": 0 * self._told,
+            "pull": self._told.new_zeros(self.design.size),
+        }
         self.adapt(self.centre)
 
     @torch.no_grad()
@@ -93,8 +96,7 @@ class Coordinates:
     def adapt(self, sites: Sites) -> None:
         """Suit the map to these draws. Its ``state`` changes in place, so that records of it stay true."""
         weights, data = self.weights(sites), self.data
-        state = {"information": _CENTRING * self.gaussian(sites).information[:, 0]}
-        state["score"] = sites[data.own.name].mean(0)
+        state = {"information": self.gaussian(sites).information[:, 0]}
         state |= self._unit_maps(weights.split(list(map(len, data.tables))))
         free, habits = self._shared.free(sites), self._habit_values(sites)
         state["origin"] = (torch.cat([free - habits @ state["shift"], habits], 1) @ state["lead"]).mean(0)
@@ -111,6 +113,23 @@ class Coordinates:
         for name, value in state.items():
             self.state.setdefault(name, value.clone()).copy_(value)
 
+    @torch.no_grad()
+    def centre_on(self, sites: Sites, slope: Tensor | None = None, curvature: Tensor | None = None) -> None:
+        """Put the blocks' origin at one draw of the sites, which stands for their means.
+
+        The density's mean (size,) ``slope`` and ``curvature`` about that point, if known, correct it.
+        """
+        state, point = self.state, self.locate(sites)[0]
+        point = point if slope is None else point + slope
+        precision = self._habit_precision(sites, 1).flatten()
+        state["habit pull"] += point[self.habits] * precision.sqrt()
+        if curvature is not None:
+            gained = torch.maximum((curvature[self.habits] - 1) * precision, -0.8 * self._told)
+            state["habit pull"] += gained * self._habit_values(sites)[0]
+            self._told += gained
+        roots, _, gain = self._linear_precision(sites, self._lead(sites)[1])
+        state["pull"] += (point[self.linear] * roots / gain)[0]
+
     def _unit_maps(self, weights: Sequence[Tensor]) -> dict[str, Tensor]:
         """Matrices that act on the logs of the shared sites and the habits.
 
@@ -118,7 +137,7 @@ class Coordinates:
         ``shift`` makes the boundaries follow the common width, and a later table's gain the common acuity.
         """
         data, count, attributes = self.data, self._shared.size, self.data.attributes
-        places = self._shared.places | _split(
+        places = self._shared.places | split(
             torch.arange(self._sizes[1], device=data.device) + count, {b.name: b.shape for b in data.habits}
         )
         lead = weights[0].new_zeros((count + self._sizes[1], attributes))
@@ -180,30 +199,36 @@ class Coordinates:
     def _relative_acuity(self, sites: Sites) -> Tensor:
         return sites["log_acuity"] - sites["log_acuity"] @ self.state["common"]
 
-    def _linear_precision(self, sites: Sites, lead: Tensor) -> tuple[Tensor, Tensor]:
-        """(C, X) the root of the precision, and (C, U) how far each score follows its parts."""
-        told = self.state["information"] * pick((-2 * lead).exp(), self._attribute)
-        if "log_acuity" in sites:  # What one annotator alone sees, they tell of as sharply as they see it.
-            sharper = (2 * (self._relative_acuity(sites) - self.state["acuity"])).exp()
-            told = told * pick(torch.nn.functional.pad(sharper, (0, 1), value=1), self._habit)
-        worths = [
-            (self.design.places[b.name], own) for b in self.data.linear if (own := b.worth(sites)) is not None
-        ]
-        for place, worth in worths:
-            told = torch.cat(
-                [told[:, : place.start], told[:, place] * worth.square(), told[:, place.stop :]], 1
-            )
-        prior = _prior_precision(self.data.linear, sites, len(lead))
-        precision, scores = prior + told, self.design.scores
-        return precision.sqrt(), prior[:, scores] / precision[:, scores]
+    def _lead(self, sites: Sites) -> tuple[Tensor, Tensor]:
+        """The shared sites' logs, less what they take from the habits; and (C, R + 1) the units' logs."""
+        habits = self._habit_values(sites)
+        free = self._shared.free(sites) - habits @ self.state["shift"]
+        return free, torch.cat([free, habits], 1) @ self.state["lead"] - self.state["origin"]
 
-    def _score_mean(self, sites: Sites, lead: Tensor, follows: Tensor) -> Tensor:
-        """(C, I, R) between what its parts expect of each score, and where its labels put it."""
+    def _linear_precision(self, sites: Sites, lead: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """(C, X) the root of the precision, (C, U) how far each score follows its parts, and (C, X) the gain.
+
+        That is how much more sharply the labels see each value than they did when the map was adapted.
+        """
+        gain = pick((-lead).exp(), self._attribute)
+        if "log_acuity" in sites:  # What one annotator alone sees, they tell of as sharply as they see it.
+            sharper = (self._relative_acuity(sites) - self.state["acuity"]).exp()
+            gain = gain * pick(torch.nn.functional.pad(sharper, (0, 1), value=1), self._habit)
+        for block in self.data.linear:
+            if (worth := block.worth(sites)) is not None:
+                place = self.design.places[block.name]
+                gain = torch.cat([gain[:, : place.start], gain[:, place] * worth, gain[:, place.stop :]], 1)
+        prior, scores = _prior_precision(self.data.linear, sites, len(lead)), self.design.scores
+        precision = torch.addcmul(prior, self.state["information"], gain * gain)
+        return precision.sqrt(), prior[:, scores] / precision[:, scores], gain
+
+    def _followed(self, sites: Sites, follows: Tensor) -> Tensor:
+        """(C, I, R) the share that each score takes of what its parts expect."""
         parts = [design(block.flat(sites[block.name])) for block, design in self.data.parts]
         expected = self.data.own.shaped(sum(parts[1:], parts[0]))
-        beyond = self.state["score"] * lead[:, None, :-1].exp() - expected
         # The labels do not fix the scores' common level, so that follows the parts wholly.
-        return torch.addcmul(expected, 1 - self.data.own.shaped(follows), beyond - beyond.mean(1, True))
+        level = expected.mean(1, True)
+        return torch.addcmul(level, self.data.own.shaped(follows), expected - level)
 
     def __call__(self, points: Tensor) -> tuple[Sites, Tensor]:
         """The sites, and what the change of coordinates adds to each (C,) log density, but for a constant."""
@@ -211,14 +236,15 @@ class Coordinates:
         free, habits, linear, *spheres = points.split_with_sizes(self._sizes, 1)
         # The habits' own spreads follow nothing, so they are known before the unit is.
         root = self._habit_precision(self._shared(free)[0], len(points)).sqrt()
-        habits = habits / root
+        habits = torch.addcdiv(habits, state["habit pull"], root) / root
         lead = torch.cat([free, habits], 1) @ state["lead"] - state["origin"]
         sites, jacobian = self._shared(free + habits @ state["shift"] + lead @ state["follow"])
-        sites |= _split(habits, {block.name: block.shape for block in data.habits})
-        roots, follows = self._linear_precision(sites, lead)
-        sites |= _split(linear / roots, {block.name: block.shape for block in data.linear})
+        sites |= split(habits, {block.name: block.shape for block in data.habits})
+        roots, follows, gain = self._linear_precision(sites, lead)
+        linear = torch.addcmul(linear, state["pull"], gain / roots) / roots
+        sites |= split(linear, {block.name: block.shape for block in data.linear})
         if data.parts:
-            sites[data.own.name] = sites[data.own.name] + self._score_mean(sites, lead, follows)
+            sites[data.own.name] = sites[data.own.name] + self._followed(sites, follows)
         jacobian = jacobian - root.log().sum(-1) - roots.log().sum(-1)
         for name, sphere in zip(self._tables, spheres, strict=True):
             squares = sphere.view(-1, *self.centre[name].shape[1:]).square() + 1e-12
@@ -247,17 +273,16 @@ class Coordinates:
         The matrices' rows keep the radii that they had at the points ``before``.
         """
         data, state = self.data, self.state
-        habits = self._habit_values(sites)
-        free = self._shared.free(sites) - habits @ state["shift"]
-        lead = torch.cat([free, habits], 1) @ state["lead"] - state["origin"]
-        roots, follows = self._linear_precision(sites, lead)
+        free, lead = self._lead(sites)
+        root = self._habit_precision(sites, len(free)).sqrt()
+        roots, follows, gain = self._linear_precision(sites, lead)
         linear = torch.cat([block.flat(sites[block.name]) for block in data.linear], 1)
         if data.parts:
-            linear[:, self.design.scores] -= self._score_mean(sites, lead, follows).flatten(1)
+            linear[:, self.design.scores] -= self._followed(sites, follows).flatten(1)
         parts = [
             free - lead @ state["follow"],
-            habits * self._habit_precision(sites, len(free)).sqrt(),
-            linear * roots,
+            self._habit_values(sites) * root - state["habit pull"] / root,
+            linear * roots - state["pull"] * gain / roots,
         ]
         for at, name in enumerate(self._tables):
             plain = sites[name] / self._tilt(name, sites)
@@ -283,11 +308,11 @@ class Coordinates:
             (0.5 * self.state[f"{name}/total"].rsqrt())[..., None].expand_as(sites[name][0]).flatten()
             for name in self._tables
         ]
-        sds = torch.cat([shared, (1 + told * (1 / _CENTRING - 1)).rsqrt(), *rows])
+        sds = torch.cat([shared, torch.ones_like(told), *rows])
         steps = [
             0 * shared + 0.4,
-            (0.1 * habits).sqrt().clamp_min(1),
-            (0.5 * linear * told[len(habits) :]).sqrt().clamp_min(1),
+            (0.05 * habits).sqrt().clamp_min(1),
+            (0.25 * linear * told[len(habits) :]).sqrt().clamp_min(1),
         ]
         return sds, torch.cat([*steps, *(0 * own + 0.15 for own in rows)])
 
@@ -298,7 +323,7 @@ class Coordinates:
     def valleys(self, sites: Sites) -> Tensor:
         """(E, size) each kind of habit can rise for all at once, and each attribute's scores can grow."""
         root, found = self._habit_precision(sites, 1).flatten().sqrt(), [self._told.new_zeros((0, self.size))]
-        places = _split(
+        places = split(
             torch.arange(len(root), device=root.device), {b.name: b.shape for b in self.data.habits}
         )
         for block in (
@@ -316,7 +341,7 @@ class Coordinates:
         """Sets of coordinates that depend on each other closely: (n, k) positions, for n sets of k."""
         every = torch.arange(self.size, device=self.data.device)
         blocks = (*self.data.habits, *self.data.linear)
-        places = _split(
+        places = split(
             every[self.habits.start : self.linear.stop], {block.name: block.shape for block in blocks}
         )
         habits = [places[block.name] for block in blocks if block.plate == "annotators"]
@@ -335,14 +360,14 @@ class _Shared:
             [torch.full_like(own, name in self.positive).flatten() for name, own in free.items()]
         )
         self.size = len(self._logs)
-        self.places = _split(torch.arange(self.size, device=self._logs.device), self._shapes)
+        self.places = split(torch.arange(self.size, device=self._logs.device), self._shapes)
 
     def __call__(self, free: Tensor) -> tuple[Sites, Tensor]:
         """The sites, and each draw's log Jacobian."""
         logs = free * self._logs
-        sites, jacobian = _split(logs.exp(), self._shapes), logs.sum(-1)
+        sites, jacobian = split(logs.exp(), self._shapes), logs.sum(-1)
         for name in (name for name in self._shapes if name not in self.positive):
-            part = _split(free, self._shapes)[name]
+            part = split(free, self._shapes)[name]
             sites[name] = self._transforms[name](part)
             terms = self._transforms[name].log_abs_det_jacobian(part, sites[name])
             jacobian = jacobian + terms.reshape((*jacobian.shape, -1)).sum(-1)
@@ -354,7 +379,7 @@ class _Shared:
         )
 
 
-def _split(flat: Tensor, shapes: Mapping[str, Sequence[int]]) -> Sites:
+def split(flat: Tensor, shapes: Mapping[str, Sequence[int]]) -> Sites:
     parts = flat.split_with_sizes([torch.Size(shape).numel() for shape in shapes.values()], -1)
     return {
         name: part.reshape((*flat.shape[:-1], *shape))

@@ -22,7 +22,7 @@ from bayesgait.scores.model._blocks import Basis, Block, Picks, Sites
 from bayesgait.scores.model._data import ScoreData, Table
 from bayesgait.scores.model._observation import Terms
 
-_TOLERANCES = {torch.float32: 3e-4, torch.float64: 1e-6}
+_TOLERANCES = {torch.float32: 5e-4, torch.float64: 1e-6}
 _ITERATIONS = 400
 
 
@@ -246,22 +246,31 @@ class LinearGaussian:
 
     def solve(self, target: Tensor, *, scores_held: bool = False) -> Tensor:
         """The inverse precision times the columns; or that of the seen blocks, with the scores held."""
+        return self.iterate(target, None, scores_held=scores_held)[0]
+
+    def iterate(
+        self, target: Tensor, steps: int | None, *, scores_held: bool = False
+    ) -> tuple[Tensor, Tensor, int]:
+        """The solution, (n,) which of its columns are accurate, and the steps of conjugate gradients taken.
+
+        Given a number of ``steps``, it never waits for the device to say whether it may stop.
+        """
         inverted = self._preconditioner(scores_held)
         solution, residual = torch.zeros_like(target), target.clone()
         direction = inverted(residual)
         size = (residual * direction).sum(0)
         goal, tiny = _TOLERANCES[target.dtype] ** 2 * size, torch.finfo(target.dtype).tiny
-        for iteration in range(_ITERATIONS):
+        for done in range(1, 1 + (steps or _ITERATIONS)):
             image = self.times(direction)
             step = size / (direction * image).sum(0).clamp_min(tiny)
             solution.addcmul_(step, direction)
             residual.addcmul_(step, image, value=-1)
             scaled = inverted(residual)
             previous, size = size, (residual * scaled).sum(0)
-            if iteration % 3 == 2 and not bool((size > goal).any()):
+            if steps is None and done % 3 == 0 and not bool((size > goal).any()):
                 break
             direction = scaled.addcmul_(size / previous.clamp_min(tiny), direction)
-        return solution
+        return solution, size <= goal, done
 
     def noise(self, count: int) -> Tensor:
         """Columns whose covariance is the precision."""

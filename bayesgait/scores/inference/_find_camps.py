@@ -22,12 +22,12 @@ _LEAST_SHARE = 0.1
 """Smaller views widen no interval by a twentieth, and are left to the tastes and the noise."""
 
 
-def find_camps(data: ScoreData) -> dict[str, Tensor] | None:
-    """A start for the camps' sites, or None."""
+def find_camps(data: ScoreData, first: dict[str, Tensor] | None = None) -> dict[str, Tensor] | None:
+    """A start for the camps' sites, or None. ``first`` is the start without camps."""
     people = data.tables[0].habits // data.tables[0].sets
     if people < 2 * _FEWEST_MEMBERS:
         return None
-    first = rough_start(data)
+    first = first or rough_start(data)
     views = sum(
         (_departures(data, table, slope_of(table.view(first)["transition"])) for table in data.tables),
         csr_array((people, data.own.size)),

@@ -5,6 +5,7 @@ the study's design, which trajectories follow slowly. Given what each label's an
 matrices are Dirichlet, and all linear blocks together are one Gaussian.
 """
 
+from collections import deque
 from collections.abc import Callable
 
 import torch
@@ -20,16 +21,20 @@ from bayesgait.scores.model._likelihood import log_likelihood, perceive
 from bayesgait.scores.model._model import ScoreModel, in_use, prior_on_device, table_terms, with_fixed
 from bayesgait.scores.model._transitions import TransitionPrior
 
-_MATRIX_ROUNDS, _PROBED = 2, 300
-_FAR = 8.0
+_PROBED, _FAR = 300, 8.0
 
 
 class Gibbs:
-    """The steps that this model allows, for C chains. ``centre`` is one plausible draw of every site."""
+    """The steps that this model allows, for C chains. ``centre`` is one plausible draw of every site.
+
+    Until ``steps`` is set, conjugate gradients take as many as they need, and ``needed`` records those.
+    """
 
     @torch.no_grad()
     def __init__(self, model: ScoreModel, data: ScoreData, design: Design, centre: Sites) -> None:
         self._model, self._data, self._design = model, data, design
+        self.steps: int | None = None
+        self.needed: deque[int] = deque(maxlen=20)
         self._probed = data.changed(lambda table: table.rows(slice(_PROBED)))
         graded = [isinstance(table.observation, Grades) for table in data.tables]
         self.moves_matrices = [own and self._suits_matrices(centre, at) for at, own in enumerate(graded)]
@@ -51,11 +56,15 @@ class Gibbs:
             seen, name = perceive(terms, table), f"transition{table.suffix}"
             edges = table.observation.edges(seen, terms, table)
             bins, transition = bin_probabilities(edges).clamp_min(0) + 1e-12, terms.get("transition")
-            for _ in range(_MATRIX_ROUNDS if moves_matrices else 1):
-                grade = _perceived(bins, transition, table)
-                if moves_matrices:
-                    found |= self._matrices(sites | found, _moves(grade, (sites | found)[name], table), table)
-                    transition = in_use(found[name], table)
+            if moves_matrices:
+                found[name] = self._jumped(sites, bins, table)
+                transition = in_use(found[name], table)
+            assert table.answer is not None
+            grade = table.answer.expand_as(bins[0])
+            if transition is not None:
+                grade = _choose(_routes(bins, transition, table))
+            if moves_matrices:
+                found |= self._matrices(sites, _moves(grade, found[name], table), table)
             weights.append(seen.slope.square())
             residuals.append(_truncated_normal(edges, grade) / seen.slope)
         if self.moves_blocks:
@@ -71,6 +80,16 @@ class Gibbs:
     def _matrix_prior(self, kappa: Tensor, table: Table) -> TransitionPrior:
         levels, careless = table.observation.levels, self._model.settings.careless
         return TransitionPrior(kappa[:, None], levels, careless, table.trusted)
+
+    def _jumped(self, sites: Sites, bins: Tensor, table: Table) -> Tensor:
+        """Given the grades perceived, nobody would turn from faithful to erratic. Here they sum out."""
+        now, kappa = sites[f"transition{table.suffix}"], sites[f"concentration{table.suffix}"]
+
+        def evidence(matrices: Tensor) -> Tensor:
+            logs = _routes(bins, in_use(matrices, table), table).sum(0).log()
+            return logs.new_zeros(now.shape[:2]).index_add_(1, table.habit, logs)
+
+        return self._matrix_prior(kappa, table).jumped(now, evidence)
 
     def _matrices(self, sites: Sites, counts: Tensor, table: Table) -> Sites:
         """Kappa by a Metropolis step with the matrices summed out, and then the matrices."""
@@ -102,7 +121,11 @@ class Gibbs:
         unknowns, sds = self._design.stack(with_fixed(sites, self._data))
         gaussian = LinearGaussian(design, weights, sds)
         pull = design.totals(weights * residuals) - gaussian.prior_times(unknowns)
-        return self._design.unstack(unknowns + gaussian.solve(pull + gaussian.noise(len(sds.T))), sites)
+        change, solved, steps = gaussian.iterate(pull + gaussian.noise(len(sds.T)), self.steps)
+        self.needed.append(steps)
+        # The way back has the opposite right-hand side, which is solved just as soon. So a chain whose solve
+        # is unfinished may stay where it is, and detailed balance holds.
+        return self._design.unstack(torch.where(solved, unknowns + change, unknowns), sites)
 
     def _agrees(self, one: Sites, other: Sites, expected: Callable[[], Tensor]) -> bool:
         """Whether the model's density changes from one draw to the other by as much as a step expects."""
@@ -155,13 +178,11 @@ class Gibbs:
         return self._agrees(one, one | self._design.unstack(unknowns + change, one), expected)
 
 
-def _perceived(bins: Tensor, transition: Tensor | None, table: Table) -> Tensor:
-    """(C, N) a draw of the grade that each label's annotator perceived. ``bins`` is (K, C, N)."""
+def _routes(bins: Tensor, transition: Tensor, table: Table) -> Tensor:
+    """(K, C, N) the chance of perceiving each grade, as in ``bins``, and then giving each row's answer."""
     assert table.answer is not None
     assert isinstance(table.observation, Grades)
-    if transition is None:
-        return table.answer.expand_as(bins[0])
-    return _choose(bins * table.observation.columns(transition, table.habit, table.attribute, table.answer))
+    return bins * table.observation.columns(transition, table.habit, table.attribute, table.answer)
 
 
 def _choose(weights: Tensor) -> Tensor:

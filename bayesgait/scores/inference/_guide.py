@@ -36,6 +36,7 @@ class ScoreGuide(nn.Module):
         self.density = Density(model, self.coordinates)
         centre = self.stepped(model, self.coordinates.centre, _NEWTON_STEP)
         self.coordinates.adapt(centre)
+        self.coordinates.centre_on(centre)
         sds, steps = self.coordinates.scales(centre)
         # Adam moves every parameter equally fast, so they are in units that the sites suit.
         self.register_buffer("steps", steps)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from bayesgait.engines._diagnostics import effective_draws, r_hat
 from bayesgait.scores.model._blocks import Sites
-from bayesgait.scores.model._data import ScoreData
+from bayesgait.scores.model._data import SUFFIX, ScoreData
 from bayesgait.scores.model._likelihood import HABITS
 from bayesgait.scores.model._model import ScoreModel
 from bayesgait.scores.model._unit import reported
@@ -16,6 +16,8 @@ _FEW_VALUES = 200
 """Of a larger variable, the lowest estimate of an ESS is mostly the estimate's own noise."""
 _WORTH_WAITING = 500
 """Sweeps. See :attr:`Mixing.unmixed`."""
+_POOLED = ("acuity_spread", "width_spread", "offset_spread", "taste_spread", "concentration")
+"""These sum up the annotators' habits, and so cannot mix before all of those have."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,11 @@ class Mixing:
 
     def sweeps_wanted(self, sweeps: int) -> int | None:
         """How long the chains should be at the next look; None if they may stop."""
-        short = (max(self.r_hat, self.habits) ** 2 - 1) / (self.limit**2 - 1)
+        short = ((self.habits if self.passes else self.r_hat) ** 2 - 1) / (self.limit**2 - 1)
         if self.passes and (not self.unmixed or short * sweeps > _WORTH_WAITING):
             return None
         short = max(short, 5 / (self.limit - 1) / max(self.ess, 1))
-        return round(sweeps * min(max(1.1 * short, 1.3), 2)) + 1
+        return round(sweeps * min(max(1.1 * short, 1.2), 1.5)) + 1
 
 
 @torch.no_grad()
@@ -81,21 +83,11 @@ def judge(model: ScoreModel, sites: Sites, data: ScoreData, chains: int, limit: 
     def by_chain(values: Tensor) -> Tensor:
         return values.reshape(chains, len(values) // chains, -1)
 
+    of_habits = torch.cat([r_hat(by_chain(own)) for own, _ in habits])
+    unmixed = torch.cat([whose for _, whose in habits])[of_habits >= limit].unique().tolist()
+    if unmixed:
+        watched = {name: own for name, own in watched.items() if name.partition(SUFFIX)[0] not in _POOLED}
     r_hats = {name: float(r_hat(by_chain(values)).nan_to_num(9).max()) for name, values in watched.items()}
     few = torch.cat([by_chain(values) for values in watched.values() if values[0].numel() <= _FEW_VALUES], 2)
-    worst = max(r_hats, key=r_hats.__getitem__)
-    found = Mixing(limit, r_hats[worst], float(effective_draws(few).nan_to_num(0, 1e6).min()), worst)
-    if not found.passes:
-        return found
-    values, whose = (
-        torch.cat([r_hat(by_chain(own)) for own, _ in habits]),
-        torch.cat([whose for _, whose in habits]),
-    )
-    return Mixing(
-        limit,
-        found.r_hat,
-        found.ess,
-        worst,
-        float(values.max()),
-        tuple(whose[values >= limit].unique().tolist()),
-    )
+    worst, ess = max(r_hats, key=r_hats.__getitem__), float(effective_draws(few).nan_to_num(0, 1e6).min())
+    return Mixing(limit, r_hats[worst], ess, worst, float(of_habits.max()), tuple(unmixed))

@@ -11,6 +11,7 @@ from bayesgait.scores.model._model import ScoreModel
 
 _DISPERSED = 0.3
 """The sd by which chains start apart in the logs of the blocks' sds, beyond what the guide allows."""
+_PROBES = 12
 
 
 class ScoreTarget:
@@ -19,9 +20,10 @@ class ScoreTarget:
     def __init__(self, model: ScoreModel, guide: ScoreGuide, chains: int) -> None:
         self._coordinates, self._density, data = guide.coordinates, guide.density, guide.data
         centre, points = guide.centre(), guide.points(chains)
+        self.shapes = {name: centre[name].shape[1:] for name in sorted(centre)}
         with torch.no_grad():
             sites = self._coordinates(points)[0]
-        self._coordinates.adapt(sites)
+        self._suit_coordinates(guide, centre, sites)
         self.gibbs = Gibbs(model, data, self._coordinates.design, centre)
         # SVI errs the same way in every chain: it takes the sds too small, and is too sure of them. Chains
         # that all began there would share that bias, and no diagnostic could see it.
@@ -37,6 +39,22 @@ class ScoreTarget:
             torch.cat([warps, self._coordinates.valleys(centre)]),
             self._coordinates.linked() + [together[None]] * (len(warps) > 1),
         )
+
+    @torch.no_grad()
+    def _suit_coordinates(self, guide: ScoreGuide, centre: Sites, sites: Sites) -> None:
+        """Measure the density's slope and curvature about the guide's centre, at mirrored draws."""
+        coordinates, offsets = self._coordinates, guide.points(_PROBES) - guide.point()
+        probes = coordinates(guide.point() + _only(offsets, coordinates.linear))[0]
+        coordinates.adapt(sites)
+        point = coordinates.locate(centre)
+        linear = _only(coordinates.locate(probes) - point, coordinates.linear)
+        habits = _only(offsets.sign() * guide.log_sd.exp(), coordinates.habits)
+        high, low = (
+            torch.stack([self.density(point + way * habits + own)[1] for own in (linear, -linear)]).mean(0)
+            for way in (1, -1)
+        )
+        curvature = ((low - high) / (2 * habits)).mean(0)
+        coordinates.centre_on(centre, (high + low).mean(0) / 2, curvature)
 
     @torch.no_grad()
     def _warps(self, model: ScoreModel, guide: ScoreGuide, centre: Sites, scale: Tensor) -> Tensor:
@@ -57,3 +75,9 @@ class ScoreTarget:
         sites = self._coordinates(points)[0]
         moved = self.gibbs(sites)
         return sites | moved, self._coordinates.locate(sites | moved, points) if moved else points
+
+
+def _only(points: Tensor, part: slice) -> Tensor:
+    kept = torch.zeros_like(points)
+    kept[:, part] = points[:, part]
+    return kept
