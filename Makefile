@@ -1,8 +1,9 @@
 PYTHON ?= python3
+DEVICE ?= cuda
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test test-slow lint gpu-check benchmark peers
+.PHONY: install demo notebooks test test-slow lint gpu-wheels gpu-check benchmark peers
 
 install: .venv/.installed
 
@@ -37,8 +38,9 @@ lint: install
 benchmark: peers
 	$(BIN)/python inference/speed.py
 
-# The tests include the segmenter, whose weights are downloaded once.
-gpu-check: install
-	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no GPU.')"
-	$(BIN)/pytest -q -m gpu --durations 5
-	$(BIN)/python inference/speed.py --device cuda --only encoder sweep many-comparisons --out out/speed-cuda
+gpu-wheels: install
+	$(BIN)/python inference/gpu_wheels.py
+
+# It needs neither a network nor .venv: only PYTHON with torch, and the folder that gpu-wheels made.
+gpu-check:
+	$(PYTHON) inference/gpu_check.py --device $(DEVICE)
