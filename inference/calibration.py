@@ -7,6 +7,7 @@ annotators. `screened` adds the workers whom the cows' study left out. `new` sco
 simulated features, which the GP's prior did not make. `classes` simulates clusters.
 """
 
+import time
 from pathlib import Path
 
 import arviz
@@ -131,9 +132,11 @@ def rank_histograms(rows: pd.DataFrame, path: Path) -> None:
     figure.savefig(path, dpi=90)
 
 
-def panel_cell(folder: Path, splits: int) -> dict:
+def panel_cell(folder: Path, splits: int, config: dict) -> dict:
     parts = ["train.csv", "test.csv"]
-    table = split_panel(bg.fit(pd.concat([pd.read_csv(folder / name) for name in parts])), splits)
+    table = split_panel(
+        bg.fit(pd.concat([pd.read_csv(folder / name) for name in parts]), config=config), splits
+    )
     found = {"data": folder.name, "splits": splits, "agree": table["agree"].mean()}
     found |= {"se": table["agree"].sem()}
     return found | {
@@ -196,12 +199,17 @@ def class_table(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.groupby(["items", band]).agg(**columns).reset_index()
 
 
-def nuts_cell(path: Path, config: dict) -> dict:
-    fits = bg.fit(path), bg.fit(path, engine="nuts", config=config, seed=1)
+def nuts_cell(path: Path, config: dict, nuts: dict) -> dict:
+    started = time.process_time()
+    fit = bg.fit(path, config=config)
+    cost = {"sweeps": fit.posterior.record.stages[-1].steps, "CPU s": time.process_time() - started}
+    fits = fit, bg.fit(path, engine="nuts", config={"nuts": nuts}, seed=1)
     usual, long = (fit.scores().sort_values("item") for fit in fits)
     found, every = fits[1].posterior.record.stages[-1].details, fits[0].to_arviz()
     return {
         "data": f"{path.parent.name}/{path.stem}",
+        "converged": fit.converged,
+        **cost,
         "correlation of means": np.corrcoef(usual["mean"], long["mean"])[0, 1],
         "spread of means": usual["mean"].std(),
         "by NUTS": long["mean"].std(),
@@ -222,15 +230,16 @@ def main() -> None:
     names = ["scores", "panels", "screened", "new", "classes", "nuts"]
     arguments.add_argument("--parts", nargs="+", choices=names, default=names)
     arguments.add_argument("--runs", type=int, default=8, help="per design")
-    arguments.add_argument("--sweeps", type=int, help="stop the chains of `scores` by then, mixed or not")
+    arguments.add_argument("--sweeps", type=int, help="stop the chains of scores by then, mixed or not")
     args = arguments.parse_args()
     runs, cows = 2 if args.quick else args.runs, args.data / "gait" / "cow_pairs"
+    config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+    comparisons = [args.data / "comparisons" / name for name in ("hd_uhd", "llmfao")]
 
     def write(part: str, heading: str, table: pd.DataFrame) -> None:
         report(args.out / f"{part}.md", "Calibration", {heading: table})
 
     if "scores" in args.parts:
-        config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
         cells = [
             {"design": design, "seed": 100 * at + run, "config": config}
             for run in range(runs)
@@ -240,8 +249,10 @@ def main() -> None:
         write("scores", "90% intervals, on labels simulated from the prior", score_table(rows))
         rank_histograms(rows, args.out / "ranks.png")
     if "panels" in args.parts:
-        cells = [{"folder": cows, "splits": 5}]
-        cells += [{"folder": args.data / "comparisons" / name, "splits": 2} for name in ("hd_uhd", "llmfao")]
+        cells = [
+            {"folder": own, "splits": 10 if own == cows else 2, "config": config}
+            for own in (cows, *comparisons)
+        ]
         write("panels", "Split panels, on real labels", pd.DataFrame(run_cells(panel_cell, cells, args)))
     if "screened" in args.parts:
         write(
@@ -264,11 +275,11 @@ def main() -> None:
             class_table(pd.concat(run_cells(class_cell, cells, args))),
         )
     if "nuts" in args.parts:
-        config = {"nuts": {"warmup": 10, "draws": 10} if args.quick else {"warmup": 100, "draws": 700}}
-        cells = [
-            {"path": path, "config": config}
-            for path in (args.data / "comparisons" / "hd_uhd" / "train.csv", cows / "ratings.csv")
-        ]
+        nuts = (
+            {"warmup": 10, "draws": 10} if args.quick else {"warmup": 100, "draws": 500, "max_tree_depth": 5}
+        )
+        paths = [cows / "ratings.csv", *(own / "train.csv" for own in (*comparisons, cows))]
+        cells = [{"path": path, "config": config, "nuts": nuts} for path in paths]
         write(
             "nuts",
             "The default engine beside NUTS, on real labels",

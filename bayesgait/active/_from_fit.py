@@ -20,7 +20,7 @@ from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._result import ScoreFit
 from bayesgait.scores.model._declare import every_node, nodes
 from bayesgait.scores.model._observation import Terms
-from bayesgait.scores.results._new_items import new_draws
+from bayesgait.scores.results._new_items import Unknowns
 
 _HABIT_DRAWS, _FEWEST_HABIT_DRAWS, _CURVES = 32, 4, 2000
 _LEAST_CROWDING = 0.1
@@ -61,9 +61,8 @@ def score_beliefs(fit: ScoreFit, pool: Pool, new: Located) -> ScoreBeliefs:
     item = positions(items, pool.items)
     attribute = positions(posterior.labels.attributes, pool.attributes)
     with isolated(posterior.record.settings.seed):
-        scores = torch.cat(
-            [posterior.terms["score"], *(new_draws(posterior, group)[0] for group in groups)], 1
-        )
+        unknowns = [Unknowns.of(posterior, group) for group in groups]
+        scores = torch.cat([posterior.terms["score"], *(own.scores(own.noise())[0] for own in unknowns)], 1)
     standard = (scores[:, item] - posterior.centre).mean(0) / posterior.score_draws.square().mean(
         (0, 1)
     ).sqrt()

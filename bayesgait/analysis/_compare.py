@@ -2,28 +2,42 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from bayesgait.analysis._folds import make_folds
+from bayesgait.analysis._predictions import held_out_losses, shares
+from bayesgait.analysis._subjects import item_groups
 from bayesgait.api._open import FitOrRun, opened
+from bayesgait.api._refit import refit
 from bayesgait.core._errors import InputError, warn
 from bayesgait.core._ids import Index
 from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
+from bayesgait.inputs._sources import read_inputs
 from bayesgait.runs._arviz import POINTWISE_NUMBERS
 from bayesgait.runs._arviz_adapter import loo
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._predictive import log_likelihoods
+from bayesgait.runs._record import Located
+from bayesgait.scores._result import ScoreFit
 
 _BLOCK = 5_000
 _FEWEST_DRAWS = 50
 
 
 def compare(
-    fits: Sequence[FitOrRun] | Mapping[str, FitOrRun], *, progress: Progress = silent
+    fits: Sequence[FitOrRun] | Mapping[str, FitOrRun],
+    *,
+    by: str = "label",
+    folds: int | None = None,
+    progress: Progress = silent,
+    **inputs: Any,
 ) -> pd.DataFrame:
     """Rank fits of the same labels by how well each would predict a label left out (PSIS-LOO).
 
@@ -33,6 +47,11 @@ def compare(
     ----------
     fits
         Fits or run folders; a mapping gives them names.
+    by, folds
+        For scores, ``subject``, ``item`` or ``annotator`` asks how well each would predict a new one. Those
+        are left out whole, in ``folds`` refits (by default 5), and standard errors are over them.
+    **inputs
+        For such refits, the ``silhouettes``, ``poses``, ``features`` or ``kernel`` that any run had.
 
     Returns
     -------
@@ -56,6 +75,10 @@ def compare(
         raise InputError("Give at least one fit to compare.")
     runs = [opened(fit) for fit in given]
     orders = _matching_rows(names, runs)
+    if by != "label":
+        return _ranked(names, *_by_folds(runs, by, folds, inputs, progress))
+    if folds is not None or any(value is not None for value in inputs.values()):
+        raise InputError("Folds and inputs are for refits, with --by subject, item or annotator.")
     rows, pointwise = [], []
     for name, fit, order in zip(names, runs, orders, strict=True):
         stage = f"Leaving out each label of {name}"
@@ -64,29 +87,67 @@ def compare(
         )
         elpd, in_sample, high = np.concatenate(elpds), sum(fitted), sum(highs)
         pointwise.append(elpd[order])
-        rows.append(
-            {"run": name, "parameters": in_sample - elpd.sum(), "high_k": high, "reliable": high == 0}
-        )
+        rows.append({"parameters": in_sample - elpd.sum(), "high_k": high, "reliable": high == 0})
         if high:
             warn(
                 f"PSIS-LOO is unreliable for {name}: {high:,} of {len(elpd):,} labels have a high Pareto k, "
                 "so its elpd may be too good. If the ranking is close, evaluate on held-out labels."
             )
-    values, root = np.stack(pointwise), np.sqrt(len(pointwise[0]))
+    return _ranked(names, np.stack(pointwise), len(pointwise[0]), pd.DataFrame(rows))
+
+
+def _ranked(names: list[str], values: np.ndarray, labels: float, more: pd.DataFrame) -> pd.DataFrame:
+    """From each run's log density of each unit that was left out."""
+    root = np.sqrt(values.shape[1])
     gaps = values - values[values.sum(1).argmax()]
     numbers = {
         "elpd": values.sum(1),
         "se": root * values.std(1),
         "difference": gaps.sum(1),
         "difference_se": root * gaps.std(1),
-        "log_loss": -values.mean(1),
+        "log_loss": -values.sum(1) / labels,
     }
-    table = (
-        pd.DataFrame(rows)
-        .assign(**numbers)
-        .sort_values("elpd", ascending=False, kind="stable", ignore_index=True)
-    )
-    return table.assign(rank=table.index + 1)[["rank", "run", *numbers, "parameters", "high_k", "reliable"]]
+    table = pd.DataFrame({"run": names} | numbers).join(more)
+    table = table.sort_values("elpd", ascending=False, kind="stable", ignore_index=True)
+    table.insert(0, "rank", table.index + 1)
+    return table
+
+
+def _by_folds(
+    fits: list[Fit], by: str, count: int | None, sources: dict[str, Any], progress: Progress
+) -> tuple[np.ndarray, float, pd.DataFrame]:
+    """What is held out keeps its place in the study, so a new subject's arm and age still count."""
+    runs = [fit.posterior for fit in fits if isinstance(fit, ScoreFit) and fit.posterior.anchor is None]
+    if by not in ("subject", "item", "annotator") or len(runs) < len(fits):
+        raise InputError("--by is label; or for runs of scores with no anchor, subject, item or annotator.")
+    study = next((run.study for run in runs if run.study.subject or by != "subject"), None)
+    if study is None:
+        raise InputError("None of these runs has subjects. Fit one with --items, or compare --by item.")
+    groups = np.arange(len(study.labels.items)) if by == "item" else None
+    groups = item_groups(study, None, None)[1] if by == "subject" else groups
+    plan = make_folds(study.tables, by, groups, count, 0)
+    values, converged, held = np.zeros((len(runs), len(plan.of_unit))), np.ones(len(runs), bool), 0.0
+    nothing = Located((), None, np.zeros(0, bool))
+    for at, run in enumerate(runs):
+        used = run.record.inputs
+        if used and sources.get(used.kind) is None:
+            raise InputError(f"A run was fitted with --{used.kind}, which its refits need too.")
+        inputs = read_inputs(**run.as_in_training(sources), items=run.labels.items) if used else None
+        for fold in range(len(plan)):
+            progress("Refitting", at * len(plan) + fold, len(runs) * len(plan))
+            splits = [[own.select(rows) for rows in plan.split(own, fold)] for own in run.study.tables]
+            if not all(len(train) for train, _ in splits):
+                raise InputError(f"A table has no labels outside one fold by {by}. Try more --folds.")
+            again = refit(run, replace(run.study, tables=tuple(train for train, _ in splits)), inputs)
+            converged[at] &= again.converged
+            for view, (_, test) in zip(again.by_table, splits, strict=True):
+                if len(test):
+                    ends, loss = plan.units(test), held_out_losses(view, test, nothing)
+                    np.subtract.at(values[at], ends, loss[:, None] / 2)
+                    held += shares(test).sum() / len(runs)
+    if not converged.all():
+        warn("Some refits have not converged, so their elpd may be wrong.")
+    return values, held, pd.DataFrame({"reliable": converged})
 
 
 def _matching_rows(names: list[str], fits: list[Fit]) -> list[Index]:

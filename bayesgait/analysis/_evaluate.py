@@ -10,20 +10,19 @@ from scipy.stats import spearmanr
 
 from bayesgait.analysis._predictions import frequency_losses, losses, ranking_losses, shares
 from bayesgait.api._open import FitOrRun, opened
-from bayesgait.api._tables import read_on_scales
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import absent, positions
-from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels
+from bayesgait.core._ids import positions
+from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import read_inputs
 from bayesgait.runs._fit import Fit
+from bayesgait.runs._reading import read_like, view_of
 from bayesgait.runs._record import Located
 from bayesgait.scores._result import ScoreFit
 from bayesgait.shehata._metrics import fitted_transitions, paper_metrics, significance
 from bayesgait.shehata._pairs import Pairs
-from bayesgait.tables._read_labels import declared_scale, read_labels
 from bayesgait.tables._spelling import fold_class
 from bayesgait.tables._truth import read_truth
 
@@ -67,7 +66,7 @@ def evaluate(
     fit = opened(fit)
     if labels is None and truth is None:
         raise InputError("There is nothing to measure against: give held-out labels, the truth, or both.")
-    labels = None if labels is None else read_like(fit, labels)
+    labels = None if labels is None else read_like(fit.posterior, labels)
     truth, table = None if truth is None else read_truth(truth), fit._described(items)  # noqa: SLF001
     other = None if against is None else _rival(fit, against, labels)
     new = _unknown(fit, [*(labels.items if labels else ()), *(() if truth is None else truth["item"])])
@@ -97,47 +96,8 @@ def evaluate(
     return found
 
 
-def read_like(fit: Fit, source: Any, **reading: Any) -> Labels:
-    """Read labels of the fit's kind and on its scale, in the words in which that was declared."""
-    known = [own.labels for own in fit.posterior.by_table]
-    if len(known) > 1:
-        source = read_on_scales(source, known, **reading)
-    elif not isinstance(source, Labels):
-        scale = (
-            None if fit.labels.kind == "rankings" else declared_scale(fit.labels, source) or fit.labels.scale
-        )
-        like: dict[str, Any] = {"kind": fit.labels.kind, "scale": scale}
-        source = read_labels(source, **like | reading)
-    fit = _view(fit, source)
-    if source.attributes == (DEFAULT_ATTRIBUTE,) and DEFAULT_ATTRIBUTE not in fit.labels.attributes:
-        raise InputError(
-            "The held-out labels need an attribute column: the run has "
-            f"{name_list(fit.labels.attributes, 12)}."
-        )
-    used = [source.scale[at] for at in np.unique(source.answer)]
-    if source.kind != "rankings" and (strays := absent(used, fit.labels.scale)):
-        raise InputError(
-            f"The answers {name_list(strays)} are not on the run's scale, {name_list(fit.labels.scale, 12)}."
-        )
-    return source
-
-
 def _view(fit: Fit, labels: Labels) -> Fit:
-    """The fit as its table of this kind sees it. Of two, that with these attributes and annotators."""
-
-    def shared(own: Labels) -> tuple[float, ...]:
-        return tuple(
-            np.isin(positions(getattr(own, f"{name}s"), getattr(labels, f"{name}s")), getattr(own, name))[
-                getattr(labels, name)
-            ].mean()
-            for name in ("attribute", "annotator")
-        )
-
-    alike = [own for own in fit.posterior.by_table if own.labels.kind == labels.kind]
-    if not alike:
-        kinds = " and ".join(own.labels.kind for own in fit.posterior.by_table)
-        raise InputError(f"The run is of {kinds}, and these labels are {labels.kind}.")
-    return type(fit)(max(alike, key=lambda own: shared(own.labels)))
+    return type(fit)(view_of(fit.posterior, labels))
 
 
 def answer_table(fit: Fit, questions: pd.DataFrame, **options: Any) -> np.ndarray:

@@ -45,6 +45,13 @@ def ranking_losses(posterior: Posterior, labels: Labels, new: Located) -> np.nda
     return -shares(labels) * logsumexp(np.concatenate(found) / shares(labels), 0, b=1 / len(draws))
 
 
+def held_out_losses(posterior: Posterior, labels: Labels, new: Located) -> np.ndarray:
+    """(N,) of labels on the fit's own scale."""
+    if labels.ranking is not None:
+        return ranking_losses(posterior, labels, new)
+    return losses(posterior.predict_rows(labels.to_frame(columns=True), new), labels.answer)
+
+
 def frequency_losses(train: Labels, test: Labels) -> np.ndarray:
     """(N,) by each attribute's training answers, counted with a half added; or for a ranking, by chance."""
     if test.ranking is not None:

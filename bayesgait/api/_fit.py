@@ -17,7 +17,6 @@ from torch import Tensor, nn
 
 from bayesgait.api._join import advise_on_start, earlier_run, earlier_settings, joined_study
 from bayesgait.api._load import load
-from bayesgait.api._tables import read_on_scales
 from bayesgait.core._checkpoint import Checkpoint
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import absent
@@ -32,6 +31,7 @@ from bayesgait.inputs._sources import given_kind, read_inputs
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._hashes import input_hashes
 from bayesgait.runs._job import Job
+from bayesgait.runs._reading import read_on_scales
 from bayesgait.runs._run import check_target, claimed, snapshot_folder, write_run
 from bayesgait.scores._result import ScoreFit
 from bayesgait.scores.study._read import read_study
@@ -62,6 +62,7 @@ def fit(
     annotators: Any = None,
     formula: str | None = None,
     baseline: Hashable | list[Any] | None = None,
+    priors: Mapping[str, Any] | None = None,
     gold: Any = None,
     trust: Iterable[Hashable] | str | None = None,
     engine: str | None = None,
@@ -100,6 +101,9 @@ def fit(
     formula, baseline
         The study's effects, such as ``"arm*visit + age + (1|site)"``; and the groups to measure them from.
         A name is a column of the items, of the annotators or of the labels.
+    priors
+        For scores, such as ``{"sd_subject": "HalfNormal(1)", "age": "Normal(0, 0.05)"}``, as text or as
+        Pyro's distributions. A fit's summary lists the names. Effects are in the scores' unit.
     gold
         Known classes of some items: a table of ``item, label``.
     trust
@@ -130,7 +134,7 @@ def fit(
     ScoreFit or ClassFit
     """
     trusted = [trust] if isinstance(trust, str | int) else trust and list(trust)
-    flags = {"engine": engine, "seed": seed, "scores": {"trusted": trusted or None}}
+    flags = {"engine": engine, "seed": seed, "scores": {"trusted": trusted or None, "priors": priors}}
     settings = read_settings(config, flags)
     model, fixed = _unconditioned(model)
     if out is not None:
@@ -321,6 +325,10 @@ def _check_request(
     if settings.scores.trusted and (labels.kind == "classes" or settings.engine == "paper"):
         raise InputError(
             "--trust settles the direction of the Bayesian model's scores. For classes, use --gold."
+        )
+    if settings.scores.priors and (labels.kind == "classes" or settings.engine == "paper"):
+        raise InputError(
+            "Named priors are for the Bayesian model of scores. Those of classes are in [classes]."
         )
     if settings.total and all(own.kind != "ratings" for own in (study.tables if study else [labels])):
         raise InputError(f"--total adds up the grades of ratings, and these labels are {labels.kind}.")

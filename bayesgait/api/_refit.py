@@ -5,6 +5,7 @@ from typing import Any
 
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import Runtime, isolated
+from bayesgait.encoders._build import build_encoder
 from bayesgait.inputs._base import Inputs
 from bayesgait.runs._job import Job
 from bayesgait.scores._pipeline import fit_scores
@@ -71,6 +72,18 @@ def refit(
     settings = settings.model_copy(update={"engine": "auto"}) if settings.engine == "paper" else settings
     model = posterior.model or ScoreModel(terms=posterior.own_terms, **settings.scores.model_dump())
     with isolated(settings.seed):
+        encoder = posterior.record.inputs.encoder if inputs and posterior.record.inputs else None
+        if encoder is not None and settings.encoder.train:  # The run's own has learned from all its labels.
+            encoder = build_encoder(settings.encoder)
         return fit_scores(
-            Job(study.labels, settings, Runtime(progress=progress), inputs, model, study=study)
+            Job(
+                study.labels,
+                settings,
+                Runtime(progress=progress),
+                inputs,
+                model,
+                encoder=encoder,
+                study=study,
+                again=True,
+            )
         ).posterior

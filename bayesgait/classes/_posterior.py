@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
-from pyro import poutine
+from pyro import poutine, validation_enabled
 from torch import Tensor, nn
 
 from bayesgait.classes._classifier import Classifier, restore_classifier
@@ -271,6 +271,26 @@ class ClassPosterior(Posterior):
             return torch.stack([draw(seed)[1] for seed in seeds[draws].tolist()])
 
         return _named({name: torch.stack([sites[name] for sites in drawn]) for name in drawn[0]}), predictive
+
+    def _top_level(self) -> dict[str, Any]:
+        """The priors of the sites that the whole crowd shares."""
+        if self.model is None:
+            return {}
+        data = prior_data(self.votes, self.classifier.kernel if self.classifier else None, self.points())
+        with isolated(0):
+            sites = poutine.trace(self.model.sample_parameters).get_trace(data).iter_stochastic_nodes()
+        own = self.draws.keys() - {"weights", *self._facts.get("conditioned", ())}
+        return {name: site["fn"] for name, site in sites if name in own and not site["cond_indep_stack"]}
+
+    def log_priors(self) -> dict[str, Tensor]:
+        with validation_enabled(False):
+            return {name: own.log_prob(self.draws[name].double()) for name, own in self._top_level().items()}
+
+    def described_priors(self) -> dict[str, str]:
+        settings = self.record.settings.classes.model_dump(exclude_defaults=True)
+        return {
+            name: str(value) for name, value in settings.items() if name.endswith(("_prior", "_sd", "skill"))
+        }
 
     def coordinates(self) -> dict[str, Sequence[Hashable]]:
         scale = self.labels.scale

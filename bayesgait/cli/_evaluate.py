@@ -33,14 +33,15 @@ def run(
     poses: Any,
 ) -> None:
     """Measure a run against held-out labels, or against the truth."""
-    from bayesgait.analysis._evaluate import evaluate, read_like
+    from bayesgait.analysis._evaluate import evaluate
     from bayesgait.api._load import load
+    from bayesgait.runs._reading import read_like
 
     fit = load(run)
     with progress_bars() as progress:
         found = evaluate(
             fit,
-            None if labels is None else read_like(fit, labels, **reading),
+            None if labels is None else read_like(fit.posterior, labels, **reading),
             items=items,
             truth=truth,
             against=against,

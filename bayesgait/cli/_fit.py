@@ -6,7 +6,7 @@ from typer import Argument, Option
 from bayesgait.cli import _options as options
 from bayesgait.cli._console import note, progress_bars
 from bayesgait.cli._pose_options import with_pose_options
-from bayesgait.cli._table_options import with_table_options
+from bayesgait.cli._table_options import split_pairs, with_table_options
 from bayesgait.core._errors import InputError
 
 
@@ -35,6 +35,10 @@ def run(
     baseline: Annotated[
         list[str] | None,
         Option(metavar="GROUP", help="The group that a column's effects are measured from. May be repeated."),
+    ] = None,
+    prior: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=PRIOR", help='Such as "sd_subject=HalfNormal(1)". May be repeated.'),
     ] = None,
     gold: Annotated[Path | None, Option(metavar="FILE", help="Known classes: `item, label`.")] = None,
     trust: Annotated[
@@ -88,8 +92,8 @@ def run(
     poses: Any,
 ) -> None:
     """Fit scores or classes, and each annotator's habits."""
-    from bayesgait.api._tables import read_on_scales
     from bayesgait.core._settings import read_settings
+    from bayesgait.runs._reading import read_on_scales
 
     flags = {"scores": {"per_attribute": per_attribute or None}, "encoder": {"train": train_encoder}}
     recipe = read_settings(
@@ -124,6 +128,7 @@ def run(
                 annotators=annotators,
                 formula=" + ".join(formula) if formula else None,
                 baseline=baseline,
+                priors=split_pairs("--prior", prior or ()),
                 gold=gold,
                 trust=trust,
                 config=recipe.model_dump(exclude_unset=True),

@@ -6,14 +6,14 @@ from typer import Argument, Option
 from bayesgait.cli import _options as options
 from bayesgait.cli._console import note, progress_bars
 from bayesgait.cli._pose_options import with_pose_options
-from bayesgait.cli._table_options import with_query_options
+from bayesgait.cli._table_options import OF_QUERIES, with_table_options
 from bayesgait.core._errors import InputError, name_list
 
 if TYPE_CHECKING:
     from bayesgait.core._labels import Labels
 
 
-@with_query_options
+@with_table_options
 @with_pose_options
 def run(
     run: options.Run,
@@ -21,6 +21,9 @@ def run(
     reading: dict[str, Any],
     queries: Annotated[
         Path | None, Argument(metavar="[QUERIES]", help="Questions whose answers to predict.")
+    ] = None,
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="A few labels of the new items, to update their scores.")
     ] = None,
     items: options.Items = None,
     subjects_out: Annotated[
@@ -45,6 +48,7 @@ def run(
 ) -> None:
     """Score or classify every item in the inputs, or predict the answers to QUERIES."""
     from bayesgait.api._load import load
+    from bayesgait.runs._reading import read_like
     from bayesgait.tables._queries import read_queries
     from bayesgait.tables._write import check_writable, write_table
 
@@ -55,8 +59,13 @@ def run(
         raise InputError("--out, --subjects-out and --draws-out are separate tables, and need a file each.")
     for path in (out, *more.values()):
         check_writable(path, overwrite)
-    if queries is None and reading:
-        raise InputError("Options for reading a table need QUERIES, and none were given.")
+    if queries is None and labels is None and reading:
+        raise InputError("Options for reading a table need QUERIES or --labels, and neither was given.")
+    if queries is not None and reading.keys() - set(OF_QUERIES):
+        raise InputError(
+            "QUERIES hold no answers. To read them, only --kind, --scale, --column, --id-pattern, "
+            "--sheet and --encoding apply."
+        )
     fit = load(run)
     if "scale" in reading:
         _check_scale(fit.labels, reading["scale"])
@@ -72,6 +81,7 @@ def run(
         "videos": videos,
     }
     given |= {"items": items, "views": options.split_list(views), "item_depth": item_depth, "device": device}
+    given["labels"] = labels and read_like(fit.posterior, labels, **reading)
     kind = {"kind": fit.labels.kind} if len(fit.posterior.by_table) == 1 else {}
     with progress_bars() as progress:
         if more:

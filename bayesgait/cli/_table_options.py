@@ -59,6 +59,8 @@ _FLAGS = {
     "encoding": flag("--encoding", str, "NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
 }
 
+OF_QUERIES = ("kind", "scale", "columns", "id_pattern", "sheet", "encoding")
+
 
 def with_table_options(command: Command) -> Command:
     """Add the reading flags to a command. Those given reach its parameter ``reading`` as keywords."""
@@ -67,8 +69,7 @@ def with_table_options(command: Command) -> Command:
 
 def with_query_options(command: Command) -> Command:
     """As `with_table_options`, for a command whose table holds no answers."""
-    names = ("kind", "scale", "columns", "id_pattern", "sheet", "encoding")
-    return with_flags(command, "reading", {name: _FLAGS[name] for name in names}, _keywords)
+    return with_flags(command, "reading", {name: _FLAGS[name] for name in OF_QUERIES}, _keywords)
 
 
 def _keywords(given: dict[str, Any]) -> dict[str, Any]:

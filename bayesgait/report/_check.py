@@ -11,6 +11,7 @@ from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.analysis._explain import explain
 from bayesgait.api._open import FitOrRun, opened
 from bayesgait.checks import _split_panel
+from bayesgait.checks._sensitivity import sensitivity
 from bayesgait.core._errors import FitError, InputError, warn
 from bayesgait.core._files import scratch_folder, write_file
 from bayesgait.core._progress import Progress, silent
@@ -66,6 +67,14 @@ class Checks:
         if self.contents.extras.panels is None:
             raise InputError("The split-panel test was not run. Ask for it: check(fit, split_panel=True).")
         return self.contents.extras.panels.copy()
+
+    def sensitivity(self) -> pd.DataFrame:
+        """For each effect and the scores' spread, the ``prior`` that moves it most.
+
+        ``shift`` is how far an end of its 90% interval would move, in posterior sds, if that prior counted
+        twice. The report names those where ``rests_on_it``.
+        """
+        return sensitivity(self.contents.fit.posterior)
 
     def methods(self) -> str:
         """A methods paragraph from the run's settings, and then its references, as at the report's end."""
@@ -157,7 +166,7 @@ def check(
     -------
     Checks
         With ``summary()``, ``table()``, ``agreement()``, ``camps()``, ``disputed()``, ``split_panel()``,
-        ``methods()`` and ``save(folder)``.
+        ``sensitivity()``, ``methods()`` and ``save(folder)``.
     """
     folder, run = Path(fit) if isinstance(fit, str | os.PathLike) else None, None
     if folder is not None:

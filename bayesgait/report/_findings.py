@@ -10,6 +10,7 @@ import pandas as pd
 from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.checks._alarms import FEWEST, TOO_SPARSE
 from bayesgait.checks._evidence import Evidence
+from bayesgait.checks._sensitivity import SPREAD, sensitivity
 from bayesgait.checks._split_panel import NOMINAL
 from bayesgait.core._errors import name_list
 from bayesgait.report import _effects, _groups, _people
@@ -26,6 +27,7 @@ TOPICS = {
     "annotators": "Whom to distrust",
     "habits": "Annotators' habits",
     "model": "What the model fails to explain",
+    "priors": "What rests on a prior",
     "panels": "Whether two halves of the panel agree",
     "fit": "Whether the fit converged",
     "unchecked": "What could not be checked",
@@ -60,7 +62,7 @@ def find(
         text = "Not known: a fit that cannot be used is no ground to judge an annotator, or the model."
         found.append(Finding("annotators", "note", text))
     else:
-        found += _result(fit, contrast)
+        found += [*_result(fit, contrast), *_priors(fit)]
         for name, evidence in tables.items():
             start = f"In the {name}: " * (len(tables) > 1)
             found += [replace(own, text=start + own.text, table=name) for own in _of_a_table(evidence)]
@@ -126,6 +128,20 @@ def _result(fit: Fit, contrast: Contrast | None) -> Iterator[Finding]:
     if fit.posterior.record.inputs is None and (parts := components(fit.posterior.study).max()) > 1:
         text = f"How items compare across the {parts:,} groups of items that no label or rater links."
         yield Finding("unchecked", "note", text, gist="not all items can be compared")
+
+
+def _priors(fit: Fit) -> Iterator[Finding]:
+    if (table := sensitivity(fit.posterior)).empty:
+        return
+    for row in table[table["rests_on_it"]].itertuples():
+        what = row.quantity if row.quantity == SPREAD else quoted(row.quantity)
+        text = (
+            f"For {quoted(row.attribute)}, {what} rests on the prior of {row.prior}. If that counted twice, "
+            f"its interval would move by {row.shift:.1f} sds. Try another prior, or collect more labels."
+        )
+        yield Finding("priors", "note", text, gist="some results rest on a prior")
+    if not table["rests_on_it"].any():
+        yield Finding("priors", "good", "Nothing was found: no effect, and not the spread of the scores.")
 
 
 def _confused(evidence: Evidence) -> Iterator[Finding]:

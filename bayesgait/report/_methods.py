@@ -13,7 +13,8 @@ from bayesgait.runs._record import Record
 from bayesgait.runs._summary import counted
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._result import ScoreFit
-from bayesgait.scores.model._declare import GROUP_LOG_SD, GROUP_SD, WIDE
+from bayesgait.scores.model._declare import GROUP_LOG_SD, GROUP_SD
+from bayesgait.scores.study._layout import WIDE
 
 _REFERENCES = {
     "Bingham et al. 2019": "Bingham, E., et al. (2019). Pyro: deep universal probabilistic programming. "
@@ -117,10 +118,9 @@ def _score_model(posterior: ScorePosterior) -> list[str]:
     found += ["Scores were anchored to the scale of an earlier run."] * (posterior.anchor is not None)
     if posterior.own_terms:
         found.append(f"The model had the added terms {listed([term.name for term in posterior.own_terms])}.")
-    for name, (median, log_sd) in record.settings.scores.priors.items():
-        found.append(
-            f"The prior of {name} was changed to a log-normal (median {median:g}, log sd {log_sd:g})."
-        )
+    found += [
+        f"The prior of {name} was changed to {text}." for name, text in record.settings.scores.priors.items()
+    ]
     return found + ["The model was customised: describe the changes here."] * ("model" in record.custom)
 
 
@@ -152,12 +152,14 @@ def _study(posterior: ScorePosterior) -> list[str]:
     """The formula's and the subjects' blocks, with their priors."""
     layout, found = posterior.study.layout, []
     if layout.effects.names or layout.shifts.names:
+        own = posterior.record.settings.scores.priors.keys() & {*layout.effects.names, *layout.shifts.names}
         terms = listed(
             re.sub(r"C\(`?(.*?)`?\)", r"\1", str(term)) for term in layout.formula.fixed if term != "1"
         )
         found.append(
             f"The model had fixed effects for {terms}, with normal priors of sd {WIDE:g} on their "
-            "orthonormalised columns, in units of a typical annotator's noise."
+            f"{'standardised' if own else 'orthonormalised'} columns, in units of a typical annotator's "
+            "noise."
         )
     if any(name.endswith("(within)") for name in layout.effects.names):
         found.append("Covariates that changed within subjects were split into within and between parts.")
@@ -171,6 +173,8 @@ def _study(posterior: ScorePosterior) -> list[str]:
         )
     if layout.arm:
         found.append(f"Subjects and items had their own variances in each group of {layout.arm}.")
+    if any(block.strata for block, _ in posterior.prepared.parts):
+        found.append("Subjects' departures had their own variance at each visit.")
     if any(block.name.startswith("panel") for block in posterior.prepared.seen):
         found.append("Annotators' severity was allowed to depend on the groups that they saw.")
     if layout.subject and layout.within:

@@ -9,7 +9,7 @@ import xarray
 from bayesgait.core._errors import InputError, warn
 from bayesgait.core._runtime import isolated
 from bayesgait.runs._arviz_adapter import native, untied
-from bayesgait.runs._netcdf import dataset, label_groups, of_all_tables, suffix
+from bayesgait.runs._netcdf import dataset, label_groups, of_all_tables, prior_group, suffix
 from bayesgait.runs._posterior import Posterior, Predictive
 from bayesgait.runs._predictive import log_likelihoods, sample_answers
 from bayesgait.runs._record import Variables
@@ -27,7 +27,7 @@ def to_arviz(
         thin = -(-posterior.draw_count * sum(len(own.labels) for own in tables) // POINTWISE_NUMBERS)
     variables = of_all_tables([own.variables() for own in tables])
     group = dataset(posterior, variables, chains=chains, thin=thin).copy(deep=True)
-    groups = {"posterior": group, **label_groups(posterior)}
+    groups = {"posterior": group, **prior_group(posterior, thin), **label_groups(posterior)}
     if posterior.draw_count > 1:  # A point estimate has no prior.
         size = sum(values[0].numel() for _, values in variables.values())
         count = max(10, min(_PRIOR_DRAWS, _PRIOR_NUMBERS // size))

@@ -62,6 +62,7 @@ class Fit:
         self,
         queries: Any = None,
         *,
+        labels: Any = None,
         items: Any = None,
         videos: Any = None,
         silhouettes: Any = None,
@@ -82,6 +83,9 @@ class Fit:
             answer: that row's annotator's, a typical new one's if they are unknown, or the consensus if
             there is no annotator column. Without it, every item in the inputs gets a row of scores or
             classes, with ``seen`` and ``unfamiliar``.
+        labels
+            For scores, a few labels of new items, by known or new annotators. They update those items'
+            scores, and the fit stays as it is.
         silhouettes, poses, features, kernel
             Inputs of the kind that the fit had. Training items need none.
         items
@@ -92,9 +96,13 @@ class Fit:
         """
         runtime, table = self.posterior.runtime(device, progress), self._described(items)
         given = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
-        with self._sources(
-            given | {"views": views, "item_depth": item_depth}, videos, device, progress
-        ) as sources:
+        given |= {"views": views, "item_depth": item_depth}
+        if labels is not None:
+            if queries is not None:
+                raise InputError("New labels update the scores of items, so they cannot go with queries.")
+            options = {"items": items, "videos": videos, "device": device, "progress": progress}
+            return self.predict_jointly(labels=labels, **given, **options).items
+        with self._sources(given, videos, device, progress) as sources:
             if queries is None:
                 return self.posterior.predict_items(self._located(sources, table, item_depth, runtime))
             kinds = {own.labels.kind for own in self.posterior.by_table}
@@ -107,6 +115,9 @@ class Fit:
         names = [f"p_{answer}" for answer in posterior.labels.scale]
         rows = asked.table.drop(columns=names, errors="ignore")
         return pd.concat([rows, pd.DataFrame(probabilities, columns=names, index=rows.index)], axis=1)
+
+    def predict_jointly(self, **options: Any) -> Any:
+        raise InputError("Only a run of scores takes new labels. For classes, fit them all, --from this run.")
 
     def _described(self, items: Any) -> pd.DataFrame | None:
         if items is not None:

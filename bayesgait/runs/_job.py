@@ -42,6 +42,8 @@ class Job:
         For scores, all the tables, of which ``labels`` is the first.
     conditioned
         The sites that ``pyro.condition`` fixed.
+    again
+        Whether it refits a run's labels, under a design that may lack some of the terms that had priors.
     """
 
     labels: Labels
@@ -59,6 +61,7 @@ class Job:
     extraction: Recipe | None = None
     study: "Study | None" = None
     conditioned: dict[str, Tensor] = field(default_factory=dict)
+    again: bool = False
 
     def record(
         self, engine: str, stages: list[Convergence], inputs: InputMap | None, labels: Labels | None = None

@@ -57,9 +57,17 @@ def posterior_tree(posterior: Posterior) -> xarray.DataTree:
         if size > _STORED_NUMBERS and sizes[name] > _STORED_NUMBERS / 100 and name not in _RESULTS:
             size -= variables.pop(name)[1].numel()
             left_out.append(name)
-    group = dataset(posterior, variables, chains=posterior.chains, thin=-(-size // _STORED_NUMBERS))
+    group = dataset(posterior, variables, chains=posterior.chains, thin=(thin := -(-size // _STORED_NUMBERS)))
     group.attrs |= {"left_out": ", ".join(left_out)} if left_out else {}
-    return xarray.DataTree.from_dict({"posterior": group, **label_groups(posterior)})
+    return xarray.DataTree.from_dict(
+        {"posterior": group, **prior_group(posterior, thin), **label_groups(posterior)}
+    )
+
+
+def prior_group(posterior: Posterior, thin: int) -> dict[str, xarray.Dataset]:
+    """``log_prior``, which ArviZ's test of prior sensitivity reads. Runs of earlier releases have none."""
+    logs: Variables = {name: ((), value) for name, value in posterior.log_priors().items()}
+    return {"log_prior": dataset(posterior, logs, chains=posterior.chains, thin=thin)} if logs else {}
 
 
 def posterior_bytes(posterior: Posterior) -> bytes:

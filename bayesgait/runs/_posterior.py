@@ -142,6 +142,13 @@ class Posterior(ABC):
         kinds = " and ".join(own.labels.kind for own in self.by_table)
         raise InputError(f"The run is of {kinds}, and this table is of {kind}.")
 
+    def log_priors(self) -> dict[str, Tensor]:
+        """(S,) for each site whose prior is at the top of the hierarchy, and so is the user's to choose."""
+        return {}
+
+    def described_priors(self) -> dict[str, str]:
+        return {}
+
     def everyone(self) -> pd.DataFrame:
         """The annotators of all those tables."""
         return self.annotators.copy()

@@ -8,7 +8,7 @@ import pandas as pd
 from torch import Tensor, nn
 
 from bayesgait.core._errors import InputError
-from bayesgait.core._ids import Ids
+from bayesgait.core._ids import Ids, Index
 from bayesgait.core._labels import Labels
 from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings import Settings
@@ -46,6 +46,10 @@ class Located:
     unfamiliar: np.ndarray
     table: pd.DataFrame | None = None
     """What else is known of them, such as their subjects."""
+
+    def select(self, places: Index) -> "Located":
+        blocks = self.blocks and {name: block[places] for name, block in self.blocks.items()}
+        return Located(tuple(self.items[at] for at in places), blocks, self.unfamiliar[places], self.table)
 
 
 def interval(level: float) -> tuple[float, float]:

@@ -54,7 +54,10 @@ def summarise(posterior: Posterior) -> str:
     if "no_chains" in last.details:
         lines.append(f"No Markov chains corrected the draws, because {last.details['no_chains']}.")
     lines += [f"CAUTION: {caution}" for caution in posterior.cautions]
-    return "\n".join([*lines, "", *posterior.findings(), "", *_annotator_lines(posterior)])
+    lines += ["", *posterior.findings(), "", *_annotator_lines(posterior)]
+    if priors := posterior.described_priors():
+        lines += ["", f"Priors: {'; '.join(f'{name} {text}' for name, text in priors.items())}."]
+    return "\n".join(lines)
 
 
 def _chains_line(posterior: Posterior) -> str:

@@ -28,11 +28,14 @@ from bayesgait.scores.inference._svi import train, train_own_guide
 from bayesgait.scores.model._blocks import Sites
 from bayesgait.scores.model._data import ScoreData
 from bayesgait.scores.model._kernel import ScoreBasis, with_process
-from bayesgait.scores.model._model import ScoreModel, latent_sites
+from bayesgait.scores.model._model import ScoreModel, latent_sites, with_fixed
+from bayesgait.scores.model._priors import check_priors, described_priors, log_priors
 from bayesgait.scores.model._unit import reported
 from bayesgait.scores.results._anchoring import anchor_to, on_published_scale
 from bayesgait.scores.results._regression import ScoreRegression
 from bayesgait.scores.study._study import Study
+
+_WORTH_THREADS = 100_000
 
 
 def fit_scores(job: Job) -> ScoreFit:
@@ -49,14 +52,17 @@ def fit_scores(job: Job) -> ScoreFit:
     if anchor is not None:
         study = replace(study, cohorts=tuple(anchor.cohort_of(len(job.labels.items)).tolist()))
     data = _conditioned(model, model.prepare(study, device=runtime.device), job.conditioned)
-    camps = find_camps(data) if model.settings.camps and job.guide is None else None
-    if camps is not None:
+    start = rough_start(data)
+    if model.settings.camps and job.guide is None and (camps := find_camps(data, start)):
         study = replace(study, camps=True)
         data = replace(model.prepare(study, device=runtime.device), fixed=data.fixed)
+        start = rough_start(data, camps)
+    if not job.again:
+        check_priors(model, data, study.layout, with_inputs=job.inputs is not None)
     stages: list[Convergence] = []
     inputs = basis = guide = alone = None
     if job.guide is None or job.inputs is not None:
-        guide = fit_labels_alone(job, model, data, stages, camps)
+        guide = fit_labels_alone(job, model, data, stages, start)
     if job.inputs is not None and guide is not None:
         training = job.inputs.select(job.labels.items)
         if isinstance(training, Silhouettes) and settings.encoder.train:
@@ -103,7 +109,8 @@ def _draws(
     if settings.engine == "nuts" or (finished and settings.chains.max_sweeps):
         # SVI was only the start, so the chains alone say whether the fit has converged.
         stages[:] = [replace(own, converged=None) if own.objective == "ELBO" else own for own in stages]
-        report, sites = run_chains(model, guide, count, stage=stage, settings=settings, runtime=runtime)
+        with all_threads(sum(len(table) * table.grades for table in data.tables) > _WORTH_THREADS):
+            report, sites = run_chains(model, guide, count, stage=stage, settings=settings, runtime=runtime)
         stages.append(report)
         return sites
     reason = "chains.max_sweeps is 0" if finished else "SVI did not converge"
@@ -124,11 +131,13 @@ def _posterior(
         regression = None
         if earlier is not None:
             terms, shared = on_published_scale(terms, shared, data, record.labels, earlier)
-        if basis is not None and data.covariance is not None:
-            own, finest = shared["score_scale"].square(), data.covariance.finest(shared)
+        if basis is not None:
+            own, finest = shared["score_scale"].square(), shared["amplitude"].square()
             regression = ScoreRegression(basis.to(CPU), shared.pop("process").mT.contiguous(), finest, own)
         found.append(ScorePosterior(record, terms, shared, regression=regression, at=at, **common))
-    found[0].others = tuple(found[1:])
+    found[0].others, sites = tuple(found[1:]), with_fixed(sites, data)
+    found[0].log_prior = log_priors(common["model"], sites, data)
+    found[0].priors = described_priors(common["model"], sites, data)
     return found[0]
 
 
@@ -139,20 +148,16 @@ def _choose_model(job: Job) -> tuple[Job, ScoreModel]:
         raise InputError(
             "A model for comparisons or ratings is a bayesgait.models.ScoreModel, or a subclass."
         )
-    if trusted := job.settings.scores.trusted:
-        job.model.settings = job.model.settings.model_copy(update={"trusted": trusted})
+    own, told = job.model.settings, job.settings.scores
+    job.model.settings = own.model_copy(
+        update={"trusted": told.trusted or own.trusted, "priors": own.priors | told.priors}
+    )
     settings = job.settings.model_copy(update={"scores": job.model.settings})
     rebuilt = type(job.model) is ScoreModel and not job.model.terms  # From the run's settings, on loading.
     return replace(job, settings=settings, model=None if rebuilt else job.model), job.model
 
 
 def _conditioned(model: ScoreModel, data: ScoreData, values: Mapping[str, Tensor]) -> ScoreData:
-    known = {site.name for site in data.shared if site.prior is None} | {"amplitude"}
-    if unknown := model.settings.priors.keys() - known:
-        raise InputError(
-            f"scores.priors names {name_list(sorted(unknown))}. The log-normal sites are "
-            f"{name_list(sorted(known), 20)}."
-        )
     if not values:
         return data
     sites, fixed = latent_sites(model, data), {}
@@ -170,9 +175,9 @@ def _conditioned(model: ScoreModel, data: ScoreData, values: Mapping[str, Tensor
 
 
 def fit_labels_alone(
-    job: Job, model: ScoreModel, data: ScoreData, stages: list[Convergence], camps: Sites | None = None
+    job: Job, model: ScoreModel, data: ScoreData, stages: list[Convergence], start: Sites | None = None
 ) -> ScoreGuide:
-    start = rough_start(data, camps)
+    start = start or rough_start(data)
     if isinstance(job.start, ScoreFit) and job.start.labels.kind == job.labels.kind:
         start = restart_values(job.start.posterior, job.labels, start, {site.name for site in data.shared})
     guide = ScoreGuide(model, data, start | dict(data.fixed))
@@ -200,10 +205,10 @@ def _with_inputs(
     """A guide for the model with a GP, which starts where the labels alone left off."""
     blocks = {name: block.to(job.runtime.device) for name, block in blocks.items()}
     basis, white = learn_basis(alone, blocks, job.runtime.progress)
-    data, amplitude = with_process(alone.data, basis, blocks, model.settings.score_scale)
+    data = with_process(alone.data, basis, blocks, model.settings.score_scale)
     start = {name: value[0] for name, value in alone.centre().items()}
     scale = start["score"].std(0, correction=0).clamp_min(0.5)
-    start["amplitude"] = scale * amplitude.clamp_min(0.1)
+    start["amplitude"] = scale * basis.norm.clamp_min(0.1)
     if data.tables[0].own is None:
         start["score_scale"] = scale * white.sqrt().clamp_min(0.1)
     return ScoreGuide(model, data, start | dict(data.fixed)), basis

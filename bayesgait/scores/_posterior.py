@@ -103,6 +103,12 @@ class ScorePosterior(ScoreDraws):
         terms, shared = prior_draws(self, count)
         return score_variables(self, terms, shared), partial(self.predictive, terms=terms)
 
+    def log_priors(self) -> dict[str, Tensor]:
+        return {name: values.sum(1) for name, values in self.log_prior.items()}
+
+    def described_priors(self) -> dict[str, str]:
+        return self.priors
+
     def coordinates(self) -> dict[str, Sequence[Hashable]]:
         return score_coordinates(self)
 
@@ -129,6 +135,7 @@ class ScorePosterior(ScoreDraws):
 
     def _draws_state(self) -> dict[str, Tensor]:
         tensors = prefixed(self.terms, "terms.") | prefixed(self.shared, "shared.")
+        tensors |= prefixed(self.log_prior, "log_prior.")
         tensors |= prefixed(self.regression.state(), "regression.") if self.regression else {}
         for other in self.others:
             tensors |= prefixed(ScorePosterior._draws_state(other), f"table{other.at}.")
@@ -152,6 +159,7 @@ class ScorePosterior(ScoreDraws):
             "terms": [*map(declaration, self.own_terms)],
             "study": self.study.facts(),
             "tables": tables,
+            "priors": self.priors,
         }
 
     @classmethod
@@ -186,6 +194,8 @@ class ScorePosterior(ScoreDraws):
                 section(own, "terms."),
                 section(own, "shared."),
                 regression=ScoreRegression.restore(regression) if regression else None,
+                log_prior=section(own, "log_prior."),
+                priors=facts.get("priors", {}),
                 at=at,
                 others=tuple(
                     restored(section(own, f"table{later}."), later)

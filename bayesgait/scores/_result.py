@@ -1,6 +1,7 @@
 """A fitted model of scores."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,14 @@ import pandas as pd
 import torch
 
 from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._ids import Ids, absent, positions
+from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import CPU
+from bayesgait.inputs._sources import given_kind
 from bayesgait.runs._fit import Fit
-from bayesgait.runs._record import interval
+from bayesgait.runs._reading import read_like
+from bayesgait.runs._record import Located, interval
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores.results._prediction import Prediction, prediction
 from bayesgait.scores.results._prior import prior_predictive
@@ -26,6 +31,8 @@ from bayesgait.scores.results._tables import (
 from bayesgait.scores.results._verdicts import response_curves
 from bayesgait.scores.study._read import described_items
 from bayesgait.scores.study._variables import column_named
+
+_MOST_FRESH = 20_000
 
 
 class ScoreFit(Fit):
@@ -82,6 +89,7 @@ class ScoreFit(Fit):
     def predict_jointly(
         self,
         *,
+        labels: Any = None,
         items: Any = None,
         videos: Any = None,
         device: str = "auto",
@@ -90,10 +98,34 @@ class ScoreFit(Fit):
     ) -> Prediction:
         """As :meth:`predict` for items, with their subjects' scores and the joint draws too."""
         runtime, table = self.posterior.runtime(device, progress), self._described(items)
+        fresh, named = (None, ()) if labels is None else self._fresh(labels)
         with self._sources(inputs, videos, device, progress) as sources:
-            return prediction(
-                self.posterior, self._located(sources, table, inputs.get("item_depth"), runtime)
-            )
+            if fresh is None or given_kind(sources):
+                new = self._located(sources, table, inputs.get("item_depth"), runtime)
+            else:
+                new = self._without_inputs([*named, *absent(() if table is None else table["item"], named)])
+        self.posterior.without_inputs(absent(named, new.items))
+        return prediction(self.posterior, replace(new, table=table), fresh)
+
+    def _fresh(self, source: Any) -> tuple[Labels, Ids]:
+        """Labels to update from, and the new items that they name."""
+        if self.posterior.draw_count == 1:
+            raise InputError("This run is a point estimate, so it has no prior for new labels to update.")
+        labels = read_like(self.posterior, source)
+        if not (named := absent(labels.items, self.labels.items)) or len(labels) > _MOST_FRESH:
+            why = f"there are over {_MOST_FRESH:,}" if named else "every item in them was in training"
+            raise InputError(f"These labels need a refit, since {why}. Use `fit --add-to`.")
+        self.posterior.warn_of_strangers((), labels.annotators)
+        return labels, named
+
+    def _without_inputs(self, items: list[Hashable]) -> Located:
+        """The run may have had their inputs, though they had no labels then."""
+        stored = self.posterior.unlabelled
+        if stored is None:
+            new = self.posterior.without_inputs(absent(items, self.labels.items))
+            return replace(new, unfamiliar=~new.unfamiliar)
+        at = positions(stored.items, items)
+        return stored.select(at[at >= 0])
 
     def _described(self, items: Any) -> pd.DataFrame | None:
         if items is None:

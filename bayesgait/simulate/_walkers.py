@@ -56,6 +56,9 @@ def render_walker(
 ) -> NDArray[np.uint8]:
     """Draw one row of `draw_walkers` walking on the spot.
 
+    The row may also have a ``limp``, the share by which the right leg swings less; the sizes of a ``coat``
+    and a ``bag``, from 0 to 1; and a ``turn`` away from the side view, in radians.
+
     Returns
     -------
     uint8 (F, size, size)
@@ -66,8 +69,11 @@ def render_walker(
     limbs, _ = _body(row, np.arange(frames) / fps, broad=view == "front")
     ends = np.array([limb[:2] for limb in limbs])  # (limbs, 2, F, 3)
     forward, up, sideways = np.moveaxis(ends, -1, 0)
-    # The front camera looks down a little, so that a step towards it shows.
-    flat = np.stack([forward, -up] if view == "side" else [sideways, 0.15 * forward - up], axis=-1)
+    turn = np.pi / 2 if view == "front" else row.get("turn", 0)
+    # A camera in front looks down a little, so that a step towards it shows.
+    flat = np.stack(
+        [np.cos(turn) * forward + np.sin(turn) * sideways, 0.15 * np.sin(turn) * forward - up], -1
+    )
     scale = 0.78 * size * row["height"]
     outlines = _outlines(flat, np.array([limb[2:] for limb in limbs])) * scale + [size / 2, 0.93 * size]
     outlines[..., 1] += size * np.arange(frames)[:, None]  # all frames on one tall canvas
@@ -115,13 +121,21 @@ def _body(row: Walker, seconds: np.ndarray, *, broad: bool) -> tuple[list[_Limb]
     neck = pelvis - bone(trunk, -lean)
     head = neck - bone(0.09, -1.5 * lean - 0.1)
     limbs = [(neck, head, 0.028, 0.028), (head, head - bone(0.025, -lean), 0.048, 0.054)]
+    if coat := row.get("coat", 0):
+        limbs.append((neck + bone(0.08, -lean), pelvis + bone(0.25 * coat, 0), 0.075 * girth, 0.1 * girth))
+    if bag := row.get("bag", 0):
+        back = neck + bone(0.12, -lean - 0.8)
+        limbs.append((back, back + bone(0.15 * bag, -lean), 0.07 * bag, 0.08 * bag))
     soles, joints = [], {"pelvis": pelvis, "neck": neck, "head": head}
     for side, name in ((-1, "left"), (1, "right")):
         turn = cycle + (side + 1) * np.pi / 2
-        thigh = 0.08 + _angle(row["step_length"], 22, 16) * np.sin(turn)
+        sound = 1 - row.get("limp", 0) * (side > 0)
+        thigh = 0.08 + sound * _angle(row["step_length"], 22, 16) * np.sin(turn)
         # The knee bends most in mid-swing, and a little as it takes the weight.
         bend = (
-            0.06 + 0.95 * np.exp(2.6 * (np.cos(turn + 0.35) - 1)) + 0.2 * np.exp(5 * (np.cos(turn - 2.4) - 1))
+            0.06
+            + 0.95 * sound * np.exp(2.6 * (np.cos(turn + 0.35) - 1))
+            + 0.2 * np.exp(5 * (np.cos(turn - 2.4) - 1))
         )
         hip = pelvis + bone(0, 0, side * 0.05 * girth)
         knee = hip + bone(leg, thigh)

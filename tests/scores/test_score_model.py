@@ -98,7 +98,7 @@ def test_light_gaussians_match_scipy():
 
 
 def test_the_gps_block_has_the_kernels_covariance():
-    """At the likeliest amplitudes, and with two parts of the kernel made twice as large."""
+    """Its amplitude is the sd that it gives the training items' scores."""
     labels = bg.read_labels(simulate_ratings(**SMALL | {"items": 12, "attributes": ["posture"]}).labels)
     x = np.random.default_rng(0).normal(size=(12, 3))
     blocks, logs = {"plain": torch.tensor(x).float()}, {"linear": -1.0, "curved": 0.5, "length": 0.3}
@@ -106,16 +106,12 @@ def test_the_gps_block_has_the_kernels_covariance():
         "white": torch.tensor([-9.0])
     }
     basis = ScoreBasis.build(hyper, blocks, torch.arange(12))
-    data, amplitude = with_process(bg.models.ScoreModel().prepare(labels), basis, blocks, 1.5)
+    data = with_process(bg.models.ScoreModel().prepare(labels), basis, blocks, 1.5)
     (process, design), centring = data.parts[0], np.eye(12) - 1 / 12
-    parts = np.exp(-1) * x @ x.T, np.exp(0.5 - np.square(x[:, None] - x).sum(-1) / (2 * np.exp(0.6)))
-    for factor in (1, 2):
-        columns = (design.columns[0] * process.sd({"amplitude": factor * amplitude})).numpy()
-        np.testing.assert_allclose(
-            columns @ columns.T, factor**2 * centring @ sum(parts) @ centring, atol=2e-3
-        )
-    sds = [np.sqrt(np.trace(centring @ part @ centring) / 12) for part in parts]
-    np.testing.assert_allclose(amplitude[:, 0], sds, rtol=0.02)
+    kernel = np.exp(-1) * x @ x.T + np.exp(0.5 - np.square(x[:, None] - x).sum(-1) / (2 * np.exp(0.6)))
+    kernel = centring @ kernel @ centring
+    columns = (design.columns[0] * process.sd({"amplitude": torch.tensor([2.0])})).numpy()
+    np.testing.assert_allclose(columns @ columns.T, 4 * kernel / kernel.diagonal().mean(), atol=5e-3)
 
 
 def test_model_works_with_pyros_own_tools():

@@ -50,7 +50,8 @@ def read_settings(*configs: Config | None) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(str(part) for part in first["loc"])
-        cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"].lower()
+        cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+        cause = cause.removeprefix("Value error, ") if first["type"] == "value_error" else cause.lower()
         raise InputError(f"Setting {key} = {first['input']!r}: {cause}.") from None
 
 

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, PositiveFloat
 
+from bayesgait.core._settings._priors import checked_prior
 from bayesgait.core._settings._section import Section
 
 
@@ -22,8 +23,8 @@ class ScoreSettings(Section):
     """Prior median of the scores' sd."""
     concentration: PositiveFloat = 20.0
     """Prior median of kappa, the weight on a transition matrix's diagonal."""
-    priors: dict[str, tuple[PositiveFloat, PositiveFloat]] = Field(default_factory=dict)
-    """The median and the log sd of any log-normal site, such as ``sd_subject``, in place of the default."""
+    priors: dict[str, Annotated[str, BeforeValidator(checked_prior)]] = Field(default_factory=dict)
+    """By the name of a positive site, such as ``sd_subject``, or of one of the formula's terms."""
     careless: float = Field(default=0.1, ge=0, lt=0.5)
     """Prior share of annotators who reverse the scale or answer erratically, half each."""
     trusted: tuple[Annotated[str, BeforeValidator(str)], ...] = ()

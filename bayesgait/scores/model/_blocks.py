@@ -109,6 +109,8 @@ class Block:
         Of its Pyro site. Its first dimension lies in ``plate``, if it names one.
     spread, group
         Its prior sd: a number, or a site and each value's (X,) position in that.
+    strata, stratum
+        If that sd differs between strata, such as visits: a site of their logs, and each value's position.
     attribute : (X,)
         Whose unit each value moves with. R stands for all attributes.
     role
@@ -141,6 +143,8 @@ class Block:
     information: Tensor | None = None
     levels: tuple[str, ...] = ()
     term: Group | None = None
+    strata: Shared | None = None
+    stratum: Tensor | None = None
 
     @property
     def size(self) -> int:
@@ -160,9 +164,16 @@ class Block:
         value = sites[self.spread.name]
         if not self.spread.shape:
             return value[..., None].expand(*value.shape, self.size)
-        return pick(
-            value.flatten(-len(self.spread.shape)), self.attribute if self.group is None else self.group
-        )
+        group = self.attribute if self.group is None else self.group
+        sd = pick(value.flatten(-len(self.spread.shape)), group)
+        return sd if self.strata is None else sd * self.relative_sd(sites)
+
+    def relative_sd(self, sites: Mapping[str, Tensor]) -> Tensor:
+        """(..., X) the factor on the sd in each value's stratum. Their geometric mean is 1."""
+        assert self.strata is not None
+        assert self.stratum is not None
+        logs = sites[self.strata.name]
+        return pick((logs - logs.mean(-2, True)).exp().flatten(-2), self.stratum)
 
     def worth(self, sites: Mapping[str, Tensor]) -> Tensor | None:
         """(..., X) the signal that a value of 1 stands for, if the block is not in the scores' unit."""
@@ -193,48 +204,17 @@ class Fixed(Block):
 class Own(Block):
     """What an item has beyond the other blocks of its score.
 
-    ``arm`` (X,) places each value in the site ``log_arm_size``, if arms have spreads of their own.
-    It also holds what the basis of any GP, the ``process``, leaves out.
+    It also holds what the basis of any GP leaves out: the (X,) variance ``remainder``, at an amplitude of 1.
     """
 
-    arm: Tensor | None = None
-    process: "Process | None" = None
-
-    def arm_size(self, sites: Mapping[str, Tensor]) -> Tensor:
-        assert self.arm is not None
-        logs = sites["log_arm_size"]
-        return pick((logs - logs.mean(-2, True)).exp().flatten(-2), self.arm)
+    remainder: Tensor | None = None
 
     def sd(self, sites: Mapping[str, Tensor]) -> Tensor:
-        sd = super().sd(sites) if self.arm is None else super().sd(sites) * self.arm_size(sites)
-        if self.process is None:
+        sd = super().sd(sites)
+        if self.remainder is None:
             return sd
-        return torch.addcmul(
-            sd.square(), self.process.remainder, pick(self.process.finest(sites), self.attribute)
-        ).sqrt()
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Process(Block):
-    """The weights of a GP's basis. Its ``spread`` is (P, R): an amplitude for each part of the kernel.
-
-    ``shares`` (R, P, M + 1) give each weight's variance from the squared amplitudes, and last the factor on
-    the (I R,) variance that the basis leaves out, the ``remainder``.
-    """
-
-    shares: Tensor
-    remainder: Tensor
-
-    def _variances(self, sites: Mapping[str, Tensor]) -> Tensor:
-        assert isinstance(self.spread, Shared)
-        return torch.einsum("...pr,rpm->...mr", sites[self.spread.name].square(), self.shares)
-
-    def sd(self, sites: Mapping[str, Tensor]) -> Tensor:
-        return self._variances(sites)[..., :-1, :].sqrt().flatten(-2)
-
-    def finest(self, sites: Mapping[str, Tensor]) -> Tensor:
-        """(..., R) the factor on the remainder."""
-        return self._variances(sites)[..., -1, :]
+        finest = pick(sites["amplitude"].square(), self.attribute)
+        return torch.addcmul(sd.square(), self.remainder, finest).sqrt()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from bayesgait.scores.model._blocks import Basis, Block, Own, Picks, Process, Shared, Sites
+from bayesgait.scores.model._blocks import Basis, Block, Own, Picks, Shared, Sites
 from bayesgait.scores.model._observation import Observation
 from bayesgait.scores.model._terms import on_device
 
@@ -163,11 +163,6 @@ class ScoreData:
     @property
     def device(self) -> torch.device:
         return self.own.attribute.device
-
-    @property
-    def covariance(self) -> Process | None:
-        """The GP that makes the scores of alike items go together, if items have inputs."""
-        return self.own.process
 
     @property
     def linear(self) -> tuple[Block, ...]:

@@ -1,27 +1,26 @@
 """The blocks of a study: which terms its labels, its formula and the user's own terms call for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
+from pyro.distributions import Normal
 from torch import Tensor
-from torch.distributions import Normal
 
 from bayesgait.scores.model._blocks import Block, Fixed, Picks, Shared
 from bayesgait.scores.model._tastes import SIGNS, habits_of
 from bayesgait.scores.model._terms import Term, covariate_of
 from bayesgait.scores.study._formula import Group
-from bayesgait.scores.study._layout import Layout, Questions
+from bayesgait.scores.study._layout import WIDE, Layout, Questions
 from bayesgait.scores.study._study import Study
 
-WIDE = 4.0
-"""The prior sd of a fixed effect, for a column with an sd of 1, in the unit of an annotator's error."""
 GROUP_SD, GROUP_LOG_SD = 0.6, 1.0
-_UNEVEN = 0.05
+_STRATA_LOG_SD, _UNEVEN = 0.7, 0.05
+SomeBlock = TypeVar("SomeBlock", bound=Block)
 
 
 def by_attribute(
@@ -45,12 +44,12 @@ def every_node(
     return Questions(tuple(items), described, (item,), np.full(len(item), -1), attribute)
 
 
-def score_blocks(study: Study) -> Iterator[Block]:
+def score_blocks(study: Study, priors: Mapping[str, str]) -> Iterator[Block]:
     """``x_i b + subject(i) + visit(i)``, and the means of cohorts."""
     layout, attributes = study.layout, len(study.labels.attributes)
 
     def effects(questions: Questions) -> np.ndarray:
-        return layout.effects.standard(layout.item_columns(questions.described))[questions.sides[0]]
+        return layout.effects.standard(layout.item_columns(questions.described), priors)[questions.sides[0]]
 
     if layout.effects.names:
         yield _fixed("coefficient", layout.effects.names, effects, attributes)
@@ -67,12 +66,12 @@ def score_blocks(study: Study) -> Iterator[Block]:
             yield by_attribute(name, range(1, level.max() + 2), attributes, sd, design=design)
 
 
-def seen_blocks(study: Study) -> Iterator[Block]:
+def seen_blocks(study: Study, priors: Mapping[str, str]) -> Iterator[Block]:
     """``z_n c`` and ``context_ci``: the formula's terms that are not of items alone."""
     layout, attributes = study.layout, len(study.labels.attributes)
 
     def shifts(questions: Questions) -> np.ndarray:
-        return layout.shifts.standard(layout.shift_columns(questions))
+        return layout.shifts.standard(layout.shift_columns(questions), priors)
 
     if layout.shifts.names:
         yield _fixed("shift_coefficient", layout.shifts.names, shifts, attributes)
@@ -83,7 +82,7 @@ def seen_blocks(study: Study) -> Iterator[Block]:
 
 def exposure(layout: Layout, asked: Questions, annotators: int) -> np.ndarray:
     """(A, P) each annotator's mean of the standardised columns of the items' effects."""
-    columns = layout.effects.standard(layout.item_columns(layout.described))[asked.sides[0]]
+    columns = layout.effects.standard(layout.item_columns(layout.described), {})[asked.sides[0]]
     return (
         pd.DataFrame(columns).groupby(asked.annotator).mean().reindex(range(annotators)).fillna(0).to_numpy()
     )
@@ -147,11 +146,23 @@ def _random(group: Group, layout: Layout, training: list[pd.DataFrame], attribut
     )
     if arm is not None:
         block = replace(block, group=nodes(arm_of(layout, first), attributes))
+    # People respond unevenly, so they spread out after a first visit. Where most are at the end of a
+    # scale, that would pass for a change in their mean.
+    if len(group.by) > 1 and group.by[0] == layout.subject and set(group.by[1:]) <= set(layout.within):
+        visit = first.groupby(list(group.by[1:]), observed=True).ngroup().to_numpy()
+        block = stratified(block, f"log_size_{name}", visit)
     if "item" in group.by and group.slope is None:
         block = replace(
             block, node=nodes(pd.Index(layout.described["item"]).get_indexer(first["item"]), attributes)
         )
     return block
+
+
+def stratified(block: SomeBlock, site: str, stratum: np.ndarray) -> SomeBlock:
+    """With another sd in each stratum, given the (J,) strata of its levels."""
+    attributes = block.shape[1]
+    strata = Shared(site, (int(stratum.max()) + 1, attributes), prior=Normal(0.0, _STRATA_LOG_SD))
+    return replace(block, strata=strata, stratum=nodes(stratum, attributes))
 
 
 def arm_of(layout: Layout, described: pd.DataFrame) -> np.ndarray:
@@ -192,7 +203,7 @@ def term_block(term: Term, shape: tuple[int, ...], attributes: int, *, per_attri
         return Picks.of(index.clip(min=0), weight * (index >= 0))  # A new item or annotator has the usual 0.
 
     spread: Shared | float = term.spread
-    if isinstance(term.prior, Normal):
+    if isinstance(term.prior, torch.distributions.Normal):
         spread = float(term.prior.scale)
     elif term.prior is None and term.dims in (("annotator",), ("item",)):
         spread = Shared(

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from bayesgait.engines._kernels import squared_distances, stationary, variance
-from bayesgait.scores.model._blocks import Basis, Process, Shared
+from bayesgait.scores.model._blocks import Basis, Block, Shared
 from bayesgait.scores.model._data import ScoreData
 
 Blocks = Mapping[str, Tensor]
 Products = Mapping[str, tuple[Tensor, Tensor]]
 _OWN_LENGTHS = 32
 _NEGLIGIBLE = 0.03
-_AMPLITUDE_LOG_SD = 1.25
+_AMPLITUDE_LOG_SD = 1.0
 
 
 def kernel_priors(blocks: Blocks) -> dict[str, tuple[Tensor, float]]:
@@ -44,13 +44,6 @@ def score_covariance(
     hyper: Mapping[str, Tensor], x: Blocks, y: Blocks, known: Products | None = None
 ) -> Tensor:
     """(I, J) for one attribute, without the white noise. ``known`` holds blocks' :func:`products`."""
-    first, *others = kernel_parts(hyper, x, y, known)
-    return sum(others, first)
-
-
-def kernel_parts(
-    hyper: Mapping[str, Tensor], x: Blocks, y: Blocks, known: Products | None = None
-) -> list[Tensor]:
     parts = []
     for name in x:
         if (columns := hyper.get(f"columns.{name}")) is not None:
@@ -61,7 +54,7 @@ def kernel_parts(
         if f"curved.{name}" in hyper:
             reach = squares * (-2 * hyper[f"length.{name}"]).exp()
             parts.append(hyper[f"curved.{name}"].exp() * stationary("rbf", reach))
-    return parts
+    return sum(parts[1:], parts[0])
 
 
 def _score_variance(hyper: Mapping[str, Tensor], x: Blocks) -> Tensor:
@@ -79,8 +72,8 @@ class ScoreBasis:
     """The GP as ``basis @ weights``, and the variance that this leaves out, at the likeliest hyperparameters.
 
     Over the training items the basis is orthogonal, and has zero mean, since labels say nothing about a
-    common level. Shapes: ``hyper`` values (R, ...), ``inducing`` blocks (Z, D), ``projection`` (R, Z, M),
-    ``centre`` (R, M) and ``norm`` (R,).
+    common level. With weights of sd 1, it gives their scores an sd of 1. Shapes: ``hyper`` values (R, ...),
+    ``inducing`` blocks (Z, D), ``projection`` (R, Z, M), ``centre`` (R, M) and ``norm`` (R,).
     """
 
     hyper: dict[str, Tensor]
@@ -110,18 +103,9 @@ class ScoreBasis:
         # What is left out must not include the common level, which is no item's own.
         level = torch.nn.functional.normalize(centre - centre @ kept @ kept.mT, dim=-1, eps=1e-3)
         kept = torch.cat([level.mT, kept], -1)
-        return cls(hyper, points, projection @ kept, (centre @ kept)[:, 0], ones)
-
-    def shares(self) -> Tensor:
-        """(R, P, M + 1) each kernel part's share in each weight, and last in what the basis leaves out."""
-        points, found = {name: block.double() for name, block in self.inducing.items()}, []
-        for own, projection in zip(_by_attribute(self.hyper), self.projection.double(), strict=True):
-            parts = torch.stack(
-                [((part @ projection) * projection).sum(0) for part in kernel_parts(own, points, points)]
-            )
-            parts = parts.clamp_min(1e-12) / parts.clamp_min(1e-12).sum(0)
-            found.append(torch.cat([parts, parts[:, -max(1, parts.shape[1] // 10) :].mean(1, True)], 1))
-        return torch.stack(found).float()
+        found = cls(hyper, points, projection @ kept, (centre @ kept)[:, 0], ones)
+        columns, remainder = found(training)
+        return replace(found, norm=(columns.square().mean(1).sum(1) + remainder.mean(1) + 1e-12).sqrt())
 
     def to(self, device: torch.device) -> "ScoreBasis":
         hyper, inducing = (
@@ -150,32 +134,18 @@ def _by_attribute(hyper: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
     return [{name: value[at].double() for name, value in hyper.items()} for at in range(len(hyper["white"]))]
 
 
-def with_process(
-    data: ScoreData, basis: ScoreBasis, blocks: Blocks, scale: float
-) -> tuple[ScoreData, Tensor]:
-    """The model's argument with one more block of the score; and (P, R) its likeliest amplitudes.
-
-    The amplitude of a part of the kernel is the sd that it gives the training items' scores.
-    """
-    (columns, remainder), shares = basis(blocks), basis.shares()
-    variances = (shares * torch.cat([columns.square().mean(1), remainder.mean(1, True)], 1)[:, None]).sum(
-        -1
-    ) + 1e-12
-    (attributes, parts), size = variances.shape, columns.shape[-1]
-    process = Process(
-        "process",
-        (size, attributes),
-        Shared("amplitude", (parts, attributes), scale / math.sqrt(parts), _AMPLITUDE_LOG_SD, in_unit=True),
-        torch.arange(size * attributes, device=data.device) % attributes,
-        plate="basis",
-        shares=shares / variances[..., None],
-        remainder=remainder.T.flatten(),
-    )
-    left = replace(data.own.spread, median=scale / 3, log_sd=1.0)  # type: ignore[type-var]
-    shared = [left if site.name == left.name else site for site in data.shared]  # type: ignore[union-attr]
+def with_process(data: ScoreData, basis: ScoreBasis, blocks: Blocks, scale: float) -> ScoreData:
+    """The model's argument with one more block of the score."""
+    columns, remainder = basis(blocks)
+    attributes, _, size = columns.shape
+    amplitude = Shared("amplitude", (attributes,), scale, _AMPLITUDE_LOG_SD, in_unit=True)
+    attribute = torch.arange(size * attributes, device=data.device) % attributes
+    process = Block("process", (size, attributes), amplitude, attribute, plate="basis")
+    assert isinstance(data.own.spread, Shared)
+    left = replace(data.own.spread, median=scale / 3, log_sd=1.0)
     return replace(
         data,
-        shared=(*shared, process.spread),  # type: ignore[arg-type]
+        shared=(*(left if site.name == left.name else site for site in data.shared), amplitude),
         parts=(*data.parts, (process, Basis(columns))),
-        own=replace(data.own, process=process),
-    ), variances.sqrt().T
+        own=replace(data.own, remainder=remainder.T.flatten()),
+    )

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._labels import Labels
 from bayesgait.core._settings import read_settings
+from bayesgait.core._settings._priors import parse_prior
 from bayesgait.engines._gaussians import Gaussians
 from bayesgait.scores.model._blocks import Block, Fixed, Shared, Sites
 from bayesgait.scores.model._camps import camps_of
@@ -49,7 +50,7 @@ _RESERVED = {
 class ScoreModel(nn.Module):
     """Scores from ratings, comparisons or rankings by annotators with habits of their own.
 
-    Call it on ``model.prepare(labels)``. To change a prior, subclass it and override :meth:`prior`.
+    Call it on ``model.prepare(labels)``. For a prior that ``priors`` cannot give, override :meth:`prior`.
 
     =====================  ===========  =====================================================
     Site                   Shape        Meaning
@@ -58,7 +59,7 @@ class ScoreModel(nn.Module):
     ``score_scale``        (R,)         sd of an item's own part of its score
     ``coefficient``        (P, R)       the formula's effects, on orthonormal columns
     ``by_*``, ``sd_*``     (J, R)       a group term's values, such as ``by_subject``; their sd
-    ``process``            (M, R)       weights of the GP's basis, with an ``amplitude`` a part
+    ``process``            (M, R)       weights of the GP's basis, whose sd is its ``amplitude``
     ``log_ambiguity``      (I, R)       log of the sd with which an item is perceived
     ``gap``                (R, G)       distances between neighbouring boundaries
     ``gap_scale``          (R,)         a common factor on the gaps of a scale of over 11 grades
@@ -136,9 +137,11 @@ class ScoreModel(nn.Module):
         That of ``score`` is the prior of an item's own part. The model adds the other blocks to it.
         """
         for shared in data.shared:
+            if site == shared.name and site in self.settings.priors:
+                family, numbers = parse_prior(self.settings.priors[site])
+                return getattr(dist, family)(*(torch.full((), own, device=data.device) for own in numbers))
             if site == shared.name:
-                median, log_sd = self.settings.priors.get(site, (shared.median, shared.log_sd))
-                usual = Gaussians(math.log(median), log_sd, data.device, positive=True)
+                usual = Gaussians(math.log(shared.median), shared.log_sd, data.device, positive=True)
                 return usual if shared.prior is None else shared.prior
         for table in data.tables:
             if site == f"transition{table.suffix}":
@@ -166,7 +169,7 @@ class ScoreModel(nn.Module):
         terms["ambiguity"] = torch.ones_like(score) if logs is None else (logs - logs.mean(-2, True)).exp()
         if data.own is not None:  # The own part and the noise add up to the unit.
             noise = (1 - sites["score_scale"].square()).clamp_min(1e-3).sqrt()[..., None, :]
-            size = 1 if data.own.arm is None else data.own.shaped(data.own.arm_size(sites))
+            size = 1 if data.own.strata is None else data.own.shaped(data.own.relative_sd(sites))
             terms["ambiguity"] = terms["ambiguity"] * noise * size
         nothing = score.new_zeros((*score.shape[:-2], data.habits))
         logs = sites.get("log_acuity", nothing)

@@ -28,7 +28,6 @@ from bayesgait.scores.study._study import Study
 ACUITY_SPREAD = 0.4
 _TOLD_BY_A_LABEL = 0.3
 """Roughly the Fisher information about a habit's logarithm."""
-_ARM_LOG_SD = 0.7
 
 
 def prepare(study: Study, settings: ScoreSettings, terms: Sequence[Term] = ()) -> ScoreData:
@@ -38,9 +37,13 @@ def prepare(study: Study, settings: ScoreSettings, terms: Sequence[Term] = ()) -
     tables = [_table(study, at, settings) for at in range(len(asked))]
     own = _own_part(study, settings)
     nodes = _declare.every_node(labels.items, layout.described, attributes)
-    parts = [(block, block.design(nodes)) for block in _declare.score_blocks(study) if block.design]
+    parts = [
+        (block, block.design(nodes))
+        for block in _declare.score_blocks(study, settings.priors)
+        if block.design
+    ]
 
-    common = list(_declare.seen_blocks(study))
+    common = list(_declare.seen_blocks(study, settings.priors))
     habits: list[Block] = []
     workload = torch.stack([table.workload for table in tables]).sum(0)
     if settings.taste and (
@@ -71,12 +74,6 @@ def prepare(study: Study, settings: ScoreSettings, terms: Sequence[Term] = ()) -
         tables[at] = replace(table, loads=tuple(loads), own=own if is_unrepeated(study) else None)
         shared += sites
         seen += blocks
-    if own.arm is not None:
-        shared.append(
-            Shared(
-                "log_arm_size", (len(_declare.arms(layout)), attributes), prior=dist.Normal(0.0, _ARM_LOG_SD)
-            )
-        )
     habits += [block for block in seen if block.role != "signal"]
     seen = [block for block in seen if block.role == "signal"]
     # A term with a prior that is not Gaussian about zero is no block, but one more shared site.
@@ -91,6 +88,7 @@ def prepare(study: Study, settings: ScoreSettings, terms: Sequence[Term] = ()) -
     habits, seen = ([block for block in blocks if block.name not in apart] for blocks in (habits, seen))
     every = (*habits, *(block for block, _ in parts), own, *seen)
     shared += [block.spread for block in every if isinstance(block.spread, Shared)]
+    shared += [block.strata for block in every if block.strata is not None]
     subjects = None if study.subject is None else torch.from_numpy(layout.subjects(layout.described)[0])
     return ScoreData(tuple(tables), tuple(shared), tuple(habits), tuple(parts), own, tuple(seen), subjects)
 
@@ -108,10 +106,10 @@ def _own_part(study: Study, settings: ScoreSettings) -> Own:
     elif layout.groups or layout.effects.names:  # The other blocks may leave little.
         spread = replace(spread, median=settings.score_scale / 2, log_sd=_declare.GROUP_LOG_SD)
     plain = _declare.by_attribute("score", study.labels.items, attributes, spread)
-    arm = (
-        None if layout.arm is None else _declare.nodes(_declare.arm_of(layout, layout.described), attributes)
-    )
-    return Own("score", plain.shape, spread, plain.attribute, plate="items", arm=arm)
+    own = Own("score", plain.shape, spread, plain.attribute, plate="items")
+    if layout.arm is None:
+        return own
+    return _declare.stratified(own, "log_arm_size", _declare.arm_of(layout, layout.described))
 
 
 def _observation(labels: Labels) -> Observation:

@@ -1,6 +1,7 @@
 """The prior on an annotator's transition matrix."""
 
 import math
+from collections.abc import Callable
 from typing import ClassVar
 
 import pyro.distributions as dist
@@ -10,6 +11,7 @@ from torch.distributions import constraints
 
 BASE = 0.5
 """c, the Dirichlet weight on every entry."""
+_TRIES = 3
 
 
 class TransitionPrior(dist.TorchDistribution):
@@ -59,6 +61,18 @@ class TransitionPrior(dist.TorchDistribution):
         diagonal = torch.eye(self.event_shape[0], device=kappa.device)
         peak = diagonal * (uniform < chances[..., 0]) + diagonal.flip(0) * (uniform > 1 - chances[..., 1])
         return dist.Dirichlet(kappa * peak + BASE + counts).sample()
+
+    def jumped(self, now: Tensor, log_likelihood: Callable[[Tensor], Tensor]) -> Tensor:
+        """Each of the (C, H, K, K) matrices or one of a few fresh ones, in proportion to its weight.
+
+        This is iterated importance resampling (Andrieu et al. 2010). Each kind of annotator is tried equally
+        often. ``log_likelihood`` gives (C, H) for such matrices.
+        """
+        even = TransitionPrior(self.concentration, now.shape[-1], 2 / 3 * (self.careless > 0), self.trusted)
+        tried = torch.cat([now[None], even.expand(now.shape[:2]).sample((_TRIES,)).clamp_min(1e-12)])
+        logs = self.log_prob(tried) - even.log_prob(tried) + torch.stack([*map(log_likelihood, tried)])
+        chosen = (logs - torch.empty_like(logs).exponential_().log()).argmax(0)
+        return tried.take_along_dim(chosen[None, ..., None, None], 0)[0]
 
     def log_evidence(self, counts: Tensor) -> Tensor:
         """The log probability of the ``counts`` with the matrix summed out, but for a term without kappa."""

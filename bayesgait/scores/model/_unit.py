@@ -141,10 +141,18 @@ def _typical(terms: Terms, data: Table, groups: int) -> tuple[Tensor, Tensor]:
         total, mass = (part.unflatten(1, (-1, groups)).sum(1) for part in (weights * values, weights))
         return total / mass
 
-    def robust(values: Tensor) -> Tensor:
+    def robust(values: Tensor, weights: Tensor) -> Tensor:
         centre = mean(values, weights)
         for _ in range(3):  # Huber's estimate: the labels set no limit to the gain of someone who never errs.
             centre = centre + mean((values - centre.repeat(1, repeats)).clamp(-1, 1), weights)
         return centre.exp()
 
-    return robust((acuity * slope / noise).log()), robust((terms["width"] / noise).log())
+    # A matrix that moves the grades about can stand in for any width.
+    kept = _kept(terms["transition"]).square() if "transition" in terms else 1
+    gain, width = acuity * slope / noise, terms["width"] / noise
+    return robust(gain.log(), weights), robust(width.log(), weights * kept)
+
+
+def _kept(transition: Tensor) -> Tensor:
+    """(...) the share of grades that stay as they were perceived, or are just turned round."""
+    return torch.maximum(*(own.diagonal(0, -2, -1).mean(-1) for own in (transition, transition.flip(-1))))

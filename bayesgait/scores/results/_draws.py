@@ -43,6 +43,8 @@ class ScoreDraws(Posterior):
         With inputs and a formula, the fit without the inputs, from which the effects are read.
     anchor
         The earlier runs' scores, if this one is on their scale.
+    log_prior, priors
+        The (S, n) log densities of the priors at the top of the hierarchy, and those priors as text.
     """
 
     record: Record
@@ -57,6 +59,8 @@ class ScoreDraws(Posterior):
     at: int = 0
     others: tuple[Self, ...] = ()
     labels_alone: Self | None = None
+    log_prior: Sites = field(default_factory=dict)
+    priors: dict[str, str] = field(default_factory=dict)
     labels: Labels = field(init=False)
 
     def __post_init__(self) -> None:

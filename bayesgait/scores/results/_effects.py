@@ -110,9 +110,9 @@ def grade_summary(draws: np.ndarray | None, level: float) -> dict[str, Any]:
 def _effects(posterior: ScoreDraws, site: str) -> np.ndarray:
     """(S, P, R) for the columns as they were written."""
     layout = posterior.study.layout
-    whiten = (layout.effects if site == "coefficient" else layout.shifts).whiten
+    effects = layout.effects if site == "coefficient" else layout.shifts
     values = (posterior.shared | posterior.terms).get(site, posterior.terms["score"][:, :0])
-    return whiten @ values.double().numpy()
+    return effects.basis(posterior.record.settings.scores.priors) @ values.double().numpy()
 
 
 def _in_grades(ratings: ScoreDraws) -> np.ndarray:

@@ -28,8 +28,8 @@ class Seen:
     variance: Tensor
 
     @classmethod
-    def of(cls, posterior: ScoreDraws, new: Located | None = None) -> Self:
-        """The fit's own items, or the ``new``.
+    def of(cls, posterior: ScoreDraws, new: Located | None = None, scores: Tensor | None = None) -> Self:
+        """The fit's own items, or the ``new``, which may have draws of their ``scores`` already.
 
         It includes whatever is known to shift what is seen in each. An attribute that only other tables
         have is NaN.
@@ -38,7 +38,8 @@ class Seen:
         items, attributes = labels.items if new is None else new.items, len(labels.attributes)
         item, attribute = np.divmod(np.arange(len(items) * attributes), attributes)
         questions = pd.DataFrame({"item": take(items, item), "attribute": take(labels.attributes, attribute)})
-        terms = with_items(posterior.terms, [posterior.new_terms(group) for group in groups], slice(None))
+        drawn = {} if scores is None else {"score": scores, "residual": 0 * scores}
+        terms = with_items(posterior.terms, [posterior.new_terms(own) | drawn for own in groups], slice(None))
         if (residual := terms.pop("residual", None)) is not None:
             # Evenly spread over the draws, by the golden ratio, so that no seed is needed.
             shares = (0.5 + torch.arange(len(residual), device="cpu") * (5**0.5 - 1) / 2) % 1

@@ -1,13 +1,15 @@
 """Items that nobody judged: what the study's blocks and the GP say of them, and what they leave open."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from bayesgait.core._ids import Index
 from bayesgait.runs._record import Located
 from bayesgait.scores.model._blocks import Block, Picks, Shared
 from bayesgait.scores.model._declare import arm_of, every_node
@@ -40,24 +42,52 @@ def new_terms(posterior: "ScoreDraws", new: Located) -> Terms:
     }
 
 
-def new_draws(posterior: "ScoreDraws", new: Located) -> tuple[Tensor, Tensor]:
-    """(S, J, R) joint draws of the scores, and of the same without their own parts. The caller seeds torch.
+@dataclass(frozen=True, eq=False)
+class Unknowns:
+    """New items' (S, J, R) scores as what is ``known`` of them, plus ``parts`` that are standard normal.
 
-    The items of one new subject share that subject's draw.
+    A part gives the items' (J,) levels, of which each has one value, and the sds by which that is multiplied.
+    So the items of one new subject share that subject's value. The last is the items' own.
     """
-    rows, designs = _designs(posterior, new)
-    score, lasting, own = _prediction(posterior, new, rows, designs)
 
-    def noise(count: int) -> Tensor:
-        half = torch.randn(((len(score) + 1) // 2, count, score.shape[2]), device="cpu")
-        return torch.stack([half, -half], 1).flatten(0, 1)[: len(score)]
+    known: Tensor
+    parts: list[tuple[np.ndarray, Tensor]]
 
-    # What the inputs leave open is taken to be common to a subject's items, whose inputs are alike.
-    subject = _levels(rows, [posterior.study.subject or "item"])
-    expected = score + lasting.sqrt() * noise(subject.max() + 1)[:, subject]
-    for level, sd in _new_levels(posterior, rows, designs):
-        expected = expected + sd * noise(level.max() + 1)[:, level]
-    return expected + own.sqrt() * noise(len(subject)), expected
+    @classmethod
+    def of(cls, posterior: "ScoreDraws", new: Located, *, to_update: bool = False) -> Self:
+        """``to_update`` turns the spread between the draws into parts too, so that labels can narrow it."""
+        rows, designs = _designs(posterior, new)
+        score, lasting, own = _prediction(posterior, new, rows, designs)
+        parts = list(_new_levels(posterior, rows, designs))
+        if to_update:
+            centred = score - posterior.centre
+            variance, mean = torch.var_mean(centred, 0, correction=0)
+            common = torch.minimum(centred.mean(1).var(0, correction=0), variance)
+            score, lasting = posterior.centre + mean, lasting + variance - common
+            parts.append((np.zeros(len(rows), dtype=np.int64), common.sqrt()))
+        # What the inputs leave open is taken to be common to a subject's items, whose inputs are alike.
+        parts.append((_levels(rows, [posterior.study.subject or "item"]), lasting.sqrt()))
+        parts.append((np.arange(len(rows)), own.sqrt()))
+        return cls(score, [(level, sd.expand_as(score)) for level, sd in parts])
+
+    @property
+    def size(self) -> int:
+        return sum(int(level.max()) + 1 for level, _ in self.parts) * self.known.shape[2]
+
+    def noise(self) -> Tensor:
+        """(S, size) draws of the parts before any label, in mirrored pairs. The caller seeds torch."""
+        half = torch.randn(((len(self.known) + 1) // 2, self.size), device="cpu")
+        return torch.stack([half, -half], 1).flatten(0, 1)[: len(self.known)]
+
+    def scores(self, noise: Tensor, draws: Index | slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """(S, J, R) the scores at some draws' ``noise``, and the same without their own parts."""
+        values = noise.unflatten(1, (-1, self.known.shape[2]))
+        every = zip(
+            self.parts, values.split([int(level.max()) + 1 for level, _ in self.parts], 1), strict=True
+        )
+        *shared, own = (sd[draws] * value[:, level] for (level, sd), value in every)
+        expected = sum(shared, self.known[draws])
+        return expected + own, expected
 
 
 def _designs(posterior: "ScoreDraws", new: Located) -> tuple[pd.DataFrame, Designs]:
@@ -104,6 +134,9 @@ def _new_levels(
         if design.unknown is None or not isinstance(block.spread, Shared) or block.term is None:
             continue
         sd = posterior.shared[block.spread.name]
+        if block.strata is not None:  # Taken over all visits, since a new item's may be a new one.
+            relative = block.shaped(block.relative_sd(posterior.shared)).square().mean(1).sqrt()
+            sd = sd * (relative[:, None] if sd.dim() == 3 else relative)
         if sd.dim() == 3:
             unknown = torch.tensor(rows[layout.arm].isna().to_numpy())[:, None]
             sd = torch.where(unknown, sd.square().mean(1, True).sqrt(), sd[:, arm_of(layout, rows)])

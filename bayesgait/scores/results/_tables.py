@@ -15,6 +15,7 @@ from bayesgait.runs._record import Located, interval
 from bayesgait.scores.model._unit import subject_means
 from bayesgait.scores.results._draws import ScoreDraws
 from bayesgait.scores.results._grades import Seen
+from bayesgait.scores.results._new_items import Unknowns
 from bayesgait.scores.results._ranking import rank_draws
 from bayesgait.scores.study._study import components
 
@@ -67,6 +68,17 @@ def new_table(posterior: ScoreDraws, new: Located, level: float) -> pd.DataFrame
         rank_lower=missing,
         rank_upper=missing,
     )
+
+
+def updated_table(posterior: ScoreDraws, new: Located, noise: Tensor, level: float) -> pd.DataFrame:
+    """The columns of :func:`new_table` that labels change, given draws for the items' :class:`Unknowns`."""
+
+    def scores(view: ScoreDraws) -> Tensor:
+        return Unknowns.of(view, new, to_update=True).scores(noise)[0]
+
+    ratings, usual = rated(posterior), posterior.new_terms(new)["ambiguity"]
+    table = _of_draws(posterior, new.items, scores(posterior) - posterior.centre, usual, level)
+    return table.assign(**_grade_columns(Seen.of(ratings, new, scores(ratings)) if ratings else None, level))
 
 
 def subject_table(posterior: ScoreDraws, level: float) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """A study's formula, worked out against its tables: the columns of fixed effects, and the groups."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +11,7 @@ import pandas as pd
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._ids import Ids, Index, positions
 from bayesgait.core._labels import Labels
+from bayesgait.core._settings._priors import parse_prior
 from bayesgait.scores.study._formula import MOST_TERMS, Group, columns_of, first_line, read_formula
 from bayesgait.scores.study._variables import Source, Variable, column_named
 from bayesgait.tables._spelling import fold_class
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from bayesgait.scores.study._study import Study
 
 TIME = re.compile(r"visit|time|week|day|month|year|session|period|phase|round|follow", re.IGNORECASE)
+WIDE = 4.0
+"""The prior sd of a fixed effect, for a column with an sd of 1, in the unit of an annotator's error."""
 _FEW_VALUES, _MOST_ARMS, _SMALLEST_ARM = 12, 6, 3
 _BUILT_IN = ({"item"}, {"annotator"}, {"item", "annotator"})
 """The model has these groups already: an item's own part, an annotator's offset, and a taste."""
@@ -84,9 +87,18 @@ class Effects:
         whiten = (axes.T / singular) @ axes * np.sqrt(len(known)) / sd[:, None]
         return cls(names, centre, whiten, np.where(np.isin(known, (0, 1)).all(0), 1.0, sd))
 
-    def standard(self, columns: pd.DataFrame) -> np.ndarray:
+    def basis(self, priors: Mapping[str, str]) -> np.ndarray:
+        """``whiten``; or if any term has a prior of its own, the scales that give it that one."""
+        if priors.keys().isdisjoint(self.names):
+            return self.whiten
+        usual = zip(self.names, np.linalg.norm(np.linalg.inv(self.whiten), axis=0), strict=True)
+        return np.diag(
+            [parse_prior(priors[name])[1][1] / WIDE if name in priors else 1 / sd for name, sd in usual]
+        )
+
+    def standard(self, columns: pd.DataFrame, priors: Mapping[str, str]) -> np.ndarray:
         """(n, P). What is unknown is taken to be as on average."""
-        return np.nan_to_num(columns[list(self.names)].to_numpy(float) - self.centre) @ self.whiten
+        return np.nan_to_num(columns[list(self.names)].to_numpy(float) - self.centre) @ self.basis(priors)
 
 
 class Layout:
