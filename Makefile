@@ -23,6 +23,13 @@ peers: .venv/.peers
 demo: install
 	$(BIN)/bayesgait demo --out demo --overwrite
 
+.venv/.notebooks: .venv/.installed
+	$(PIP) --editable ".[notebooks]"
+	touch $@
+
+notebooks: .venv/.notebooks
+	$(BIN)/jupyter lab notebooks
+
 test: install
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 

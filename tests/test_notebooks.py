@@ -24,6 +24,7 @@ CLAIMS = {
         "measures.query('walkers == \"new\"')['spearman'].min() > 0.9",
         "measures.groupby('walkers')['width'].mean().idxmax() == 'new'",
         "measures['covered'].mean() > 0.8",
+        "updated['mean'][0] > new['mean'][0] and updated['labels'][0] == 5",
     ],
     "2_checking_annotators": [
         "alike_checks.table().query('check == \"confusion\"')['alarm'].sum() >= 3",
@@ -33,6 +34,7 @@ CLAIMS = {
         "[best, 'copier'] in copier_checks.table().query('alarm')[['annotator', 'other']].values.tolist()",
         "set(sides.query('factor == 1').groupby('camp planted')['camp'].agg(''.join)) == {'AAAA', 'BBBB'}",
         "'copying' not in camp_checks.summary()",
+        "sensitivity['rests_on_it'].tolist() == [False, True]",
     ],
     "3_robust_gp": [
         "measures.loc['EP', 'outliers found'] > 0.7 * planted.sum()",
@@ -41,6 +43,7 @@ CLAIMS = {
         "measures.loc['EP', 'log-loss, new'] < measures.loc['EP, no switches', 'log-loss, new']",
         "np.ptp(measures['accuracy, new']) < 0.03",
         "(items['EP']['label'] == items['SVI']['label']).mean() > 0.97",
+        "alike > 0.95 and accuracies['the paper'].min() >= 0.5 > accuracies['default'].min()",
         "(suspects['label'] == suspects['true_class']).all()",
         "(calibration['confidence'] - calibration['accuracy']).is_monotonic_decreasing",
         "abs(calibration.iloc[-1].diff().iloc[-1]) < 0.06",
@@ -52,11 +55,10 @@ CLAIMS = {
         "class_choices['information']['annotator'].isin(['90%', '95%']).mean() > 0.5",
         "class_choices['paper']['annotator'].isin(['25%', '30%']).mean() < 0.15",
     ],
-    "5_under_the_hood": [
-        "engines['correlation of means'] > 0.99 and 0.8 < engines['median ratio of sds'] < 1.25",
+    "5_a_part_of_your_own": [
         "0 < priors['largest shift, in sds'] < 1",
-        "guides['correlation of means'] > 0.98",
         "0.3 < np.quantile(effect, 0.05) < 0.8 < np.quantile(effect, 0.95)",
+        "sways.loc[0.05, 'a'] > 0 > sways.loc[0.95, 'b']",
         "spearman > 0.8",
     ],
     "6_clinical_trial": [
@@ -70,6 +72,12 @@ CLAIMS = {
         "list(found.table.query('clear').nlargest(9, 'alone')['measure']) == ['arm_swing', 'step_length']",
         "result.measures.query('measure == \"gain\"').eval('value / se').iloc[0] > 3",
         "measures.filter(regex='variability|asymmetry').max().max() < 0.02",
+    ],
+    "8_shehata": [
+        "gap < 1e-5",
+        "measures['log_loss'].is_monotonic_decreasing",
+        "set(verdicts['the paper']) == {'ok'} and {'random', 'reversed'} < set(verdicts['default'])",
+        "scores['the paper', 'mean'].corr(default['mean'], 'spearman') > 0.95",
     ],
 }
 # From these headings on, a notebook makes no use of the reader's files.
@@ -129,7 +137,7 @@ def write_own_files(name, folder):
         table = study.labels.drop(columns="attribute")
     else:
         # Two of the notebooks say that they take ratings too.
-        make = simulate.simulate_comparisons if name.startswith("4") else simulate.simulate_ratings
+        make = simulate.simulate_comparisons if name[0] in "48" else simulate.simulate_ratings
         table = make(**options, attributes=["cadence", "posture"]).labels
     table.to_csv(folder / "comparisons.csv", index=False)
 

@@ -358,6 +358,9 @@ def _choose_encoder(
         and start.posterior.record.inputs is not None
     ):
         encoder = start.posterior.record.inputs.encoder
+    if encoder is not None or weights is not None:
+        own = settings.encoder.model_copy(update={"pretrained": False})
+        settings = settings.model_copy(update={"encoder": own})
     if encoder is None:
         encoder = build_encoder(settings.encoder, None if weights is None else Path(weights))
     train = weights is None if settings.encoder.train is None else settings.encoder.train

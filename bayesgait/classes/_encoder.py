@@ -87,7 +87,7 @@ def train_class_encoder(
         runtime=runtime,
         steps=encoder_steps(options, votes.items),
         groups=[
-            {"params": list(encoder.parameters()), "lr": options.learning_rate},
+            {"params": list(encoder.parameters()), "lr": options.rate},
             {"params": [objective.projection, objective.inducing], "lr": 0.02},
             {"params": list(objective.guide.parameters()), "lr": 0.1},
         ],

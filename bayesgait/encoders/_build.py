@@ -13,9 +13,13 @@ from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.encoders._checkpoints import read_checkpoint
 from bayesgait.encoders._gaitset import WIDTHS, GaitSet
 
+_PRETRAINED = Path(__file__).with_name("narrow.safetensors")
+"""Made by ``inference/pretrain.py``."""
+
 
 def build_encoder(settings: EncoderSettings, weights: str | os.PathLike[str] | None = None) -> GaitSet:
-    """A GaitSet on the CPU: as a checkpoint or a run has it, or else drawn from torch's global RNG."""
+    """A GaitSet on the CPU: as a checkpoint or a run has it, pretrained, or drawn from torch's global RNG."""
+    weights = weights or (_PRETRAINED if settings.starts_pretrained else None)
     if weights is None:
         return GaitSet(settings.width, motion=settings.motion, device="cpu")
     return _from_tensors(read_checkpoint(Path(weights)), str(weights))

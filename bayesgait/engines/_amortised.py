@@ -14,7 +14,9 @@ _FEWEST_STEPS = 30
 
 def encoder_steps(options: EncoderSettings, items: int) -> int:
     """A set number of epochs: run to convergence, an encoder would learn its walks by heart."""
-    return min(options.max_steps, max(_FEWEST_STEPS, math.ceil(options.epochs * items / options.batch_size)))
+    epochs, fewest = (3, 1) if options.starts_pretrained else (12, _FEWEST_STEPS)
+    steps = math.ceil((options.epochs or epochs) * items / options.batch_size)
+    return min(options.max_steps, max(fewest, steps))
 
 
 def normalised(embedding: Tensor) -> Tensor:

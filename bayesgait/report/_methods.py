@@ -198,7 +198,8 @@ def _inputs(fit: Fit) -> str:
     inputs = fit.posterior.record.inputs
     assert inputs is not None
     if inputs.kind == "silhouettes" and isinstance(inputs.encoder, GaitSet):
-        return "silhouettes, encoded by GaitSet (Chao et al. 2019)"
+        pretrained = ", pretrained on simulated walkers" * inputs.settings.starts_pretrained
+        return f"silhouettes, encoded by GaitSet (Chao et al. 2019){pretrained}"
     return "given similarities" if inputs.kind == "kernel" else inputs.kind
 
 

@@ -21,7 +21,7 @@ def current_settings(manifest: dict[str, Any]) -> list[dict[str, Any]]:
     settings = manifest["settings"]
     # Chains once ran only up to a number of labels.
     svi = {name: own for name, own in settings.get("svi", {}).items() if name != "refine_up_to"}
-    settings = settings | {"svi": svi}
+    settings = settings | {"svi": svi, "encoder": {"pretrained": False} | settings["encoder"]}
     if manifest["format_version"] < 3 and settings["classes"]["annotators"] != "dependent":
         # These models have no such prior, and its default has changed since it was recorded.
         settings = settings | {"classes": settings["classes"] | {"misleading_prior": None}}

@@ -131,7 +131,7 @@ def train_encoder(
         runtime=runtime,
         steps=encoder_steps(options, data.items),
         groups=[
-            {"params": list(guide.encoder.parameters()), "lr": options.learning_rate},
+            {"params": list(guide.encoder.parameters()), "lr": options.rate},
             {"params": [guide.weight, guide.bias], "lr": 0.02},
         ],
         objective="ELBO per label",

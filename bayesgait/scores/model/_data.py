@@ -165,6 +165,11 @@ class ScoreData:
         return self.own.attribute.device
 
     @property
+    def covariance(self) -> Basis | None:
+        """The basis of the GP that makes the scores of alike items go together, if items have inputs."""
+        return next((design for _, design in self.parts if isinstance(design, Basis)), None)
+
+    @property
     def linear(self) -> tuple[Block, ...]:
         """The blocks that the signal is linear in, in the order of their stacked vector."""
         return (*(block for block, _ in self.parts), self.own, *self.seen)
