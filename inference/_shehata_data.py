@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from _shehata_protocols import Mask, pair_split, walker_folds
 from _study import run_cells
 
 import bayesgait as bg
@@ -22,7 +23,6 @@ from bayesgait.inputs._space import InputSpace
 from bayesgait.inputs.silhouettes._describe import describe
 from bayesgait.inputs.silhouettes._read import Silhouettes, read_silhouettes
 from bayesgait.runs._hashes import input_hashes
-from bayesgait.shehata._protocols import Mask, pair_split, walker_folds
 from bayesgait.shehata._scorer import side_by_side
 from bayesgait.simulate._annotators import panel
 from bayesgait.simulate._scores import _ask, _pairs

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from _shehata_baselines import Prediction
 from _shehata_data import Split
 from _study import report
 
 from bayesgait.core._ids import take
-from bayesgait.shehata._baselines import Prediction
 from bayesgait.shehata._metrics import (
     divergences,
     empirical_transitions,

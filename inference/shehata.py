@@ -16,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+from _shehata_baselines import METHODS, Prediction, Search, run_method
 from _shehata_data import Split, from_files, simulated
 from _shehata_figures import write_figures
 from _shehata_tables import write_tables
@@ -27,7 +28,6 @@ from bayesgait.core._errors import FitError, InputError
 from bayesgait.core._labels import make_labels
 from bayesgait.core._settings import read_settings
 from bayesgait.core._settings._paper import Recipe
-from bayesgait.shehata._baselines import METHODS, Prediction, Search, run_method
 from bayesgait.shehata._metrics import fitted_transitions
 from bayesgait.shehata._pairs import Pairs
 

@@ -1,1 +1,1 @@
-"""Shehata et al.'s objective, heads, metrics and baselines. Private."""
+"""Shehata et al.'s objective, heads and metrics. Private. Their baselines are in ``inference/``."""

@@ -9,6 +9,9 @@ from itertools import product
 
 import numpy as np
 import torch
+from _shehata_protocols import pair_split
+from _shehata_ranking import RankingObjective, dra, greedy_thresholds, ranknet, sqcl
+from _shehata_sinkhorn import PlainSinkhornObjective, SinkhornObjective
 from torch import Tensor, nn
 
 from bayesgait.core._ids import Index
@@ -18,9 +21,6 @@ from bayesgait.core._settings._paper import Recipe
 from bayesgait.shehata._heads import Heads, standardised
 from bayesgait.shehata._objective import DistributionObjective, PairObjective, PaperObjective
 from bayesgait.shehata._pairs import PairBatch, Pairs
-from bayesgait.shehata._protocols import pair_split
-from bayesgait.shehata._ranking import RankingObjective, dra, greedy_thresholds, ranknet, sqcl
-from bayesgait.shehata._sinkhorn import PlainSinkhornObjective, SinkhornObjective
 from bayesgait.shehata._training import FrozenNetwork, train_pairs
 
 METHODS: dict[str, Callable[[Labels, Recipe, torch.device], PairObjective]] = {

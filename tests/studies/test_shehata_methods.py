@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,9 +7,12 @@ import torch
 
 from bayesgait.core._labels import make_labels
 from bayesgait.core._settings._paper import PaperSettings
-from bayesgait.shehata._baselines import METHODS, Search, run_method
 from bayesgait.shehata._pairs import Pairs
-from bayesgait.shehata._protocols import pair_split
+
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(Path(__file__).parents[2] / "inference")
+    from _shehata_baselines import METHODS, Search, run_method
+    from _shehata_protocols import pair_split
 
 RECIPE = PaperSettings(hidden=(8,), batch_size=200).for_grades(3)
 

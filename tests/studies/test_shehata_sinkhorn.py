@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,10 @@ from scipy.optimize import linprog
 from bayesgait.core._labels import make_labels
 from bayesgait.core._settings._paper import PaperSettings
 from bayesgait.shehata._pairs import Pairs
-from bayesgait.shehata._sinkhorn import PlainSinkhornObjective, coupling, relative_distribution
+
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(Path(__file__).parents[2] / "inference")
+    from _shehata_sinkhorn import PlainSinkhornObjective, coupling, relative_distribution
 
 FIRST, SECOND = np.random.default_rng(0).dirichlet(np.full(7, 2.0), 2)
 

@@ -1,4 +1,5 @@
 from itertools import combinations_with_replacement
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,10 @@ import torch
 
 from bayesgait.core._labels import make_labels
 from bayesgait.shehata._pairs import Pairs
-from bayesgait.shehata._ranking import RankingObjective, dra, greedy_thresholds, ranknet, sqcl
+
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(Path(__file__).parents[2] / "inference")
+    from _shehata_ranking import RankingObjective, dra, greedy_thresholds, ranknet, sqcl
 
 CPU = torch.device("cpu")
 

@@ -1,10 +1,15 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from bayesgait.core._errors import InputError
 from bayesgait.core._labels import make_labels
-from bayesgait.shehata._protocols import pair_split, walker_folds
+
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(Path(__file__).parents[2] / "inference")
+    from _shehata_protocols import pair_split, walker_folds
 
 
 def judged_twice(first, second):
