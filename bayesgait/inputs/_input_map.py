@@ -99,6 +99,6 @@ class InputMap(Learned):
     ) -> Self:
         if facts["encoder"] is not None:
             encoder = restore_encoder(section(tensors, "encoder."), facts["encoder"], encoder)
-        space = InputSpace.from_state(section(tensors, "space."))
+        space = InputSpace(section(tensors, "space."))
         columns, constants = tuple(facts["columns"]), section(tensors, "inputs.")
         return cls(columns, constants, encoder, settings, facts["kind"], space)

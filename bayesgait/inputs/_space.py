@@ -47,10 +47,6 @@ class InputSpace:
             return cls(tensors | few | {"bound": learn_bound(list(few.values()))})
         return cls(tensors | {"references": references, "radius": _radius(references)})
 
-    @classmethod
-    def from_state(cls, tensors: Mapping[str, Tensor]) -> "InputSpace":
-        return cls(tensors)
-
     @property
     def of_few(self) -> bool:
         """Whether the training items were so few that :func:`novelty` tells what is unfamiliar."""

@@ -76,7 +76,7 @@ def test_a_saved_space_gives_the_same_answers():
     random_state = torch.get_rng_state()
     space = InputSpace.fit({name: block[:30] for name, block in blocks.items()})
     assert torch.equal(random_state, torch.get_rng_state())
-    copy = InputSpace.from_state(load(save(space.state())))
+    copy = InputSpace(load(save(space.state())))
     blocks["narrow"][50:] += 9
     torch.testing.assert_close(copy.transform(blocks), space.transform(blocks))
     assert copy.unfamiliar(blocks).tolist() == space.unfamiliar(blocks).tolist()
@@ -105,7 +105,7 @@ def test_few_varied_items_notice_a_slight_change_in_many_columns(clips):
         style = torch.randn(count, 8, generator=generator).repeat(clips, 1)
         return {"x": style @ styles + noise * torch.randn(count * clips, 600, generator=generator)}
 
-    space = InputSpace.from_state(InputSpace.fit(training := walks(30 // clips, clips=clips)).state())
+    space = InputSpace(InputSpace.fit(training := walks(30 // clips, clips=clips)).state())
     assert not space.unfamiliar(training).any()
     assert space.unfamiliar(walks(300)).mean() < 0.2
     assert space.unfamiliar(walks(100, noise=1.5)).mean() > 0.9
