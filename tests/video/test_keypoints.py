@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from footage import write_video
+from footage import crossing, film, write_video
 from stand_in_networks import StandIns
 
 import bayesgait as bg
@@ -113,3 +113,21 @@ def test_measure_refuses_before_it_extracts(cli, clips, networks, tmp_path, monk
     (tmp_path / "taken.csv").touch()
     assert cause in cli("measure", "--videos", clips, "--out", "t.csv", *options, code=2).stderr
     assert not networks.calls
+
+
+def test_measure_refuses_an_unknown_option_before_it_extracts(clips, networks):
+    with pytest.raises(TypeError, match="heigth"):
+        bg.measure(videos=clips, heigth=1.7)
+    assert not networks.calls
+
+
+def test_only_silhouettes_are_repeated_to_reach_the_frame_rate(cli, tmp_path):
+    masks, red = crossing(draw_walkers(20, seed=5).iloc[1], (72, 112))[::2], (210, 40, 40)
+    write_video(video := tmp_path / "slow.mp4", film(masks, seed=1, top=red, trousers=red), rate=12)
+    assert "frames are repeated" in cli("extract", video, "--out", tmp_path / "out").stderr
+    assert "frames are repeated" not in cli("measure", "--videos", video, "--out", tmp_path / "t.csv").stderr
+
+
+@pytest.mark.filterwarnings("ignore::bayesgait.BayesgaitWarning")
+def test_measure_takes_the_videos_that_a_glob_finds(clips):
+    assert bg.measure(videos=clips.glob("*.mkv"))["item"].tolist() == ["walk/pass01"]

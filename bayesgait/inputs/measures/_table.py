@@ -1,4 +1,4 @@
-"""``bayesgait.measure``."""
+"""The table of measures of a set of items, with the reason for each blank."""
 
 import os
 from collections import defaultdict
@@ -11,8 +11,7 @@ import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._files import write_file
-from bayesgait.core._progress import Progress, silent
-from bayesgait.inputs._sources import given_kind
+from bayesgait.core._progress import Progress
 from bayesgait.inputs.measures._heights import read_heights
 from bayesgait.inputs.measures._poses import measure_walk
 from bayesgait.inputs.measures._silhouettes import measure_clips
@@ -28,55 +27,14 @@ from bayesgait.tables._write import check_writable, write_table
 _NOT_SIDE_ON = ("towards", "toward", "away", "on the spot")
 
 
-def measure(
-    *,
-    silhouettes: Any = None,
-    poses: Any = None,
-    fps: float | None = None,
-    views: Sequence[str] | None = None,
-    item_depth: int | None = None,
-    height: Any = None,
-    events_out: str | os.PathLike[str] | None = None,
-    pictures: str | os.PathLike[str] | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
+def measure_silhouettes(
+    silhouettes: Any,
+    fps: float | None,
+    views: Sequence[str] | None,
+    item_depth: int | None,
+    progress: Progress,
 ) -> pd.DataFrame:
-    """Named measures of walks, as a features table. Animals get those of timing, from poses.
-
-    Parameters
-    ----------
-    silhouettes, poses
-        One of them, as in :func:`fit`. Silhouettes, and poses in two dimensions, must be seen from the side.
-    fps
-        The frame rate, if the files do not state it. ``extract`` records it in its folder.
-    views, item_depth
-        As in :func:`read_silhouettes`.
-    height
-        The walker's height in metres, for poses that have no unit; or a table of ``item`` and ``height``.
-    events_out
-        A table to write for poses: ``item``, ``side``, ``event`` (``strike`` or ``off``) and ``time``.
-    pictures
-        A folder that gets ``<item>.png`` for each item's poses: the skeleton, the events and the repairs.
-    overwrite
-        Replace those files if they exist.
-
-    Returns
-    -------
-    DataFrame
-        ``item``, ``cadence`` (steps a minute), ``step_length`` and ``arm_swing`` (in body heights), ``lean``
-        (degrees forward), ``step_time_variability``, ``asymmetry`` (of step length), ``step_time_asymmetry``,
-        ``speed`` (m/s), ``stride_length`` (m), ``stance`` and ``double_support`` (shares of a stride),
-        ``knee_range`` and ``hip_range`` (degrees), and the number of ``steps`` used. A measure that cannot be
-        had is NaN, and a warning gives the reason; ``attrs["reasons"][item][measure]`` has them all.
-    """
-    kind = given_kind({"silhouettes": silhouettes, "poses": poses, "views": views, "item_depth": item_depth})
-    if kind == "poses":
-        return _measure_poses(poses, fps, height, events_out, pictures, overwrite, progress)
-    if kind is None:
-        raise InputError("There is nothing to measure: give --silhouettes or --poses.")
-    for flag, given in (("--height", height), ("--events-out", events_out), ("--pictures", pictures)):
-        if given is not None:
-            raise InputError(f"{flag} needs poses, as silhouettes do not show the feet well enough.")
+    """In a folder that ``extract`` wrote, an item is a pass, and the index gives its rate and direction."""
     passes, rate, rows = _passes(silhouettes), None if fps is None else check_rate(fps, "--fps"), []
     walks = read_silhouettes(
         silhouettes, views=views, item_depth=item_depth or (2 if passes else None), progress=progress
@@ -87,7 +45,7 @@ def measure(
     return _table(walks.items, rows)
 
 
-def _measure_poses(
+def measure_poses(
     poses: Any,
     fps: float | None,
     height: Any,
