@@ -48,10 +48,11 @@ def quantities(terms: dict, shared: dict, table: object) -> dict[str, np.ndarray
     level = centre * table.observation.absolute
     found = {"centred scores": terms["score"] - centre, "boundaries": terms["boundaries"] - level.mT}
     found["response curves"] = response_curves(terms, SIGNALS + level[..., 0], 0, table.observation)
+    every = terms | shared
     sds = [
-        value for name, value in (terms | shared).items() if name.startswith("sd_") or name.endswith("_scale")
+        every[name].flatten(1) for name in sorted(every) if name.startswith("sd_") or name.endswith("_scale")
     ]
-    found["sds"] = torch.cat([value.flatten(1) for value in sds], 1)
+    found["sds"] = torch.cat(sds, 1)
     found |= {"tastes": terms["taste"]} if "taste" in terms else {}
     found |= {"effects": shared["coefficient"]} if "coefficient" in shared else {}
     return {name: value.flatten(1).numpy() for name, value in found.items()}
@@ -92,6 +93,11 @@ def score_cell(design: str, seed: int, config: dict) -> list[dict]:
     labels, told, truth = from_prior(design, seed)
     posterior = (fit := bg.fit(labels, **told, seed=seed, config=config)).posterior
     before, after = (quantities(*own, posterior.data) for own in (truth, (posterior.terms, posterior.shared)))
+    # The prior lets most annotators reverse the scale, and no labels can show that they did.
+    if (after["centred scores"] * before["centred scores"]).sum() < 0:
+        warned = any("which way is up" in caution for caution in posterior.cautions)
+        quantity = f"none: upside down, {'with' if warned else 'WITHOUT'} a caution"
+        return [{"design": design, "quantity": quantity, "coverage": np.nan, "converged": fit.converged}]
     rows = []
     for name, draws in after.items():
         lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)
