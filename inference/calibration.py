@@ -128,7 +128,7 @@ def rank_histograms(rows: pd.DataFrame, path: Path) -> None:
         grid.flat, rows.query("quantity == 'centred scores'").groupby("design", sort=False), strict=False
     ):
         shares = np.stack(own["ranks"])
-        error = shares.std(0, ddof=1) / np.sqrt(len(shares))
+        error = pd.DataFrame(shares).sem().to_numpy()
         ax.bar(np.arange(0.05, 1, 0.1), shares.mean(0), 0.09, yerr=2 * error, color="#56B4E9", ecolor="0.3")
         ax.axhline(0.1, color="black", linewidth=1)
         ax.set_title(design.partition(":")[0], fontsize=10)
@@ -238,8 +238,9 @@ def main() -> None:
     arguments.add_argument("--runs", type=int, default=8, help="per design")
     arguments.add_argument("--sweeps", type=int, help="stop the chains of scores by then, mixed or not")
     args = arguments.parse_args()
-    runs, cows = 2 if args.quick else args.runs, args.data / "gait" / "cow_pairs"
+    runs, cows = 1 if args.quick else args.runs, args.data / "gait" / "cow_pairs"
     config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+    config = {"chains": {"warmup": 10, "max_sweeps": 10}, "draws": 40} if args.quick else config
     comparisons = [args.data / "comparisons" / name for name in ("hd_uhd", "llmfao")]
 
     def write(part: str, heading: str, table: pd.DataFrame) -> None:
@@ -256,7 +257,7 @@ def main() -> None:
         rank_histograms(rows, args.out / "ranks.png")
     if "panels" in args.parts:
         cells = [
-            {"folder": own, "splits": 10 if own == cows else 2, "config": config}
+            {"folder": own, "splits": 10 if own == cows and not args.quick else 2, "config": config}
             for own in (cows, *comparisons)
         ]
         write("panels", "Split panels, on real labels", pd.DataFrame(run_cells(panel_cell, cells, args)))

@@ -297,7 +297,7 @@ def main():
         heading = f"Balanced test accuracy, and detection of the changed labels (means of {seeds} splits)"
         report(args.out / "uci.md", "Simulated label noise on UCI data", {heading: found})
     if "gait" in args.only:
-        methods = ["default", "untrained encoder", "majority vote + SVM"]
+        methods = ["default", "frozen encoder", "majority vote + SVM"]
         found = table(gait_cell, [{"method": method} for method in methods[2 * args.quick :]])
         found["CPU s"] = found.pop("CPU s").map("{:.1f}".format)
         report(args.out / "gait.md", "Walking styles", {"Seven styles, from simulated crowd labels": found})

@@ -8,27 +8,26 @@ import time
 from pathlib import Path
 
 import numpy as np
+from _study import parser
 
 from bayesgait.inputs._features import read_features
 from bayesgait.tables._read_labels import read_labels
 
-RESULT = Path(__file__).parent / "results" / "reading_speed" / "table.md"
 
-
-def write_labels(path: Path) -> None:
+def write_labels(path: Path, percent: int) -> None:
     rng = np.random.default_rng(0)
     with path.open("w") as file:
         file.write("first,second,annotator,attribute,label\n")
-        for _ in range(100):
+        for _ in range(percent):
             rows = rng.integers([0, 0, 0, 0, -3], [20_000, 20_000, 500, 4, 4], (10_000, 5))
             np.savetxt(file, rows, fmt="walk%05d,walk%05d,rater%03d,trait%d,%d")
 
 
-def write_features(path: Path) -> None:
+def write_features(path: Path, percent: int) -> None:
     rows = [",".join(f"{x:.6f}" for x in row) for row in np.random.default_rng(0).normal(size=(500, 768))]
     with path.open("w") as file:
         file.write("item," + ",".join(f"f{at}" for at in range(768)) + "\n")
-        file.writelines(f"walk{at},{rows[at % len(rows)]}\n" for at in range(100_000))
+        file.writelines(f"walk{at},{rows[at % len(rows)]}\n" for at in range(1000 * percent))
 
 
 CASES = {
@@ -46,17 +45,18 @@ def measure(case: str, path: str) -> None:
 
 
 def main() -> None:
+    args = parser("reading_speed", __doc__).parse_args()
     table = "| Simulated CSV | File (MB) | CPU time (s) | Peak memory (MB) |\n|---|---|---|---|\n"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
         for case, (write, _) in CASES.items():
-            write(path)
+            write(path, 1 if args.quick else 100)
             # Peak memory belongs to a process, so each case gets its own.
-            table += subprocess.check_output([sys.executable, __file__, case, path], text=True)
-    RESULT.parent.mkdir(parents=True, exist_ok=True)
-    RESULT.write_text(table)
+            table += subprocess.check_output([sys.executable, __file__, "measure", case, path], text=True)
+    args.out.mkdir(parents=True, exist_ok=True)
+    (args.out / "table.md").write_text(table)
     print(table)
 
 
 if __name__ == "__main__":
-    measure(*sys.argv[1:]) if len(sys.argv) > 1 else main()
+    measure(*sys.argv[2:]) if sys.argv[1:2] == ["measure"] else main()

@@ -8,6 +8,7 @@ The first trials with two arms are also pilots, whose plans are set beside how o
 """
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -82,11 +83,23 @@ def powers(table: pd.DataFrame, pilots: Path, count: int) -> pd.DataFrame:
     return found.join(planned.groupby(["design", "scale"]).mean()).reset_index()
 
 
+def write_example(folder: Path) -> None:
+    ratings, items, _ = simulate_trials(replace(DESIGNS["two arms"], clips=(2,), raters=3), 1, 0)
+    folder.mkdir(parents=True, exist_ok=True)
+    ratings.assign(annotator="rater" + (ratings["annotator"] + 1).astype(str), attribute="gait").to_csv(
+        folder / "ratings.csv", index=False
+    )
+    items.drop(columns="speed").to_csv(folder / "items.csv", index=False)
+
+
 def main() -> None:
     options = parser("trial", __doc__)
     options.add_argument("--batches", type=int, default=5, help=f"of {BATCH} trials, for each design")
     options.add_argument("--pilots", type=int, default=BATCH)
+    options.add_argument("--example", type=Path, metavar="DIR", help="only write the tutorial's trial there")
     args = options.parse_args()
+    if args.example:
+        return write_example(args.example)
     warnings.simplefilter("ignore", bg.BayesgaitWarning)
     count, batches = (4, 1) if args.quick else (BATCH, args.batches)
     cells = [

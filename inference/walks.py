@@ -154,6 +154,7 @@ def main() -> None:
     args = arguments.parse_args()
     warnings.simplefilter("ignore", bg.BayesgaitWarning)
     config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+    config = {"chains": {"max_sweeps": 0}, "draws": 50, "encoder": {"train": False}} if args.quick else config
     cell = {"folder": args.data / "gait" / "mocap_walks", "config": config}
     parts = {
         "encoders": lambda: encoders(args),
