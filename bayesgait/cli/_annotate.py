@@ -3,8 +3,9 @@
 import shlex
 import signal
 import socket
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,70 +13,69 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from bayesgait.cli._console import note, progress_bars
-from bayesgait.cli._options import Overwrite, Silhouettes, Views, split_list
-from bayesgait.cli._pose_options import with_pose_options
-from bayesgait.cli._table_options import split_pairs, with_query_options
+from bayesgait.cli._flags import Flag, Group, repeated, split_list, split_pairs, with_flags
+from bayesgait.cli._options import SILHOUETTES, VIEWS, Overwrite
+from bayesgait.cli._pose_options import POSES_WITHOUT_FPS
+from bayesgait.cli._table_options import QUERY_READING
 from bayesgait.core._errors import InputError, import_extra, warn
 
 if TYPE_CHECKING:
     from bayesgait.annotate._gallery import Gallery
     from bayesgait.tables._store import Store
 
+_PAGE = {
+    "attributes": repeated(
+        "NAME[=WORDING]",
+        "An attribute to ask about.",
+        name="--attribute",
+        parse=partial(split_pairs, "--attribute"),
+    ),
+    "instructions": Flag(str, "TEXT", "Shown above every question."),
+    "cannot_judge": Flag(
+        bool, None, "Offer that answer in each row.", name="--cannot-judge/--no-cannot-judge"
+    ),
+}
+_ACTIONS = {
+    "remove_round": Flag(int, "N", "Stop asking this round, keep its answers, and exit.", min=1),
+    "remove_annotator": Flag(str, "NAME", "Close this person's link, keep their answers, and exit."),
+    "new_link": Flag(str, "NAME", "Replace this person's link, and exit."),
+    "export": Flag(Path, "FILE.csv", "Write the answers so far, and exit."),
+}
 
-@with_pose_options
-@with_query_options
+
+@with_flags(
+    silhouettes=SILHOUETTES,
+    media=Flag(Path, "DIR", "Videos or images, at DIR/<item>."),
+    poses=POSES_WITHOUT_FPS,
+    views=VIEWS,
+    fps=Flag(float, "N", "Frames per second: of silhouettes (25), or of poses whose files lack it.", min=1),
+    annotators=Flag(str, "A,B", "People to give links to, besides those named in QUERIES.", parse=split_list),
+    page=Group(_PAGE),
+    actions=Group(_ACTIONS),
+    reading=QUERY_READING,
+)
 def run(
     store: Annotated[Path, Option(metavar="FILE.sqlite", help="Keeps the study. It is made, or continued.")],
     queries: Annotated[
         Path | None,
         Argument(metavar="[QUERIES]", help="Questions to add, as `bayesgait suggest` writes them."),
     ] = None,
-    silhouettes: Silhouettes = None,
-    media: Annotated[Path | None, Option(metavar="DIR", help="Videos or images, at DIR/<item>.")] = None,
-    annotators: Annotated[
-        str | None, Option(metavar="A,B", help="People to give links to, besides those named in QUERIES.")
-    ] = None,
-    attribute: Annotated[
-        list[str] | None, Option(metavar="NAME[=WORDING]", help="An attribute to ask about. May be repeated.")
-    ] = None,
-    instructions: Annotated[str | None, Option(metavar="TEXT", help="Shown above every question.")] = None,
-    cannot_judge: Annotated[
-        bool | None,
-        Option("--cannot-judge/--no-cannot-judge", help="Offer that answer in each row.", show_default=False),
-    ] = None,
-    views: Views = None,
-    fps: Annotated[
-        float | None,
-        Option(
-            min=1,
-            metavar="N",
-            help="Frames per second: of silhouettes (25), or of poses whose files lack it.",
-        ),
-    ] = None,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines connect.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8765,
     add: Annotated[bool, Option("--add", help="Add to the study, which may be running, and exit.")] = False,
-    remove_round: Annotated[
-        int | None, Option(min=1, metavar="N", help="Stop asking this round, keep its answers, and exit.")
-    ] = None,
-    remove_annotator: Annotated[
-        str | None, Option(metavar="NAME", help="Close this person's link, keep their answers, and exit.")
-    ] = None,
-    new_link: Annotated[
-        str | None, Option(metavar="NAME", help="Replace this person's link, and exit.")
-    ] = None,
     accept_clips: Annotated[
         bool, Option("--accept-clips", help="Clips whose files were replaced are the same footage.")
     ] = False,
-    export: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Write the answers so far, and exit.")
-    ] = None,
     overwrite: Overwrite = False,
+    annotators: Sequence[str] = (),
     *,
     poses: Any,
+    page: dict[str, Any],
+    actions: dict[str, Any],
     reading: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Collect judgements on a local web page, with one private link for each annotator."""
     from bayesgait.annotate import _people, _rounds, _source, _study
@@ -87,19 +87,19 @@ def run(
     from bayesgait.tables._queries import read_queries
     from bayesgait.tables._store import Store, is_worded
 
-    if overwrite and not export:
+    if overwrite and "export" not in actions:
         raise InputError(
             "--overwrite is for --export. A store is never replaced: name a new one to start again."
         )
-    places = {"silhouettes": silhouettes, "poses": poses, "media": media}
-    folders = {kind: Path(folder) for kind, folder in places.items() if folder}
-    options = asdict(poses.options) if poses else {"fps": fps}
-    options = {
-        name: value for name, value in (options | {"views": split_list(views)}).items() if value is not None
-    }
-    if actions := sum(action is not None for action in (export, remove_round, remove_annotator, new_link)):
-        changes = queries or add or annotators or attribute or instructions or accept_clips
-        if changes or cannot_judge is not None or actions > 1 or set(reading) - {"kind", "scale"}:
+    if queries is None and set(reading) - {"kind", "scale"}:
+        raise InputError("Options for reading a table need QUERIES, and none were given.")
+    folders = {kind: options.pop(kind) for kind in options.keys() & {"silhouettes", "media"}}
+    if poses:
+        folders["poses"] = poses.path
+        of_poses = asdict(replace(poses.options, fps=options.get("fps")))
+        options |= {name: value for name, value in of_poses.items() if value is not None}
+    if actions:
+        if len(actions) > 1 or queries or add or annotators or page or accept_clips:
             raise InputError(
                 "Give --export, --remove-round, --remove-annotator or --new-link alone, with only --store."
             )
@@ -107,17 +107,7 @@ def run(
         _study.plan_study(opened.study, None, scale=reading.get("scale"))  # refuses another scale
         if folders or options:
             warn("No clips are shown here, so the options about them are not needed.")
-        if export:
-            return _export(opened, export, overwrite)
-        if remove_round:
-            size, kept = _rounds.remove_round(opened, remove_round)
-            print(
-                f"Removed round {remove_round}. Questions no longer asked: {size:,}. Answers kept: {kept:,}."
-            )
-            return note(_rounds.describe_rounds(_rounds.round_sizes(opened)))
-        name = _people.revoke_link(opened, remove_annotator or new_link or "", remove=new_link is None)
-        _print_links([row for row in _people.roster(opened) if row[0] == name], base_url(host, port))
-        return note(f"The earlier link of {name} no longer works. Their answers are kept.")
+        return _act(opened, actions, base_url(host, port), overwrite)
     if add and not store.exists():
         raise InputError(
             f"{store} does not exist, so --add cannot add to it. To start a study, leave --add out."
@@ -132,15 +122,7 @@ def run(
     asked = None if queries is None else read_queries(queries, kind, **reading)
     if asked and kind is None and asked.kind == "classes" and "label" not in map(key, asked.table.columns):
         raise InputError(f"{queries} lists single items. Pass --kind ratings or --kind classes.")
-    wording = split_pairs("--attribute", attribute or ())
-    study = _study.plan_study(
-        earlier.study if earlier else None,
-        asked,
-        scale=reading.get("scale"),
-        attributes=wording,
-        instructions=instructions,
-        cannot_judge=cannot_judge,
-    )
+    study = _study.plan_study(earlier.study if earlier else None, asked, scale=reading.get("scale"), **page)
     items = {str(item) for role in ITEM_COLUMNS[study.kind] for item in asked.columns[role]} if asked else ()
     with ExitStack() as stack:
         listener = None if add else stack.enter_context(listen(host, port))
@@ -149,7 +131,7 @@ def run(
             _source.check_clips(gallery, source, earlier, set(items), progress, every=accept_clips or not add)
         saved = earlier or Store.create(store, study)
         added = _rounds.save_study(
-            saved, study, asked, split_list(annotators) or (), list(wording), restore=add
+            saved, study, asked, annotators, list(page.get("attributes", ())), restore=add
         )
         _source.record_source(saved, source)
         gallery.vet = partial(vet_clips, saved)
@@ -168,6 +150,26 @@ def run(
         _print_links(_people.roster(saved), base_url(host, listener.getsockname()[1] if listener else port))
         if listener:
             _serve(saved, gallery, listener)
+
+
+def _act(store: "Store", action: dict[str, Any], base: str, overwrite: bool) -> None:
+    """Carry out one of `_ACTIONS`."""
+    from bayesgait.annotate import _export, _people, _rounds
+
+    ((name, value),) = action.items()
+    if name == "export":
+        count, flags = _export.export(store, value, overwrite)
+        print(f"Wrote {count:,} answers to {value}.")
+        if flags:
+            note(f"The file does not record the scale. Read it with {shlex.join(flags)}")
+    elif name == "remove_round":
+        size, kept = _rounds.remove_round(store, value)
+        print(f"Removed round {value}. Questions no longer asked: {size:,}. Answers kept: {kept:,}.")
+        note(_rounds.describe_rounds(_rounds.round_sizes(store)))
+    else:
+        person = _people.revoke_link(store, value, remove=name == "remove_annotator")
+        _print_links([row for row in _people.roster(store) if row[0] == person], base)
+        note(f"The earlier link of {person} no longer works. Their answers are kept.")
 
 
 def _serve(store: "Store", gallery: "Gallery", listener: socket.socket) -> None:
@@ -190,12 +192,3 @@ def _print_links(roster: list[tuple[str, str, int, int]], base: str) -> None:
     width = max((len(name) for name, *_ in roster), default=0)
     for name, token, answered, total in roster:
         print(f"{name:<{width}}  {base}/{token}/  {answered:,} of {total:,} answered", flush=True)
-
-
-def _export(store: "Store", path: Path, overwrite: bool) -> None:
-    from bayesgait.annotate._export import export
-
-    count, flags = export(store, path, overwrite)
-    print(f"Wrote {count:,} answers to {path}.")
-    if flags:
-        note(f"The file does not record the scale. Read it with {shlex.join(flags)}")

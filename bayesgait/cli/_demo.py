@@ -1,24 +1,26 @@
+"""``bayesgait demo``."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from bayesgait.cli import _options as options
 from bayesgait.cli._console import note, progress_bars, show_table
+from bayesgait.cli._flags import with_flags
+from bayesgait.cli._options import DEVICE, SEED, Overwrite
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesgait.scores._result import ScoreFit
-
 _WALKERS, _NEW_WALKERS, _ANSWERS = 120, 40, 3
 
 
+@with_flags(seed=SEED, device=DEVICE)
 def run(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")] = Path("demo"),
-    seed: options.Seed = None,
-    device: options.Device = "auto",
-    overwrite: options.Overwrite = False,
+    seed: int | None = None,
+    device: str = "auto",
+    overwrite: Overwrite = False,
 ) -> None:
     """Simulate walkers and annotators, fit them, and set the results beside the truth."""
     from bayesgait.api._fit import fit
@@ -60,7 +62,7 @@ def run(
     )
     show_table(_recovery(scores.merge(study.truth, on=["item", "attribute"])))
     print("\nAnnotators against their planted habits:")
-    show_table(_habits(result, study.annotators))
+    show_table(study.annotators.merge(result.annotators())[["annotator", "habit", "verdict", "reliability"]])
     print(f"\nOpen {folder / 'report.html'}. The simulated files are in {out}, to try the commands on.")
 
 
@@ -83,7 +85,3 @@ def _recovery(table: "pd.DataFrame") -> "pd.DataFrame":
             }
         )
     return pd.DataFrame(rows)
-
-
-def _habits(result: "ScoreFit", planted: "pd.DataFrame") -> "pd.DataFrame":
-    return planted.merge(result.annotators())[["annotator", "habit", "verdict", "reliability"]]

@@ -1,58 +1,45 @@
+"""``bayesgait evaluate``."""
+
 import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
-from bayesgait.cli import _options as options
 from bayesgait.cli._console import progress_bars
-from bayesgait.cli._pose_options import with_pose_options
-from bayesgait.cli._table_options import with_table_options
+from bayesgait.cli._flags import Flag, with_flags
+from bayesgait.cli._options import DEVICE, INPUTS, ITEMS, VIEWS, Json, Run
+from bayesgait.cli._table_options import READING
+from bayesgait.core._errors import InputError
 
 
-@with_table_options
-@with_pose_options
+@with_flags(
+    **INPUTS,
+    views=VIEWS,
+    items=ITEMS,
+    truth=Flag(Path, "FILE", "`item, attribute, score` or `item, label`."),
+    against=Flag(Path, "RUN", "Another run of comparisons, for a paired t-test."),
+    device=DEVICE,
+    reading=READING,
+)
 def run(
-    run: options.Run,
+    run: Run,
     reading: dict[str, Any],
     labels: Annotated[Path | None, Argument(metavar="[LABELS]", help="Held-out labels.")] = None,
-    silhouettes: options.Silhouettes = None,
-    features: options.Features = None,
-    kernel: options.Kernel = None,
-    views: options.Views = None,
-    items: options.Items = None,
-    truth: Annotated[
-        Path | None, Option(metavar="FILE", help="`item, attribute, score` or `item, label`.")
-    ] = None,
-    against: Annotated[
-        Path | None, Option(metavar="RUN", help="Another run of comparisons, for a paired t-test.")
-    ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-    device: options.Device = "auto",
-    *,
-    poses: Any,
+    as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Measure a run against held-out labels, or against the truth."""
     from bayesgait.analysis._evaluate import evaluate
     from bayesgait.api._load import load
     from bayesgait.runs._reading import read_like
 
+    if labels is None and reading:
+        raise InputError("Options for reading a table need LABELS, and none were given.")
     fit = load(run)
+    held_out = None if labels is None else read_like(fit.posterior, labels, **reading)
     with progress_bars() as progress:
-        found = evaluate(
-            fit,
-            None if labels is None else read_like(fit.posterior, labels, **reading),
-            items=items,
-            truth=truth,
-            against=against,
-            silhouettes=silhouettes,
-            poses=poses,
-            features=features,
-            kernel=kernel,
-            views=options.split_list(views),
-            device=device,
-            progress=progress,
-        )
+        found = evaluate(fit, held_out, **options, progress=progress)
     print(json.dumps(found, indent=2) if as_json else "\n".join(_lines(found)))
 
 

@@ -1,46 +1,111 @@
-"""Giving one group of flags to several commands."""
+"""Options that are declared once, and reach a command as keywords of the function that it calls."""
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 from typer import Option
 
+from bayesgait.core._errors import InputError
+
 Command = Callable[..., None]
-Flag = tuple[Any, Any]
-"""A parameter's annotation and its default."""
 
 
-def flag(name: str, kind: Any, metavar: str | None, help: str) -> Flag:
-    """An optional flag such as ``--fps``, or a switch if ``kind`` is bool."""
-    if kind is bool:
-        return Annotated[bool, Option(name, help=help)], False
-    return Annotated[kind | None, Option(name, metavar=metavar, help=help)], None
+@dataclass(frozen=True)
+class Flag:
+    """An option. ``parse`` turns what was typed into the keyword's value; ``name`` is for another name."""
 
+    kind: Any
+    metavar: str | None
+    help: str
+    _: KW_ONLY
+    parse: Callable[[Any], Any] = lambda value: value
+    name: str | None = None
+    default: Any = None
+    min: float | None = None
+    max: float | None = None
 
-def with_flags(
-    command: Command, target: str, flags: Mapping[str, Flag], gather: Callable[[dict[str, Any]], Any]
-) -> Command:
-    """Add flags to a command, whose parameter ``target`` gets ``gather`` of those that were given, by name.
-
-    A command that has a parameter of a flag's name keeps it, and ``gather`` sees that too.
-    """
-    signature = inspect.signature(command, eval_str=True)
-    own = {name: parameter for name, parameter in signature.parameters.items() if name != target}
-    added = [name for name in flags if name not in own]
-
-    @functools.wraps(command)
-    def run(*args: Any, **kwargs: Any) -> None:
-        values = {name: kwargs.pop(name, None) if name in added else kwargs.get(name) for name in flags}
-        given = {name: value for name, value in values.items() if value is not None and value is not False}
-        command(*args, **kwargs, **{target: gather(given)})
-
-    for name in added:
-        annotation, default = flags[name]
-        own[name] = inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    def parameter(self, keyword: str) -> inspect.Parameter:
+        """The option as typer expects to find it in a command's signature."""
+        name = self.name or flag_name(keyword)
+        option = Option(name, metavar=self.metavar, help=self.help, min=self.min, max=self.max)
+        annotation = Annotated[self.kind | None, option]  # type: ignore[name-defined]
+        return inspect.Parameter(
+            keyword, inspect.Parameter.KEYWORD_ONLY, default=self.default, annotation=annotation
         )
-    run.__signature__ = signature.replace(parameters=list(own.values()))  # type: ignore[attr-defined]
-    run.__annotations__ = {name: parameter.annotation for name, parameter in own.items()}
-    return run
+
+
+@dataclass(frozen=True)
+class Group:
+    """Flags that reach a command as one argument, which ``gather`` makes of those that were given."""
+
+    flags: Mapping[str, Flag]
+    gather: Callable[..., Any] = dict
+
+
+def switch(help: str) -> Flag:
+    return Flag(bool, None, help, default=False)
+
+
+def repeated(metavar: str, help: str, **more: Any) -> Flag:
+    return Flag(list[str], metavar, f"{help} May be repeated.", **more)
+
+
+def with_flags(**declared: Flag | Group) -> Callable[[Command], Command]:
+    """Add options to a command. A flag left at its default is not passed, so the callee's default holds."""
+    groups = {name: group for name, group in declared.items() if isinstance(group, Group)}
+    plain = {name: flag for name, flag in declared.items() if isinstance(flag, Flag)}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            gathered = {name: group.gather(**_take(group.flags, values)) for name, group in groups.items()}
+            given = _take(plain, values)
+            command(**values, **given, **gathered)
+
+        signature = inspect.signature(command)
+        parameters = [
+            own
+            for own in signature.parameters.values()
+            if own.name not in declared and own.kind != own.VAR_KEYWORD
+        ]
+        for name, entry in declared.items():
+            flags = entry.flags if isinstance(entry, Group) else {name: entry}
+            parameters += [flag.parameter(keyword) for keyword, flag in flags.items()]
+        run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def _take(flags: Mapping[str, Flag], values: dict[str, Any]) -> dict[str, Any]:
+    """Remove the flags from ``values``, and parse those that were given."""
+    typed = {name: values.pop(name) for name in flags}
+    return {
+        name: flag.parse(typed[name]) for name, flag in flags.items() if typed[name] not in (flag.default, [])
+    }
+
+
+def flag_name(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+def split_list(text: str) -> list[str]:
+    """The parts of a comma-separated option."""
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def split_pairs(option: str, entries: Iterable[str]) -> dict[str, str]:
+    """A repeated ``KEY=VALUE`` option. A bare key is its own value."""
+    pairs: dict[str, str] = {}
+    for entry in entries:
+        name, equals, value = (part.strip() for part in entry.partition("="))
+        if not name or name in pairs:
+            raise InputError(
+                f"{option} {entry!r}: the part before '=' must be there, and be given only once."
+            )
+        pairs[name] = value if equals else name
+    return pairs

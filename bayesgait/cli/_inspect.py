@@ -5,14 +5,13 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from bayesgait.cli._options import Features, Kernel, Silhouettes, Views, split_list
-from bayesgait.cli._pose_options import with_pose_options
-from bayesgait.cli._table_options import with_table_options
+from bayesgait.cli._flags import with_flags
+from bayesgait.cli._options import INPUTS, VIEWS
+from bayesgait.cli._table_options import READING, counts_votes
 from bayesgait.core._errors import InputError
 
 
-@with_table_options
-@with_pose_options
+@with_flags(**INPUTS, views=VIEWS, reading=READING)
 def run(
     labels: Annotated[
         Path | None,
@@ -20,10 +19,10 @@ def run(
             metavar="LABELS", help="A table of judgements, or an annotation store. Optional with --poses."
         ),
     ] = None,
-    silhouettes: Silhouettes = None,
-    features: Features = None,
-    kernel: Kernel = None,
-    views: Views = None,
+    silhouettes: Path | None = None,
+    features: Path | None = None,
+    kernel: Path | None = None,
+    views: list[str] | None = None,
     *,
     poses: Any,
     reading: dict[str, Any],
@@ -45,7 +44,7 @@ def run(
         print(_read_poses(poses).summary())
         return
     table, lines = read_and_describe(labels, Reading(**reading))
-    lines |= summarise(table, votes="counts" in reading or bool(reading.get("columns", {}).get("count")))
+    lines |= summarise(table, votes=counts_votes(reading))
     if features:
         found = read_features(features)
         lines["Features"] = f"{len(found.columns):,} columns; {coverage(table, found.items)}"
@@ -55,7 +54,7 @@ def run(
         tracks = _read_poses(poses)
         lines["Poses"] = f"{coverage(table, tracks.items)}\n{tracks.summary()}"
     if silhouettes:
-        lines["Silhouettes"] = coverage(table, silhouette_ids(table, silhouettes, split_list(views)))
+        lines["Silhouettes"] = coverage(table, silhouette_ids(table, silhouettes, views))
     for title, text in lines.items():
         print(f"{title:<14}" + text.replace("\n", "\n" + " " * 14))
 

@@ -5,22 +5,42 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-LabelsFile = Annotated[
-    Path, Argument(metavar="LABELS", help="A table of judgements, or an annotation store.")
-]
+from bayesgait.cli._flags import Flag, Group, repeated, split_list
+from bayesgait.cli._pose_options import POSES
+
 Run = Annotated[Path, Argument(metavar="RUN", help="A folder written by `bayesgait fit`.")]
-Silhouettes = Annotated[Path | None, Option(metavar="DIR", help="Silhouettes, at DIR/<item>.")]
-Features = Annotated[Path | None, Option(metavar="FILE", help="A table of `item`, then numbers.")]
-Kernel = Annotated[Path | None, Option(metavar="FILE", help="A matrix of similarities between items.")]
-Items = Annotated[Path | None, Option(metavar="FILE", help="A table of `item`, with its subject and groups.")]
-Subject = Annotated[str | None, Option(metavar="COLUMN", help="The column of --items that names subjects.")]
-Views = Annotated[str | None, Option(metavar="A,B", help="Use only these of each item's sequences.")]
-ItemDepth = Annotated[int | None, Option(min=1, metavar="N", help="Folder levels that make one item's id.")]
-Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto picks a GPU for large work.")]
-Seed = Annotated[int | None, Option(min=0, metavar="N", help="The same seed gives the same result.")]
+Tables = Annotated[
+    list[Path],
+    Argument(metavar="LABELS...", help="Tables of judgements, each of one kind, or annotation stores."),
+]
+Out = Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")]
+AlsoOut = Annotated[Path | None, Option(metavar="FILE.csv", help="Also write the table here.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier output.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
+SILHOUETTES = Flag(Path, "DIR", "Silhouettes, at DIR/<item>.")
+VIEWS = Flag(str, "A,B", "Use only these of each item's sequences.", parse=split_list)
+ITEM_DEPTH = Flag(int, "N", "Folder levels that make one item's id.", min=1)
+POSE_MODEL = Flag(Path, "FILE", "The pose model's file, in place of a download.")
+ITEMS = Flag(Path, "FILE", "A table of `item`, with its subject and groups.")
+SUBJECT = Flag(str, "COLUMN", "The column of --items that names subjects.")
+ENGINE = Flag(str, "svi|ep|nuts|paper", "By default the one that suits the data.")
+CONFIG = Flag(Path, "RECIPE.toml", "Settings.")
+LEVEL = Flag(float, "0.95", "Of the intervals.")
+DEVICE = Flag(str, "auto|cpu|cuda", "auto picks a GPU for large work.", default="auto")
+SEED = Flag(int, "N", "The same seed gives the same result.", min=0)
 
-def split_list(text: str | None) -> list[str] | None:
-    """The parts of a comma-separated option."""
-    return None if text is None else [part.strip() for part in text.split(",") if part.strip()]
+INPUTS: dict[str, Flag | Group] = {
+    "silhouettes": SILHOUETTES,
+    "poses": POSES,
+    "features": Flag(Path, "FILE", "A table of `item`, then numbers."),
+    "kernel": Flag(Path, "FILE", "A matrix of similarities between items."),
+}
+STUDY = {
+    "items": ITEMS,
+    "subject": SUBJECT,
+    "annotators": Flag(Path, "FILE", "A table of `annotator`, with their traits."),
+    "formula": repeated(
+        "TERMS", 'The study\'s effects, such as "arm*visit + age + (1|site)".', parse=" + ".join
+    ),
+}

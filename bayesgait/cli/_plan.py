@@ -5,72 +5,52 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from bayesgait.cli._options import Overwrite, Run, split_list
+from bayesgait.cli._flags import Flag, split_list, with_flags
+from bayesgait.cli._options import LEVEL, SUBJECT, Overwrite, Run
+from bayesgait.cli._outputs import Outputs
 from bayesgait.core._errors import InputError
 
 
+def _counts(name: str, metavar: str, help: str) -> Flag:
+    """An option that lists whole numbers, with commas or by being repeated."""
+
+    def parse(given: list[str]) -> list[int]:
+        try:
+            return [int(part) for part in split_list(",".join(given))]
+        except ValueError:
+            raise InputError(f"{name} takes whole numbers, such as 4,8, not {','.join(given)!r}.") from None
+
+    return Flag(list[str], metavar, help, parse=parse)
+
+
+@with_flags(
+    items=Flag(Path, "FILE", "The pilot's table of `item`, with subjects and visits."),
+    subject=SUBJECT,
+    formula=Flag(str, "TERMS", 'Its arms, visits and covariates, such as "arm*visit".'),
+    raters=_counts("--raters", "1,2,3,5", "Raters of each clip."),
+    clips=_counts("--clips", "1,2,3", "Clips of a subject at a visit."),
+    effect=Flag(float, "X", "For power: the true effect, in scores."),
+    effect_in_grades=Flag(float, "X", "Or as a change in the mean grade, with its sign."),
+    subjects=_counts("--subjects", "24,48", "For power: subjects in all."),
+    design=Flag(str, "trial|parallel|paired", "Two arms before and after; two arms once; one group twice."),
+    attribute=Flag(str, "NAME", "By default, each in turn."),
+    level=LEVEL,
+)
 def run(
     folder: Run,
-    items: Annotated[
-        Path | None, Option(metavar="FILE", help="The pilot's table of `item`, with subjects and visits.")
-    ] = None,
-    subject: Annotated[str | None, Option(metavar="COLUMN", help="Its column of subjects.")] = None,
-    formula: Annotated[
-        str | None, Option(metavar="TERMS", help='Its arms, visits and covariates, such as "arm*visit".')
-    ] = None,
-    raters: Annotated[list[str] | None, Option(metavar="1,2,3,5", help="Raters of each clip.")] = None,
-    clips: Annotated[list[str] | None, Option(metavar="1,2,3", help="Clips of a subject at a visit.")] = None,
-    effect: Annotated[
-        float | None, Option(metavar="X", help="For power: the true effect, in scores.")
-    ] = None,
-    effect_in_grades: Annotated[
-        float | None, Option(metavar="X", help="Or as a change in the mean grade, with its sign.")
-    ] = None,
-    subjects: Annotated[list[str] | None, Option(metavar="24,48", help="For power: subjects in all.")] = None,
-    design: Annotated[
-        str | None,
-        Option(
-            metavar="trial|parallel|paired", help="Two arms before and after; two arms once; one group twice."
-        ),
-    ] = None,
-    attribute: Annotated[str | None, Option(metavar="NAME", help="By default, each in turn.")] = None,
-    level: Annotated[float | None, Option(metavar="0.95", help="Of the intervals.")] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Also write the reliabilities, and any powers, here.")
     ] = None,
     overwrite: Overwrite = False,
+    **options: Any,
 ) -> None:
     """From a pilot: the reliability with other numbers of raters and clips, and the power for an effect."""
-    asked = {"raters": raters, "clips": clips, "subjects": subjects}
-    counts: dict[str, Any] = {name: _counts(name, given) for name, given in asked.items() if given}
-
     from bayesgait.analysis._plan import plan
-    from bayesgait.tables._write import check_writable, write_table
 
-    if out is not None:
-        check_writable(out, overwrite)
-    found = plan(
-        folder,
-        items,
-        subject=subject,
-        formula=formula,
-        effect=effect,
-        effect_in_grades=effect_in_grades,
-        design=design,
-        attribute=attribute,
-        level=level,
-        **counts,
-    )
-    if out is not None:
-        table = found.reliability
-        if len(found.power):
-            table = table.merge(found.power.rename(columns={"lower": "power_lower", "upper": "power_upper"}))
-        write_table(table, out, overwrite=overwrite)
+    outputs = Outputs(overwrite, out=out)
+    found = plan(folder, **options)
+    table = found.reliability
+    if len(found.power):
+        table = table.merge(found.power.rename(columns={"lower": "power_lower", "upper": "power_upper"}))
+    outputs.write(out=table)
     print(found.summary())
-
-
-def _counts(name: str, given: list[str]) -> list[int]:
-    try:
-        return [int(part) for part in split_list(",".join(given)) or ()]
-    except ValueError:
-        raise InputError(f"--{name} takes whole numbers, such as 4,8, not {','.join(given)!r}.") from None

@@ -5,92 +5,50 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from bayesgait.cli import _options as options
 from bayesgait.cli._console import progress_bars
-from bayesgait.cli._pose_options import with_pose_options
+from bayesgait.cli._flags import Flag, split_list, switch, with_flags
+from bayesgait.cli._options import DEVICE, INPUTS, ITEM_DEPTH, SEED, VIEWS, Out, Overwrite
 
 _NAMED = 12
 
 
-@with_pose_options
+@with_flags(
+    kind=Flag(str, "comparisons|ratings|classes", "By default the run's, or comparisons."),
+    items=Flag(Path, "FILE", "A table with an `item` column. By default, all items known."),
+    within=Flag(str, "COLUMN", "Compare only items that agree in this column of --items."),
+    annotators=Flag(str, "A,B", "Who is available. By default, the run's annotators.", parse=split_list),
+    attributes=Flag(str, "A,B", "What to ask about. By default, the run's attributes.", parse=split_list),
+    per_annotator=Flag(int, "N", "The most questions for any one annotator.", min=1),
+    method=Flag(
+        str,
+        "information|paper",
+        "paper is Long and Hua's, for classes; give it --state.",
+        default="information",
+    ),
+    for_gold=switch("Pick items for an expert to classify, for `fit --gold`."),
+    state=Flag(Path, "FILE", "Keeps the questions suggested, and the Q-table, from round to round."),
+    **INPUTS,
+    views=VIEWS,
+    item_depth=ITEM_DEPTH,
+    seed=SEED,
+    device=DEVICE,
+)
 def run(
     count: Annotated[int, Option(min=1, metavar="N", help="How many questions, one to a row.")],
-    out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
+    out: Out,
     run: Annotated[
         Path | None, Argument(metavar="[RUN]", help="A fit of the answers so far. None for a first round.")
     ] = None,
-    kind: Annotated[
-        str | None,
-        Option(metavar="comparisons|ratings|classes", help="By default the run's, or comparisons."),
-    ] = None,
-    items: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A table with an `item` column. By default, all items known."),
-    ] = None,
-    within: Annotated[
-        str | None, Option(metavar="COLUMN", help="Compare only items that agree in this column of --items.")
-    ] = None,
-    annotators: Annotated[
-        str | None, Option(metavar="A,B", help="Who is available. By default, the run's annotators.")
-    ] = None,
-    attributes: Annotated[
-        str | None, Option(metavar="A,B", help="What to ask about. By default, the run's attributes.")
-    ] = None,
-    per_annotator: Annotated[
-        int | None, Option(min=1, metavar="N", help="The most questions for any one annotator.")
-    ] = None,
-    method: Annotated[
-        str,
-        Option(metavar="information|paper", help="paper is Long and Hua's, for classes; give it --state."),
-    ] = "information",
-    for_gold: Annotated[
-        bool, Option("--for-gold", help="Pick items for an expert to classify, for `fit --gold`.")
-    ] = False,
-    state: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Keeps the questions suggested, and the Q-table, from round to round."),
-    ] = None,
-    silhouettes: options.Silhouettes = None,
-    features: options.Features = None,
-    kernel: options.Kernel = None,
-    views: options.Views = None,
-    item_depth: options.ItemDepth = None,
-    seed: options.Seed = None,
-    device: options.Device = "auto",
-    overwrite: options.Overwrite = False,
-    *,
-    poses: Any,
+    overwrite: Overwrite = False,
+    **options: Any,
 ) -> None:
     """Choose the next questions and whom to ask, as a table ready to fill in, best first."""
     from bayesgait.active._suggest import suggest
 
     with progress_bars() as progress:
-        table = suggest(
-            run,
-            count=count,
-            kind=kind,
-            items=items,
-            within=within,
-            annotators=options.split_list(annotators),
-            attributes=options.split_list(attributes),
-            per_annotator=per_annotator,
-            method=method,
-            for_gold=for_gold,
-            state=state,
-            silhouettes=silhouettes,
-            poses=poses,
-            features=features,
-            kernel=kernel,
-            views=options.split_list(views),
-            item_depth=item_depth,
-            seed=seed or 0,
-            device=device,
-            out=out,
-            overwrite=overwrite,
-            progress=progress,
-        )
+        table = suggest(run, count=count, **options, out=out, overwrite=overwrite, progress=progress)
     print(f"Wrote {len(table):,} question{'' if len(table) == 1 else 's'} to {out}.")
-    if for_gold:
+    if "for_gold" in options:
         print("Fill in their true classes, and fit again with --gold.")
         return
     shares = table["annotator"].value_counts()

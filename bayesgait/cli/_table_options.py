@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from bayesgait.cli._console import note
-from bayesgait.cli._flags import Command, Flag, flag, with_flags
+from bayesgait.cli._flags import Flag, Group, repeated, split_pairs, switch
 from bayesgait.core._errors import InputError
 
 
@@ -19,62 +19,6 @@ class _Notes(logging.Handler):
 _LOG = logging.getLogger("bayesgait.tables")
 _LOG.addHandler(_Notes())
 _LOG.setLevel(logging.INFO)
-
-
-def _repeated(name: str, metavar: str, help: str) -> Flag:
-    return flag(name, list[str], metavar, f"{help} May be repeated.")
-
-
-_FLAGS = {
-    "kind": flag("--kind", str, "KIND", "comparisons, ratings, classes or rankings; else the columns tell."),
-    "scale": _repeated(
-        "--scale",
-        "[ATTRIBUTE=]GRADES",
-        "The possible answers, lowest first: -3..3, worse,same,better or, for one attribute, gait=0..4.",
-    ),
-    "columns": _repeated(
-        "--column",
-        "ROLE=NAME",
-        "The table's name for item, first, second, winner, loser, annotator, attribute, label, rating, rank, "
-        "choice, ranking, time or count.",
-    ),
-    "answers": _repeated("--answers", "[ATTRIBUTE=]NAME", "A column of answers, one for each attribute."),
-    "wide": flag("--wide", bool, None, "Each annotator has a column."),
-    "survey": flag("--survey", bool, None, "Each annotator has a row, and each item a column."),
-    "counts": flag("--counts", bool, None, "Each answer has a column, with its number of votes."),
-    "where": _repeated("--where", "COLUMN=VALUE", "Keep only the rows that have this value."),
-    "missing": _repeated(
-        "--missing", "VALUE", "A value that stands for no answer, such as 99 or 'cannot judge'."
-    ),
-    "winner_ids": flag("--winner-ids", bool, None, "A comparison's label is the winning item's id."),
-    "id_pattern": flag(
-        "--id-pattern",
-        str,
-        "REGEX",
-        "Its first group cuts an item's id out of a URL or a path. In a survey, its groups item and "
-        "attribute split a column's name.",
-    ),
-    "keep_case": flag("--keep-case", bool, None, "Keep apart names that differ only in case."),
-    "sheet": flag("--sheet", str, "NAME", "The workbook's sheet that holds the table."),
-    "encoding": flag("--encoding", str, "NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
-}
-
-OF_QUERIES = ("kind", "scale", "columns", "id_pattern", "sheet", "encoding")
-
-
-def with_table_options(command: Command) -> Command:
-    """Add the reading flags to a command. Those given reach its parameter ``reading`` as keywords."""
-    return with_flags(command, "reading", _FLAGS, _keywords)
-
-
-def with_query_options(command: Command) -> Command:
-    """As `with_table_options`, for a command whose table holds no answers."""
-    return with_flags(command, "reading", {name: _FLAGS[name] for name in OF_QUERIES}, _keywords)
-
-
-def _keywords(given: dict[str, Any]) -> dict[str, Any]:
-    split: dict[str, Any] = {"scale": split_scales, "columns": _columns, "where": _where, "answers": _answers}
-    return {name: split[name](value) if name in split else value for name, value in given.items() if value}
 
 
 def split_scales(entries: Iterable[str]) -> str | dict[str | None, str]:
@@ -124,14 +68,43 @@ def _columns(entries: list[str]) -> dict[str, str]:
     return split_pairs("--column", entries)
 
 
-def split_pairs(option: str, entries: Iterable[str]) -> dict[str, str]:
-    """A repeated ``KEY=VALUE`` option. A bare key is its own value."""
-    pairs: dict[str, str] = {}
-    for entry in entries:
-        name, equals, value = (part.strip() for part in entry.partition("="))
-        if not name or name in pairs:
-            raise InputError(
-                f"{option} {entry!r}: the part before '=' must be there, and be given only once."
-            )
-        pairs[name] = value if equals else name
-    return pairs
+_FLAGS = {
+    "kind": Flag(str, "KIND", "comparisons, ratings, classes or rankings; else the columns tell."),
+    "scale": repeated(
+        "[ATTRIBUTE=]GRADES",
+        "The possible answers, lowest first: -3..3, worse,same,better or, for one attribute, gait=0..4.",
+        parse=split_scales,
+    ),
+    "columns": repeated(
+        "ROLE=NAME",
+        "The table's name for item, first, second, winner, loser, annotator, attribute, label, rating, rank, "
+        "choice, ranking, time or count.",
+        name="--column",
+        parse=_columns,
+    ),
+    "answers": repeated("[ATTRIBUTE=]NAME", "A column of answers, one for each attribute.", parse=_answers),
+    "wide": switch("Each annotator has a column."),
+    "survey": switch("Each annotator has a row, and each item a column."),
+    "counts": switch("Each answer has a column, with its number of votes."),
+    "where": repeated("COLUMN=VALUE", "Keep only the rows that have this value.", parse=_where),
+    "missing": repeated("VALUE", "A value that stands for no answer, such as 99 or 'cannot judge'."),
+    "winner_ids": switch("A comparison's label is the winning item's id."),
+    "id_pattern": Flag(
+        str,
+        "REGEX",
+        "Its first group cuts an item's id out of a URL or a path. In a survey, its groups item and "
+        "attribute split a column's name.",
+    ),
+    "keep_case": switch("Keep apart names that differ only in case."),
+    "sheet": Flag(str, "NAME", "The workbook's sheet that holds the table."),
+    "encoding": Flag(str, "NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
+}
+_OF_QUERIES = ("kind", "scale", "columns", "id_pattern", "sheet", "encoding")
+
+READING = Group(_FLAGS)
+QUERY_READING = Group({name: _FLAGS[name] for name in _OF_QUERIES})
+
+
+def counts_votes(reading: dict[str, Any]) -> bool:
+    """Whether the flags say that a cell of the table stands for several people's answers."""
+    return "counts" in reading or bool(reading.get("columns", {}).get("count"))

@@ -5,7 +5,8 @@ import warnings
 import pytest
 import typer
 
-from bayesgait.cli._table_options import with_table_options
+from bayesgait.cli._flags import with_flags
+from bayesgait.cli._table_options import READING
 from bayesgait.tables import _read_labels
 from bayesgait.tables._reading import Reading
 
@@ -16,7 +17,7 @@ def parse_flags():
     app, parsed = typer.Typer(), []
 
     @app.command()
-    @with_table_options
+    @with_flags(reading=READING)
     def command(*, reading):
         parsed.append(reading)
 
