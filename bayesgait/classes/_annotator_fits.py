@@ -98,8 +98,8 @@ class Approximated(AnnotatorFit):
         data = ClassData(votes, expected=self._expected, dtype=torch.float32)
         density = Density(ClassModel(**settings.classes.model_dump()), data)
         mean, sd = (
-            density.carry(alone.mean, alone.density, 0),
-            density.carry(alone.sd, alone.density, FIRST_SD),
+            density.carry(alone.mean, alone.target, 0),
+            density.carry(alone.sd, alone.target, FIRST_SD),
         )
         self._first = MeanField(density, mean, sd)
 

@@ -9,12 +9,11 @@ from bayesgait.classes._density import POINTS
 from bayesgait.classes._mean_field import MeanField
 from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings import Settings
-from bayesgait.engines._hmc import hmc_step, tuned
-from bayesgait.engines._ridges import Ridges
+from bayesgait.engines._chains import Metric, trajectory, warm_up
+from bayesgait.engines._ridges import find_ridges
 
 STAGE = "Sampling by HMC"
-_WINDOWS = (4, 8, 8)
-"""Sweeps of the warm-up. The ridges are measured again between windows."""
+_WARMUP, _ACCEPTANCE = 20, 0.7
 _DISTANCE, _LEAPS = 2.0, (7, 20)
 """A trajectory goes about so many sds, within these numbers of steps, times the chains' ``reach``."""
 _MOST_REACH = 4
@@ -24,91 +23,42 @@ _LONGEST = 6
 _RHAT = 1.1
 
 
-class _Chains:
-    """The chains move in coordinates where the posterior is roughly standard normal.
-
-    A crowd has long ridges: its bias against everyone's habits, or its skill against everyone's ability.
-    """
-
-    def __init__(self, guide: MeanField) -> None:
-        self.guide, noise = guide, torch.randn(POINTS, len(guide.sd), device=guide.sd.device)
-        self.ridges = Ridges.find(self._standardised, noise * guide.density.shared())
-        self.points, self.step = self.ridges.stretch(noise, -1), noise.new_tensor(0.2)
-        self.reach = 1.0
-        self._known: tuple[Tensor, Tensor] | None = None
-
-    def _standardised(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        value, gradient = self.guide.density(torch.addcmul(self.guide.mean, self.guide.sd, points))
-        return value, gradient * self.guide.sd
-
-    def _density(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        value, gradient = self._standardised(self.ridges.stretch(points))
-        return value, self.ridges.stretch(gradient)
-
-    def sweep(self) -> tuple[Tensor, Tensor]:
-        """One trajectory of each chain: its chance of acceptance, and the gradient where it ends up."""
-        seen = [self._known or self._density(self.points)]
-
-        def density(points: Tensor) -> tuple[Tensor, Tensor]:
-            if points is not self.points:
-                seen[1:] = [self._density(points)]
-            return seen[-1]
-
-        leaps = round(self.reach * float((_DISTANCE / self.step).clamp(*_LEAPS)))
-        moved, acceptance, gradient = hmc_step(density, self.points, self.step, leaps)
-        value = torch.where((moved == self.points).all(1), seen[0][0], seen[1][0])
-        self.points, self._known = moved, (value, gradient)
-        return acceptance, gradient
-
-    def warm_up(self) -> None:
-        for window, sweeps in enumerate(_WINDOWS, 1):
-            gradients = []
-            for sweep in range(sweeps):
-                acceptance, gradient = self.sweep()
-                self.step = tuned(self.step, acceptance, sweep)
-                gradients.append(gradient)
-            if window < len(_WINDOWS):
-                standardised = self.ridges.stretch(self.points)
-                self.ridges = self.ridges.narrowed(torch.cat(gradients))
-                self.points, self._known = self.ridges.stretch(standardised, -1), None
-
-    def positions(self) -> Tensor:
-        """(POINTS, size) in the density's own coordinates."""
-        return torch.addcmul(self.guide.mean, self.guide.sd, self.ridges.stretch(self.points))
+def _leaps(step: Tensor, reach: float = 1.0) -> int:
+    return round(reach * float((_DISTANCE / step).clamp(*_LEAPS)))
 
 
 def run_chains(guide: MeanField, settings: Settings, runtime: Runtime) -> tuple[Sites, Convergence]:
     """Draws, chain after chain. The chains grow by half until what the fit reports has a low R-hat."""
-    chains, limit = _Chains(guide), _LONGEST * settings.classes.max_sweeps
-    chains.warm_up()
+    target, noise = guide.target, torch.randn(POINTS, len(guide.sd), device=guide.sd.device)
+    # A crowd has long ridges: its bias against everyone's habits, or its skill against everyone's ability.
+    metric = Metric.of(guide.sd, find_ridges(target, guide.mean, guide.sd, noise * target.shared()), [])
+    points = guide.mean + guide.sd * noise
+    points, metric, step = warm_up(target, points, metric, _WARMUP, _leaps, lambda _: None, _ACCEPTANCE)
+    limit = _LONGEST * settings.classes.max_sweeps
     goal = count = min(max(_FEWEST, -(-guide.draw_count(settings) // POINTS)), limit)
     kept: list[Tensor] = []
-    sweeps, spacing = 0, 1
+    sweeps, spacing, reach = 0, 1, 1.0
     while True:
         accepted = []
         while sweeps < goal:
-            accepted.append(chains.sweep()[0])
+            points, chance = trajectory(target, points, metric, step, _leaps(step, reach))
+            accepted.append(chance)
             sweeps += 1
             runtime.progress(STAGE, sweeps, goal)
             if sweeps % spacing == 0:
-                kept.append(chains.positions())
+                kept.append(points)
             if len(kept) == 2 * count:
                 kept, spacing = kept[1::2], 2 * spacing
         even = [kept[at * len(kept) // count] for at in range(count)]
-        draws = with_accuracy(guide.density.draws(torch.stack(even, 1).flatten(0, 1)), None)
-        rhat = _largest_rhat(draws)
+        draws = with_accuracy(target.draws(torch.stack(even, 1).flatten(0, 1)), None)
+        rhat, acceptance = _largest_rhat(draws), torch.cat(accepted).mean()
         if rhat < _RHAT or sweeps == limit:
             break
         # What mixes slowly is wider than it was measured to be, so trajectories lengthen too.
-        goal, chains.reach = min(goal + goal // 2, limit), min(goal / count, _MOST_REACH)
-        chains.step = tuned(chains.step, torch.cat(accepted), 0)
-    trace = [float(guide.density(points)[0].mean()) for points in even[:: max(1, count // 16)]]
-    details = {
-        "chains": POINTS,
-        "rhat": rhat,
-        "step_size": float(chains.step),
-        "acceptance": float(torch.cat(accepted).mean()),
-    }
+        goal, reach = min(goal + goal // 2, limit), min(goal / count, _MOST_REACH)
+        step = step * (acceptance - _ACCEPTANCE).exp()
+    trace = [float(target.density(points)[0].mean()) for points in even[:: max(1, count // 16)]]
+    details = {"chains": POINTS, "rhat": rhat, "step_size": float(step), "acceptance": float(acceptance)}
     return draws, Convergence(STAGE, rhat < _RHAT, sweeps, "log density", trace, details)
 
 

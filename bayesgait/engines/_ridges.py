@@ -1,12 +1,9 @@
 """The directions in which a posterior is far wider than its conditional sds suggest."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import torch
 from torch import Tensor
 
-from bayesgait.engines._hmc import Density
+from bayesgait.engines._chains import Target
 
 _ROUNDS, _MOST = 40, 32
 _FLATTEST, _FLAT = 0.01, 0.5
@@ -14,39 +11,26 @@ _FLATTEST, _FLAT = 0.01, 0.5
 _PROBE = 0.3
 
 
-@dataclass(frozen=True, eq=False)
-class Ridges:
-    """A symmetric linear map that stretches the (R, size) orthonormal ``axes`` by their (R,) ``widths``."""
+def find_ridges(target: Target, centre: Tensor, sd: Tensor, block: Tensor) -> Tensor:
+    """(E, size) a metric's ``valleys``: the flattest eigenvectors of the curvature at the (size,) ``centre``.
 
-    axes: Tensor
-    widths: Tensor
+    This is block Lanczos on differences of gradients, in units of the conditional ``sd``. The search sets
+    out from the (C, size) directions of ``block``.
+    """
 
-    @classmethod
-    def find(cls, density: Density, block: Tensor) -> Self:
-        """The flattest eigenvectors of the curvature at zero, by block Lanczos on differences of gradients.
+    def slope(away: Tensor) -> Tensor:
+        return target.density(torch.addcmul(centre, sd, away))[1] * sd
 
-        The conditional sds should be near 1. The search sets out from the (C, size) directions of ``block``.
-        """
-        slope, basis, products = density(0 * block)[1], block[:0], [block[:0]]
-        for _ in range(min(_ROUNDS, block.shape[1] // len(block))):
-            for _ in range(2):  # Once leaves rounding errors, which grow.
-                block = torch.linalg.qr((block - block @ basis.T @ basis).T)[0].T
-            basis = torch.cat([basis, block])
-            block = (slope - density(_PROBE * block)[1]) / _PROBE
-            products.append(block)
-        projected = torch.cat(products) @ basis.T
-        curvature, vectors = torch.linalg.eigh((projected + projected.T) / 2)
-        flat = curvature.abs().argsort()[: min(_MOST, int((curvature.abs() < _FLAT).sum()))]
-        return cls(vectors[:, flat].T @ basis, curvature[flat].abs().clamp(min=_FLATTEST).rsqrt())
-
-    def narrowed(self, gradients: Tensor) -> Self:
-        """Narrower where (N, size) gradients at draws, in the stretched coordinates, show more curvature.
-
-        Their variance is the mean curvature, which a ridge that bends has more of than any one point shows.
-        """
-        stiffness = (gradients @ self.axes.T).square().mean(0).sqrt()
-        return type(self)(self.axes, self.widths / stiffness.clamp(min=1))
-
-    def stretch(self, points: Tensor, power: float = 1.0) -> Tensor:
-        """A ``power`` of -1 undoes it."""
-        return torch.addmm(points, points @ self.axes.T * (self.widths**power - 1), self.axes)
+    at_centre, basis, products = slope(0 * block), block[:0], [block[:0]]
+    for _ in range(min(_ROUNDS, block.shape[1] // len(block))):
+        for _ in range(2):  # Once leaves rounding errors, which grow.
+            block = torch.linalg.qr((block - block @ basis.T @ basis).T)[0].T
+        basis = torch.cat([basis, block])
+        block = (at_centre - slope(_PROBE * block)) / _PROBE
+        products.append(block)
+    projected = torch.cat(products) @ basis.T
+    curvature, vectors = torch.linalg.eigh((projected + projected.T) / 2)
+    flat = curvature.abs().argsort()[: min(_MOST, int((curvature.abs() < _FLAT).sum()))]
+    # The coordinates' own velocities give each direction a variance of 1 already.
+    widths = (1 / curvature[flat].abs().clamp(min=_FLATTEST) - 1).sqrt()
+    return (vectors[:, flat] * widths).T @ basis * sd

@@ -11,7 +11,6 @@ from bayesgait.core._settings import Settings
 from bayesgait.engines._adam import Adam
 from bayesgait.engines._chains import Metric, trajectory, warm_up
 from bayesgait.engines._diagnostics import effective_draws, r_hat
-from bayesgait.engines._hmc import hmc_step
 from bayesgait.engines._optimiser import optimise
 from bayesgait.runs._arviz_adapter import chain_diagnostics
 
@@ -52,14 +51,6 @@ def test_only_a_steady_objective_has_converged(extra, converged):
         ).converged
         is converged
     )
-
-
-def test_hamiltonian_steps_keep_a_skewed_distribution():
-    """The logarithm of a Gamma(3) variable."""
-    points = torch.zeros(4000, 1)
-    for _ in range(30):
-        points = hmc_step(lambda x: ((3 * x - x.exp()).sum(1), 3 - x.exp()), points, torch.tensor(0.6), 3)[0]
-    assert (points.exp().mean().item(), points.exp().var().item()) == pytest.approx((3, 3), rel=0.07)
 
 
 class Valley:

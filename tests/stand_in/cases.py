@@ -116,7 +116,7 @@ CASES = {
 def hurried():
     """SVI that soon passes for converged, and then a few sweeps of the chains."""
     with (
-        mock.patch.multiple("bayesgait.classes._chains", _WINDOWS=(1, 1), _LEAPS=(2, 2)),
+        mock.patch.multiple("bayesgait.classes._chains", _WARMUP=2, _LEAPS=(2, 2)),
         mock.patch.multiple("bayesgait.classes._annotator_fits", _STEPS=4),
         mock.patch.multiple("bayesgait.classes._mean_field", _STEPS=12),
         mock.patch.multiple("bayesgait.engines._optimiser", ROUND=2, _record=lambda *_: (True, True)),
