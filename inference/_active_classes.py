@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from _active_data import make_space, make_task
+from _active_voting import majority_votes, propagate, svm_classes
 
 from bayesgait.active._beliefs import BOTH, Active, Panel
 from bayesgait.active._classes import choose_classes
@@ -14,7 +15,7 @@ from bayesgait.active._criteria import entropy
 from bayesgait.active._paper import ANNOTATORS_PER_ITEM, choose_by_criteria
 from bayesgait.active._qlearning import Agent
 from bayesgait.classes._annotator_fits import start_annotators
-from bayesgait.classes._voting import majority_votes, propagate, svm_classes
+from bayesgait.classes._argmax import argmax_probabilities, with_outliers
 from bayesgait.classes.ep._gem import fit_gem
 from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.core._settings import Settings, read_settings
@@ -63,6 +64,22 @@ METHODS = {
 }
 
 
+def predict(posterior, cross, variance):
+    """(J, C) Eq. 12, from (J, I) covariances with all I items of EP's fit, and (J,) prior variances."""
+    scores = posterior.gaussian.predict(cross[:, posterior.sites.items].double(), variance.double())
+    return with_outliers(argmax_probabilities(*scores), posterior.rate)
+
+
+def pool_probabilities(posterior, covariance):
+    """(I, C) for every item of EP's fit: q(y) where there are labels, and Eq. 12 elsewhere."""
+    sites, rest = posterior.sites, torch.ones(len(covariance), dtype=torch.bool)
+    rest[sites.items] = False
+    found = sites.probabilities.new_empty(len(covariance), sites.probabilities.shape[1])
+    found[sites.items] = sites.probabilities
+    found[rest] = predict(posterior, covariance[rest], covariance.diagonal()[rest])
+    return found
+
+
 class Process:
     """The robust multi-class GP, fitted by GEM. As in ``Learner``, only EP's sites are carried on."""
 
@@ -75,10 +92,10 @@ class Process:
             annotators = start_annotators(votes, self.settings, Runtime())
             self.posterior = fit_gem(self.space.matrix, annotators, start=self.posterior)
             self.crowd = annotators.consensus(self.posterior.expected).crowd()
-        self.pool = self.posterior.probabilities(self.space.matrix).numpy()
+        self.pool = pool_probabilities(self.posterior, self.space.matrix).numpy()
 
     def test(self):
-        return self.posterior.predict(self.space.cross, self.space.variance).numpy()
+        return predict(self.posterior, self.space.cross, self.space.variance).numpy()
 
 
 class Propagation:
@@ -210,7 +227,7 @@ def warm_update(source, kernel, seed):
         began = time.process_time()
         posterior = fit(asked, start)
         row |= {f"{name} seconds": time.process_time() - began, f"{name} sweeps": posterior.report.sweeps}
-        found[name] = posterior.probabilities(space.matrix), posterior.predict(space.cross, space.variance)
+        found[name] = pool_probabilities(posterior, space.matrix), predict(posterior, space.cross, space.variance)
     gaps = [float((warm - cold).abs().max()) for warm, cold in zip(*found.values(), strict=True)]
     ratio = row["cold seconds"] / row["warm seconds"]
     return row | {"speed-up": ratio, "largest gap, labelled": gaps[0], "largest gap, new": gaps[1]}

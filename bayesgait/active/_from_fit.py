@@ -29,10 +29,7 @@ _LEAST_CROWDING = 0.1
 
 def table_to_extend(fit: Fit, kind: str | None) -> Fit:
     """The run's first table of this kind, or else its first. Rankings are followed up by comparisons."""
-    tables = sorted(
-        tables_of(fit), key=lambda own: (own.posterior.labels.kind != kind, own.labels.kind != kind)
-    )
-    return tables[0]
+    return min(tables_of(fit), key=lambda own: (own.posterior.labels.kind != kind, own.labels.kind != kind))
 
 
 def class_beliefs(fit: ClassFit, pool: Pool, new: Located) -> tuple[Floats, Floats | None]:

@@ -19,20 +19,6 @@ from bayesgait.runs._fit import Fit
 from bayesgait.tables._write import check_writable, write_table
 
 PathLike = str | os.PathLike[str]
-_NOT_FOR_GOLD = (
-    "kind",
-    "within",
-    "annotators",
-    "attributes",
-    "per_annotator",
-    "state",
-    "silhouettes",
-    "poses",
-    "features",
-    "kernel",
-    "views",
-    "item_depth",
-)
 
 
 def suggest(
@@ -108,35 +94,24 @@ def suggest(
             f"Suggestions come from a fit or a run, not a {type(fit).__name__}. Fit the labels first."
         )
     fitted: Fit | None = fit if fit is None or isinstance(fit, Fit) else load(fit)
+    wanted: dict[str, Any] = {"within": within, "annotators": annotators, "attributes": attributes}
+    sources = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
+    sources |= {"views": views, "item_depth": item_depth}
     if for_gold:
-        given = locals()
-        unused = [name for name in _NOT_FOR_GOLD if given[name] is not None]
+        given = {"kind": kind, **wanted, "per_annotator": per_annotator, "state": state, **sources}
+        unused = [name for name, value in given.items() if value is not None]
         table = gold_questions(fitted, count, items, seed, unused + ["method"] * (method != "information"))
         if out is not None:
             write_table(table, out, overwrite=overwrite)
         return table
+    kind = kind or (earlier.kind if earlier and not fitted else None)
     fitted = fitted and table_to_extend(fitted, kind or (earlier.kind if earlier else None))
-    sources = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
     request = read_request(
-        fitted,
-        kind=kind or (earlier.kind if earlier and not fitted else None),
-        method=method,
-        items=items,
-        within=within,
-        annotators=annotators,
-        attributes=attributes,
-        sources=sources | {"views": views, "item_depth": item_depth},
-        device=device,
-        progress=progress,
+        fitted, kind=kind, method=method, items=items, **wanted, sources=sources, device=device, progress=progress
     )
+    labels = fitted.labels if fitted else None
     table, following = plan_round(
-        request,
-        fitted.labels if fitted else None,
-        fitted,
-        earlier,
-        count=count,
-        per_annotator=per_annotator,
-        seed=seed,
+        request, labels, fitted, earlier, count=count, per_annotator=per_annotator, seed=seed
     )
     # The table first, so that the state never holds questions that nobody received.
     if out is not None:

@@ -33,12 +33,8 @@ class EncoderLoss(nn.Module):
         self, encoder: nn.Module, encode: Encode, votes: Votes, log_weights: Tensor, settings: Settings
     ):
         super().__init__()
-        self.encoder, self._encode, self._votes, self._log_weights = (
-            encoder,
-            encode,
-            votes,
-            log_weights.float(),
-        )
+        self.encoder, self._encode = encoder, encode
+        self._votes, self._log_weights = votes, log_weights.float()
         with torch.no_grad():
             probed = torch.randperm(votes.items, device="cpu")[:_INDUCING]
             sample = self._embed(probed)

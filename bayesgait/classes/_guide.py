@@ -24,12 +24,8 @@ class ClassGuide(nn.Module):
     def __init__(self, model: nn.Module, data: ClassData, first: Consensus | None = None) -> None:
         super().__init__()
         with torch.no_grad():
-            trace = poutine.trace(model).get_trace(data)
-        sites = {
-            name: site
-            for name, site in trace.iter_stochastic_nodes()
-            if not poutine.util.site_is_subsample(site)
-        }
+            trace = poutine.util.prune_subsample_sites(poutine.trace(model).get_trace(data))
+        sites = dict(trace.iter_stochastic_nodes())
         self.local = [
             name
             for name, site in sites.items()

@@ -23,7 +23,7 @@ from bayesgait.classes._svi import fit_jointly, fit_sparse
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.ep._gem import fit_gem
 from bayesgait.classes.ep._kernel import learn_kernel
-from bayesgait.core._ids import Ids, positions
+from bayesgait.core._ids import Ids, absent
 from bayesgait.core._runtime import Convergence, all_threads
 from bayesgait.inputs._input_map import InputMap, prefixed
 from bayesgait.inputs.silhouettes._clips import encode_sample
@@ -86,9 +86,7 @@ def _labels_alone(job: Job, engine: str, votes: Votes) -> _Outcome:
     count = guide.draw_count(settings)
     if engine == "svi":
         first = average(votes, settings.classes, guide.draws(count))
-        found = fit_jointly(
-            ClassData(votes), 1.0, first, settings, job.runtime, job.model, job.guide, job.conditioned
-        )
+        found = fit_jointly(ClassData(votes), 1.0, first, job)
         return _Outcome(found.consensus, found.stages)
     draws, report = run_chains(guide, settings, job.runtime)
     consensus = average(votes, settings.classes, draws)
@@ -134,7 +132,7 @@ def _run_svi(job: Job, annotators: AnnotatorFit, kernel: ClassKernel, points: Te
     noise = settings.classes.noise or max(kernel.noise, _SVI_NOISE)
     if custom:
         first = annotators.first_consensus()
-        found = fit_jointly(data, noise, first, settings, runtime, job.model, job.guide, job.conditioned)
+        found = fit_jointly(data, noise, first, replace(job, runtime=runtime))
     else:
         found = fit_sparse(data, noise, annotators, settings, runtime)
     assert found.mean is not None
@@ -155,11 +153,7 @@ def _assemble(
     unlabelled = [consensus.apparent[:0].cpu()]
     sketches = [] if outcome.sketch is None else [outcome.sketch]
     if job.inputs is not None and inputs is not None and classifier is not None:
-        others = tuple(
-            item
-            for item, at in zip(job.inputs.items, positions(items, job.inputs.items), strict=True)
-            if at < 0
-        )
+        others = absent(job.inputs.items, items)
         for begin in range(0, len(others), _ROWS):
             blocks = inputs.apply(job.inputs.select(others[begin : begin + _ROWS]), job.runtime)[0]
             unlabelled.append(classifier.predict(blocks))

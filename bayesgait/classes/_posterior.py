@@ -149,19 +149,14 @@ class ClassPosterior(Posterior):
         seen = at >= 0
         probabilities = self.probabilities.numpy()[at]
         if not seen.all():
-            new = torch.from_numpy(~seen)
-            blocks = located.blocks and {name: block[new] for name, block in located.blocks.items()}
-            items = tuple(item for item, known in zip(located.items, seen, strict=True) if not known)
-            apparent = self.classify(Located(items, blocks, located.unfamiliar[~seen]))
+            apparent = self.classify(located.select(np.flatnonzero(~seen)))
             probabilities[~seen] = (apparent @ self.crowd.truth).numpy()
         table = self._table(located.items, at, torch.from_numpy(probabilities))
         return table.assign(seen=seen, unfamiliar=located.unfamiliar & ~seen)
 
     def predict_rows(self, questions: pd.DataFrame, new: Located) -> np.ndarray:
-        at, apparent = (
-            torch.from_numpy(positions((*self.items, *new.items), questions["item"])),
-            self.classify(new),
-        )
+        at = torch.from_numpy(positions((*self.items, *new.items), questions["item"]))
+        apparent = self.classify(new)
         if "annotator" not in questions:
             return torch.cat([self.probabilities, apparent @ self.crowd.truth])[at].numpy()
         crowd, matrices, dependence = self.crowd, self.crowd.matrices, self.crowd.dependence
@@ -206,15 +201,12 @@ class ClassPosterior(Posterior):
         """``class, item, chance, labels``: up to ``count`` of each class's items, the clearest first."""
         # Log odds, because the clearest items' probabilities all round to the same.
         joint = self.consensus.apparent.log().clamp(min=-1e6).topk(2, dim=1)
-        chance, label = self.probabilities[: self.known].max(1)
+        place = self.probabilities[: self.known].argmax(1)
         table = self.classes()[: self.known].rename(columns={"label": "class"})
-        table = table.assign(
-            chance=chance.numpy(), place=label.numpy(), lead=joint.values.diff()[:, 0].numpy()
-        )
-        table = table[(joint.indices[:, 0] == label).numpy()].sort_values(["place", "lead"], kind="stable")
-        return (
-            table.groupby("place").head(count)[["class", "item", "chance", "labels"]].reset_index(drop=True)
-        )
+        table = table.assign(place=place.numpy(), lead=joint.values.diff()[:, 0].numpy())
+        table = table[(joint.indices[:, 0] == place).numpy()].sort_values(["place", "lead"], kind="stable")
+        best = table.groupby("place").head(count).reset_index(drop=True)
+        return best[["class", "item", "chance", "labels"]]
 
     @property
     def draw_count(self) -> int:
@@ -272,19 +264,17 @@ class ClassPosterior(Posterior):
 
         return _named({name: torch.stack([sites[name] for sites in drawn]) for name in drawn[0]}), predictive
 
-    def _top_level(self) -> dict[str, Any]:
-        """The priors of the sites that the whole crowd shares."""
+    def log_priors(self) -> dict[str, Tensor]:
+        """Of the sites that the whole crowd shares."""
         if self.model is None:
             return {}
         data = prior_data(self.votes, self.classifier.kernel if self.classifier else None, self.points())
         with isolated(0):
             sites = poutine.trace(self.model.sample_parameters).get_trace(data).iter_stochastic_nodes()
         own = self.draws.keys() - {"weights", *self._facts.get("conditioned", ())}
-        return {name: site["fn"] for name, site in sites if name in own and not site["cond_indep_stack"]}
-
-    def log_priors(self) -> dict[str, Tensor]:
+        shared = {name: site["fn"] for name, site in sites if name in own and not site["cond_indep_stack"]}
         with validation_enabled(False):
-            return {name: own.log_prob(self.draws[name].double()) for name, own in self._top_level().items()}
+            return {name: prior.log_prob(self.draws[name].double()) for name, prior in shared.items()}
 
     def described_priors(self) -> dict[str, str]:
         settings = self.record.settings.classes.model_dump(exclude_defaults=True)
@@ -319,10 +309,9 @@ class ClassPosterior(Posterior):
         table = self.classes()[: self.known]
         sizes = table["label"].value_counts()
         shown = ", ".join(f"'{name}' ({size:,})" for name, size in sizes[:12].items())
-        best = self.probabilities[: self.known].amax(1).numpy()
         lines = [
             f"Classes: {shown}{', ...' if len(sizes) > 12 else ''}.",
-            f"In doubt (no class reaches {_SURE:.0%}): {counted(int((best < _SURE).sum()), 'item')}.",
+            f"In doubt (no class reaches {_SURE:.0%}): {counted(int((table['chance'] < _SURE).sum()), 'item')}.",
         ]
         if not self.crowd.dependence.independent:
             if self.classifier is None and self.votes.gold is None and len(self.labels) == self.known:

@@ -1,7 +1,6 @@
 """Stochastic variational inference for the class model, on inducing points and mini-batches of items."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -21,6 +20,7 @@ from bayesgait.core._settings import Settings
 from bayesgait.core._settings._classes import ClassSettings
 from bayesgait.engines._elbo import negative_elbo
 from bayesgait.engines._optimiser import ROUND, optimise
+from bayesgait.runs._job import Job
 
 _SETTLED = 0.03
 """SVI is not run again if the M-step moved the items' label weights by less, in total variation."""
@@ -113,8 +113,7 @@ def fit_sparse(
         objective.data = replace(data, log_weights=annotators.log_weights.to(data.zero()))
         stages.append(objective.optimise(stage, settings, runtime, slower))
         with torch.no_grad():
-            rates = guide.draws("outlier_rate", 1000) if classes.outliers else data.zero().expand(1000)
-            rate = float(rates.mean())
+            rate = float(guide.draws("outlier_rate", 1000).mean()) if classes.outliers else 0.0
             expected = _cavities(objective.prepared(), *guide.moments("weights"), rate, seen)
         for _ in range(classes.max_sweeps):
             if annotators.revise(expected, rate):
@@ -122,9 +121,9 @@ def fit_sparse(
         if float((annotators.log_weights.softmax(1) - seen).abs().sum(1).mean()) / 2 < _SETTLED:
             break
     consensus = annotators.consensus(expected)
-    consensus.draws["outlier_rate"] = rates[
-        torch.arange(len(consensus.draws["accuracy"]), device=rates.device) % 1000
-    ]
+    count = len(consensus.draws["accuracy"])
+    rates = guide.draws("outlier_rate", count) if classes.outliers else data.zero().repeat(count)
+    consensus.draws["outlier_rate"] = rates.detach()
     return Variational(consensus, *guide.moments("weights"), float(objective.noise().detach()), rate, stages)
 
 
@@ -146,21 +145,13 @@ def _cavities(data: ClassData, mean: Tensor, sd: Tensor, rate: float, seen: Tens
     return total / total.sum(1, keepdim=True)
 
 
-def fit_jointly(
-    data: ClassData,
-    noise: float,
-    first: Consensus,
-    settings: Settings,
-    runtime: Runtime,
-    model: nn.Module | None = None,
-    guide: nn.Module | None = None,
-    conditioned: Mapping[str, Tensor] | None = None,
-) -> Variational:
+def fit_jointly(data: ClassData, noise: float, first: Consensus, job: Job) -> Variational:
     """SVI over every site at once, which any model and guide allow. All results come from their traces."""
-    model = default_model(settings.classes) if model is None else model
+    settings, guide = job.settings, job.guide
+    model = default_model(settings.classes) if job.model is None else job.model
     example = data if data.residual is None else replace(data, residual=data.residual + noise)
-    if conditioned:
-        model = Conditioned(model, conditioned, example)
+    if job.conditioned:
+        model = Conditioned(model, job.conditioned, example)
     if guide is None:
         guide = ClassGuide(model, example, first)
     else:
@@ -173,7 +164,7 @@ def fit_jointly(
             f"The site '{guide.local[0]}' has a value for each item. Give a guide that handles "
             f"mini-batches, or set classes.batch_size to {data.votes.items:,} or more."
         )
-    report = objective.optimise("SVI", settings, runtime)
+    report = objective.optimise("SVI", settings, job.runtime)
     votes = data.votes
     count = draw_count(
         settings.draws, votes.items * (votes.classes + 1) + votes.annotators * votes.classes**2

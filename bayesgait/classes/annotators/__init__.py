@@ -1,1 +1,1 @@
-"""How annotators err: one module for each value of ``classes.annotators``, behind ``AnnotatorModel``."""
+"""How annotators err: their confusion matrices, and the items on which they err together."""

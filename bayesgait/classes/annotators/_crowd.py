@@ -40,19 +40,14 @@ class Crowd:
         else:
             # The mean of odds is swayed by their largest draws, so this takes the mean logit.
             matrices = Factored(*(odds.log().mean(0).exp().double() for odds in as_values(matrices).values()))
-        truth = dependence.truth()
+        truth, parts = dependence.truth(), list(vars(dependence).values())
         if not dependence.independent:
-            dependence, truth = (
-                Dependence(*(part.mean(0) for part in vars(dependence).values())),
-                truth.mean(0),
-            )
+            truth, parts = truth.mean(0), [part.mean(0) for part in parts]
+        truth, dependence = truth.double(), Dependence(*(part.double() for part in parts))
         accuracy, variance = draws["accuracy"].double().mean(0), draws["accuracy"].double().var(0)
         size = (accuracy * (1 - accuracy) / variance.clamp(min=1e-12) - 1).clamp(min=1)
         tally = size[:, None] * torch.stack([accuracy, 1 - accuracy], dim=1)
-        dependence = Dependence(*(part.double() for part in vars(dependence).values()))
-        return cls(
-            matrices, dependence, accuracy, tally, truth.double() / truth.double().sum(1, keepdim=True)
-        )
+        return cls(matrices, dependence, accuracy, tally, truth / truth.sum(1, keepdim=True))
 
     @property
     def confusion(self) -> Tensor:

@@ -48,6 +48,7 @@ class Flip:
         labels = Dependence.none(votes.classes, accuracy)
         return labels.item_terms(votes, labels.cell_terms(votes, matrices), labels.levels)[:, 0]
 
+    @torch.enable_grad()
     def bound(
         self, votes: Votes, regular: Tensor, outlier: Tensor, accuracy: Tensor
     ) -> tuple[Tensor, Tensor]:
@@ -55,18 +56,12 @@ class Flip:
 
         ``regular`` (I, C) is q(y = c, z = 0) and ``outlier`` (I,) is q(z = 1). The flip adds its prior.
         """
-        weights = self.log_weights(votes, accuracy)
+        weights = self.log_weights(votes, accuracy := accuracy.detach().requires_grad_())
         value = (regular * weights).sum() + (outlier * (weights.logsumexp(1) - math.log(votes.classes))).sum()
-        right = (regular + outlier[:, None] * weights.softmax(1))[votes.item, votes.answer]
-        own = accuracy[votes.annotator]
-        gradient = torch.zeros_like(accuracy).index_add_(
-            0, votes.annotator, right / own - (1 - right) / (1 - own)
-        )
         if self.normalised:
             hits, misses = accuracy_prior(votes.classes)
             value = value + (hits * accuracy.log() + misses * (1 - accuracy).log()).sum()
-            gradient = gradient + hits / accuracy - misses / (1 - accuracy)
-        return value, gradient
+        return value.detach(), torch.autograd.grad(value, accuracy)[0]
 
     def maximise(self, votes: Votes, probabilities: Tensor, outlying: Tensor) -> Tensor:
         """(A,) the accuracies at the top of :meth:`bound`, for the (I, C) q(y) and q(y, z = 1)."""

@@ -30,35 +30,17 @@ class Gaussian:
     def __init__(
         self, prior: Tensor, precision: Tensor, shift: Tensor, earlier: "Gaussian | None" = None
     ) -> None:
-        """``earlier`` saves the factorisation if it holds the first items, and the rest have no sites yet."""
+        """``earlier`` saves the factorisation if it has the same prior and precisions, as in GEM's turns."""
         self.prior, self.precision, self.shift = prior, precision.clone(), shift.clone()
         self.covariance = prior.new_empty(precision.shape[1], *prior.shape)
         self.log_determinant = prior.new_zeros(precision.shape[1])
-        if earlier is not None and self._continues(earlier):
-            self._extend(earlier)
+        if earlier and torch.equal(precision, earlier.precision) and torch.equal(prior, earlier.prior):
+            self.covariance.copy_(earlier.covariance)
+            self.log_determinant.copy_(earlier.log_determinant)
         elif bool((precision > FLOOR).any()):
             self.factorise()
         else:
             self.covariance.copy_(prior)
-
-    def _continues(self, earlier: "Gaussian") -> bool:
-        old = len(earlier.prior)
-        return (
-            torch.equal(self.precision[:old], earlier.precision)
-            and bool((self.precision[old:] <= FLOOR).all())
-            and torch.equal(self.prior[:old, :old], earlier.prior)
-        )
-
-    def _extend(self, earlier: "Gaussian") -> None:
-        old = len(earlier.prior)
-        cross = self.prior[old:, :old]
-        scaled = cross * earlier.precision.T.unsqueeze(1)
-        side = cross - scaled @ earlier.covariance
-        self.covariance[:, :old, :old] = earlier.covariance
-        self.covariance[:, old:, :old] = side
-        self.covariance[:, :old, old:] = side.mT
-        self.covariance[:, old:, old:] = self.prior[old:, old:] - scaled @ side.mT
-        self.log_determinant.copy_(earlier.log_determinant)
 
     def factorise(self) -> None:
         """Compute the covariances afresh. K itself is never inverted, so it may be singular."""

@@ -94,9 +94,8 @@ def evidence_gradient(kernel: ClassKernel, blocks: Mapping[str, Tensor], fit: Po
         logs = in_matrix.new_tensor([*kernel.lengths.values(), kernel.noise]).log().requires_grad_()
         values: list[Any] = list(logs.exp())
         moving = ClassKernel(kernel.name, dict(zip(kernel.lengths, values[:-1], strict=True)), values[-1])
-        return torch.autograd.grad((in_matrix * _steady_matrix(moving, blocks)[items][:, items]).sum(), logs)[
-            0
-        ]
+        matrix = _steady_matrix(moving, blocks)[items][:, items]
+        return torch.autograd.grad((in_matrix * matrix).sum(), logs)[0]
 
 
 def _choices(blocks: Mapping[str, Tensor], settings: ClassSettings) -> list[list[str]]:

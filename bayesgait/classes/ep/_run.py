@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from bayesgait.classes._argmax import argmax_probabilities, with_outliers
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.ep._gaussian import FLOOR, Gaussian
 from bayesgait.classes.ep._moments import Tilted
@@ -86,21 +85,6 @@ class Posterior:
     log_evidence: float
     expected: Tensor
     report: Report
-
-    def predict(self, cross: Tensor, variance: Tensor) -> Tensor:
-        """(J, C) Eq. 12, from (J, I) covariances with all I items of the fit, and (J,) prior variances."""
-        scores = self.gaussian.predict(cross[:, self.sites.items].double(), variance.double())
-        return with_outliers(argmax_probabilities(*scores), self.rate)
-
-    def probabilities(self, covariance: Tensor) -> Tensor:
-        """(I, C) for every item of the fit: q(y) where there are labels, and Eq. 12 elsewhere."""
-        known = self.sites.probabilities
-        result = known.new_empty(len(covariance), known.shape[1])
-        rest = torch.ones(len(covariance), dtype=torch.bool, device=known.device)
-        rest[self.sites.items] = False
-        result[self.sites.items] = known
-        result[rest] = self.predict(covariance[rest], covariance.diagonal()[rest])
-        return result
 
 
 def run_ep(

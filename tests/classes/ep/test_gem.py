@@ -7,6 +7,7 @@ from scipy import stats
 
 from bayesgait import FitError, read_labels
 from bayesgait.classes._annotator_fits import start_annotators
+from bayesgait.classes._argmax import argmax_probabilities, with_outliers
 from bayesgait.classes._kernel import ClassKernel
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.annotators._flip import Flip, PrintedFlip
@@ -42,6 +43,13 @@ def gem(covariance, votes, start=None, **options):
         annotators = start_annotators(votes, settings, Runtime())
         found = fit_gem(covariance, annotators, start=start)
         return found, annotators.consensus(found.expected)
+
+
+def probabilities(found, covariance):
+    """q(y) where there are labels, and Eq. 12 elsewhere."""
+    scores = found.gaussian.predict(covariance[:, found.sites.items], covariance.diagonal())
+    predicted = with_outliers(argmax_probabilities(*scores), found.rate)
+    return predicted.index_copy(0, found.sites.items, found.sites.probabilities)
 
 
 def crowd_problem(**options):
@@ -121,7 +129,7 @@ def test_two_classes_and_a_perfect_annotator_give_probit_ep():
     scaled = rbf(points, noise=0).numpy() / noise
     expected = textbook_probit_ep(scaled[:20, :20], 2 * first - 1, scaled[20:, :20], 1 / noise)
     assert np.ptp(expected) > 0.7
-    np.testing.assert_allclose(found.probabilities(covariance)[20:, 0], expected, atol=0.05)
+    np.testing.assert_allclose(probabilities(found, covariance)[20:, 0], expected, atol=0.05)
 
 
 def test_sequential_and_parallel_sweeps_agree():
@@ -141,9 +149,7 @@ def test_the_covariances_are_the_dense_inverse_however_they_are_reached():
     prior = rbf(torch.randn(300, 3, generator=generator))
     precision = torch.rand(300, 2, generator=generator).double() ** 8 * 50 + 1e-6
     precision[280:] = 1e-6
-    gaussian = Gaussian(
-        prior, precision, precision, Gaussian(prior[:280, :280], precision[:280], precision[:280])
-    )
+    gaussian = Gaussian(prior, precision, precision, Gaussian(prior, precision, precision))
     gaussian.revise(torch.tensor([[3, 290], [299, 4]]), torch.tensor([[9.0, 2.0], [1.0, 1e-6]]).double())
     for index, own in enumerate(gaussian.precision.T):
         expected = torch.linalg.inv(torch.linalg.inv(prior) + own.diag())
@@ -229,14 +235,14 @@ def test_a_warm_start_reaches_the_cold_result_sooner_and_leaves_its_start_alone(
     rows = (votes.item != 17) & (torch.arange(len(votes.item)) != 0)
     fewer = replace(votes, item=votes.item[rows], annotator=votes.annotator[rows], answer=votes.answer[rows])
     earlier = gem(covariance, fewer, annotators="flip")[0]
-    before = earlier.probabilities(covariance)
+    before = probabilities(earlier, covariance)
     cold = gem(covariance, votes, annotators="flip")[0]
     for start in (earlier, earlier.sites):
         warm = gem(covariance, replace(votes, annotators=8), start, annotators="flip")[0]
         assert warm.report.sweeps < cold.report.sweeps
-        np.testing.assert_allclose(warm.probabilities(covariance), cold.probabilities(covariance), atol=0.015)
+        np.testing.assert_allclose(probabilities(warm, covariance), probabilities(cold, covariance), atol=0.015)
     assert len(earlier.gaussian.prior) == 119
-    assert torch.equal(earlier.probabilities(covariance), before)
+    assert torch.equal(probabilities(earlier, covariance), before)
 
 
 def test_each_m_step_sees_an_ep_that_has_converged(monkeypatch):
@@ -262,7 +268,7 @@ def test_each_m_step_sees_an_ep_that_has_converged(monkeypatch):
 def test_no_labels_leave_the_prior():
     nothing = torch.zeros(0, dtype=torch.long)
     found = gem(rbf([0.0, 1.0]), Votes(nothing, nothing, nothing, 2, 1, 4))[0]
-    np.testing.assert_allclose(found.probabilities(rbf([0.0, 1.0])), 0.25)
+    np.testing.assert_allclose(probabilities(found, rbf([0.0, 1.0])), 0.25)
 
 
 def test_a_run_that_is_cut_short_says_so():
