@@ -227,7 +227,10 @@ def warm_update(source, kernel, seed):
         began = time.process_time()
         posterior = fit(asked, start)
         row |= {f"{name} seconds": time.process_time() - began, f"{name} sweeps": posterior.report.sweeps}
-        found[name] = pool_probabilities(posterior, space.matrix), predict(posterior, space.cross, space.variance)
+        found[name] = (
+            pool_probabilities(posterior, space.matrix),
+            predict(posterior, space.cross, space.variance),
+        )
     gaps = [float((warm - cold).abs().max()) for warm, cold in zip(*found.values(), strict=True)]
     ratio = row["cold seconds"] / row["warm seconds"]
     return row | {"speed-up": ratio, "largest gap, labelled": gaps[0], "largest gap, new": gaps[1]}

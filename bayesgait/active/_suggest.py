@@ -107,7 +107,14 @@ def suggest(
     kind = kind or (earlier.kind if earlier and not fitted else None)
     fitted = fitted and table_to_extend(fitted, kind or (earlier.kind if earlier else None))
     request = read_request(
-        fitted, kind=kind, method=method, items=items, **wanted, sources=sources, device=device, progress=progress
+        fitted,
+        kind=kind,
+        method=method,
+        items=items,
+        **wanted,
+        sources=sources,
+        device=device,
+        progress=progress,
     )
     labels = fitted.labels if fitted else None
     table, following = plan_round(

@@ -309,9 +309,10 @@ class ClassPosterior(Posterior):
         table = self.classes()[: self.known]
         sizes = table["label"].value_counts()
         shown = ", ".join(f"'{name}' ({size:,})" for name, size in sizes[:12].items())
+        doubtful = int((table["chance"] < _SURE).sum())
         lines = [
             f"Classes: {shown}{', ...' if len(sizes) > 12 else ''}.",
-            f"In doubt (no class reaches {_SURE:.0%}): {counted(int((table['chance'] < _SURE).sum()), 'item')}.",
+            f"In doubt (no class reaches {_SURE:.0%}): {counted(doubtful, 'item')}.",
         ]
         if not self.crowd.dependence.independent:
             if self.classifier is None and self.votes.gold is None and len(self.labels) == self.known:

@@ -1,14 +1,13 @@
 """Plots of the real labels beside their replicates."""
 
 from collections.abc import Hashable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesgait.checks._evidence import Tally
+from bayesgait.checks._evidence import Evidence, Tally
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.report._contents import Contents
 from bayesgait.report._style import (
     BLUE,
     DIVERGING,
@@ -25,25 +24,26 @@ from bayesgait.report._style import (
     shortened,
 )
 
+if TYPE_CHECKING:
+    from bayesgait.report._check import Checks
 
-class Checked(Protocol):
-    """What :func:`bayesgait.check` returns."""
-
-    @property
-    def contents(self) -> Contents: ...
-
-
+Checked: TypeAlias = "Checks | Evidence"
+"""What :func:`bayesgait.check` returns, of which the first table is drawn; or any one table's evidence."""
 _MOST_WRITTEN = 12
 _MOST_ANNOTATORS = 30
 
 
+def _evidence(checks: Checked) -> Evidence:
+    return checks if isinstance(checks, Evidence) else checks.contents.evidence
+
+
 def _who(checks: Checked, annotator: Hashable | None) -> int | None:
-    names = checks.contents.evidence.fit.labels.annotators
+    names = _evidence(checks).fit.labels.annotators
     return None if annotator is None else place_of(names, annotator, "annotator")
 
 
 def _tally(checks: Checked, attribute: Hashable | None) -> Tally:
-    tallies, names = checks.contents.evidence.tallies, checks.contents.evidence.fit.labels.attributes
+    tallies, names = _evidence(checks).tallies, _evidence(checks).fit.labels.attributes
     if attribute is None and len(tallies) > 1:
         raise InputError(f"The attributes have different scales. Name one of {name_list(names, 12)}.")
     at = tallies[0].scale.attributes[0] if attribute is None else place_of(names, attribute, "attribute")
@@ -110,7 +110,7 @@ def grade_use(
 
 def calibration(checks: Checked, *, ax: Axes | None = None) -> Axes:
     """How often answers were given, against the model's chance of them, with the replicates' intervals."""
-    table, ax = checks.contents.evidence.table, axes(ax)
+    table, ax = _evidence(checks).table, axes(ax)
     rows = table[(table["check"] == "calibration") & table["tail"].notna()]
     if rows.empty:
         return nothing(ax, "too few labels")
@@ -129,13 +129,13 @@ def shared_errors(checks: Checked, *, ax: Axes | None = None) -> Axes:
 
     Of the 100 busiest annotators, it shows the 30 who take most part in the strongest pattern.
     """
-    likeness, ax = checks.contents.evidence.likeness, axes(ax)
+    likeness, ax = _evidence(checks).likeness, axes(ax)
     if likeness is None:
         return nothing(ax, "too few annotators with enough labels")
     shown = np.sort(np.argsort(-np.abs(likeness.loadings))[:_MOST_ANNOTATORS])
     z = likeness.z[np.ix_(shown, shown)]
     image = ax.imshow(z, cmap=DIVERGING, vmin=-5, vmax=5, interpolation="none", aspect="auto")
-    names = [checks.contents.evidence.fit.labels.annotators[at] for at in likeness.annotators[shown]]
+    names = [_evidence(checks).fit.labels.annotators[at] for at in likeness.annotators[shown]]
     for axis in (ax.xaxis, ax.yaxis):
         name_ticks(axis, names, 16)
     ax.figure.colorbar(image, ax=ax, label="opposite errors  ←  z  →  same errors")
@@ -144,7 +144,7 @@ def shared_errors(checks: Checked, *, ax: Axes | None = None) -> Axes:
 
 def camps(checks: Checked, *, factor: int = 1, ax: Axes | None = None) -> Axes:
     """Who sides with whom: each annotator's loading on a shared factor. Of over 30, the most decided."""
-    table, ax = checks.contents.evidence.camps.annotators, axes(ax)
+    table, ax = _evidence(checks).camps.annotators, axes(ax)
     rows = table[table["factor"] == factor]
     if rows.empty:
         return nothing(ax, "no camps were found" if table.empty else f"there is no factor {factor}")

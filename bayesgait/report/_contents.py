@@ -1,9 +1,7 @@
 """Everything that a report is made from."""
 
-import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ from bayesgait.analysis._by_items import by_formula
 from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.analysis._explain import Explanation
 from bayesgait.analysis._reliability import stored_subjects, subjects_of
-from bayesgait.checks._evidence import Evidence, gather
+from bayesgait.checks._evidence import gather
 from bayesgait.core._progress import Progress
 from bayesgait.inputs._base import Inputs
 from bayesgait.report._findings import find
@@ -33,7 +31,7 @@ class Extras:
 
 
 class Contents:
-    """``tables`` has the evidence on each table of labels, by name. ``evidence`` is the one in view."""
+    """``tables`` has the evidence on each table of labels, by name. ``evidence`` is the first's."""
 
     def __init__(self, fit: Fit, extras: Extras, seed: int, progress: Progress) -> None:
         self.fit, self.extras, self.seed, self.contrast = fit, extras, seed, extras.contrast
@@ -46,16 +44,6 @@ class Contents:
         self.tables = dict(zip(names, gather(fit, subject, seed, progress), strict=True))
         self.evidence = self.tables[names[0]]
         self.findings = find(fit, self.tables, self.contrast, extras.panels)
-
-    @property
-    def contents(self) -> Self:
-        """So that the public plots take this as they take the result of ``check``."""
-        return self
-
-    def viewing(self, evidence: Evidence) -> Self:
-        view = copy.copy(self)
-        view.evidence = evidence
-        return view
 
     @cached_property
     def agreements(self) -> dict[str, pd.DataFrame]:

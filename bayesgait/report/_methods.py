@@ -218,6 +218,9 @@ def _engine(record: Record) -> str:
         text += f", in {counted(found['chains'], 'chain')} of {counted(last.steps, 'iteration')}"
         text += f" ({found['warmup']:,} of them warm-up)" if "warmup" in found else ""
         over = "Leaving aside single annotators' habits, the" if "unmixed" in found else "The"
-        text += f". {over} largest R-hat (Vehtari et al. 2021) was {found['rhat']:.3f}"
+        which = "R-hat (Vehtari et al. 2021)"
+        if record.engine == "hmc":
+            which = "split R-hat, over the shares of items and nine in ten of the annotators' accuracies,"
+        text += f". {over} largest {which} was {found['rhat']:.3f}"
         text += f", and the smallest effective sample size {found['ess']:,.0f}" if "ess" in found else ""
     return text + failed

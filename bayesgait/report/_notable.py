@@ -19,15 +19,13 @@ def notable_items(evidence: Evidence) -> tuple[pd.DataFrame, pd.DataFrame]:
         )
         return table[["item", "attribute", "ambiguity", "score", "labels"]], outliers
     assert isinstance(fit, ClassFit)
-    table = fit.classes()[: len(fit.labels.items)].rename(columns={"label": "class"})
-    chances = table[[f"p_{name}" for name in fit.labels.scale]].to_numpy()
-    table["chance"] = chances.max(1)
-    table["runner-up"] = named(fit.labels.scale, np.argsort(-chances, axis=1)[:, 1])
+    table = fit.classes()[: len(fit.labels.items)].rename(
+        columns={"label": "class", "runner_up": "runner-up"}
+    )
     if table["outlier"].any():
         outliers = table.sort_values("outlier", ascending=False)[["item", "outlier", "class", "labels"]]
-    return table.query("chance < 0.8").sort_values("chance")[
-        ["item", "class", "chance", "runner-up", "labels"]
-    ], outliers
+    doubtful = table.query("chance < 0.8").sort_values("chance")
+    return doubtful[["item", "class", "chance", "runner-up", "labels"]], outliers
 
 
 def _surprising(questions: Questions, score: np.ndarray) -> pd.DataFrame:

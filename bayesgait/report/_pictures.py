@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -23,12 +24,12 @@ _STYLE = {
 _FRAMES = 4
 
 
-def picture(panel: Callable[..., Axes], *, width: float = 4.0, height: float) -> str:
-    """One plot, in inches. About four wide can still be read on a phone."""
+def picture(panel: Callable[..., Axes], *, width: float = 4.0, height: float, **arguments: Any) -> str:
+    """One plot of these arguments, in inches. About four wide can still be read on a phone."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure((width, height), layout="constrained")
-        panel(ax=figure.subplots())
+        panel(**arguments, ax=figure.subplots())
         figure.savefig(buffer := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
     return _url("svg+xml", buffer)
 

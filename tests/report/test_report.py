@@ -124,6 +124,8 @@ def test_classes_are_replicated_through_their_items_class(tmp_path, no_figures):
     alpha = table[table["check"] == "alpha"].iloc[0]
     assert alpha["lower"] < alpha["observed"] < alpha["upper"]
     assert f"'{one}' and '{other}' gave the same answer" in checks.summary()
+    assert "split R-hat, over the shares of items and nine in ten" in checks.methods()
+    assert "Vehtari" not in checks.methods()
     checks.save(tmp_path)
     assert "runner-up" in (tmp_path / "report.html").read_text(encoding="utf-8")
     with pytest.raises(bg.InputError, match="comparisons or ratings"):

@@ -17,7 +17,9 @@ def voting(monkeypatch):
 
 def test_the_majority_wins_and_priority_breaks_only_ties(voting):
     columns = ([0, 0, 0, 2, 2], [0, 1, 2, 0, 1], [1, 1, 0, 0, 2])
-    voted = voting.majority_votes(Votes(*map(torch.tensor, columns), 3, 3, 3), np.tile([0.5, 0.0, 0.99], (3, 1)))
+    voted = voting.majority_votes(
+        Votes(*map(torch.tensor, columns), 3, 3, 3), np.tile([0.5, 0.0, 0.99], (3, 1))
+    )
     assert (voted.item.tolist(), voted.answer.tolist(), voted.lone) == ([0, 2], [1, 2], True)
 
 

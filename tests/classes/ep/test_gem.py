@@ -240,7 +240,9 @@ def test_a_warm_start_reaches_the_cold_result_sooner_and_leaves_its_start_alone(
     for start in (earlier, earlier.sites):
         warm = gem(covariance, replace(votes, annotators=8), start, annotators="flip")[0]
         assert warm.report.sweeps < cold.report.sweeps
-        np.testing.assert_allclose(probabilities(warm, covariance), probabilities(cold, covariance), atol=0.015)
+        np.testing.assert_allclose(
+            probabilities(warm, covariance), probabilities(cold, covariance), atol=0.015
+        )
     assert len(earlier.gaussian.prior) == 119
     assert torch.equal(probabilities(earlier, covariance), before)
 
