@@ -9,7 +9,6 @@ from bayesgait.core._errors import FitError
 
 FLOOR = 1e-6
 """The least site precision. The likelihood is not log-concave, and negative ones break the factorisation."""
-LEAF = 128
 
 
 class Gaussian:
@@ -48,11 +47,12 @@ class Gaussian:
             outer = root[:, None] * root
             matrix = torch.mul(self.prior, outer, out=self.covariance[index])
             matrix.diagonal().add_(1)
-            self.log_determinant[index] = invert(matrix)
-            matrix.diagonal().sub_(1)
+            factor, failed = torch.linalg.cholesky_ex(matrix)
+            self.log_determinant[index] = 2 * factor.diagonal().log().sum()
+            if failed | ~self.log_determinant[index].isfinite():
+                raise FitError("EP could not factorise the kernel matrix: it is not positive semi-definite.")
+            matrix.copy_(torch.cholesky_inverse(factor)).diagonal().sub_(1)
             matrix.div_(outer.neg_())
-        if not bool(self.log_determinant.isfinite().all()):
-            raise FitError("EP could not factorise the kernel matrix: it is not positive semi-definite.")
 
     def revise(self, items: Tensor, precision: Tensor) -> None:
         """Give J sites of each class new precisions, by a rank-J update. Both arguments are (J, C)."""
@@ -113,27 +113,3 @@ class Gaussian:
         for covariance, precision in zip(self.covariance, self.precision.T, strict=True):
             total.addcmul_(covariance, precision[:, None] * precision)
         return total / 2
-
-
-def invert(matrix: Tensor) -> Tensor:
-    """Invert a well-conditioned positive definite matrix in place; return its log determinant, or NaN.
-
-    Halving by Schur complements leaves nearly all the work to matrix products, which run at twice the
-    speed of torch's Cholesky inverse.
-    """
-    if len(matrix) <= LEAF:
-        factor, failed = torch.linalg.cholesky_ex(matrix)
-        identity = torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
-        root = torch.linalg.solve_triangular(factor, identity, upper=False)
-        matrix.copy_(root.T @ root)
-        return torch.where(failed > 0, torch.nan, 2 * factor.diagonal().log().sum())
-    half = len(matrix) // 2
-    first, corner, second = matrix[:half, :half], matrix[:half, half:], matrix[half:, half:]
-    log_determinant = invert(first)
-    solved = first @ corner
-    second.addmm_(corner.T, solved, alpha=-1)
-    log_determinant = log_determinant + invert(second)
-    corner.addmm_(solved, second, beta=0, alpha=-1)
-    first.addmm_(corner, solved.T, alpha=-1)
-    matrix[half:, :half] = corner.T
-    return log_determinant
