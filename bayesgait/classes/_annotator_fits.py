@@ -97,8 +97,8 @@ class Approximated(AnnotatorFit):
         self._expected = first.expected.float().contiguous()
         data = ClassData(votes, expected=self._expected, dtype=torch.float32)
         density = Density(ClassModel(**settings.classes.model_dump()), data)
-        mean = density.carry(alone.mean, alone.target, 0)
-        self._first = MeanField(density, mean, density.carry(alone.sd, alone.target, FIRST_SD))
+        mean = density.carry(alone.mean, alone.density, 0)
+        self._first = MeanField(density, mean, density.carry(alone.sd, alone.density, FIRST_SD))
 
         # The GP learns whatever shares its first labels imply, and the turns hardly move them. Its own prior
         # makes them even. So they start even if the labels allow that, by Schwarz's criterion.

@@ -5,7 +5,7 @@ from pyro.ops.stats import split_gelman_rubin
 from torch import Tensor
 
 from bayesgait.classes._consensus import Sites, with_accuracy
-from bayesgait.classes._density import POINTS
+from bayesgait.classes._density import POINTS, Density
 from bayesgait.classes._mean_field import MeanField
 from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings import Settings
@@ -23,16 +23,34 @@ _LONGEST = 6
 _RHAT = 1.1
 
 
+class _Target:
+    """No Gibbs step comes between two trajectories, so each starts from a density that is known already."""
+
+    def __init__(self, density: Density, points: Tensor) -> None:
+        self._density = density
+        self._start = self._end = (points, *density(points))
+
+    def density(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        self._end = self._start if points is self._start[0] else (points, *self._density(points))
+        return self._end[1:]
+
+    def advance(self, points: Tensor) -> tuple[Sites, Tensor]:
+        (end, value, gradient), (_, old_value, old_gradient) = self._end, self._start
+        taken = (points == end).all(1)
+        self._start = points, value.where(taken, old_value), gradient.where(taken[:, None], old_gradient)
+        return {}, points
+
+
 def _leaps(step: Tensor, reach: float = 1.0) -> int:
     return round(reach * float((_DISTANCE / step).clamp(*_LEAPS)))
 
 
 def run_chains(guide: MeanField, settings: Settings, runtime: Runtime) -> tuple[Sites, Convergence]:
     """Draws, chain after chain. The chains grow by half until what the fit reports has a low R-hat."""
-    target, noise = guide.target, torch.randn(POINTS, len(guide.sd), device=guide.sd.device)
+    density, noise = guide.density, torch.randn(POINTS, len(guide.sd), device=guide.sd.device)
+    target = _Target(density, points := guide.mean + guide.sd * noise)
     # A crowd has long ridges: its bias against everyone's habits, or its skill against everyone's ability.
-    metric = Metric.of(guide.sd, find_ridges(target, guide.mean, guide.sd, noise * target.shared()), [])
-    points = guide.mean + guide.sd * noise
+    metric = Metric.of(guide.sd, find_ridges(target, guide.mean, guide.sd, noise * density.shared()), [])
     points, metric, step = warm_up(target, points, metric, _WARMUP, _leaps, lambda _: None, _ACCEPTANCE)
     limit = _LONGEST * settings.classes.max_sweeps
     goal = count = min(max(_FEWEST, -(-guide.draw_count(settings) // POINTS)), limit)
@@ -42,6 +60,7 @@ def run_chains(guide: MeanField, settings: Settings, runtime: Runtime) -> tuple[
         accepted = []
         while sweeps < goal:
             points, chance = trajectory(target, points, metric, step, _leaps(step, reach))
+            target.advance(points)
             accepted.append(chance)
             sweeps += 1
             runtime.progress(STAGE, sweeps, goal)
@@ -50,14 +69,14 @@ def run_chains(guide: MeanField, settings: Settings, runtime: Runtime) -> tuple[
             if len(kept) == 2 * count:
                 kept, spacing = kept[1::2], 2 * spacing
         even = [kept[at * len(kept) // count] for at in range(count)]
-        draws = with_accuracy(target.draws(torch.stack(even, 1).flatten(0, 1)), None)
+        draws = with_accuracy(density.draws(torch.stack(even, 1).flatten(0, 1)), None)
         rhat, acceptance = _largest_rhat(draws), torch.cat(accepted).mean()
         if rhat < _RHAT or sweeps == limit:
             break
         # What mixes slowly is wider than it was measured to be, so trajectories lengthen too.
         goal, reach = min(goal + goal // 2, limit), min(goal / count, _MOST_REACH)
         step = step * (acceptance - _ACCEPTANCE).exp()
-    trace = [float(target.density(points)[0].mean()) for points in even[:: max(1, count // 16)]]
+    trace = [float(density(points)[0].mean()) for points in even[:: max(1, count // 16)]]
     details = {"chains": POINTS, "rhat": rhat, "step_size": float(step), "acceptance": float(acceptance)}
     return draws, Convergence(STAGE, rhat < _RHAT, sweeps, "log density", trace, details)
 

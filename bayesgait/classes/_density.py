@@ -46,7 +46,7 @@ class _Site:
 
 
 class Density:
-    """A :class:`bayesgait.engines._chains.Target` over (POINTS, size) points.
+    """Called with (POINTS, size) points, it gives their (POINTS,) log densities and the gradients.
 
     ``data.expected`` may be overwritten in place between calls.
     """
@@ -109,10 +109,6 @@ class Density:
             total = torch.cat([term.flatten(1) for term in terms], 1).double().sum(1)
             return total.detach(), torch.autograd.grad(total.sum(), points)[0]
 
-    def density(self, points: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, points: Tensor) -> tuple[Tensor, Tensor]:
         value, gradient = self._replayed(points.detach().requires_grad_())
         return value.clone(), gradient.clone()
-
-    def advance(self, points: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        """The discrete sites are summed out, so there are no Gibbs steps."""
-        return {}, points

@@ -28,9 +28,9 @@ _USUAL_DRAWS = 320
 
 @dataclass(frozen=True, eq=False)
 class MeanField:
-    """``mean`` and ``sd`` are (size,), in the coordinates of ``target``."""
+    """``mean`` and ``sd`` are (size,), in the coordinates of ``density``."""
 
-    target: Density
+    density: Density
     mean: Tensor
     sd: Tensor
 
@@ -41,7 +41,7 @@ class MeanField:
         @torch.no_grad()
         def loss() -> Tensor:
             shift = _mirrored(POINTS, mean) * log_sd.exp()
-            value, gradient = self.target.density(mean + shift)
+            value, gradient = self.density(mean + shift)
             mean.grad, log_sd.grad = -gradient.mean(0), -(gradient * shift).mean(0) - 1
             return -value.mean() - log_sd.sum()
 
@@ -54,15 +54,15 @@ class MeanField:
                 runtime=Runtime(runtime.device, runtime.progress),  # It is too short to need snapshots.
                 steps=steps,
             )
-        return type(self)(self.target, mean.detach(), log_sd.detach().exp()), report
+        return type(self)(self.density, mean.detach(), log_sd.detach().exp()), report
 
     def draws(self, count: int) -> Sites:
         """(count, ...) by site, in mirrored pairs, and from the same noise in every call."""
         with isolated(torch.initial_seed(), self.mean.device):
-            return self.target.draws(self.mean + self.sd * _mirrored(count, self.mean))
+            return self.density.draws(self.mean + self.sd * _mirrored(count, self.mean))
 
     def draw_count(self, settings: Settings) -> int:
-        votes = self.target.data.votes
+        votes = self.density.data.votes
         size = len(self.mean) + votes.items + 2 * votes.classes**2
         return settings.draws or min(_USUAL_DRAWS, draw_count(None, size))
 

@@ -95,8 +95,8 @@ def test_the_chains_density_is_the_pyro_models_and_its_gradient_matches_differen
     with isolated(0):
         density = Density(model, data)
         points, direction = 0.5 * torch.randn(2, 4, len(density.point({}))).double()
-        value, gradient = density.density(points)
-        rise = density.density(points + 1e-5 * direction)[0] - density.density(points - 1e-5 * direction)[0]
+        value, gradient = density(points)
+        rise = density(points + 1e-5 * direction)[0] - density(points - 1e-5 * direction)[0]
     np.testing.assert_allclose((gradient * direction).sum(1), rise / 2e-5, rtol=1e-5)
     assert density._replayed._program is not None
 
