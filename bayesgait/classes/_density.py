@@ -46,7 +46,7 @@ class _Site:
 
 
 class Density:
-    """Called with (POINTS, size) points, as :data:`bayesgait.engines._hmc.Density` is.
+    """Called with (POINTS, size) points, it gives their (POINTS,) log densities and the gradients.
 
     ``data.expected`` may be overwritten in place between calls.
     """

@@ -9,7 +9,6 @@ from bayesgait.core._errors import FitError
 
 FLOOR = 1e-6
 """The least site precision. The likelihood is not log-concave, and negative ones break the factorisation."""
-LEAF = 128
 
 
 class Gaussian:
@@ -30,35 +29,17 @@ class Gaussian:
     def __init__(
         self, prior: Tensor, precision: Tensor, shift: Tensor, earlier: "Gaussian | None" = None
     ) -> None:
-        """``earlier`` saves the factorisation if it holds the first items, and the rest have no sites yet."""
+        """``earlier`` saves the factorisation if it has the same prior and precisions, as in GEM's turns."""
         self.prior, self.precision, self.shift = prior, precision.clone(), shift.clone()
         self.covariance = prior.new_empty(precision.shape[1], *prior.shape)
         self.log_determinant = prior.new_zeros(precision.shape[1])
-        if earlier is not None and self._continues(earlier):
-            self._extend(earlier)
+        if earlier and torch.equal(precision, earlier.precision) and torch.equal(prior, earlier.prior):
+            self.covariance.copy_(earlier.covariance)
+            self.log_determinant.copy_(earlier.log_determinant)
         elif bool((precision > FLOOR).any()):
             self.factorise()
         else:
             self.covariance.copy_(prior)
-
-    def _continues(self, earlier: "Gaussian") -> bool:
-        old = len(earlier.prior)
-        return (
-            torch.equal(self.precision[:old], earlier.precision)
-            and bool((self.precision[old:] <= FLOOR).all())
-            and torch.equal(self.prior[:old, :old], earlier.prior)
-        )
-
-    def _extend(self, earlier: "Gaussian") -> None:
-        old = len(earlier.prior)
-        cross = self.prior[old:, :old]
-        scaled = cross * earlier.precision.T.unsqueeze(1)
-        side = cross - scaled @ earlier.covariance
-        self.covariance[:, :old, :old] = earlier.covariance
-        self.covariance[:, old:, :old] = side
-        self.covariance[:, :old, old:] = side.mT
-        self.covariance[:, old:, old:] = self.prior[old:, old:] - scaled @ side.mT
-        self.log_determinant.copy_(earlier.log_determinant)
 
     def factorise(self) -> None:
         """Compute the covariances afresh. K itself is never inverted, so it may be singular."""
@@ -66,11 +47,12 @@ class Gaussian:
             outer = root[:, None] * root
             matrix = torch.mul(self.prior, outer, out=self.covariance[index])
             matrix.diagonal().add_(1)
-            self.log_determinant[index] = invert(matrix)
-            matrix.diagonal().sub_(1)
+            factor, failed = torch.linalg.cholesky_ex(matrix)
+            self.log_determinant[index] = 2 * factor.diagonal().log().sum()
+            if failed | ~self.log_determinant[index].isfinite():
+                raise FitError("EP could not factorise the kernel matrix: it is not positive semi-definite.")
+            matrix.copy_(torch.cholesky_inverse(factor)).diagonal().sub_(1)
             matrix.div_(outer.neg_())
-        if not bool(self.log_determinant.isfinite().all()):
-            raise FitError("EP could not factorise the kernel matrix: it is not positive semi-definite.")
 
     def revise(self, items: Tensor, precision: Tensor) -> None:
         """Give J sites of each class new precisions, by a rank-J update. Both arguments are (J, C)."""
@@ -131,27 +113,3 @@ class Gaussian:
         for covariance, precision in zip(self.covariance, self.precision.T, strict=True):
             total.addcmul_(covariance, precision[:, None] * precision)
         return total / 2
-
-
-def invert(matrix: Tensor) -> Tensor:
-    """Invert a well-conditioned positive definite matrix in place; return its log determinant, or NaN.
-
-    Halving by Schur complements leaves nearly all the work to matrix products, which run at twice the
-    speed of torch's Cholesky inverse.
-    """
-    if len(matrix) <= LEAF:
-        factor, failed = torch.linalg.cholesky_ex(matrix)
-        identity = torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
-        root = torch.linalg.solve_triangular(factor, identity, upper=False)
-        matrix.copy_(root.T @ root)
-        return torch.where(failed > 0, torch.nan, 2 * factor.diagonal().log().sum())
-    half = len(matrix) // 2
-    first, corner, second = matrix[:half, :half], matrix[:half, half:], matrix[half:, half:]
-    log_determinant = invert(first)
-    solved = first @ corner
-    second.addmm_(corner.T, solved, alpha=-1)
-    log_determinant = log_determinant + invert(second)
-    corner.addmm_(solved, second, beta=0, alpha=-1)
-    first.addmm_(corner, solved.T, alpha=-1)
-    matrix[half:, :half] = corner.T
-    return log_determinant
