@@ -271,8 +271,8 @@ class ClassPosterior(Posterior):
         data = prior_data(self.votes, self.classifier.kernel if self.classifier else None, self.points())
         with isolated(0):
             sites = poutine.trace(self.model.sample_parameters).get_trace(data).iter_stochastic_nodes()
-        own = self.draws.keys() - {"weights", *self._facts.get("conditioned", ())}
-        shared = {name: site["fn"] for name, site in sites if name in own and not site["cond_indep_stack"]}
+        free = self.draws.keys() - {"weights", *self._facts.get("conditioned", ())}
+        shared = {name: site["fn"] for name, site in sites if name in free and not site["cond_indep_stack"]}
         with validation_enabled(False):
             return {name: prior.log_prob(self.draws[name].double()) for name, prior in shared.items()}
 

@@ -70,7 +70,7 @@ CASES = {
         "--pose-model m --frame-rate 30 --device cpu --overwrite",
         {"walker": ["1,2"]},
     ),
-    "inputs.measures._table.measure": (
+    "video._measure.measure": (
         "measure --out o --silhouettes s --poses p --height 2 --events-out e --pictures d --fps 30 "
         "--views a --item-depth 1 --overwrite",
         {"fps": 30},

@@ -58,9 +58,12 @@ def test_questions_of_another_kind_are_refused(cli, runs, table, tmp_path):
     assert "The run is of comparisons" in found.stderr
 
 
-def test_held_out_labels_without_attributes_are_told_to_add_them(cli, runs, table):
-    found = cli("evaluate", runs / "pairs", table("first,second,annotator,label\na,b,ann,-1\n"), code=2)
-    assert "need an attribute column" in found.stderr
+def test_labels_without_attributes_are_of_a_runs_only_one_or_else_refused(cli, runs, table, tmp_path):
+    plain = "first,second,annotator,label\na,b,ann,-1\n"
+    named = "first,second,annotator,label,attribute\na,b,ann,-1,grace\n"
+    assert len({cli("evaluate", runs / "pairs", table(text)).stdout for text in (plain, named)}) == 1
+    cli("fit", table(named + "b,a,ann,1,pace\n"), "--set", "chains.max_sweeps=0", "--out", tmp_path / "two")
+    assert "need an attribute column" in cli("evaluate", tmp_path / "two", table(plain), code=2).stderr
 
 
 @pytest.mark.filterwarnings("ignore:The fit has not converged")

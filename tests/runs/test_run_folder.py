@@ -19,7 +19,11 @@ from bayesgait.runs import _run
 from bayesgait.simulate import simulate_comparisons
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit has not converged")
-SHORT = {"svi": {"max_steps": 50}, "draws": 20, "encoder": {"batch_size": 4, "frames": 2, "epochs": 2}}
+SHORT = {
+    "svi": {"max_steps": 50},
+    "draws": 20,
+    "encoder": {"pretrained": False, "batch_size": 4, "frames": 2, "epochs": 2},
+}
 STUDY = simulate_comparisons(items=8, new_items=2, annotators=["careful"] * 2, inputs="silhouettes")
 
 
