@@ -27,6 +27,7 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
         exec(compile(block, str(page), "exec"), names)
 
 
+@pytest.mark.slow
 def test_the_command_line_example_runs(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for line in blocks(ROOT / "docs" / "cli.md", "sh")[0].splitlines():

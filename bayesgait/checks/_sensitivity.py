@@ -14,6 +14,8 @@ from bayesgait.scores._posterior import ScorePosterior
 SPREAD = "the spread of the scores"
 _MUCH = 0.4
 """Posterior sds. An interval's ends move so far when the prior tells as much as the labels do."""
+_NEGLIGIBLE = 0.1
+"""Of the spread. Many labels fix it so closely that a few percent are several sds."""
 _DRAWS_WORTH_ONE, _STANDARD_ERRORS = 3, 2
 
 
@@ -28,10 +30,11 @@ def sensitivity(posterior: Posterior) -> pd.DataFrame:
             sites = [name for name, logs in own.log_prior.items() for _ in logs.T]
             logs = np.hstack([value.double().numpy() for value in own.log_prior.values()])
             for term, attribute in np.argwhere(draws.std(0) > 0):
-                shift, error = _shifts(draws[:, term, attribute], logs)
+                shift, error = _shifts(values := draws[:, term, attribute], logs)
                 at = (surely := shift - _STANDARD_ERRORS * error).argmax()
                 about = (names[term], posterior.labels.attributes[attribute])
-                rows.append((*about, sites[at], shift[at], surely[at] > _MUCH))
+                matters = names[term] != SPREAD or shift[at] * values.std() > _NEGLIGIBLE * values.mean()
+                rows.append((*about, sites[at], shift[at], bool(surely[at] > _MUCH and matters)))
     return pd.DataFrame(rows, columns=["quantity", "attribute", "prior", "shift", "rests_on_it"])
 
 

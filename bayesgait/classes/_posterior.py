@@ -273,6 +273,8 @@ class ClassPosterior(Posterior):
             sites = poutine.trace(self.model.sample_parameters).get_trace(data).iter_stochastic_nodes()
         free = self.draws.keys() - {"weights", *self._facts.get("conditioned", ())}
         shared = {name: site["fn"] for name, site in sites if name in free and not site["cond_indep_stack"]}
+        if any(self.draws[name].shape[1:] != prior.shape() for name, prior in shared.items()):
+            return {}  # Version 0.2's sites had other shapes, and other priors.
         with validation_enabled(False):
             return {name: prior.log_prob(self.draws[name].double()) for name, prior in shared.items()}
 

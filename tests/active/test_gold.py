@@ -4,6 +4,7 @@ import pytest
 import bayesgait as bg
 
 
+@pytest.mark.slow
 def test_items_for_gold_go_from_suggest_back_into_fit(cli, tmp_path):
     sim, run, gold = (tmp_path / name for name in ("sim", "run", "gold.csv"))
     cli("simulate", "classes", "--items", 80, "--misleading", 0.2, "--inputs", "none", "--out", sim)

@@ -222,6 +222,7 @@ def test_a_learner_of_pairs_reads_words_and_survives_a_bad_table():
     assert scores["mean"].corr(scores["item"], method="spearman") > 0.9
 
 
+@pytest.mark.slow
 def test_a_learner_of_classes_finds_the_classes_and_drops_the_guesser(crowd):
     people, classes = list(crowd.annotators["annotator"]), sorted(crowd.truth["label"].unique())
     learner = bg.Learner("classes", scale=classes, features=crowd.features, annotators=people)
@@ -256,6 +257,7 @@ def test_classes_without_inputs_ask_about_disputed_and_new_items():
         assert bg.suggest(fit, count=2, annotators=["a", "b"]).empty
 
 
+@pytest.mark.slow
 def test_the_papers_method_learns_its_q_table_over_rounds_of_commands(cli, crowd, tmp_path):
     crowd.features.to_csv(tmp_path / "features.csv", index=False)
     inputs, state = ["--features", tmp_path / "features.csv"], tmp_path / "state.json"

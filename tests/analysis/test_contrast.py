@@ -36,6 +36,7 @@ def test_paired_subjects_get_about_students_interval(precise, table):
     assert found.differences["subject_sd"][0] == pytest.approx(change.std(), rel=0.1)
 
 
+@pytest.mark.slow
 def test_unequal_groups_get_about_welchs_interval():
     rng = np.random.default_rng(0)
     score = np.concatenate([rng.normal(0, 0.4, 40), rng.normal(0.5, 1.5, 10)])

@@ -71,6 +71,7 @@ def test_measures_and_standard_errors_against_formulas():
     )
 
 
+@pytest.mark.slow
 def test_features_that_only_name_the_subject_gain_nothing_across_subjects():
     rng = np.random.default_rng(0)
     subject = np.arange(80) // 5
@@ -136,6 +137,7 @@ def judged_twice(rng, items=24):
     )
 
 
+@pytest.mark.slow
 def test_ratings_with_rankings_and_a_column_of_the_labels():
     tables, quick = judged_twice(np.random.default_rng(0)), {"chains": {"max_sweeps": 0}, "draws": 100}
     found = bg.cross_validate(list(tables), folds=2, config=quick)

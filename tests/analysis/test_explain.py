@@ -66,6 +66,7 @@ def test_a_class_goes_with_the_measure_that_defines_it():
     assert 0.6 < row["alone"] < np.sqrt(2 / np.pi)  # The correlation with the true class.
 
 
+@pytest.mark.slow
 def test_an_untidy_table_through_the_command(rated, cli, tmp_path):
     fit, measures = rated
     fit.save(tmp_path / "run")

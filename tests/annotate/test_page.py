@@ -124,6 +124,7 @@ def test_label_by_keyboard_undo_reload_and_fit(page, serve, study, cli):
     assert (table.label.map(int) > 0).tolist() == (broader == (table.attribute == "broad")).tolist()
 
 
+@pytest.mark.slow
 def test_the_page_stays_put_until_an_answer_is_saved(page, serve, study):
     _, links = serve(study.queries, *study.flags)
     page.goto(links["annotator"])
@@ -152,6 +153,7 @@ def video(page, attribute):
     return page.locator("video").evaluate(f"(video) => video.{attribute}")
 
 
+@pytest.mark.slow
 def test_a_slow_double_click_answers_or_skips_once(new_page, device, serve, study):
     page = new_page(**device)
     page.goto(serve(study.queries, *study.flags)[1]["annotator"])
@@ -175,6 +177,7 @@ def test_a_slow_double_click_answers_or_skips_once(new_page, device, serve, stud
     expect(page.locator("#count")).to_have_text("1 of 6 answered, 1 skipped")
 
 
+@pytest.mark.slow
 def test_a_clip_that_is_loading_or_lost_cannot_be_answered(new_page, device, serve, clips):
     page, held = new_page(**device), []
     page.route("**/view/**", lambda route: held.append(route))
@@ -192,6 +195,7 @@ def test_a_clip_that_is_loading_or_lost_cannot_be_answered(new_page, device, ser
     assert Store(clips.store).answers().empty
 
 
+@pytest.mark.slow
 def test_with_autoplay_blocked_a_still_frame_cannot_be_graded(new_page, device, serve, clips):
     page = new_page(**device)
     page.add_init_script(BLOCK_AUTOPLAY)
@@ -224,6 +228,7 @@ def test_a_browser_without_h264_gets_webm(page, serve, clips):
     assert reply.value.headers["content-type"] == "video/webm"
 
 
+@pytest.mark.slow
 def test_every_worded_grade_is_in_sight_under_a_large_clip(new_page, serve, clips):
     flags = ["--scale", WORDS, "--attribute", "Grace", "--cannot-judge", "--instructions", "Watch the arms."]
     page = new_page(**PHONE)
@@ -257,6 +262,7 @@ def test_a_pair_of_wide_pictures_is_stacked_on_a_phone_and_the_buttons_say_so(ne
     assert answer.label == ("3" if answer.first == "broad" else "-3")
 
 
+@pytest.mark.slow
 def test_an_answer_takes_the_place_of_a_skip_in_another_tab(new_page, device, serve, study):
     link = serve(study.queries, *study.flags)[1]["annotator"]
     one, two, three = tabs = [new_page(**device) for _ in range(3)]
@@ -403,6 +409,7 @@ def test_the_side_that_is_chosen_gets_the_higher_score(page, serve, study, cli):
     assert fitted_order(cli, study.store) == {"score": list(study.widths)}
 
 
+@pytest.mark.slow
 def test_a_double_tap_or_key_answers_one_row(new_page, serve, study):
     study.queries.write_text("item,rating\np07_after,\n")
     flags = [f"--attribute=sign {at}" for at in range(8)]
@@ -423,6 +430,7 @@ def test_a_double_tap_or_key_answers_one_row(new_page, serve, study):
     assert Store(study.store).answers().empty
 
 
+@pytest.mark.slow
 def test_undo_shows_the_earlier_answer_and_keeps_it_until_it_is_replaced(new_page, serve, study):
     study.queries.write_text("item,rating\np07_after,\np07_before,\n")
     page = new_page(**PHONE)

@@ -256,6 +256,7 @@ def test_mistakes_are_refused_before_anything_is_stored(start, cli, study):
     assert study.store.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_twenty_annotators_and_a_killed_server_lose_no_confirmed_answer(serve, study):
     flags = [study.queries, *study.flags, "--annotators", ",".join(f"a{at}" for at in range(20))]
     process, links = serve(*flags)

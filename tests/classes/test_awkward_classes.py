@@ -48,6 +48,7 @@ CASES = {
         ),  # The first three differ only in their features.
     ],
 )
+@pytest.mark.slow
 def test_awkward_data_fit_without_nan(case, engine):
     labels, features = CASES[case]()
     config = {"draws": 10, "svi": {"max_steps": 20}}

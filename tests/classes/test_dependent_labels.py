@@ -103,6 +103,7 @@ def test_items_for_gold_are_the_doubtful_ones_and_spot_checks_of_every_class(mis
     assert checks["chance"].median() > 0.9
 
 
+@pytest.mark.slow
 def test_classes_that_look_alike_are_learned_and_have_the_less_confidence():
     random = np.random.default_rng(0)
     true = np.repeat(np.arange(400) % 4, 5)

@@ -145,6 +145,7 @@ def test_label_probabilities_follow_each_draw(fits):
     np.testing.assert_allclose(fit.posterior.held_out_probabilities(slice(2, 3))[0, 0], expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_verdicts_name_the_planted_habits():
     habits = ["careful", "careful", "careful", "noisy", "random", "biased", "careful"]
     labels = simulate_classes(items=300, annotators=habits, answers=7).labels.copy()
@@ -176,6 +177,7 @@ def test_gold_overrules_the_crowd_and_may_add_items_and_classes(features):
     assert table.loc["item35", "labels"] == 0
 
 
+@pytest.mark.slow
 def test_gold_shows_that_a_lone_annotator_swaps_two_classes():
     truth = simulate_classes(items=60, new_items=0, classes=2).truth
     labels = truth[["item"]].assign(
@@ -185,6 +187,7 @@ def test_gold_shows_that_a_lone_annotator_swaps_two_classes():
     assert table["label"].tolist() == truth["label"].tolist()
 
 
+@pytest.mark.slow
 def test_a_similarity_matrix_gives_what_its_features_give():
     values = SMALL.features.set_index("item")
     spread = 2 * values[:30].var().sum()
@@ -236,6 +239,7 @@ def test_a_collapse_to_the_papers_bound_is_kept_with_the_run(request, tmp_path):
     assert "classes are guesses" in bg.load(tmp_path / "run").posterior.cautions[0]
 
 
+@pytest.mark.slow
 def test_a_start_from_misleading_labels_ends_where_a_cold_fit_does(fits):
     names = sorted(set(MADE.labels["label"]))
     turned = MADE.labels.replace({"label": dict(zip(names, np.roll(names, 1), strict=True))})
@@ -244,6 +248,7 @@ def test_a_start_from_misleading_labels_ends_where_a_cold_fit_does(fits):
     np.testing.assert_allclose(chances(warm.classes()), chances(fits["ep"].classes()), atol=0.02)
 
 
+@pytest.mark.slow
 def test_continuing_from_an_earlier_fit_takes_fewer_sweeps_to_the_same_result(fits):
     config = {"classes": {"length": 1.0, "noise": 0.02, "standardise": False}}
     fewer = MADE.labels.query("item not in ('item001', 'item050')")
@@ -258,6 +263,7 @@ def test_continuing_from_an_earlier_fit_takes_fewer_sweeps_to_the_same_result(fi
     )
 
 
+@pytest.mark.slow
 def test_an_interrupted_svi_fit_resumes_to_the_same_result(tmp_path, monkeypatch):
     monkeypatch.setattr(Checkpoint, "due", lambda self: True)
     options = {"features": SMALL.features, "engine": "svi", "config": QUICK | {"svi": {"max_steps": 60}}}
@@ -312,6 +318,7 @@ class Suspicious(ClassModel):
         return pyro.sample("outlier_rate", dist.Beta(*data.zero().new_tensor([400.0, 600.0])))
 
 
+@pytest.mark.slow
 def test_a_custom_models_prior_is_used(tmp_path):
     with torch.device("meta"):
         model = Suspicious(annotators="flip")
@@ -333,6 +340,7 @@ def test_a_custom_models_prior_is_used(tmp_path):
 
 
 @pytest.mark.parametrize("own_guide", [False, True])
+@pytest.mark.slow
 def test_svi_on_labels_alone_agrees_with_the_closed_form(own_guide):
     model = ClassModel(annotators="flip")
     parts = {"model": model, "guide": AutoNormal(model)} if own_guide else {"engine": "svi"}
@@ -352,6 +360,7 @@ class MeanFrame(torch.nn.Module):
         return self.layer(torch.nn.functional.avg_pool2d(frames, 4).mean(1).flatten(1))
 
 
+@pytest.mark.slow
 def test_silhouettes_train_the_encoder_and_unseen_walks_are_classified():
     made = simulate_classes(items=16, new_items=6, classes=2, inputs="silhouettes", separation=20, outliers=0)
     walks = {item: views[0][:12] for item, views in made.silhouettes.items()}
@@ -384,6 +393,7 @@ def test_a_gpu_runs_the_papers_recipe_and_trains_the_encoder(request):
 
 
 @pytest.mark.realdata
+@pytest.mark.slow
 def test_the_crowd_of_web_beats_its_majority_vote(data):
     labels, truth = (
         pd.read_csv(data / "classes" / "web" / name, dtype=str) for name in ("labels.csv", "truth.csv")
@@ -393,6 +403,7 @@ def test_the_crowd_of_web_beats_its_majority_vote(data):
 
 
 @pytest.mark.realdata
+@pytest.mark.slow
 def test_no_class_of_labelme_is_swallowed_by_its_neighbour(data):
     labels = pd.read_csv(data / "classes" / "labelme" / "labels.csv", dtype=str)
     sizes = bg.fit(labels).classes()["label"].value_counts(normalize=True)

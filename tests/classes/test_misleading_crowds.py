@@ -64,6 +64,7 @@ def test_nor_do_they_with_features():
     assert accuracy(bg.fit(labels, features=features), true) > 0.85
 
 
+@pytest.mark.slow
 def test_annotators_who_rightly_say_one_thing_of_a_common_class_are_believed():
     labels, true = crowd(400, [0.96, 0.04], [0.99] * 60, 0, 3, 0)
     fit = bg.fit(labels)
@@ -127,6 +128,7 @@ def test_ten_items_with_repeat_labels_do_not_erase_the_small_classes():
     assert (table["label"].str[1].astype(int) == true)[true > 0].mean() > 0.9
 
 
+@pytest.mark.slow
 def test_a_fit_whose_matrices_stay_in_factors_does_all_that_others_do(monkeypatch, tmp_path):
     made = simulate_classes(items=150, new_items=0, answers=5)
     whole = bg.fit(made.labels)

@@ -43,6 +43,7 @@ def importance_sampling(model, data, draws):
     return torch.tensordot(weights, trace["class_probabilities"]["value"], 1).numpy()
 
 
+@pytest.mark.slow
 def test_the_labels_only_engine_agrees_with_importance_sampling():
     model = ClassModel()
     expected = importance_sampling(model, model.prepare(TINY), 60_000)

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 
+import pytest
 import torch
 
 SCRIPT = """
@@ -52,6 +53,7 @@ torch.save(found | {"scores": fit.posterior.terms["score"]}, f"{rank}.pt")
 """
 
 
+@pytest.mark.slow
 def test_two_processes_have_one_processs_gradient_and_only_one_writes(tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
     with socket.socket() as free:

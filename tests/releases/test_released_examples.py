@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,10 @@ def blocks(page, language):
 def walks(kind, simulate=bg.simulate.simulate_comparisons, **options):
     write_simulation(simulate(**FEW | options, inputs=kind), Path("made"), overwrite=False)
     Path("made", kind).rename("walks")
+    for path in Path("walks").glob("*/front*"):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for path in Path("walks").glob("*.npz"):
+        np.savez(path, **dict(np.load(path)) | {"fps": 30})
     Path("new_walks").symlink_to("walks")
     table = pd.read_csv("made/labels.csv")
     table.to_csv("labels.csv", index=False)
@@ -47,7 +52,7 @@ def with_measures():
 def with_a_trial():
     example = Path(__file__).parents[2] / "docs" / "example"
     gait, items = (pd.read_csv(example / f"{name}.csv") for name in ("ratings", "items"))
-    ratings = pd.concat([gait, gait.assign(attribute="freezing", rating=(gait["rating"] > 2) * 1)])
+    ratings = pd.concat([gait, gait.assign(attribute="freezing", rating=(gait["rating"] > 1) * 1)])
     ratings = ratings.astype({"rating": str}).reset_index(drop=True)
     ratings.loc[::50, "rating"] = "cannot judge"
     ratings.to_csv("ratings.csv", index=False)

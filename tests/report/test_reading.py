@@ -85,6 +85,7 @@ def test_methods_and_headings_follow_the_run(page_of):
     assert "95% interval</th>" in page_of(fit)
 
 
+@pytest.mark.slow
 def test_measures_and_a_contrast_get_sections(page_of, cli, tmp_path):
     fit = bg.fit(
         (study := bg.simulate.simulate_ratings(items=20, annotators=["careful"] * 3)).labels,

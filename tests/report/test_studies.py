@@ -94,6 +94,7 @@ def test_leave_one_out_takes_a_ranking_whole_and_suggest_follows_with_pairs():
     assert (np.sort(data["posterior_predictive"]["label"].values.reshape(-1, 3)) == [1, 2, 3]).all()
 
 
+@pytest.mark.slow
 def test_each_table_is_checked_with_its_own_annotators_and_the_kinds_are_compared():
     rng = np.random.default_rng(0)
     item, who = np.indices((40, 3)).reshape(2, -1)

@@ -155,6 +155,7 @@ def test_an_interrupted_fit_resumes_to_the_same_result(tmp_path, monkeypatch, st
 
 
 @pytest.mark.parametrize("engine", ["svi", "nuts"])
+@pytest.mark.slow
 def test_chains_run_on_until_they_have_mixed_and_resume_from_there(engine, tmp_path, monkeypatch):
     monkeypatch.setattr(_checkpoint, "_INTERVAL", 0.0)
     config = {"draws": 24, "chains": {"warmup": 10, "max_sweeps": 20, "r_hat": 1.001}}
@@ -196,6 +197,7 @@ def test_a_walk_and_its_mirror_image_score_the_same(whole):
     assert found["walk"] != pytest.approx(found["other"], abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_run_predicts_the_same_in_a_new_process(whole, tmp_path):
     whole.save(tmp_path / "made")
     shutil.move(tmp_path / "made", tmp_path / "moved")

@@ -30,6 +30,7 @@ def test_a_thousand_wins_give_finite_scores():
     assert 0 < found.loc["A", "lower"] < found.loc["A", "upper"] < 20
 
 
+@pytest.mark.slow
 def test_a_chain_has_its_ends_in_order_with_wide_intervals():
     names = [f"i{at:02}" for at in range(15)]
     found = scores([(high, low, "x", 1) for high, low in itertools.pairwise(names)], config={"draws": 800})
@@ -131,6 +132,7 @@ def test_the_density_has_the_models_symmetries(rows, random):
     )
 
 
+@pytest.mark.slow
 def test_fits_agree_when_rows_are_shuffled_renamed_and_swapped():
     labels = simulate_comparisons(items=15, annotators=["careful", "careful", "biased"]).labels
     moved = labels.sample(frac=1, random_state=0).rename(columns={"first": "second", "second": "first"})

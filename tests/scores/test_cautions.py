@@ -19,6 +19,7 @@ def spearman(fit, study):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_three_who_see_are_found_among_seven_who_guess(seed):
     habits = ["noisy", "noisy", "reversed", *["random"] * 7]
     study = simulate_comparisons(items=30, pairs=600, answers=1, annotators=habits, seed=seed)

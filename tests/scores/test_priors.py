@@ -90,6 +90,7 @@ def test_a_class_fit_has_its_log_prior():
     np.testing.assert_allclose(found.log_prior["misleading_rate"], expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_leaving_out_subjects_shows_what_leaving_out_labels_cannot(fits):
     """A subject's other labels tell their score, so only a new subject needs the arm."""
     ratings, items = two_arms()

@@ -63,6 +63,7 @@ def test_those_who_guess_or_rank_backwards_are_found():
     assert verdicts[5] in ("random", "unsure")
 
 
+@pytest.mark.slow
 def test_best_and_worst_say_less_than_whole_rankings():
     score, table = ranked([1, 1, 1], shown=6, each=20)
     whole, ends = bg.fit(table), bg.fit(table.assign(rank=table["rank"].where(table["rank"].isin((1, 6)), 2)))

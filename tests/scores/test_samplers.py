@@ -74,7 +74,7 @@ def watched(sites):
         sites["taste"].asinh(),
         sites["log_acuity"],
         sites["log_width"],
-        sites["transition"],
+        sites["transition"].sqrt(),  # Otherwise a rare careless annotator decides each entry's sd.
     ]
     return torch.cat([column.reshape(len(column), -1) for column in columns], 1).double()
 
@@ -201,6 +201,7 @@ def test_a_matrix_is_summed_out_as_a_dirichlet_multinomial():
     assert found.diff().item() == pytest.approx(exact(30) - exact(2), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_converged_fit_passes_arviz_and_one_that_is_cut_short_says_so(tmp_path):
     ratings, items = trial(2, 3)
     config = {"chains": {"r_hat": 1.05, "warmup": 50}, "draws": 600}

@@ -42,6 +42,7 @@ def test_every_habit_gets_its_verdict(simulate):
     assert correlation(fit.scores(), study) > 0.95
 
 
+@pytest.mark.slow
 def test_boundaries_and_matrices_are_recovered():
     rng = np.random.default_rng(0)
     score, count = rng.normal(0, 2, 20), 12_000
@@ -74,6 +75,7 @@ def test_habits_can_differ_by_attribute():
     assert bg.evaluate(fit, labels)["log_loss"] < 1.1
 
 
+@pytest.mark.slow
 def test_features_score_new_items_with_honest_intervals():
     # With far fewer judged items, one fit's coverage is a matter of luck: see inference/calibration.py.
     study = simulate_comparisons(items=300, new_items=200, annotators=["careful"] * 3, inputs="features")
@@ -101,6 +103,7 @@ def test_a_similarity_matrix_serves_as_features():
     assert correlation(fit.predict(kernel=similarity.iloc[40:, :40].reset_index()), study) > 0.85
 
 
+@pytest.mark.slow
 def test_nuts_agrees_with_quadrature():
     """Two items and nothing else unknown but their scale: the posterior of the difference is one integral."""
     table = pd.DataFrame({"first": "a", "second": "b", "label": [1] * 9 + [-1] * 3})

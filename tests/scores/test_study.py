@@ -120,6 +120,7 @@ def test_a_lone_annotator_gets_no_verdict_and_grades_in_half_steps_keep_their_nu
     assert list(fit.scores().filter(like="p_at_least")) == [f"p_at_least_{g}" for g in (1.5, 2, 2.5, 3)]
 
 
+@pytest.mark.slow
 def test_comparisons_give_grades_to_items_that_nobody_rated(tmp_path):
     rng = np.random.default_rng(2)
     score = rng.normal(size=30)
@@ -131,6 +132,7 @@ def test_comparisons_give_grades_to_items_that_nobody_rated(tmp_path):
     assert fit.annotators()["annotator"].value_counts().to_dict() == {"a0": 2, "a1": 2, "a2": 1, "b": 1}
 
 
+@pytest.mark.slow
 def test_an_attribute_that_was_never_rated_has_no_grades():
     rng = np.random.default_rng(2)
     pairs = compared(np.tile(np.arange(8.0), (3, 1)), 60, rng).assign(attribute="speed")
@@ -158,6 +160,7 @@ def test_a_panel_with_only_tastes_has_no_camps():
     assert bg.fit(compared(seen, 1500, rng), config={"chains": {"max_sweeps": 0}}).posterior.camps is None
 
 
+@pytest.mark.slow
 def test_a_shared_context_is_named_and_then_widens_the_scores():
     rng = np.random.default_rng(5)
     score = rng.normal(size=12)
@@ -168,6 +171,7 @@ def test_a_shared_context_is_named_and_then_widens_the_scores():
     assert by_item(bg.fit(table, formula="(1|item:scene)"))["sd"].mean() > 2 * by_item(plain)["sd"].mean()
 
 
+@pytest.mark.slow
 def test_added_labels_give_a_fresh_fits_posterior_and_count_once(tmp_path):
     table = rated(np.random.default_rng(6).normal(size=30), "abcd")
     bg.fit(table[:80], out=tmp_path / "run")
@@ -180,6 +184,7 @@ def test_added_labels_give_a_fresh_fits_posterior_and_count_once(tmp_path):
     assert before == {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
 
 
+@pytest.mark.slow
 def test_items_that_no_table_describes_are_pooled_and_leave_the_effect_alone(trial, run):
     others = rated(np.zeros(30), seed=1, names=[f"x{at}" for at in range(30)])
     with warnings.catch_warnings(action="ignore"):

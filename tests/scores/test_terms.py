@@ -49,6 +49,7 @@ ENGINES = {
 
 @pytest.mark.filterwarnings("ignore:The fit has not converged")
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.slow
 def test_a_planted_covariate_is_recovered_and_survives_reloading(engine, tmp_path):
     fit = bg.fit(LABELS, model=ScoreModel(terms=[LIGHTING]), config=ENGINES[engine], out=tmp_path / "run")
     again = bg.load(tmp_path / "run", model=ScoreModel(terms=[LIGHTING]))
@@ -98,6 +99,7 @@ def test_each_role_acts_where_it_says():
     )
 
 
+@pytest.mark.slow
 def test_terms_of_every_kind_are_fitted_and_named_in_arviz():
     labels = simulate_ratings(**SMALL).labels
     group = bg.fit(labels, model=ScoreModel(terms=EVERY_KIND), config={"draws": 50}).to_arviz()["posterior"]
@@ -157,12 +159,14 @@ def test_points_of_equal_likelihood_have_the_same_unit(per_attribute):
     np.testing.assert_allclose(one, other, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_subclass_with_a_term_of_its_own_is_saved(tmp_path):
     labels = simulate_ratings(**SMALL).labels
     fit = bg.fit(labels, model=Shifted(), config={"draws": 20}, out=tmp_path / "run")
     pd.testing.assert_frame_equal(bg.load(tmp_path / "run").predict(labels), fit.predict(labels))
 
 
+@pytest.mark.slow
 def test_a_subclass_that_changes_nothing_gives_the_same_answer():
     class Same(ScoreModel):
         def forward(self, data):

@@ -55,6 +55,7 @@ def test_the_doubt_about_a_known_item_is_carried_on():
     assert sds[1] == pytest.approx(np.hypot(sds[0], 0.8 * (11 / 12) ** 0.5), rel=0.15)
 
 
+@pytest.mark.slow
 def test_one_annotators_labels_share_their_taste():
     study = bg.simulate.simulate_comparisons(items=12, annotators=["careful"] * 5, taste=1.0, new_items=0)
     fit, answers = bg.fit(study.labels), [(at, 0) for at in (2, 5, 7, 9, 11)] * 6
@@ -108,6 +109,7 @@ def test_ratings_update_grades_and_subjects_through_the_command(cli, tmp_path):
     assert len(pd.read_csv(tmp_path / "s.csv")) == 2
 
 
+@pytest.mark.slow
 def test_rankings_update_a_run_of_several_kinds():
     ratings = bg.simulate.simulate_ratings(items=10, new_items=0, annotators=["careful"] * 4).labels
     rankings = ratings.assign(ranking=ratings["annotator"], rank=8 - ratings["rating"]).drop(columns="rating")

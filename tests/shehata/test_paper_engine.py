@@ -242,6 +242,7 @@ def test_a_diverging_fit_stops(made, training_features):
 
 
 @pytest.mark.parametrize("source", ["labels", "features", "silhouettes"])
+@pytest.mark.slow
 def test_no_tensor_is_left_on_the_default_device(walks, source):
     made, frames = walks
     features = made.truth.pivot(index="item", columns="attribute", values="score").reset_index()

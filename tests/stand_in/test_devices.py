@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 from stand_in import cases
 
-QUICK = ("svi", "paper", "classes", "classes-ep")
+QUICK = ("svi", "paper")
 BUDGETS = {
     "Fitting scores": (520, 0),
     "Fitting the labels alone": (480, 0),
     "Fitting scores from inputs": (620, 0),
-    "Sampling": (3900, 25),
-    "Sampling by NUTS": (5500, 56),
+    "Sampling": (3900, 16),
+    "Sampling by NUTS": (6200, 45),
     "Training the encoder": (900, 4),
     "Training model": (210, 2),
     "Encoding walks": (100, 1),

@@ -15,6 +15,7 @@ def scripts(monkeypatch):
     return importlib.import_module
 
 
+@pytest.mark.slow
 def test_the_quick_study_writes_its_results_and_resumes(scripts, tmp_path):
     options = ["--quick", "--seeds", "1", "--cache", str(tmp_path / "cache"), "--out", str(tmp_path / "out")]
     scripts("active").main(options)

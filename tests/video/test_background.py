@@ -167,6 +167,7 @@ def test_the_good_part_of_a_video_is_kept(tmp_path, video):
 
 @pytest.mark.realdata
 @pytest.mark.parametrize("person", [3, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 4))])
+@pytest.mark.slow
 def test_a_kth_video_gives_its_four_passes(data, person):
     walks = passes(data / f"gait/kth/videos/person0{person}_walking_d1_uncomp.avi")
     assert [walk.direction for walk in walks] == ["left", "right", "left", "right"]
