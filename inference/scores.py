@@ -1,6 +1,6 @@
 """Scores from comparisons and ratings on the public data sets, with default settings.
 
-    python inference/scores.py [--parts comparisons ratings]
+    python inference/scores.py [--parts comparisons paper ratings]
 
 Every label is a person's. Test labels are only measured against.
 """
@@ -33,6 +33,11 @@ def comparisons_cell(folder: Path, config: dict) -> dict:
     }
 
 
+def paper_cell(folder: Path) -> dict:
+    fit = bg.fit(folder / "train.csv", engine="paper")
+    return {"data": folder.name, "log_loss": bg.evaluate(fit, folder / "test.csv")["log_loss"]}
+
+
 def ratings_cell(folder: Path, fold: int) -> dict:
     """A fifth of the real ratings are held out. Per-walk means come with a rounded Gaussian about them."""
     ratings = pd.read_csv(folder / "perceived_ratings.csv")
@@ -56,7 +61,7 @@ def ratings_cell(folder: Path, fold: int) -> dict:
 
 def main() -> None:
     arguments = parser("scores", __doc__)
-    names = ["comparisons", "ratings"]
+    names = ["comparisons", "paper", "ratings"]
     arguments.add_argument("--parts", nargs="+", choices=names, default=names)
     arguments.add_argument("--sweeps", type=int, help="stop the real comparisons' chains by then")
     args = arguments.parse_args()
@@ -71,6 +76,9 @@ def main() -> None:
         sections["Real comparisons, labels alone, test labels"] = pd.DataFrame(
             run_cells(comparisons_cell, [cell | {"config": config} for cell in cells], args)
         )
+    if "paper" in args.parts:
+        cells = [{"folder": own} for own in (gait / "cow_pairs", args.data / "comparisons" / "hd_uhd")]
+        sections["The same by --engine paper"] = pd.DataFrame(run_cells(paper_cell, cells, args))
     if "ratings" in args.parts:
         cells = [{"folder": mocap, "fold": fold} for fold in range(5)]
         losses = pd.concat(run_cells(ratings_cell, cells, args))

@@ -89,3 +89,13 @@ def test_summary_and_loo_take_a_real_fit(kind, variable):
     )
     own = loo(np.concatenate(data["log_likelihood"]["label"].values)).elpd.sum()
     assert total(_arviz().loo(data)) == pytest.approx(own, rel=0.01)
+
+
+@pytest.mark.skipif(not TREES, reason="only .ci/arviz1 writes these")
+@pytest.mark.parametrize(
+    ("kind", "variable"), [("comparisons", "score_scale"), ("classes", "misleading_rate")]
+)
+def test_prior_sensitivity_takes_a_real_fit(kind, variable):
+    """Eight items say little of their sd, and labels say nothing of how often everyone is wrong."""
+    data = xarray.load_datatree(Path(TREES) / f"{kind}.nc", engine="h5netcdf")
+    assert _arviz().psense(data, var_names=[variable], group="prior")[variable].min() > 0.03

@@ -192,3 +192,20 @@ def test_items_that_no_table_describes_are_pooled_and_leave_the_effect_alone(tri
     assert by_item(fit)["mean"]["x":].std() < 0.4  # Unpooled, the noise of three ratings would give 0.6.
     (found,), (before,) = fit.effects().itertuples(), bg.load(run).effects().itertuples()
     assert found.estimate == pytest.approx(before.estimate, abs=0.15 * (before.upper - before.lower))
+
+
+@pytest.mark.slow
+def test_at_a_scales_floor_a_growing_spread_is_no_change_in_the_mean():
+    """The mean stays where it was. Only the upper tail is on the scale, and it does rise."""
+    rng = np.random.default_rng(0)
+    who, after = np.indices((300, 2)).reshape(2, -1)
+    score = rng.normal(0, 1.2, 300)[who] + after * rng.normal(0, 2.2, 300)[who]
+    item, rater = np.indices((600, 3)).reshape(2, -1)
+    rating = np.digitize(rng.normal(score[item]), [1.2, 2.2, 3.2, 4.2])
+    who, item = np.repeat(who, 2), 2 * item + rng.permuted(np.tile([0, 1, 1], (600, 1)), axis=1).ravel()
+    items = pd.DataFrame(
+        {"item": range(1200), "subject": who, "visit": np.repeat(np.where(after, "after", "before"), 2)}
+    )
+    table = pd.DataFrame({"item": item, "annotator": rater, "rating": rating})
+    (effect,) = bg.fit(table, items=items, formula="visit").effects(level=0.95).itertuples()
+    assert effect.lower < 0 < effect.upper
