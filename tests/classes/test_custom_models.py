@@ -87,7 +87,9 @@ def test_parallel_predictive_gives_each_draw_its_own_probabilities(features):
 )
 def test_arviz_draws_go_back_into_predictive(features, parallel):
     fit = bg.fit(LABELS, features=features, config=QUICK)
-    draws = {name: torch.tensor(value.values[0]) for name, value in fit.to_arviz().posterior.items()}
+    draws = {
+        name: torch.tensor(value.values).flatten(0, 1) for name, value in fit.to_arviz().posterior.items()
+    }
     model = ClassModel()
     with isolated(0), pyro.validation_enabled():
         answers = Predictive(model, draws, parallel=parallel)(prepared(model, features), generate=True)
