@@ -94,12 +94,11 @@ def _designs(posterior: "ScoreDraws", new: Located) -> tuple[pd.DataFrame, Desig
     """The new items' variables; and the blocks of the score, with their designs onto those items."""
     labels, attributes = posterior.labels, len(posterior.labels.attributes)
     every, known = described(posterior, new), len(labels.items)
-    nodes = every_node((*labels.items, *new.items), every, attributes)
-    return every[known:], [
-        (block, block.design(nodes).rows(slice(known * attributes, None)))
-        for block, _ in posterior.prepared.parts
-        if block.name in posterior.shared and block.design
-    ]
+    blocks = [block for block, _ in posterior.prepared.parts if block.name in posterior.shared]
+    if not blocks:
+        return every[known:], []
+    nodes, rows = every_node((*labels.items, *new.items), every, attributes), slice(known * attributes, None)
+    return every[known:], [(block, block.design(nodes).rows(rows)) for block in blocks if block.design]
 
 
 def _prediction(

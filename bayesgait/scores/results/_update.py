@@ -22,6 +22,7 @@ from bayesgait.scores.model._data import Table
 from bayesgait.scores.model._likelihood import log_likelihood
 from bayesgait.scores.model._model import in_use
 from bayesgait.scores.model._observation import Terms
+from bayesgait.scores.model._prepare import ACUITY_SPREAD
 from bayesgait.scores.model._tastes import SIGNS
 from bayesgait.scores.model._transitions import TransitionPrior
 from bayesgait.scores.results._draws import ScoreDraws
@@ -30,7 +31,7 @@ from bayesgait.scores.results._questions import as_table, with_items
 
 _WARMUP, _WINDOW, _MOST_LEAPS = 12, 3, 8
 _FEW_DRAWS, _CLIMBS = 8, 30
-_UNKNOWN_SPREADS = {"acuity": 0.4, "width": 0.3, "offset": 1.0}
+_UNKNOWN_SPREADS = {"acuity": ACUITY_SPREAD, "width": 0.3, "offset": 1.0}
 """Between annotators, where a run had too few of them to tell."""
 
 
