@@ -1,10 +1,11 @@
-"""Adam, on torch's own fused kernel. ``torch.optim`` imports the compiler, which would double a small fit."""
+"""Torch's Adam as a function. Its optimiser classes import the compiler, which takes over a second."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 
 class Adam:
@@ -33,9 +34,8 @@ class Adam:
                 # The kernel walks memory, so a gradient must be laid out as its parameter is.
                 gradients: list[Any] = [_laid_out_as(parameter) for parameter in moving]
                 means, squares, steps = map(list, zip(*map(self._moments.get, moving), strict=True))
-                torch._foreach_add_(steps, 1)
-                torch._fused_adam_(
-                    moving, gradients, means, squares, [], steps,
+                adam(
+                    moving, gradients, means, squares, [], steps, fused=True,
                     lr=rate * decay, beta1=0.9, beta2=self._memory,
                     weight_decay=weight_decay, eps=1e-8, amsgrad=False, maximize=False,
                 )  # fmt: skip

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import torch
@@ -11,6 +12,12 @@ Sites = dict[str, Tensor]
 _ACCEPTANCE = 0.8
 _WINDOWS = (0.1, 0.25, 0.45, 0.75)
 """Shares of the warm-up, after each of which the metric is learned afresh."""
+_OUTER = 0.211781
+"""The share of a pair of leaps' force that acts at each of its ends (Blanes et al. 2014).
+
+Leapfrog has a quarter. This loses far less energy at the same cost, so the leaps can be longer.
+"""
+_KEPT = 0.8
 
 
 class Target(Protocol):
@@ -41,6 +48,15 @@ class Metric:
     def of(cls, scale: Tensor, valleys: Tensor, linked: Sequence[Tensor]) -> "Metric":
         roots = [torch.eye(own.shape[1], device=scale.device).repeat(len(own), 1, 1) for own in linked]
         return cls(torch.cat([scale, scale.new_ones(len(valleys))]), valleys, linked, roots)
+
+    @cached_property
+    def kept(self) -> Tensor:
+        """How much of each velocity a drift carries on. It would only slow those that stand alone."""
+        kept = torch.zeros_like(self.scale)
+        kept[self.valleys.shape[1] :] = _KEPT
+        for own in self.linked:
+            kept[own] = _KEPT
+        return kept
 
     def _mixed(self, vectors: Tensor, *, transposed: bool) -> Tensor:
         for own, root in zip(self.linked, self.roots, strict=True):
@@ -81,27 +97,38 @@ def trajectory(
     step: Tensor,
     leaps: int,
     forces: list[Tensor] | None = None,
+    drift: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Leapfrog steps for each chain, and its chance of acceptance. Some of its ``forces`` go in that list.
+    """Each chain's next point, and its chance of acceptance. Some of its ``forces`` go in that list.
 
-    Each chain has a step size of its own, at random, so that one in a narrow place gets out of it.
+    Each chain has a step size of its own, at random, so that one in a narrow place gets out of it. The leaps
+    are rounded up to an even number.
+
+    ``drift`` starts standard normal, and carries momentum from one trajectory to the next, in place
+    (Horowitz 1991). What is far wider than a trajectory is long is then crossed in a line, not by diffusion.
     """
     step = step * (0.4 + 0.8 * torch.rand_like(points[:, :1]))
     value, gradient = target.density(points)
-    momentum = torch.randn_like(force := metric.force(gradient))
+    start = momentum = torch.randn_like(force := metric.force(gradient))
+    if drift is not None:
+        start = momentum = metric.kept * drift + (1 - metric.kept.square()).sqrt() * momentum
     before, moved = value - 0.5 * momentum.square().sum(1), points
     first, later = force, []
-    for leap in range(leaps):
-        momentum = torch.addcmul(momentum, step, force, value=1.0 if leap else 0.5)
+    for leap in range(leaps + leaps % 2):
+        share = 2 - 4 * _OUTER if leap % 2 else (4 if leap else 2) * _OUTER
+        momentum = torch.addcmul(momentum, step, force, value=share)
         moved = torch.addcmul(moved, step, metric.move(momentum))
         value, gradient = target.density(moved)
         force = metric.force(gradient)
-        later += [force] * (forces is not None and leap % 3 == 2)
-    gain = value - 0.5 * torch.addcmul(momentum, step, force, value=0.5).square().sum(1) - before
+        later += [force] * (forces is not None and leap % 4 == 1)
+    momentum = torch.addcmul(momentum, step, force, value=2 * _OUTER)
+    gain = value - 0.5 * momentum.square().sum(1) - before
     acceptance = torch.where(gain.isfinite(), gain.clamp_max(0).exp(), 0)
     taken = (torch.rand_like(gain) < acceptance)[:, None]
     if forces is not None:
         forces += [first, *(torch.where(taken, force, first) for force in later)]
+    if drift is not None:
+        drift.copy_(torch.where(taken, momentum, -start))
     return torch.where(taken, moved, points), acceptance
 
 

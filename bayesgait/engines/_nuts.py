@@ -22,7 +22,7 @@ def nuts_step(
 
         kernel = NUTS(
             potential_fn=potential,
-            step_size=float(step * (0.5 + 0.5 * torch.rand_like(step))),
+            step_size=float(step * 0.4 * (1 + torch.rand_like(step))),  # Leapfrog needs shorter steps.
             adapt_step_size=False,
             adapt_mass_matrix=False,
             max_tree_depth=depth,

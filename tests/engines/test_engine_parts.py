@@ -67,16 +67,52 @@ class Valley:
         return {}, points
 
 
-def test_chains_learn_a_metric_and_keep_the_distribution():
+@pytest.mark.parametrize("drifting", [False, True])
+def test_chains_learn_a_metric_and_keep_the_distribution(drifting):
     first = Metric.of(torch.tensor([1.0, 5, 5]), torch.tensor([[0.0, 1, 1]]), [torch.tensor([[1, 2]])])
     points, metric, step = warm_up(Valley(), torch.zeros(2000, 3), first, 60, lambda _: 6, lambda _: None)
-    for _ in range(10):
-        points = trajectory(Valley(), points, metric, step, 6)[0]
+    drift = torch.randn(2000, 4) if drifting else None
+    for _ in range(10 + 30 * drifting):
+        points = trajectory(Valley(), points, metric, step, 6, drift=drift)[0]
     assert (points[:, 0].exp().mean().item(), points[:, 0].exp().var().item()) == pytest.approx(
         (3, 3), rel=0.12
     )
     np.testing.assert_allclose(points[:, 1:].std(0), 100, rtol=0.06)
     assert (points[:, 1] - points[:, 2]).std().item() == pytest.approx(100 * 0.02**0.5, rel=0.06)
+
+
+class Ball:
+    def __init__(self, sd=1.0):
+        self.sd = sd
+
+    def density(self, points):
+        return -0.5 * (points / self.sd).square().sum(1), -points / self.sd**2
+
+
+def test_leaps_lose_less_energy_than_leapfrogs():
+    points, step = torch.randn(500, 400), 0.5 * (0.4 + 0.8 * torch.rand(500, 1))
+    moved, momentum = points, (start := torch.randn(500, 400)) - step * points / 2
+    for leap in range(6):
+        moved = moved + step * momentum
+        momentum = momentum - step * moved / (1 + (leap == 5))
+    lost = (moved**2 + momentum**2 - points**2 - start**2).sum(1) / 2
+    found = trajectory(Ball(), points, Metric.of(torch.ones(400), points[:0], []), torch.tensor(0.5), 6)[1]
+    assert 1 - found.mean() < 0.7 * (1 - (-lost).exp().clamp_max(1).mean())
+
+
+def test_a_drift_crosses_a_wide_direction_sooner_and_survives_rejections():
+    def after(sds, drift):
+        metric, points = Metric.of(torch.ones(2), torch.zeros(0, 2), [torch.tensor([[0, 1]])]), sds * start
+        for _ in range(40):
+            points, chance = trajectory(Ball(sds), points, metric, torch.tensor(0.5), 2, drift=drift)
+        return points - sds * start, points / sds, chance
+
+    start, wide = torch.randn(4000, 2), torch.tensor([100.0, 1.0])
+    plain, drifting = (after(wide, drift)[0][:, 0].std() for drift in (None, torch.randn(4000, 2)))
+    assert drifting > 2 * plain
+    _, points, chance = after(torch.tensor([1.0, 0.3]), torch.randn(4000, 2))
+    assert chance.mean() < 0.8
+    np.testing.assert_allclose(points.std(0), 1, atol=0.04)
 
 
 @pytest.mark.parametrize("fault", ["none", "drift", "wider", "sticky"])

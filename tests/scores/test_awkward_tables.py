@@ -25,8 +25,9 @@ def scores(rows, **options):
     return found
 
 
-def test_a_thousand_wins_give_finite_scores():
-    found = scores([("A", "B", "x", 1)] * 1000)
+@pytest.mark.parametrize("seed", [0, 8])
+def test_a_thousand_wins_give_finite_scores_the_right_way_up(seed):
+    found = scores([("A", "B", "x", 1)] * 1000, seed=seed)
     assert 0 < found.loc["A", "lower"] < found.loc["A", "upper"] < 20
 
 

@@ -24,9 +24,10 @@ from bayesgait.scores.model._model import ScoreModel
 CHAINS, DRAWS = 4, 600
 _JUDGED = 150
 """Draws of each chain that the diagnostics read. With fewer, some of many R-hats are high by chance."""
-_LENGTH, _MOST_LEAPS = 4.0, 24
+_LENGTH, _MOST_LEAPS = 3.0, 24
 """Of a trajectory: long enough for the sds of blocks, which have to carry their values along."""
-_DIVERGENT = 0.02
+_ACCEPTANCE, _DIVERGENT = 0.85, 0.02
+_TENSORS = ("points", "step", "events", "drift")
 
 
 @dataclass
@@ -40,6 +41,7 @@ class _State:
     metric: Metric
     step: Tensor
     events: Tensor
+    drift: Tensor
     solver_steps: int | None
     look: int
     sweeps: int = 0
@@ -60,10 +62,11 @@ def run_chains(
     def warmed(done: int) -> None:
         runtime.progress(stage, done, warmup + each)
 
-    wanted = nuts.target_accept if nuts else None
+    wanted = nuts.target_accept if nuts else _ACCEPTANCE
     if (state := _restored(stage, target, runtime)) is None:
         found = warm_up(target, target.start, target.metric, warmup, _leaps, warmed, wanted)
-        state = _State(*found, 0 * found[2], max(target.gibbs.needed, default=None), each)
+        drift = torch.randn((chains, len(found[1].scale)), device=runtime.device)
+        state = _State(*found, 0 * found[2], drift, max(target.gibbs.needed, default=None), each)
     target.gibbs.steps = state.solver_steps
     leaps, data = _leaps(state.step), guide.data.to("cpu")
     while True:
@@ -73,7 +76,9 @@ def run_chains(
                     target, state.points, state.metric, state.step, nuts.max_tree_depth
                 )
             else:
-                points, events = trajectory(target, state.points, state.metric, state.step, leaps)
+                points, events = trajectory(
+                    target, state.points, state.metric, state.step, leaps, drift=state.drift
+                )
             sites, state.points = target.advance(points)
             state.sweeps, state.events = state.sweeps + 1, state.events + events.mean()
             if state.sweeps % state.stride == 0:
@@ -127,12 +132,7 @@ def _report(
 def _snapshot(stage: str, state: _State, runtime: Runtime) -> None:
     tensors = {f"kept/{at}": sweep for at, sweep in enumerate(state.kept)}
     tensors |= {f"root/{at}": root for at, root in enumerate(state.metric.roots)}
-    tensors |= {
-        "points": state.points,
-        "step": state.step,
-        "events": state.events,
-        "scale": state.metric.scale,
-    }
+    tensors |= {name: getattr(state, name) for name in _TENSORS} | {"scale": state.metric.scale}
     facts = {name: getattr(state, name) for name in ("solver_steps", "look", "sweeps", "stride")}
     runtime.checkpoint.save(stage, tensors | runtime.random_state(), facts)
 
@@ -143,9 +143,9 @@ def _restored(stage: str, target: ScoreTarget, runtime: Runtime) -> _State | Non
     (tensors, facts), first = found, target.metric
     runtime.restore_random_state(tensors)
     kept = [tensors[f"kept/{at}"].clone() for at in range(sum(key.startswith("kept/") for key in tensors))]
-    points, step, events, scale, *roots = (
+    scale, *roots = (
         tensors[name].to(runtime.device)
-        for name in ("points", "step", "events", "scale", *(f"root/{at}" for at in range(len(first.roots))))
+        for name in ("scale", *(f"root/{at}" for at in range(len(first.roots))))
     )
-    metric = Metric(scale, first.valleys, first.linked, roots)
-    return _State(points, metric, step, events, **facts, kept=kept)
+    facts |= {name: tensors[name].to(runtime.device).clone() for name in _TENSORS}
+    return _State(metric=Metric(scale, first.valleys, first.linked, roots), kept=kept, **facts)

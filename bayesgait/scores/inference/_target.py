@@ -9,9 +9,13 @@ from bayesgait.scores.inference._guide import ScoreGuide
 from bayesgait.scores.model._blocks import Sites
 from bayesgait.scores.model._model import ScoreModel
 
-_DISPERSED = 0.3
-"""The sd by which chains start apart in the logs of the blocks' sds, beyond what the guide allows."""
-_PROBES = 12
+_DISPERSED, _GUIDE_SDS = 0.3, 2.0
+"""The sd by which chains start apart in the logs of the blocks' sds, beyond what the guide allows.
+
+It is at most so many of the guide's own sds. Where thousands of values fix an sd, a chain far from it feels a
+force that the warm-up would take for curvature, and its metric would then keep the chain from moving.
+"""
+_PROBES, _STEEPEST = 12, 3.0
 
 
 class ScoreTarget:
@@ -19,7 +23,7 @@ class ScoreTarget:
 
     def __init__(self, model: ScoreModel, guide: ScoreGuide, chains: int) -> None:
         self._coordinates, self._density, data = guide.coordinates, guide.density, guide.data
-        centre, points = guide.centre(), guide.points(chains)
+        centre, points = guide.centre(), self._draws(guide, chains)
         self.shapes = {name: centre[name].shape[1:] for name in sorted(centre)}
         with torch.no_grad():
             sites = self._coordinates(points)[0]
@@ -29,7 +33,8 @@ class ScoreTarget:
         # that all began there would share that bias, and no diagnostic could see it.
         self.start = self._coordinates.locate(sites)
         spreads = self._coordinates.positions([site.name for site in data.shared if site.in_unit])
-        self.start[:, spreads] += _DISPERSED * torch.randn_like(self.start[:, spreads])
+        apart = (_GUIDE_SDS * guide.log_sd.detach()[spreads].exp()).clamp_max(_DISPERSED)
+        self.start[:, spreads] += apart * torch.randn_like(self.start[:, spreads])
         scale = self._coordinates.scales(centre)[0]
         scale[self._coordinates.shared] = guide.log_sd.detach().exp()[self._coordinates.shared]
         warps = self._warps(model, guide, centre, scale)
@@ -39,6 +44,16 @@ class ScoreTarget:
             torch.cat([warps, self._coordinates.valleys(centre)]),
             self._coordinates.linked() + [together[None]] * (len(warps) > 1),
         )
+
+    def _draws(self, guide: ScoreGuide, count: int) -> Tensor:
+        """Each is the likelier of a draw and its mirror image in the linear blocks.
+
+        Where labels bound a score on one side only, a Gaussian reaches far past that bound. A chain that
+        began there would take the annotators for reversed, and stay upside down.
+        """
+        points = guide.points(count)
+        mirrored = points - 2 * _only(points - guide.point(), self._coordinates.linear)
+        return torch.where((self.density(mirrored)[0] > self.density(points)[0])[:, None], mirrored, points)
 
     @torch.no_grad()
     def _suit_coordinates(self, guide: ScoreGuide, centre: Sites, sites: Sites) -> None:
@@ -54,7 +69,9 @@ class ScoreTarget:
             for way in (1, -1)
         )
         curvature = ((low - high) / (2 * habits)).mean(0)
-        coordinates.centre_on(centre, (high + low).mean(0) / 2, curvature)
+        # The slope is a Newton step, in sds. Where labels bound a score on one side only, a probe beyond that
+        # bound finds a cliff, whose slope says nothing of where the centre is.
+        coordinates.centre_on(centre, ((high + low) / 2).clamp(-_STEEPEST, _STEEPEST).mean(0), curvature)
 
     @torch.no_grad()
     def _warps(self, model: ScoreModel, guide: ScoreGuide, centre: Sites, scale: Tensor) -> Tensor:
