@@ -192,7 +192,8 @@ def _rated(
         posterior.labels.grade_values(attribute),
     )
     mean, slopes = curves @ grades, np.gradient(np.sqrt(curves), scores[0], axis=2)
-    chances = curves.sum(1) / curves.sum((1, 3))[..., None]
+    chances = curves.sum(1)
+    chances /= chances.sum(-1, keepdims=True)
     return mean, curves @ grades**2 - mean**2, 4 * np.square(slopes).sum(-1), chances
 
 

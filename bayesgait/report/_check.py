@@ -207,7 +207,9 @@ def _compare_inputs(fit: Fit, inputs: Inputs) -> None:
     kind = inputs.kind
     trained = fit.posterior.record.hashes.get(kind)
     if trained is None and inputs.is_table:
-        warn(f"This run was fitted without --{kind}, so the checks make no use of that file.")
+        raise InputError(
+            f"This run was fitted without --{kind}, so the checks have no use for it. Leave it out."
+        )
     # A fit may also have read the walks of unlabelled items, which its hash then covers.
     comparable = inputs.is_table or len(fit.posterior.items) == len(fit.labels.items)
     if trained and comparable and trained != inputs.digest():

@@ -138,8 +138,8 @@ def test_checking_leaves_the_callers_random_state_alone(fit, checks):
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_inputs_that_the_run_never_had_draw_a_warning(fit):
-    with pytest.warns(bg.BayesgaitWarning, match="without --features"):
+def test_inputs_that_the_run_never_had_are_refused(fit):
+    with pytest.raises(bg.InputError, match="without --features"):
         bg.check(fit, features=pd.DataFrame({"item": fit.labels.items, "x": range(8)}))
 
 

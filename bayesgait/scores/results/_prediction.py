@@ -1,6 +1,7 @@
 """Predicting several items together, so that a subject's clips pool and their doubt can go on elsewhere."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,10 +53,9 @@ def prediction(posterior: "ScorePosterior", new: Located, fresh: Labels | None =
             places = _informed(posterior, new, fresh)
             some, attributes = new.select(places), len(labels.attributes)
             noise = updated_noise(view_of(posterior, fresh), some, fresh)
-            scores[:, places], expected[:, places] = Unknowns.of(posterior, some, to_update=True).scores(
-                noise
-            )
-            found = updated_table(posterior, some, noise, posterior.record.settings.level).iloc[:, 2:]
+            updated = cache(lambda view: Unknowns.of(view, some, to_update=True).scores(noise))
+            scores[:, places], expected[:, places] = updated(posterior)
+            found = updated_table(posterior, some, lambda view: updated(view)[0]).iloc[:, 2:]
             counts = np.pad(label_counts(fresh), ((0, 1), (0, 1)))
             counts = counts[positions(fresh.attributes, labels.attributes)][
                 :, positions(fresh.items, some.items)

@@ -1,5 +1,6 @@
 """The tables of items, subjects, prevalence and tastes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,6 @@ from bayesgait.runs._record import Located, interval
 from bayesgait.scores.model._unit import subject_means
 from bayesgait.scores.results._draws import ScoreDraws
 from bayesgait.scores.results._grades import Seen
-from bayesgait.scores.results._new_items import Unknowns
 from bayesgait.scores.results._ranking import rank_draws
 from bayesgait.scores.study._study import components
 
@@ -49,7 +49,7 @@ def training_table(posterior: ScoreDraws, level: float) -> pd.DataFrame:
     table["component"] = pd.Series(components(posterior.study).T.ravel(), dtype="Int64").where(
         table["labels"] > 0
     )
-    table = table.assign(rank=0, **_grade_columns(Seen.of(ratings) if ratings else None, level))
+    table = _with_grades(table.assign(rank=0), Seen.of(ratings) if ratings else None, level)
     if posterior.anchor is not None:
         table = posterior.anchor.as_published(table, level)
     return _ranked(table, draws, level)
@@ -63,22 +63,20 @@ def new_table(posterior: ScoreDraws, new: Located, level: float) -> pd.DataFrame
     table = _table(posterior, new.items, terms["ambiguity"], mean, sd, ends)
     missing = pd.Series(pd.NA, index=table.index, dtype="Int64")
     table = table.assign(labels=0, component=missing, rank=missing)
-    return table.assign(
-        **_grade_columns(Seen.of(ratings, new) if ratings else None, level),
+    return _with_grades(table, Seen.of(ratings, new) if ratings else None, level).assign(
         rank_lower=missing,
         rank_upper=missing,
     )
 
 
-def updated_table(posterior: ScoreDraws, new: Located, noise: Tensor, level: float) -> pd.DataFrame:
-    """The columns of :func:`new_table` that labels change, given draws for the items' :class:`Unknowns`."""
-
-    def scores(view: ScoreDraws) -> Tensor:
-        return Unknowns.of(view, new, to_update=True).scores(noise)[0]
-
+def updated_table(
+    posterior: ScoreDraws, new: Located, scores: Callable[[ScoreDraws], Tensor]
+) -> pd.DataFrame:
+    """The columns of :func:`new_table` that labels change, given the items' scores as any table sees them."""
     ratings, usual = rated(posterior), posterior.new_terms(new)["ambiguity"]
+    level = posterior.record.settings.level
     table = _of_draws(posterior, new.items, scores(posterior) - posterior.centre, usual, level)
-    return table.assign(**_grade_columns(Seen.of(ratings, new, scores(ratings)) if ratings else None, level))
+    return _with_grades(table, Seen.of(ratings, new, scores(ratings)) if ratings else None, level)
 
 
 def subject_table(posterior: ScoreDraws, level: float) -> pd.DataFrame:
@@ -95,7 +93,7 @@ def subject_table(posterior: ScoreDraws, level: float) -> pd.DataFrame:
     parts = pd.DataFrame(components(posterior.study).T[codes >= 0]).groupby(codes[codes >= 0]).max()
     table["component"] = pd.Series(parts.to_numpy().ravel(), dtype="Int64").where(table["labels"] > 0)
     seen = _of_subjects(ratings, subject) if ratings else None
-    table = _ranked(table.assign(rank=0, **_grade_columns(seen, level)), draws, level)
+    table = _ranked(_with_grades(table.assign(rank=0), seen, level), draws, level)
     return _best_first(posterior, table).rename(columns={"item": "subject"})
 
 
@@ -108,7 +106,7 @@ def new_subject_table(posterior: ScoreDraws, names: Ids, expected: Tensor, level
     if posterior.paired:
         return table
     variance = Seen.of(posterior).variance.mean(1, True) + posterior.shared["score_scale"].square()[:, None]
-    return table.assign(**_grade_columns(Seen(posterior, expected, variance.expand_as(expected)), level))
+    return _with_grades(table, Seen(posterior, expected, variance.expand_as(expected)), level)
 
 
 def _of_subjects(ratings: ScoreDraws, subject: Tensor) -> Seen:
@@ -177,18 +175,17 @@ def _ranked(table: pd.DataFrame, draws: Tensor, level: float) -> pd.DataFrame:
     return table.astype(dict.fromkeys(("rank", "rank_lower", "rank_upper"), "Int64"))
 
 
-def _grade_columns(seen: Seen | None, level: float) -> dict[str, np.ndarray]:
+def _with_grades(table: pd.DataFrame, seen: Seen | None, level: float) -> pd.DataFrame:
     if seen is None:
-        return {}
+        return table
     chances: dict[float, np.ndarray] = {}
     for attribute in range(seen.mean.shape[2]):
         for grade, chance in seen.at_least(attribute).items():
             chances.setdefault(grade, np.full(seen.mean.shape[1:], np.nan))[:, attribute] = chance.mean(
                 0
             ).numpy()
-    return described("grade", seen.grades(), level) | {
-        f"p_at_least_{g:g}": chances[g].ravel() for g in sorted(chances)
-    }
+    at_least = {f"p_at_least_{grade:g}": chances[grade].ravel() for grade in sorted(chances)}
+    return table.join(pd.DataFrame(described("grade", seen.grades(), level) | at_least, table.index))
 
 
 def described(name: str, draws: Tensor, level: float) -> dict[str, Any]:
