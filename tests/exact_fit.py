@@ -73,3 +73,10 @@ def answered(fit, answer, **changes):
             model=fit.posterior.model,
         )
     )
+
+
+def annotator_kinds(careless):
+    """From models/scores.md, for three grades: each kind's weights as multiples of kappa, and its share."""
+    lapsing = [np.eye(3) / 3**rung for rung in (1, 2, 3, 4)]
+    shares = [(1 - careless) ** 2, careless / 2, careless / 2, *[careless * (1 - careless) / 4] * 4]
+    return np.stack([np.eye(3), np.eye(3)[::-1], np.zeros((3, 3)), *lapsing]), shares

@@ -134,6 +134,7 @@ def _observation(posterior: ScorePosterior) -> str:
     habits = {
         "acuity": "acuity",
         "width": "width of grades",
+        "spacing": "spacing of grades",
         "offset": "side bias" if posterior.paired else "severity",
         "transition": "chances of a lapse or a reversal"
         if ranked

@@ -5,6 +5,7 @@ import pandas as pd
 import pyro.distributions as dist
 import pytest
 import torch
+from exact_fit import annotator_kinds
 from scipy import stats
 
 import bayesgait as bg
@@ -16,6 +17,7 @@ from bayesgait.scores.inference._gibbs import Gibbs
 from bayesgait.scores.inference._guide import ScoreGuide
 from bayesgait.scores.inference._start import rough_start
 from bayesgait.scores.inference._svi import train
+from bayesgait.scores.inference._target import ScoreTarget
 from bayesgait.scores.model._likelihood import log_likelihood
 from bayesgait.scores.model._transitions import TransitionPrior
 from bayesgait.scores.study._read import read_study
@@ -60,8 +62,8 @@ def prior_draws(count, sided):
     }
     sizes = sites["taste_scale"] * (1 + 0.05 * np.exp(sites["log_taste"]))
     sites["taste"] = sizes[:, [0, 0, 0, 1, 1]] * rng.normal(size=(count, 5))
-    kinds = rng.choice(3, (count, 2), p=[1 - CARELESS, CARELESS / 2, CARELESS / 2])
-    peaks = np.stack([np.eye(3), np.eye(3)[::-1], np.zeros((3, 3))])[kinds]
+    peaks, shares = annotator_kinds(CARELESS)
+    peaks = rng.choice(peaks, (count, 2), p=shares)
     gammas = rng.gamma(sites["concentration"][:, None, None, None] * peaks + 0.5)
     sites["transition"] = gammas / gammas.sum(-1, keepdims=True)
     return {name: torch.tensor(value) for name, value in sites.items()}
@@ -74,7 +76,7 @@ def watched(sites):
         sites["taste"].asinh(),
         sites["log_acuity"],
         sites["log_width"],
-        sites["transition"].sqrt(),  # Otherwise a rare careless annotator decides each entry's sd.
+        sites["transition"] ** 0.25,  # Otherwise a rare careless annotator decides each entry's sd.
     ]
     return torch.cat([column.reshape(len(column), -1) for column in columns], 1).double()
 
@@ -123,6 +125,21 @@ def assert_exact(sites, model, data, within):
     assert ((mean - watched(prior).mean(0)).abs() / sd).max() > 0.5, "the labels must matter"
     assert ((found.mean(0) - mean).abs() / sd).max() < within
     np.testing.assert_allclose(found.std(0), sd, rtol=within + 0.05)
+
+
+def test_chains_start_apart_but_not_far_from_an_sd_that_many_values_fix():
+    def spread(items):
+        study = bg.simulate.simulate_ratings(items=items, new_items=0, annotators=["careful"] * 4)
+        model = bg.models.ScoreModel(transitions=False, ambiguity=False)
+        with isolated(0):
+            data = model.prepare(bg.read_labels(study.labels))
+            guide = ScoreGuide(model, data, rough_start(data))
+            start = ScoreTarget(model, guide, 64).start
+        at = guide.coordinates.positions(["score_scale"])
+        return start[:, at].std().item(), guide.log_sd[at].exp().item()
+
+    for found, guides in (spread(10), spread(1000)):
+        assert 1.15 * guides < found < 3 * guides
 
 
 def trial(clips, raters):
@@ -193,9 +210,9 @@ def test_a_matrix_is_summed_out_as_a_dirichlet_multinomial():
     counts = np.array([[4, 1, 0], [0, 2, 2], [3, 0, 1]])
 
     def exact(kappa):
-        peaks = np.eye(3), np.eye(3)[::-1], np.zeros((3, 3))
+        peaks, shares = annotator_kinds(0.2)
         each = [stats.dirichlet_multinomial(kappa * peak + 0.5, counts.sum(1)).pmf(counts) for peak in peaks]
-        return np.log(np.prod(each, axis=1) @ [0.8, 0.1, 0.1])
+        return np.log(np.prod(each, axis=1) @ shares)
 
     found = TransitionPrior(torch.tensor([2.0, 30.0]), 3, 0.2).log_evidence(torch.tensor(counts).float())
     assert found.diff().item() == pytest.approx(exact(30) - exact(2), abs=1e-3)

@@ -2,6 +2,7 @@ import numpy as np
 import pyro
 import pytest
 import torch
+from exact_fit import annotator_kinds
 from scipy import special, stats
 
 import bayesgait as bg
@@ -50,13 +51,15 @@ def test_likelihood_is_the_generative_story(simulate):
             elif cells and side is not None:
                 size = site["taste_scale"] * (1 + 0.05 * np.exp(site["log_taste"][who]))
                 variance += (np.exp(site["log_acuity"][who]) * size[attribute]) ** 2
-        steps = np.cumsum(site["gap"][attribute])
         if labels.second is None:
+            steps = np.cumsum(site["gap"][attribute])
             cuts = np.r_[0, steps] - np.r_[0, steps].mean()
             signal -= site["location"][attribute]
         else:
             signal -= site["score"][labels.second[row], attribute]
             variance += sigma[labels.second[row], attribute] ** 2
+            root = np.logaddexp(0, 4 * (1 + site["spacing"][who])) / 4
+            steps = np.cumsum(site["gap"][attribute] * root**2)
             cuts = np.r_[-steps[::-1], steps]
         seen = stats.norm(np.exp(site["log_acuity"][who]) * signal + site["offset"][who], np.sqrt(variance))
         bins = np.diff(np.r_[0, seen.cdf(np.exp(site["log_width"][who]) * cuts), 1])
@@ -69,19 +72,19 @@ def test_likelihood_is_the_generative_story(simulate):
 
 def test_transition_prior_is_a_mixture_of_dirichlets():
     matrix = np.random.default_rng(0).dirichlet(np.ones(3), 3)
-    peaks = [np.eye(3), np.eye(3)[::-1], np.zeros((3, 3))]
+    peaks, shares = annotator_kinds(0.2)
     parts = [
         sum(stats.dirichlet(2 * row + BASE).logpdf(x) for row, x in zip(p, matrix, strict=True))
         for p in peaks
     ]
     kappa = torch.tensor(2.0, dtype=torch.float64)
     assert TransitionPrior(kappa, 3, 0.0).log_prob(torch.tensor(matrix)).item() == pytest.approx(parts[0])
-    mixed = special.logsumexp(parts, b=[0.8, 0.1, 0.1])
+    mixed = special.logsumexp(parts, b=shares)
     assert TransitionPrior(kappa, 3, 0.2).log_prob(torch.tensor(matrix)).item() == pytest.approx(mixed)
     with isolated(0):
         draws = TransitionPrior(torch.tensor(20.0), 3, 0.2).sample((20_000,))
     means = [(20 * peak + BASE) / (20 * peak + BASE).sum(1, keepdims=True) for peak in peaks]
-    np.testing.assert_allclose(draws.mean(0), np.average(means, 0, [0.8, 0.1, 0.1]), atol=0.01)
+    np.testing.assert_allclose(draws.mean(0), np.average(means, 0, shares), atol=0.01)
 
 
 def test_light_gaussians_match_scipy():

@@ -18,7 +18,7 @@ class ScoreSettings(Section):
     transitions: bool = True
     taste: bool = True
     camps: bool = True
-    """Each of these seven, when false, leaves its term out of the model."""
+    """Each of these seven, when false, leaves its term out of the model. The spacing goes with the width."""
     score_scale: PositiveFloat = 1.5
     """Prior median of the scores' sd."""
     concentration: PositiveFloat = 20.0

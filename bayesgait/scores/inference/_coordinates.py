@@ -134,7 +134,7 @@ class Coordinates:
         """Matrices that act on the logs of the shared sites and the habits.
 
         ``lead`` gives the log of each attribute's unit, and last their mean. ``follow`` adds that to the sds.
-        ``shift`` makes the boundaries follow the common width, and a later table's gain the common acuity.
+        ``shift`` makes gaps follow the common width and spacing, and a later table's gain the common acuity.
         """
         data, count, attributes = self.data, self._shared.size, self.data.attributes
         places = self._shared.places | split(
@@ -143,7 +143,7 @@ class Coordinates:
         lead = weights[0].new_zeros((count + self._sizes[1], attributes))
         shift, follow = lead.new_zeros((len(lead), count)), lead.new_zeros((attributes + 1, count))
 
-        def common(name: str, table: Table, told: Tensor) -> Tensor:
+        def common(name: str, table: Table, told: Tensor, column: int = 0) -> Tensor:
             """(P + habits, R) takes the mean of a habit over the annotators, by what their labels tell."""
             mass = told.new_zeros(table.habits).index_add(0, table.habit, told) + 1e-6
             mass = mass.view(-1, attributes if table.per_attribute else 1)
@@ -152,7 +152,8 @@ class Coordinates:
             )
             found = torch.zeros_like(lead)
             if name + table.suffix in places:
-                found[places[name + table.suffix]] = shares.flatten(0, 1).expand(-1, attributes)
+                own = places[name + table.suffix].view(table.habits, -1)[:, column]
+                found[own] = shares.flatten(0, 1).expand(-1, attributes)
             return found
 
         lead -= common("log_acuity", data.tables[0], weights[0])
@@ -168,6 +169,9 @@ class Coordinates:
             ]
             for at in range(attributes if gaps else 0):
                 shift[:, places[gaps[0]][at].flatten()] = -common("log_width", table, told)[:, at, None]
+            if f"spacing{table.suffix}" in places and gaps:
+                for at, own in enumerate(places[gaps[0]].T):
+                    shift[:, own] -= 2 * common("spacing", table, told, at)
         if "gap" in self._shared.positive:
             told = data.tables[0].observation.told_of_gaps(data.tables[0])  # type: ignore[attr-defined]
             for at in range(attributes):
@@ -330,7 +334,7 @@ class Coordinates:
             block for block in self.data.habits if block.role in ("gain", "boundary") and block.plate
         ):
             groups = self.data.attributes if self.data.tables[0].per_attribute else 1
-            for own in places[block.name].view(-1, groups).T:
+            for own in places[block.name].view(len(places[block.name]) // groups, -1).T:
                 found.append(root.new_zeros((1, self.size)))
                 found[-1][0, self.habits.start + own] = (
                     0.5 * root[own] * block.sd(sites).mean() / len(own) ** 0.5
@@ -345,7 +349,7 @@ class Coordinates:
             every[self.habits.start : self.linear.stop], {block.name: block.shape for block in blocks}
         )
         habits = [places[block.name] for block in blocks if block.plate == "annotators"]
-        return [every[None, self.shared], *([torch.stack(habits, 1)] if len(habits) > 1 else [])]
+        return [every[None, self.shared], *([torch.column_stack(habits)] if len(habits) > 1 else [])]
 
 
 class _Shared:

@@ -16,7 +16,7 @@ _FEW_VALUES = 200
 """Of a larger variable, the lowest estimate of an ESS is mostly the estimate's own noise."""
 _WORTH_WAITING = 500
 """Sweeps. See :attr:`Mixing.unmixed`."""
-_POOLED = ("acuity_spread", "width_spread", "offset_spread", "taste_spread", "concentration")
+_POOLED = {*(f"{name}_spread" for name in ("acuity", "width", "spacing", "offset", "taste")), "concentration"}
 """These sum up the annotators' habits, and so cannot mix before all of those have."""
 
 

@@ -57,6 +57,8 @@ def restart_values(
         start[site] = carried(
             old, rough.get(site, 0 * rough["log_acuity"]), before.annotators, labels.annotators
         )
+    if "spacing" in terms and "spacing" in rough:
+        start["spacing"] = carried(terms["spacing"], rough["spacing"], before.annotators, labels.annotators)
     if "transition" in terms and terms["transition"].shape[1:] == rough["transition"].shape[1:]:
         kept = carried(terms["transition"], rough["transition"], before.annotators, labels.annotators)
         # The labels may since have shown that an annotator is reversed, which no gradient step would find.

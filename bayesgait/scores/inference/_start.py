@@ -16,7 +16,7 @@ from bayesgait.scores.inference._least_squares import REVERSED, reweighted, self
 from bayesgait.scores.model._bins import bin_probabilities, pick
 from bayesgait.scores.model._data import OF_A_TABLE, ScoreData, Table
 from bayesgait.scores.model._grades import Grades
-from bayesgait.scores.model._prepare import ACUITY_SPREAD
+from bayesgait.scores.model._prepare import ACUITY_SPREAD, SPACING_SPREAD
 from bayesgait.scores.model._transitions import BASE
 
 _ROUNDS = 4
@@ -27,7 +27,7 @@ _MOST, _BETTER = 0.75, 1.05
 _CONCENTRATION = 20.0
 _WIDTHS, _OFFSETS = (1.0, 2.5, 0.5), (0.0, 1.0, -1.0)
 _USUAL_ODDS = 18.0
-"""The default prior's odds of a faithful annotator against an erratic one."""
+"""The default prior's odds of an annotator who follows the scale against an erratic one."""
 
 
 def rough_start(data: ScoreData, camps: dict[str, Tensor] | None = None) -> dict[str, Tensor]:
@@ -35,7 +35,8 @@ def rough_start(data: ScoreData, camps: dict[str, Tensor] | None = None) -> dict
     start, scores, counts = dict[str, Tensor](), [], []
     for table in reversed(data.tables):
         design = Design.of_scores(data, table)
-        own = _read_table(table, design, camps)
+        spaced = any(block.name == f"spacing{table.suffix}" for block in data.habits)
+        own = _read_table(table, design, camps, spaced=spaced)
         start |= {name + table.suffix * (name in OF_A_TABLE): value for name, value in own.items()}
         scores.append(own["score"])
         counts.append(
@@ -48,7 +49,9 @@ def rough_start(data: ScoreData, camps: dict[str, Tensor] | None = None) -> dict
     return start
 
 
-def _read_table(data: Table, design: Design, camps: dict[str, Tensor] | None) -> dict[str, Tensor]:
+def _read_table(
+    data: Table, design: Design, camps: dict[str, Tensor] | None, *, spaced: bool
+) -> dict[str, Tensor]:
     observation = data.observation
     cuts, target = normal_scores(data)
     if camps:  # Or the smaller camp would seem to guess, or to reverse the scale.
@@ -87,6 +90,7 @@ def _read_table(data: Table, design: Design, camps: dict[str, Tensor] | None) ->
     }
     if isinstance(observation, Grades):
         start |= _boundary_sites(cuts * unit, observation)
+        start |= _spacing_sites(data, observation) if spaced else {}
     if camps:
         view = camps["camp_view"] * unit
         start |= camps | {"camp_view": view, "camp_scale": view.square().mean(0).sqrt().clamp_min(0.1)}
@@ -98,7 +102,8 @@ def _read_table(data: Table, design: Design, camps: dict[str, Tensor] | None) ->
     )
     erratic = torch.zeros_like(careless)
     if isinstance(observation, Grades) and observation.is_plain(rows):
-        erratic, counts = _erratic(data, others * unit, cuts * unit, rows)
+        own = observation.row_boundaries(start | {"boundaries": cuts * unit}, data)
+        erratic, counts = _erratic(data, others * unit, own.expand(-1, len(data)), rows)
         erratic &= careless & ~own_view
         rows = torch.where(erratic[:, None, None], counts + 1, rows)
     start["transition"] = rows / rows.sum(-1, keepdim=True)
@@ -126,15 +131,27 @@ def _boundary_sites(cuts: Tensor, observation: Grades) -> dict[str, Tensor]:
     return sites
 
 
+def _spacing_sites(data: Table, observation: Grades) -> dict[str, Tensor]:
+    """Someone who gives a grade half as often as the panel does has about half its gap."""
+    given = observation.within[data.attribute, :, data.answer]
+    usual = given.new_zeros((data.attributes, given.shape[1])).index_add(0, data.attribute, given)
+    usual = (usual / data.attribute.bincount(minlength=data.attributes)[:, None])[data.attribute]
+    given, usual = (
+        own.new_ones((data.habits, own.shape[1])).index_add(0, data.habit, own) for own in (given, usual)
+    )
+    spacing = (given / usual).sqrt() - 1
+    return {"spacing": spacing, "spacing_spread": spacing.square().mean(0).sqrt().clamp_min(SPACING_SPREAD)}
+
+
 def _erratic(data: Table, signal: Tensor, cuts: Tensor, usual: Tensor) -> tuple[Tensor, Tensor]:
     """(H,) whose answers are neither a scale nor a die; and (H, K, K) their counts by grade perceived.
 
     Three accounts of each annotator compete by their variational evidence: a matrix about the ``usual``
-    weights, a free matrix, and uniform answers.
+    weights, a free matrix, and uniform answers. The ``cuts`` are (K - 1, N).
     """
     assert data.answer is not None
     noise = 1.0 if data.second is None else math.sqrt(2)
-    cuts, signal = (cuts.T[:, data.attribute] / noise).float(), (signal / noise).float()
+    cuts, signal = (cuts / noise).float(), (signal / noise).float()
     cell, usual = data.habit * data.grades + data.answer, usual.float()
     free, counts = _evidence(cuts - signal, cell, torch.full_like(usual, BASE))
     # A free matrix's bound is the loosest, by about this much, since its rows are hard to tell apart.

@@ -15,8 +15,8 @@ from bayesgait.scores.model._terms import on_device
 SUFFIX = "_table"
 OF_A_TABLE = {
     *("gap", "gap_scale", "location", "concentration", "transition", "log_gain", "kind", "kind_spread"),
-    *("log_ambiguity", "log_acuity", "log_width", "offset", "panel"),
-    *("ambiguity_spread", "acuity_spread", "width_spread", "offset_spread"),
+    *("log_ambiguity", "log_acuity", "log_width", "spacing", "offset", "panel"),
+    *("ambiguity_spread", "acuity_spread", "width_spread", "spacing_spread", "offset_spread"),
 }
 """The sites that each table has for itself. Those of the second end in ``_table2``, and so on."""
 

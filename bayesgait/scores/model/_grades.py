@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad, softplus
 
 from bayesgait.scores.model import _bins
 from bayesgait.scores.model._bins import answer_probabilities, as_steps, pick
@@ -24,6 +25,7 @@ LONGEST_PLAIN_SCALE = 11
 BEYOND = 1e3
 """The boundary of a grade that lies outside an attribute's scale."""
 _LEVELS = 7
+_SHARPNESS = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,8 @@ class Grades(Observation):
     ----------
     layout : (R, gaps, K - 1), outside : (R, K - 1)
         The boundaries are the gaps times the one, plus the other. A shorter scale leaves gaps unused.
+    gauge : (R, gaps, K - 1)
+        The gaps are this times the boundaries.
     scale : (R,)
         Each attribute's position among the V.
     onto : (V, K, G), back : (V, G, K)
@@ -44,6 +48,7 @@ class Grades(Observation):
 
     layout: Tensor
     outside: Tensor
+    gauge: Tensor
     scale: Tensor
     onto: Tensor
     back: Tensor
@@ -69,7 +74,8 @@ class Grades(Observation):
         def tensor(values: np.ndarray) -> Tensor:
             return torch.tensor(values, dtype=torch.float32 if values.dtype == float else None, device="cpu")
 
-        parts: Any = map(tensor, (has, layout, outside, scale.ravel(), onto, back))
+        gauge = np.linalg.pinv(layout).transpose(0, 2, 1)
+        parts: Any = map(tensor, (has, layout, outside, gauge, scale.ravel(), onto, back))
         return cls(*parts, longest=int(sizes.max()), paired=paired)  # type: ignore[misc]
 
     @property
@@ -105,6 +111,11 @@ class Grades(Observation):
             Shared("gap_scale", (attributes,))
         ] * self.long
 
+    @property
+    def within(self) -> Tensor:
+        """(R, gaps, K) marks the grades that lie in each gap."""
+        return pad(self.layout.diff().clamp(0, 1), (1, 1)) * self.has[:, None]
+
     def told_of_gaps(self, table: Table) -> Tensor:
         """(R, gaps) the answers that fall in each gap and have others on both sides, which measure it."""
         assert table.answer is not None
@@ -115,8 +126,7 @@ class Grades(Observation):
         )
         counts = counts + counts.flip(1) if self.paired else counts
         below, above = counts.cumsum(1) - counts, counts.sum(1, True) - counts.cumsum(1)
-        between = torch.minimum(counts, torch.minimum(below, above))[:, None, 1:-1] * self.has[:, None, 1:-1]
-        return (self.layout.diff().clamp(0, 1) * between).sum(-1)
+        return (self.within * torch.minimum(counts, torch.minimum(below, above))[:, None]).sum(-1)
 
     def derive(self, sites: Mapping[str, Tensor]) -> Terms:
         """``boundaries`` (..., R, K - 1), which are symmetric for comparisons and have a mean of 0."""
@@ -126,11 +136,30 @@ class Grades(Observation):
         boundaries = (gap[..., None] * self.layout).sum(-2)
         return {"boundaries": boundaries + self.outside if len(self.onto) > 1 else boundaries}
 
+    def _own_boundaries(self, terms: Terms) -> Tensor:
+        """(K - 1, ..., H, R) before each annotator's width stretches them. H is 1 if nobody has a spacing.
+
+        A spacing of x makes a gap about (1 + x)^2 times as wide. The labels tell equally much of that root
+        whatever its size, even of a grade that someone never gives.
+        """
+        boundaries = terms["boundaries"][..., None, :, :]
+        if "spacing" in terms:
+            root = softplus(terms["spacing"] + 1, _SHARPNESS)[..., None]
+            gaps = (boundaries[..., None, :] * self.gauge).sum(-1)
+            gained = (gaps * (root * root - 1).mT)[..., None] * self.layout
+            boundaries = boundaries + gained.sum(-2)
+        return boundaries.movedim(-1, 0)
+
+    def row_boundaries(self, terms: Terms, table: Table) -> Tensor:
+        """(K - 1, ..., N or 1) those of each row's annotator and attribute."""
+        boundaries = self._own_boundaries(terms).flatten(-2)
+        if "spacing" in terms:
+            return pick(boundaries, table.habit * table.attributes + table.attribute)
+        return pick(boundaries, table.attribute) if table.attributes > 1 else boundaries
+
     def edges(self, seen: Perception, terms: Terms, table: Table, *, widen: float = 1.0) -> Tensor:
         """(K - 1, ..., N) each row's boundaries, standardised by what its annotator perceives (Eq. 4)."""
-        boundaries = terms["boundaries"].movedim(-1, 0)
-        boundaries = pick(boundaries, table.attribute) if table.attributes > 1 else boundaries
-        precision = (widen * seen.variance).rsqrt()
+        boundaries, precision = self.row_boundaries(terms, table), (widen * seen.variance).rsqrt()
         return torch.addcmul(seen.mean * -precision, boundaries, seen.width * precision)
 
     def log_probability(self, seen: Perception, terms: Terms, table: Table, answer: Tensor) -> Tensor:
@@ -151,7 +180,7 @@ class Grades(Observation):
         return found * self.has[table.attribute] if len(self.onto) > 1 else found
 
     def curves(self, seen: Perception, terms: Terms, attribute: int) -> Tensor:
-        boundaries = terms["boundaries"][:, attribute].T[..., None, None]
+        boundaries = self._own_boundaries(terms)[..., attribute, None]
         bins = _bins.bin_probabilities((boundaries * seen.width - seen.mean) * seen.variance.rsqrt()).movedim(
             0, -1
         )

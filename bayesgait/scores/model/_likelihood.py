@@ -12,7 +12,7 @@ from bayesgait.scores.model._bins import pick
 from bayesgait.scores.model._data import Table
 from bayesgait.scores.model._observation import Perception, Terms
 
-HABITS = ("acuity", "width", "offset", "transition", "taste_size", "camp")
+HABITS = ("acuity", "width", "spacing", "offset", "transition", "taste_size", "camp")
 """The terms that have a value for each annotator."""
 
 

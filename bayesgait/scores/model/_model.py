@@ -66,9 +66,10 @@ class ScoreModel(nn.Module):
     ``location``           (R,)         the boundaries' mean (ratings only)
     ``log_acuity``         (H,)         log of an annotator's gain
     ``log_width``          (H,)         log of the stretch of an annotator's boundaries
+    ``spacing``            (H, G)       how far each of an annotator's gaps departs from the usual
     ``offset``             (H,)         lean towards the first item, or towards high ratings
     ``log_taste``          (H,)         how far an annotator's tastes exceed the usual size
-    ``*_spread``           ()           sd of each of those five
+    ``*_spread``           ()           sd of each of those six; (G,) for the spacing
     ``taste``              (C,)         what an annotator sees in an item, beyond its score
     ``taste_scale``        (R,)         the usual sd of tastes
     ``camp_*``                          if the panel has camps: see ``models/scores.md``
@@ -159,9 +160,10 @@ class ScoreModel(nn.Module):
         """One table's terms of the likelihood, from the sites, which may have leading dimensions of draws.
 
         Returns ``score`` and ``ambiguity`` (..., I, R); ``boundaries`` (..., R, K - 1); ``acuity``, ``width``
-        and ``offset`` (..., H); ``transition`` (..., H, K, K) if there is one; and with tastes, ``taste``
-        (..., C), ``taste_scale`` (..., R) and ``taste_size`` (..., H). The score is as this table sees it,
-        measured from the middle of its scale. Other blocks, such as your own terms, keep their names.
+        and ``offset`` (..., H); any ``spacing`` (..., H, G) and ``transition`` (..., H, K, K); and with
+        tastes, ``taste`` (..., C), ``taste_scale`` (..., R) and ``taste_size`` (..., H). The score is as this
+        table sees it, measured from the middle of its scale. Other blocks, such as your own terms, keep their
+        names.
         """
         score = sites["score"] + sites["kind"] if "kind" in sites else sites["score"]
         terms = {"score": score - sites["location"][..., None, :] if "location" in sites else score}
@@ -176,6 +178,8 @@ class ScoreModel(nn.Module):
         terms["acuity"] = (with_gain(logs, sites["log_gain"], data) if "log_gain" in sites else logs).exp()
         terms["width"] = sites.get("log_width", nothing).exp()
         terms["offset"] = sites.get("offset", nothing)
+        if "spacing" in sites:
+            terms["spacing"] = sites["spacing"]
         if "transition" in sites:
             terms["transition"] = in_use(sites["transition"], data)
         if "log_taste" in sites:

@@ -25,7 +25,7 @@ from bayesgait.scores.model._terms import Term
 from bayesgait.scores.study._layout import Questions
 from bayesgait.scores.study._study import Study
 
-ACUITY_SPREAD = 0.4
+ACUITY_SPREAD, SPACING_SPREAD = 0.4, 0.1
 _TOLD_BY_A_LABEL = 0.3
 """Roughly the Fisher information about a habit's logarithm."""
 
@@ -219,11 +219,25 @@ def _of_a_table(
         for name, (used, median, role, told, plate) in wanted.items()
         if used and repeated
     ]
+    if settings.width and several and isinstance(observation, Grades):
+        blocks += _spacing(table, observation)
     leans = table.second is not None or (several and observation.absolute)
     if settings.offset and table.sided and leans:
         blocks.append(_offsets(table, linear=all(term.role != "gain" for term in terms)))
     blocks += _of_items(study, at, table)
     return [replace(site, name=site.name + suffix) for site in sites], blocks
+
+
+def _spacing(table: Table, grades: Grades) -> Iterator[Block]:
+    """People draw their own lines between "the same", "a little more" and "much more".
+
+    With one gap the width says it all, and the grades of a long scale have too few labels each.
+    """
+    gaps = grades.layout.shape[1]
+    if grades.paired and gaps > 1 and not grades.long:
+        spread = Shared(f"spacing_spread{table.suffix}", (gaps,), SPACING_SPREAD)
+        block = _habit(f"spacing{table.suffix}", spread, "boundary", table.workload[:, None].expand(-1, gaps))
+        yield replace(block, group=torch.arange(block.size, device="cpu") % gaps)
 
 
 def _offsets(table: Table, *, linear: bool) -> Block:

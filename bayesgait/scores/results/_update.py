@@ -69,14 +69,15 @@ class _Update:
             .repeat(1, self._strangers // table.sets, *[1] * (posterior.terms[name].dim() - 2))
             for name in posterior.habits
         }
-        self.sizes = [self._unknowns.size, self._new["score"][0].numel(), *[self._strangers] * 3]
+        spacing = self._borrowed["spacing"][0].numel() if "spacing" in self._borrowed else 0
+        self.sizes = [self._unknowns.size, self._new["score"][0].numel(), spacing, *[self._strangers] * 3]
         self.sizes += [int(design.index.max()) + 1 for design in self._lasting.values()]
         self._blocks = list(posterior.draw_blocks(4 * len(table) * table.grades))
 
     def _terms(self, points: Tensor, draws: Index, blur: float) -> tuple[Terms, Tensor | None]:
         """The likelihood's terms at these draws' points, and what the lasting parts add to the signal."""
         posterior, table = self._posterior, self._table
-        scores, ambiguity, *others = points.split(self.sizes, 1)
+        scores, ambiguity, spacing, *others = points.split(self.sizes, 1)
         known = {name: value[draws] for name, value in posterior.terms.items()}
 
         def spread(name: str, usual: float) -> Tensor | float:
@@ -90,6 +91,8 @@ class _Update:
         for (name, usual), own in zip(_UNKNOWN_SPREADS.items(), others, strict=False):
             own = own * spread(name, usual * (name != "offset" or not posterior.paired))
             habits[name] = own if name == "offset" else own.exp()
+        if "spacing" in terms:
+            habits["spacing"] = spacing.view_as(self._borrowed["spacing"][draws]) * spread("spacing", 0)
         for name, borrowed in self._borrowed.items():
             terms[name] = torch.cat([terms[name], habits.get(name, borrowed[draws])], 1)
         shifts = []

@@ -67,7 +67,7 @@ def score_variables(posterior: ScoreDraws, terms: Terms, shared: Sites) -> Varia
         dims = known.get(name, tuple(f"{name}_dim_{axis}" for axis in range(value.dim() - 1)))
         if name in personal:
             dims = ("annotator", "attribute") if posterior.per_attribute else ("annotator",)
-            dims += ("perceived", "answer") if name == "transition" else ()
+            dims += {"transition": ("perceived", "answer"), "spacing": ("interval",)}.get(name, ())
             value = (
                 value.unflatten(1, (len(posterior.labels.annotators), -1))
                 if posterior.per_attribute
@@ -98,6 +98,7 @@ def _dimensions(posterior: ScoreDraws) -> dict[str, tuple[str, ...]]:
         "subject_score": ("subject", "attribute"),
         "log_arm_size": ("arm", "attribute"),
         "boundaries": ("attribute", "boundary"),
+        "spacing_spread": ("interval",),
         "taste": ("cell",),
     }
 

@@ -1,7 +1,7 @@
 """Judging annotators of scores by their response curves, P(answer | signal).
 
-Acuity, width and the transition matrix trade off against each other, and only the curve that they make
-together is well determined. The signal is the difference of scores, or for ratings the score.
+Acuity, width, spacing and the transition matrix trade off against each other, and only the curve that they
+make together is well determined. The signal is the difference of scores, or for ratings the score.
 """
 
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from bayesgait.core._ids import take
 from bayesgait.core._labels import Labels
 from bayesgait.runs._record import interval
 from bayesgait.scores.model._data import Table
+from bayesgait.scores.model._likelihood import HABITS
 from bayesgait.scores.model._observation import Observation, Perception, Terms
 from bayesgait.scores.model._signal import directions, holds_no_signal
 
@@ -62,7 +63,7 @@ def _without_tastes(terms: Terms) -> Terms:
 def consensus(terms: Terms) -> Terms:
     """The same terms with one annotator, who has no habits and no tastes."""
     one = torch.ones_like(terms["acuity"][:, :1])
-    kept = {name: value for name, value in _without_tastes(terms).items() if name != "transition"}
+    kept = {name: value for name, value in _without_tastes(terms).items() if name not in HABITS}
     return kept | {"acuity": one, "width": one, "offset": 0 * one}
 
 
