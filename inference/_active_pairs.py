@@ -44,21 +44,25 @@ def _answered(panel, table, truth, random):
     return table.assign(label=answers - GRADES // 2)
 
 
-def _fit(table, seed, steps, start=None):
+def _fit(table, seed, steps, start=None, **config):
     """A first fit may take ``steps[0]`` steps. A refit continues for ``steps[1]`` gentle ones."""
     svi = {"max_steps": steps[0]} if start is None else {"max_steps": steps[1], "learning_rate": 0.05}
     labels = bg.read_labels(table, scale="-3..3")
     with warnings.catch_warnings():
         if start is not None:
             warnings.filterwarnings("ignore", "The fit has not converged")
-        return bg.fit(labels, config={"svi": svi}, seed=seed, device="cpu", start=start)
+        return bg.fit(labels, config={"svi": svi, **config}, seed=seed, device="cpu", start=start)
+
+
+def _balanced(panel, items, count, seed):
+    random, pool = np.random.default_rng([seed, 1]), _pool(panel, items)
+    truth = random.standard_normal(items)
+    return truth, _answered(panel, pool.table(design(pool, count, random)), truth, random)
 
 
 @lru_cache(maxsize=1)
 def _first_round(panel, items, count, seed, steps):
-    random, pool = np.random.default_rng([seed, 1]), _pool(panel, items)
-    truth = random.standard_normal(items)
-    table = _answered(panel, pool.table(design(pool, count, random)), truth, random)
+    truth, table = _balanced(panel, items, count, seed)
     return truth, table, _fit(table, seed, steps)
 
 
@@ -86,7 +90,8 @@ def _suggest(**options):
 
 def suggestion_cost(items, count, steps):
     """CPU seconds and NumPy's peak memory to suggest pairs, before any labels and after three per item."""
-    fit, rows = _first_round("mixed panel", items, 3 * items, 0, steps)[2], []
+    table, rows = _balanced("mixed panel", items, 3 * items, 0)[1], []
+    fit = _fit(table, 0, steps, chains={"max_sweeps": 0})  # A suggestion costs the same from SVI's draws.
     for name, options in (("no run", {"items": range(items)}), (f"{3 * items:,} labels", {"fit": fit})):
         began = time.process_time()
         _suggest(count=count, **options)

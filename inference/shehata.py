@@ -57,7 +57,8 @@ def bayesian(split: Split, config: dict) -> Prediction:
 
 def predictions(splits: list[Split], method: str, args: argparse.Namespace) -> list[tuple[Split, Prediction]]:
     if method == "bayesian":
-        config = {"draws": 20, "svi": {"max_steps": 20}} if args.quick else {}
+        config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+        config = {"draws": 20, "svi": {"max_steps": 20}} if args.quick else config
         found = run_cells(bayesian, [{"split": split, "config": config} for split in splits], args)
         return list(zip(splits, found, strict=True))
     short = {"paper": {"epochs": 5}} if args.quick else None
@@ -109,6 +110,7 @@ def arguments(argv: list[str] | None) -> argparse.Namespace:
         type=int,
         help="fit the Bayesian model, the dearest, on only this many folds a seed",
     )
+    add("--sweeps", type=int, help="stop the Bayesian model's chains by then, mixed or not")
     args = found.parse_args(argv)
     if (args.labels is None) != (args.silhouettes is None):
         found.error("--labels and --silhouettes go together")

@@ -25,7 +25,7 @@ def main() -> None:
 
     parts = {
         "comparisons": lambda: speed_scores.peers(
-            args.data / "comparisons" / "ukpconvarg1", args.device, few(300)
+            args.data / "comparisons" / "ukpconvarg1", options, few(300)
         ),
         "numpyro": lambda: speed_numpyro.effective_draws(
             args.data / "gait" / "cow_pairs" / "train.csv", few(300)
@@ -40,17 +40,20 @@ def main() -> None:
         "encoder": lambda: [speed_encoder.measure(args.device, repeats=few(1) or 7)],
         "start": lambda: [speed_scores.start_up()],
         "many-comparisons": lambda: [
-            speed_scores.comparisons_at_scale(n, args.device) for n in sizes(1_000_000, 600)
+            speed_scores.comparisons_at_scale(n, options) for n in sizes(1_000_000, 600)
         ],
         "many-classes": lambda: [
             speed_classes.scale(n, few(16) or 768, args.device) for n in sizes(100_000, 200)
         ],
-        "many-walks": lambda: [speed_scores.silhouettes_at_scale(n, args.device) for n in sizes(10_000, 12)],
+        "many-walks": lambda: [speed_scores.silhouettes_at_scale(n, options) for n in sizes(10_000, 12)],
     }
     arguments = parser("speed", __doc__)
     arguments.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments.add_argument("--device", default="cpu")
+    arguments.add_argument("--sweeps", type=int, help="stop the chains of scores by then, mixed or not")
     args = arguments.parse_args()
+    config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+    options = {"device": args.device, "config": config}
     warnings.simplefilter("ignore")
     speed_classes.warm_up(args.device)
     for part in args.only:

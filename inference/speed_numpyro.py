@@ -1,6 +1,7 @@
 """The score model written again in NumPyro, as a peer for speed and a check of the posterior.
 
 Its density shares no code with the package's. Every cell has a taste here, even one that occurs only once.
+Neither model has camps.
 """
 
 from pathlib import Path
@@ -39,16 +40,19 @@ def _model(first, second, who, cells, answer, items: int, people: int) -> None:
         1 + 0.05 * jnp.exp(pooled("size", 1.5, people, 0.25))
     )
     seen = score + taste_sd[:, None] * standard("taste", people * items).reshape(people, items)
-    margins = jnp.cumsum(positive("gap", 1.0, (GRADES // 2,)))
+    gaps = GRADES // 2
+    spacing = positive("spacing_spread", 0.1, (gaps,)) * standard("spacing", people * gaps).reshape(-1, gaps)
+    margins = jnp.cumsum(positive("gap", 1.0, (gaps,)) * (jnp.logaddexp(0, 4 + 4 * spacing) / 4) ** 2, 1)
     mean = gain[who] * (seen.ravel()[cells[0]] - seen.ravel()[cells[1]]) + pooled("offset", 0.2, people)[who]
-    edges = width[who, None] * jnp.concatenate([-margins[::-1], margins]) - mean[:, None]
+    edges = width[who, None] * jnp.hstack([-margins[:, ::-1], margins])[who] - mean[:, None]
     bins = jnp.diff(ndtr(edges / jnp.sqrt(variance[first] + variance[second])[:, None]), prepend=0, append=1)
 
     kappa, flat = positive("kappa", 20.0), dist.Dirichlet(jnp.ones(GRADES))
     matrix = numpyro.sample("matrix", flat.expand((people, GRADES)).to_event())
-    peaks = jnp.stack([jnp.eye(GRADES), jnp.eye(GRADES)[::-1], jnp.zeros((GRADES, GRADES))])
+    diagonal, shares = jnp.eye(GRADES), jnp.array([0.81, *[0.09 / 4] * 4, 0.05, 0.05])
+    peaks = jnp.stack([*(diagonal / 3**rung for rung in range(5)), diagonal[::-1], 0 * diagonal])
     kinds = dist.Dirichlet(kappa * peaks + 0.5).log_prob(matrix[:, None]).sum(-1)
-    numpyro.factor("mixture", logsumexp(kinds + jnp.log(jnp.array([0.9, 0.05, 0.05])), -1).sum())
+    numpyro.factor("mixture", logsumexp(kinds + jnp.log(shares), -1).sum())
     numpyro.factor("labels", jnp.log((bins * matrix[who, :, answer]).sum(-1) + 1e-9).sum())
 
 
@@ -62,6 +66,7 @@ def _numpyro(table: pd.DataFrame, draws: int) -> np.ndarray:
     margin = np.bincount(sides.ravel(), np.r_[label, -label])
     start = {"z": margin / margin.std(), "matrix": np.tile(0.86 * np.eye(GRADES) + 0.02, (len(people), 1, 1))}
     start |= {name: np.zeros(len(people)) for name in ("gain", "width", "size", "offset")}
+    start["spacing"] = np.zeros(len(people) * (GRADES // 2))
     kernel = NUTS(_model, init_strategy=init_to_value(values=start), max_tree_depth=7)
     chains = MCMC(
         kernel,
@@ -78,7 +83,7 @@ def _numpyro(table: pd.DataFrame, draws: int) -> np.ndarray:
 
 
 def _ours(table: pd.DataFrame, draws: int) -> np.ndarray:
-    posterior = bg.fit(table).posterior
+    posterior = bg.fit(table, config={"scores": {"camps": False}}).posterior
     return posterior.score_draws[..., 0].unflatten(0, (posterior.chains, -1)).numpy()
 
 

@@ -95,6 +95,6 @@ def test_a_fit_of_other_items_does_not_colour_a_new_cohort(seed):
 def test_widths_do_not_jump_with_the_number_of_annotators():
     def width(annotators):
         study = simulate_comparisons(items=100, pairs=2000, answers=1, annotators=["noisy"] * annotators)
-        return bg.fit(study.labels, config={"draws": 200}).scores()["sd"].mean()
+        return bg.fit(study.labels, config={"draws": 400, "chains": {"warmup": 50}}).scores()["sd"].mean()
 
     assert width(420) == pytest.approx(width(400), rel=0.12)

@@ -76,7 +76,7 @@ def watched(sites):
         sites["taste"].asinh(),
         sites["log_acuity"],
         sites["log_width"],
-        sites["transition"] ** 0.25,  # Otherwise a rare careless annotator decides each entry's sd.
+        sites["transition"].sqrt(),  # Otherwise a rare careless annotator decides each entry's sd.
     ]
     return torch.cat([column.reshape(len(column), -1) for column in columns], 1).double()
 
@@ -108,23 +108,29 @@ def test_nuts_reaches_the_exact_posterior_with_and_without_gibbs_steps(kind):
         steps = Gibbs(model, data, guide.coordinates.design, guide.centre())
         assert steps.moves_matrices[0] == steps.moves_blocks == (kind is bg.models.ScoreModel)
         sites = chains(model, guide, 1000, engine="nuts", nuts={"max_tree_depth": 4})
-    assert_exact(sites, model, data, within=0.3)
+    # Only a Gibbs step takes the second annotator to the mode in which they reverse the scale.
+    assert_exact(sites, model, data, within=0.3, unreversed=1 if steps.moves_blocks else 2)
 
 
-def assert_exact(sites, model, data, within):
+def assert_exact(sites, model, data, within, unreversed=1):
+    def is_upright(draws):
+        rows = draws["transition"][:, :unreversed, 0]
+        return (rows[..., 0] > rows[..., 2]).all(1)
+
     found, data = watched(sites), data.tables[0]
     prior = prior_draws(200_000, data.sided)
     weights = log_likelihood(model.derive(prior, data), data, data.answer).sum(1).softmax(0)
     # No chain crosses to the mirror image, in which everyone reverses the scale.
     weights = weights * (prior["score"][:, 0, 0] > prior["score"][:, 2, 0])
-    weights = weights * (prior["transition"][:, 0, 0, 0] > prior["transition"][:, 0, 0, 2])
-    upright = sites["transition"][:, 0, 0, 0] > sites["transition"][:, 0, 0, 2]
+    weights, upright = weights * is_upright(prior), is_upright(sites)
     weights, found = weights / weights.sum(), found[upright & (found[:, 4].sinh() + found[:, 5].sinh() < 0)]
     mean = weights @ watched(prior)
     sd = (weights @ (watched(prior) - mean).square()).sqrt()
     assert ((mean - watched(prior).mean(0)).abs() / sd).max() > 0.5, "the labels must matter"
     assert ((found.mean(0) - mean).abs() / sd).max() < within
-    np.testing.assert_allclose(found.std(0), sd, rtol=within + 0.05)
+    # Mean distances, since even this many draws from the prior give a rare kind of annotator's sd poorly.
+    distance = weights @ (watched(prior) - mean).abs()
+    np.testing.assert_allclose((found - found.mean(0)).abs().mean(0), distance, rtol=within + 0.05)
 
 
 def test_chains_start_apart_but_not_far_from_an_sd_that_many_values_fix():

@@ -58,7 +58,7 @@ def test_the_doubt_about_a_known_item_is_carried_on():
 @pytest.mark.slow
 def test_one_annotators_labels_share_their_taste():
     study = bg.simulate.simulate_comparisons(items=12, annotators=["careful"] * 5, taste=1.0, new_items=0)
-    fit, answers = bg.fit(study.labels), [(at, 0) for at in (2, 5, 7, 9, 11)] * 6
+    fit, answers = bg.fit(study.labels, config={"draws": 600}), [(at, 0) for at in (2, 5, 7, 9, 11)] * 6
     alone = versus(fit.labels.items, answers, "a01")
     panel = alone.assign(annotator=np.repeat(fit.labels.annotators, 6))
     one, five = (fit.predict(labels=table)["sd"].item() for table in (alone, panel))

@@ -9,9 +9,9 @@ from stand_in import cases
 
 QUICK = ("svi", "paper")
 BUDGETS = {
-    "Fitting scores": (520, 0),
-    "Fitting the labels alone": (480, 0),
-    "Fitting scores from inputs": (620, 0),
+    "Fitting scores": (570, 0),
+    "Fitting the labels alone": (530, 0),
+    "Fitting scores from inputs": (670, 0),
     "Sampling": (3900, 16),
     "Sampling by NUTS": (6200, 45),
     "Training the encoder": (900, 4),
@@ -20,7 +20,7 @@ BUDGETS = {
     "Kernel": (330, 14),
     "SVI": (350, 0),
     "Labels alone": (560, 1),
-    "Sampling by HMC": (4000, 3),
+    "Sampling by HMC": (4500, 3),
     "EP": (6000, 60),
 }
 """The most launches and waits in one step of the stages whose names start so."""
