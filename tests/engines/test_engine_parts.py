@@ -100,19 +100,26 @@ def test_leaps_lose_less_energy_than_leapfrogs():
     assert 1 - found.mean() < 0.7 * (1 - (-lost).exp().clamp_max(1).mean())
 
 
-def test_a_drift_crosses_a_wide_direction_sooner_and_survives_rejections():
-    def after(sds, drift):
-        metric, points = Metric.of(torch.ones(2), torch.zeros(0, 2), [torch.tensor([[0, 1]])]), sds * start
+def test_a_drift_crosses_a_wide_direction_sooner():
+    def distance(drift):
+        metric, points = Metric.of(torch.ones(1), torch.zeros(0, 1), [torch.tensor([[0]])]), start
         for _ in range(40):
-            points, chance = trajectory(Ball(sds), points, metric, torch.tensor(0.5), 2, drift=drift)
-        return points - sds * start, points / sds, chance
+            points = trajectory(Ball(100.0), points, metric, torch.tensor(0.5), 2, drift=drift)[0]
+        return (points - start).std()
 
-    start, wide = torch.randn(4000, 2), torch.tensor([100.0, 1.0])
-    plain, drifting = (after(wide, drift)[0][:, 0].std() for drift in (None, torch.randn(4000, 2)))
-    assert drifting > 2 * plain
-    _, points, chance = after(torch.tensor([1.0, 0.3]), torch.randn(4000, 2))
+    start = 100 * torch.randn(4000, 1)
+    assert distance(torch.randn(4000, 1)) > 2 * distance(None)
+
+
+def test_a_drift_turns_back_where_it_is_rejected():
+    """Otherwise it would press on against the steep side, and the chains would gather there."""
+    points = torch.nn.functional.pad(torch.distributions.Gamma(3.0, 1.0).sample((20_000, 1)).log(), (0, 2))
+    metric, drift = Metric.of(torch.ones(3), points[:0], [torch.tensor([[0]])]), torch.randn_like(points)
+    for _ in range(30):
+        points, chance = trajectory(Valley(), points, metric, torch.tensor(0.9), 2, drift=drift)
     assert chance.mean() < 0.8
-    np.testing.assert_allclose(points.std(0), 1, atol=0.04)
+    assert drift[:, 0].mean().item() == pytest.approx(0, abs=0.025)
+    assert points[:, 0].exp().mean().item() == pytest.approx(3, abs=0.04)
 
 
 @pytest.mark.parametrize("fault", ["none", "drift", "wider", "sticky"])
