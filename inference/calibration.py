@@ -49,6 +49,7 @@ def quantities(terms: dict, shared: dict, table: object) -> dict[str, np.ndarray
     found = {"centred scores": terms["score"] - centre, "boundaries": terms["boundaries"] - level.mT}
     found["response curves"] = response_curves(terms, SIGNALS + level[..., 0], 0, table.observation)
     every = terms | shared
+    every.pop("camp_scale", None)  # The prior has no camps, though a fit may take tastes for them.
     sds = [
         every[name].flatten(1) for name in sorted(every) if name.startswith("sd_") or name.endswith("_scale")
     ]

@@ -148,6 +148,16 @@ def test_chains_start_apart_but_not_far_from_an_sd_that_many_values_fix():
         assert 1.15 * guides < found < 3 * guides
 
 
+def test_a_draw_that_rounds_to_the_guides_mean_does_not_spoil_the_start(monkeypatch):
+    """Among the many thousand habits of a large study, one soon does."""
+    with isolated(0):
+        model, _, guide = untrained(SIDED)
+        at, points = torch.tensor([guide.coordinates.habits.start]), guide.points
+        mean = guide.point()[0, at].item()
+        monkeypatch.setattr(guide, "points", lambda count: points(count).index_fill(1, at, mean))
+        assert ScoreTarget(model, guide, 4).start.isfinite().all()
+
+
 def trial(clips, raters):
     """Six people in two arms, seen before and after."""
     rng = np.random.default_rng(0)

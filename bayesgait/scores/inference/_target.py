@@ -63,7 +63,7 @@ class ScoreTarget:
         coordinates.adapt(sites)
         point = coordinates.locate(centre)
         linear = _only(coordinates.locate(probes) - point, coordinates.linear)
-        habits = _only(offsets.sign() * guide.log_sd.exp(), coordinates.habits)
+        habits = _only(guide.log_sd.exp().copysign(offsets), coordinates.habits)
         high, low = (
             torch.stack([self.density(point + way * habits + own)[1] for own in (linear, -linear)]).mean(0)
             for way in (1, -1)
