@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import bayesgait as bg
+from bayesgait.scores.inference._find_camps import find_camps
 
 CUTS = np.array([-1.5, -0.5, 0.5, 1.5])
 
@@ -152,6 +153,23 @@ def test_with_two_camps_the_intervals_cover_the_populations_scores():
     assert ((found["lower"] < truth) & (truth < found["upper"])).mean() > 0.8
     disputed = fit.posterior.tables()["disputed.csv"]["item"].head(3)
     assert set(disputed) <= set(found.index[np.argsort(-np.abs(view - view.mean()))[:6]])
+
+
+def test_those_who_guess_are_no_camp_but_a_camp_that_seems_to_guess_is_one():
+    def camps(labels):
+        return find_camps(bg.models.ScoreModel().prepare(bg.read_labels(labels)))
+
+    panel = ["careful", "careful", "noisy", "narrow", "random", "random", "random"]
+    for seed in range(3):
+        options = {"items": 100, "pairs": 1000, "answers": 1, "seed": seed}
+        assert camps(bg.simulate.simulate_comparisons(annotators=panel, **options).labels) is None
+    rng, side = np.random.default_rng(0), np.array([0] * 5 + [1] * 3)
+    item, annotator = np.indices((150, 8)).reshape(2, -1)
+    seen = rng.normal(size=(2, 150))[side[annotator], item] + rng.normal(0, 0.5, len(item))
+    found = camps(
+        pd.DataFrame({"item": item, "annotator": annotator, "rating": np.digitize(seen, [-1, 0, 1])})
+    )
+    assert abs(np.corrcoef(found["camp_side"], side)[0, 1]) > 0.9
 
 
 def test_a_panel_with_only_tastes_has_no_camps():

@@ -12,9 +12,9 @@ from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
 from bayesgait.scores.inference._design import Design, LinearGaussian
-from bayesgait.scores.inference._start import normal_scores, rough_start
+from bayesgait.scores.inference._start import GUESSING, normal_scores, rough_start
 from bayesgait.scores.model._data import ScoreData, Table
-from bayesgait.scores.model._signal import slope_of
+from bayesgait.scores.model._signal import holds_no_signal, slope_of
 
 _COMPARED, _SHUFFLES, _SDS = 60, 30, 4.0
 _FEWEST_MEMBERS, _MEMBER = 2, 0.3
@@ -29,7 +29,10 @@ def find_camps(data: ScoreData, first: dict[str, Tensor] | None = None) -> dict[
         return None
     first = first or rough_start(data)
     views = sum(
-        (_departures(data, table, slope_of(table.view(first)["transition"])) for table in data.tables),
+        (
+            _departures(data, _in_earnest(data, at, first), slope_of(table.view(first)["transition"]))
+            for at, table in enumerate(data.tables)
+        ),
         csr_array((people, data.own.size)),
     )
     busiest = np.argsort(-np.diff(views.indptr), kind="stable")[:_COMPARED]
@@ -54,6 +57,19 @@ def find_camps(data: ScoreData, first: dict[str, Tensor] | None = None) -> dict[
     return {
         name: torch.tensor(value, dtype=torch.float32, device=data.device) for name, value in start.items()
     }
+
+
+def _in_earnest(data: ScoreData, at: int, first: dict[str, Tensor]) -> Table:
+    """A table without those who guess. They blur the consensus, and all others then depart from it alike.
+
+    A camp can seem to guess too, but its members agree with each other.
+    """
+    table = data.tables[at]
+    guessing = table.view(first)["log_acuity"] <= GUESSING
+    if guessing.sum() < _FEWEST_MEMBERS or (theirs := guessing[table.habit]).all():
+        return table
+    apart = data.to("cpu").tables[at].rows(theirs.cpu())
+    return table.rows(~theirs) if holds_no_signal(apart, np.ones(table.habits)) else table
 
 
 def _departures(data: ScoreData, table: Table, slope: Tensor) -> csr_array:

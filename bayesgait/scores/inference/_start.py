@@ -20,7 +20,7 @@ from bayesgait.scores.model._prepare import ACUITY_SPREAD, SPACING_SPREAD
 from bayesgait.scores.model._transitions import BASE
 
 _ROUNDS = 4
-_SURELY, _GUESSING = 0.95, -2.5
+_SURELY, GUESSING = 0.95, -2.5
 """How sure it must be that someone guesses, and the log acuity that they then start with."""
 _CONSISTENT, _OWN_TASTES = 5.0, 5.5
 _MOST, _BETTER = 0.75, 1.05
@@ -107,9 +107,9 @@ def _read_table(
         erratic &= careless & ~own_view
         rows = torch.where(erratic[:, None, None], counts + 1, rows)
     start["transition"] = rows / rows.sum(-1, keepdim=True)
-    start["log_acuity"] = torch.where(guessing & careless, _GUESSING, start["log_acuity"]) * ~erratic
+    start["log_acuity"] = torch.where(guessing & careless, GUESSING, start["log_acuity"]) * ~erratic
     if own_view.any():  # They see little of the scores, and much of their own.
-        start["log_acuity"] = torch.where(own_view, _GUESSING / 2, start["log_acuity"])
+        start["log_acuity"] = torch.where(own_view, GUESSING / 2, start["log_acuity"])
         start |= {"log_taste": _OWN_TASTES * own_view, "taste_spread": target.new_full((), _OWN_TASTES / 2)}
     start["acuity_spread"] = start["log_acuity"].square().mean().sqrt().clamp_min(ACUITY_SPREAD)
     return {site: value.float() for site, value in start.items()}
