@@ -36,6 +36,11 @@ def parser(name: str, description: str | None) -> argparse.ArgumentParser:
     return found
 
 
+def chain_limit(sweeps: int | None) -> dict[str, Any]:
+    """The settings for a script's `--sweeps`, which stops the chains of scores by then, mixed or not."""
+    return {} if sweeps is None else {"chains": {"max_sweeps": sweeps}}
+
+
 def run_cells(
     function: Callable[..., Any], cells: Iterable[dict[str, Any]], args: argparse.Namespace
 ) -> list[Any]:

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pyro
 import torch
-from _study import parser, report, run_cells, truth_in_fit_unit
+from _study import chain_limit, parser, report, run_cells, truth_in_fit_unit
 
 import bayesgait as bg
 from bayesgait.checks._split_panel import split_panel
@@ -240,7 +240,7 @@ def main() -> None:
     arguments.add_argument("--sweeps", type=int, help="stop the chains of scores by then, mixed or not")
     args = arguments.parse_args()
     runs, cows = 1 if args.quick else args.runs, args.data / "gait" / "cow_pairs"
-    config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+    config = chain_limit(args.sweeps)
     config = {"chains": {"warmup": 10, "max_sweeps": 10}, "draws": 40} if args.quick else config
     comparisons = [args.data / "comparisons" / name for name in ("hd_uhd", "llmfao")]
 

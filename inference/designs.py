@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _study import parser, report, run_cells
+from _study import chain_limit, parser, report, run_cells
 from scipy.stats import spearmanr
 
 import bayesgait as bg
@@ -204,7 +204,7 @@ def main() -> None:
     arguments.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     arguments.add_argument("--sweeps", type=int, help="stop the chains by then, mixed or not")
     args = arguments.parse_args()
-    config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+    config = chain_limit(args.sweeps)
     config = {"chains": {"max_sweeps": 0}, "draws": 20} if args.quick else config
     for name in args.parts:
         (table,) = run_cells(PARTS[name], [{"data": args.data, "config": config}], args)

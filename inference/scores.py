@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _study import parser, report, run_cells
+from _study import chain_limit, parser, report, run_cells
 from scipy.stats import norm
 
 import bayesgait as bg
@@ -72,7 +72,7 @@ def main() -> None:
         names = ["hd_uhd"] if args.quick else ["hd_uhd", "llmfao", "ukpconvarg1", "tournesol"]
         cells = [{"folder": args.data / "comparisons" / name} for name in names]
         cells += [] if args.quick else [{"folder": gait / "cow_pairs"}]
-        config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+        config = chain_limit(args.sweeps)
         sections["Real comparisons, labels alone, test labels"] = pd.DataFrame(
             run_cells(comparisons_cell, [cell | {"config": config} for cell in cells], args)
         )

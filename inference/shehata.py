@@ -20,7 +20,7 @@ from _shehata_baselines import METHODS, Prediction, Search, run_method
 from _shehata_data import Split, from_files, simulated
 from _shehata_figures import write_figures
 from _shehata_tables import write_tables
-from _study import parser, run_cells
+from _study import chain_limit, parser, run_cells
 
 import bayesgait as bg
 from bayesgait.analysis._evaluate import answer_table
@@ -57,7 +57,7 @@ def bayesian(split: Split, config: dict) -> Prediction:
 
 def predictions(splits: list[Split], method: str, args: argparse.Namespace) -> list[tuple[Split, Prediction]]:
     if method == "bayesian":
-        config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+        config = chain_limit(args.sweeps)
         config = {"draws": 20, "svi": {"max_steps": 20}} if args.quick else config
         found = run_cells(bayesian, [{"split": split, "config": config} for split in splits], args)
         return list(zip(splits, found, strict=True))

@@ -13,7 +13,7 @@ import speed_encoder
 import speed_numpyro
 import speed_scores
 import torch
-from _study import parser, report
+from _study import chain_limit, parser, report
 
 
 def main() -> None:
@@ -52,7 +52,7 @@ def main() -> None:
     arguments.add_argument("--device", default="cpu")
     arguments.add_argument("--sweeps", type=int, help="stop the chains of scores by then, mixed or not")
     args = arguments.parse_args()
-    config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+    config = chain_limit(args.sweeps)
     options = {"device": args.device, "config": config}
     warnings.simplefilter("ignore")
     speed_classes.warm_up(args.device)

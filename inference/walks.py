@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _study import parser, report, run_cells, truth_in_fit_unit
+from _study import chain_limit, parser, report, run_cells, truth_in_fit_unit
 from scipy.stats import spearmanr
 
 import bayesgait as bg
@@ -153,7 +153,7 @@ def main() -> None:
     arguments.add_argument("--sweeps", type=int, help="stop the chains by then, mixed or not")
     args = arguments.parse_args()
     warnings.simplefilter("ignore", bg.BayesgaitWarning)
-    config = {} if args.sweeps is None else {"chains": {"max_sweeps": args.sweeps}}
+    config = chain_limit(args.sweeps)
     config = {"chains": {"max_sweeps": 0}, "draws": 50, "encoder": {"train": False}} if args.quick else config
     cell = {"folder": args.data / "gait" / "mocap_walks", "config": config}
     parts = {
