@@ -24,8 +24,8 @@ from bayesgait.inputs.silhouettes._describe import describe
 from bayesgait.inputs.silhouettes._read import Silhouettes, read_silhouettes
 from bayesgait.runs._hashes import input_hashes
 from bayesgait.shehata._scorer import side_by_side
-from bayesgait.simulate._annotators import panel
-from bayesgait.simulate._scores import _ask, _pairs
+from bayesgait.simulate._annotators import Panel
+from bayesgait.simulate._scores import _pairs
 from bayesgait.simulate._walkers import draw_walkers, render_walker
 
 ATTRIBUTES = ["arm_swing", "cadence"]
@@ -82,14 +82,12 @@ def simulated(grades: int, args: argparse.Namespace) -> list[Split]:
     """The paper's shapes: a ring of 1,200 walkers in six folds, or 1,200 pairs of 2,400 walkers."""
     pairs = 30 if args.quick else 1200
     (walks,) = run_cells(_describe_simulated, [{"count": 2 * pairs, **_encoder_options(args)}], args)
-    walkers, people = draw_walkers(2 * pairs, seed=0), panel(PANELS[grades])
+    walkers, panel = draw_walkers(2 * pairs, seed=0), Panel(PANELS[grades], grades)
     splits = []
     for seed in range(args.seeds):
         rng = np.random.default_rng([seed, grades])
         sides = _pairs(pairs, pairs, rng) if grades == 3 else rng.permutation(2 * pairs).reshape(2, -1)
-        labels = make_labels(
-            "comparisons", _ask(walkers, sides, ATTRIBUTES, people, len(people), grades, rng)
-        )
+        labels = make_labels("comparisons", panel.ask(walkers, sides, ATTRIBUTES, rng))
         if grades == 3:
             masks = walker_folds(labels, seed=seed, folds=2 if args.quick else 6, most_pairs=(800, 100))
         else:

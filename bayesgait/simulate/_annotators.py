@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list
+from bayesgait.simulate._simulation import numbered
 
 HABITS = ("careful", "noisy", "random", "reversed", "biased", "narrow")
 PANEL = ("careful", "careful", "careful", "careful", "noisy", "random", "reversed", "biased", "narrow")
@@ -13,43 +14,71 @@ PANEL = ("careful", "careful", "careful", "careful", "noisy", "random", "reverse
 _CAREFUL_NOISE, _NOISY_NOISE = 0.5, 1.3
 
 
-def panel(habits: Sequence[str]) -> pd.DataFrame:
-    unknown = [habit for habit in habits if habit not in HABITS]
-    if unknown or not len(habits):
-        raise InputError(
-            f"Annotators' habits are among {name_list(HABITS, 9)}, not {name_list(unknown) or 'none'}."
-        )
-    digits = max(2, len(str(len(habits))))
-    names = [f"a{number:0{digits}}" for number in range(1, len(habits) + 1)]
-    return pd.DataFrame({"annotator": names, "habit": list(habits)})
+class Panel:
+    """Annotators of these habits, and how they are asked. See :func:`simulate_comparisons`."""
 
-
-def camp(annotator: np.ndarray) -> np.ndarray:
-    """1 or 2, in turn, so that the habits of a panel are spread over both camps."""
-    return 1 + annotator % 2
-
-
-class Tastes:
-    """Lasting deviations from the true scores: each annotator's own, and one that divides two camps.
-
-    They have their own random numbers, so that adding them changes nothing else in a simulation.
-    """
-
-    def __init__(self, taste: float, camps: float, seed: int) -> None:
+    def __init__(
+        self,
+        habits: Sequence[str],
+        grades: int,
+        answers: int | None = None,
+        taste: float = 0.0,
+        camps: float = 0.0,
+        seed: int = 0,
+        repeats: int = 1,
+    ) -> None:
+        unknown, count = [habit for habit in habits if habit not in HABITS], len(habits)
+        if unknown or not count:
+            raise InputError(
+                f"Annotators' habits are among {name_list(HABITS, 9)}, not {name_list(unknown) or 'none'}."
+            )
+        if answers is not None and not 1 <= answers <= count:
+            raise InputError(
+                f"Each question can have 1 to {count} answers, one per annotator, not {answers}."
+            )
         if not (0 <= taste < np.inf and 0 <= camps < np.inf):
             raise InputError(f"taste and camps are standard deviations, from 0 up, not {taste} and {camps}.")
-        self.taste, self.camps = taste, camps
-        self._rng = np.random.default_rng([seed, 2])
+        if repeats < 1:
+            raise InputError(f"Each walker is rated at least once, so repeats cannot be {repeats}.")
+        self.people = pd.DataFrame({"annotator": numbered("a", count), "habit": list(habits)})
+        if camps:  # In turn, so that the habits are spread over both camps.
+            self.people["camp"] = 1 + np.arange(count) % 2
+        self.grades, self._answers, self._repeats = grades, answers or count, repeats
+        self._taste, self._camps = taste, camps
+        # Tastes have their own random numbers, so that adding them changes nothing else in a simulation.
+        self._tastes_rng = np.random.default_rng([seed, 2])
 
-    def draw(self, annotator: np.ndarray, score: np.ndarray) -> np.ndarray:
-        """(sides, N) deviations of (N,) annotators on (sides, N) numbered scores, all new to them."""
-        if not (self.taste or self.camps) or not score.size:
-            return np.zeros(score.shape)
-        scores = score.max() + 1
-        cells, cell = np.unique(annotator * scores + score, return_inverse=True)
-        own = self._rng.standard_normal(len(cells))[cell.reshape(score.shape)]
-        shared = self._rng.standard_normal(scores)[score]
-        return self.taste * own + self.camps * np.where(camp(annotator) == 1, shared, -shared)
+    def ask(
+        self, walkers: pd.DataFrame, sides: np.ndarray, attributes: Sequence[str], rng: np.random.Generator
+    ) -> pd.DataFrame:
+        """Comparisons of (2, Q) rows of ``walkers``, or ratings of (1, Q), who are all new to the panel."""
+        count, questions, grades = len(self.people), sides.shape[1], self.grades
+        shape = questions, self._answers, self._repeats, len(attributes)
+        question, turn, _, attribute = np.indices(shape).reshape(4, -1)
+        # A run of annotators from a random start, in a random order: distinct, with no table of all pairings.
+        orders = np.stack([rng.permutation(count) for _ in range(16)])
+        order, start = (rng.integers(0, options, (questions,)) for options in (len(orders), count))
+        who = turn if self._answers == count else orders[order[question], (start[question] + turn) % count]
+        shown = sides[:, question]
+        scores = walkers[list(attributes)].to_numpy()[shown, attribute]
+        scores = scores + self._deviations(who, shown * len(attributes) + attribute)
+        signal = scores[0] - scores[1] if (paired := len(sides) == 2) else scores[0]
+        answer = judge(signal, self.people["habit"].to_numpy()[who], grades, np.sqrt(len(sides)), rng)
+        names = ("first", "second") if paired else ("item",)
+        table = pd.DataFrame(dict(zip(names, walkers["item"].to_numpy()[shown], strict=True)))
+        table["annotator"] = self.people["annotator"].to_numpy()[who]
+        table["attribute"] = np.array(attributes)[attribute]
+        if not paired:
+            return table.assign(rating=answer + 1)
+        return table.assign(label=answer - grades // 2 + ((grades % 2 == 0) & (answer >= grades // 2)))
+
+    def _deviations(self, who: np.ndarray, score: np.ndarray) -> np.ndarray:
+        """(sides, N) for (N,) annotators on (sides, N) numbered scores: their own taste, and their camp's."""
+        scores = score.max(initial=-1) + 1
+        cells, cell = np.unique(who * scores + score, return_inverse=True)
+        own = self._tastes_rng.standard_normal(len(cells))[cell.reshape(score.shape)]
+        shared = self._tastes_rng.standard_normal(scores)[score]
+        return self._taste * own + self._camps * np.where(who % 2, -shared, shared)
 
 
 def judge(

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import Index
-from bayesgait.simulate._simulation import Simulation
-from bayesgait.simulate._walkers import ATTRIBUTES, draw_walkers, render_walker
+from bayesgait.simulate._simulation import Simulation, numbered
+from bayesgait.simulate._walkers import ATTRIBUTES, draw_walkers, render_walkers
 
 CROWD = ("careful", "careful", "noisy", "careful", "random", "noisy", "biased")
 _SKILLS = {"careful": 0.9, "noisy": 0.6, "random": 0.0, "biased": 0.9}
@@ -86,10 +86,10 @@ def simulate_classes(
     true = np.where(misleads, lookalike, apparent)
     kinds = {"hard": is_hard, "misleading": misleads} if hard or misleading else {}
 
-    ids, class_ids, people = _names("item", total), _names("class", classes), _names("a", len(habits))
+    ids, class_ids, people = numbered("item", total), numbered("class", classes), numbered("a", len(habits))
     table = pd.DataFrame({"item": ids[item], "annotator": people[who], "label": class_ids[answer]})
     split = ["train"] * items + ["test"] * new_items
-    features = pd.DataFrame(values, index=pd.Index(ids, name="item"), columns=_names("x", values.shape[1]))
+    features = pd.DataFrame(values, index=pd.Index(ids, name="item"), columns=numbered("x", values.shape[1]))
     accuracy = np.trace(confusion, axis1=1, axis2=2) / classes
     return Simulation(
         labels=table[item < items],
@@ -138,11 +138,6 @@ def _answer(chances: NDArray[np.float64], random: np.random.Generator) -> Index:
 
 
 def _walks(ids: NDArray[np.str_], values: NDArray[np.float64], seed: int) -> dict[str, list[np.ndarray]]:
-    walkers = draw_walkers(len(ids), seed=seed)
+    walkers = draw_walkers(len(ids), seed=seed).assign(item=ids)
     walkers[list(ATTRIBUTES)] = (values - values.mean(0)) / values.std(0)
-    rows = zip(ids.tolist(), walkers.to_dict("records"), strict=True)
-    return {id_: [render_walker(row, "side"), render_walker(row, "front")] for id_, row in rows}
-
-
-def _names(prefix: str, count: int) -> NDArray[np.str_]:
-    return np.array([f"{prefix}{number:0{max(2, len(str(count)))}d}" for number in range(1, count + 1)])
+    return render_walkers(walkers)

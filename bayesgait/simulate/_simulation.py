@@ -37,3 +37,8 @@ class Simulation:
 
     def __repr__(self) -> str:
         return f"<Simulation: {len(self.labels):,} labels of {self.truth['item'].nunique():,} items>"
+
+
+def numbered(prefix: str, count: int, digits: int = 2) -> np.ndarray:
+    """Names from ``a01`` on, padded so that they sort in order."""
+    return np.array([f"{prefix}{number:0{max(digits, len(str(count)))}}" for number in range(1, count + 1)])

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from bayesgait.core._errors import InputError
+from bayesgait.simulate._simulation import numbered
 
 ATTRIBUTES = ("arm_swing", "step_length", "cadence", "posture")
 FRAME_RATE = 25
@@ -32,9 +32,8 @@ def draw_walkers(count: int, *, seed: int) -> pd.DataFrame:
     scores = rng.standard_normal((count, len(ATTRIBUTES)))
     if count > 1:
         scores = (scores - scores.mean(0)) / scores.std(0)
-    digits = max(3, len(str(count)))
     return pd.DataFrame(
-        {"item": [f"walk{number:0{digits}}" for number in range(1, count + 1)]}
+        {"item": numbered("walk", count, 3)}
         | dict(zip(ATTRIBUTES, scores.T, strict=True))
         | {
             "height": rng.uniform(0.88, 1.1, count),
@@ -64,8 +63,6 @@ def render_walker(
     uint8 (F, size, size)
         255 on the body and 0 elsewhere. From the side it faces right.
     """
-    if view not in ("side", "front"):
-        raise InputError(f"A walker's view is 'side' or 'front', not {view!r}.")
     limbs, _ = _body(row, np.arange(frames) / fps, broad=view == "front")
     ends = np.array([limb[:2] for limb in limbs])  # (limbs, 2, F, 3)
     forward, up, sideways = np.moveaxis(ends, -1, 0)
@@ -82,6 +79,12 @@ def render_walker(
     for outline in outlines.reshape(-1, 2 * outlines.shape[2]).tolist():
         pen.polygon(outline, fill=255)
     return np.array(canvas).reshape(frames, size, size)
+
+
+def render_walkers(walkers: pd.DataFrame) -> dict[str, list[np.ndarray]]:
+    """Each item from the side, then from the front."""
+    rows = walkers.to_dict("records")
+    return {row["item"]: [render_walker(row, "side"), render_walker(row, "front")] for row in rows}
 
 
 def walker_poses(row: Walker, frames: int = 100, *, fps: float = FRAME_RATE) -> dict[str, Any]:
