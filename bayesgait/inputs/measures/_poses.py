@@ -8,7 +8,7 @@ import numpy as np
 from bayesgait.core._errors import name_list
 from bayesgait.inputs._signals import mean, quantiles, smooth
 from bayesgait.inputs.measures._events import Legs, find_legs, stride_frames
-from bayesgait.inputs.measures._steps import MEASURES, Measures, Steps, blank, step_measures
+from bayesgait.inputs.measures._steps import MEASURES, Measures, blank, step_measures
 from bayesgait.inputs.poses._cycle import find_cycle
 from bayesgait.inputs.poses._joints import human_parts, limbs, pelvis
 from bayesgait.inputs.poses._walk import Walk
@@ -99,12 +99,12 @@ def _of_legs(legs: Legs, walk: Walk) -> Measures:
     first, last = _strides(legs)
     foot, frames = legs.foot[first], legs.strike[last] - legs.strike[first]
     if count == 2:
-        lead = [np.full(legs.foot[own[0]], np.nan) for own in legs.bouts]
-        stretches = [
-            Steps(np.r_[gap, legs.strike[own]], np.r_[gap, np.nan, legs.length[own[1:]]])
-            for gap, own in zip(lead, legs.bouts, strict=True)
-        ]
-        found |= step_measures(stretches, fps, sides_known=True)
+        steps = np.concatenate([own[1:] for own in legs.bouts])
+        lengths, times = (
+            [values[np.isfinite(values) & (legs.foot[steps] == one)] for one in range(count)]
+            for values in (legs.length[steps], legs.strike[steps] - legs.strike[steps - 1])
+        )
+        found |= step_measures([lengths], [times], fps)
         if len(frames) < 2:
             found |= dict.fromkeys(("asymmetry", "step_time_asymmetry"), "it needs three steps in a row")
     else:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.signal import find_peaks
 
-from bayesgait.inputs._signals import period, smooth
-from bayesgait.inputs.measures._steps import Measures, blank, peaks, step_measures
+from bayesgait.inputs._signals import period, smooth, vertex
+from bayesgait.inputs.measures._steps import Measures, blank, step_measures
 from bayesgait.inputs.silhouettes._align import HEIGHT, WIDTH
 
 # Rows of the 64, from the top.
@@ -38,19 +39,25 @@ def measure_clips(clips: Sequence[np.ndarray], fps: float | None) -> Measures:
         if step < _FEWEST_FRAMES or stray or jitter > _MOST_JITTER * (high - low):
             reason = "the legs' outline is too ragged, or the frames too few, to follow the steps"
             continue
-        stretches += [peaks(spread, step, 0.3 * (high - low)) for spread in spreads]
+        stretches += [_steps(spread, step, 0.3 * (high - low)) for spread in spreads]
         leans.append(-np.sign(drift) * _tilt(np.concatenate(parts)))
         swings.append(_arm_motion(parts, step))
         counts.append(sum(map(len, parts)))
     if not counts:
         return blank(reason)
-    found = blank("silhouettes do not show them, and poses do") | step_measures(
-        stretches, fps, sides_known=False
-    )
-    return found | {
-        "lean": np.average(leans, weights=counts),
-        "arm_swing": np.average(swings, weights=counts),
-    }
+    lengths, times = ([(own[::2], own[1::2]) for own in kind] for kind in zip(*stretches, strict=True))
+    body = {"lean": np.average(leans, weights=counts), "arm_swing": np.average(swings, weights=counts)}
+    return blank("silhouettes do not show them, and poses do") | step_measures(lengths, times, fps) | body
+
+
+def _steps(spread: np.ndarray, frames: float, least_rise: float) -> tuple[np.ndarray, np.ndarray]:
+    """The heights of peaks about ``frames`` apart, and the times between them, to a fraction of a frame."""
+    even = smooth(spread, frames / 16)
+    # Padding lets a peak near either end count, though the clip does not show all of its fall.
+    padded = np.pad(even, 1, constant_values=even.min())
+    found = find_peaks(padded, prominence=least_rise, distance=max(1, 0.45 * frames))[0] - 1
+    found = found[(found >= frames / 8) & (found <= len(spread) - 1 - frames / 8)]
+    return even[found], np.diff(found + vertex(even[found - 1], even[found], even[found + 1]))
 
 
 def _drift(parts: list[np.ndarray]) -> float:
