@@ -19,21 +19,21 @@ _CHUNK = 2**22
 
 
 class InputSpace:
-    """Centring, projection and scaling of named blocks (I, D_b), as learned from the training items.
-
-    Results have the device and dtype of the blocks given.
-    """
+    """Centring, projection and scaling of named CPU blocks (I, D_b), as learned from the training items."""
 
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         self._tensors = dict(tensors)
-        self._names = sorted(key.removesuffix(".mean") for key in tensors if key.endswith(".mean"))
+        self._blocks: dict[str, dict[str, Tensor]] = {}
+        for key in sorted(tensors):
+            name, _, part = key.rpartition(".")
+            if name:
+                self._blocks.setdefault(name, {})[part] = tensors[key]
 
     @classmethod
     @torch.no_grad()
     def fit(cls, blocks: Mapping[str, Tensor]) -> "InputSpace":
         generator = torch.Generator(device="cpu").manual_seed(0)
-        first = next(iter(blocks.values()))
-        order = torch.randperm(len(first), generator=generator, device="cpu").to(first.device)
+        order = torch.randperm(len(next(iter(blocks.values()))), generator=generator, device="cpu")
         tensors: dict[str, Tensor] = {}
         for name in sorted(blocks):
             learned = _learn_block(blocks[name], order, generator)
@@ -42,7 +42,7 @@ class InputSpace:
         # A duplicate is no evidence of a neighbour.
         references, which = cls(tensors).sketch(sample).unique(dim=0, return_inverse=True)
         if len(references) in FEW and len(references) < max(block.shape[1] for block in blocks.values()):
-            distinct = torch.from_numpy(np.unique(which.cpu().numpy(), return_index=True)[1]).to(first.device)
+            distinct = torch.from_numpy(np.unique(which.numpy(), return_index=True)[1])
             few = {f"{name}.references": sample[name][distinct] for name in sorted(blocks)}
             return cls(tensors | few | {"bound": learn_bound(list(few.values()))})
         return cls(tensors | {"references": references, "radius": _radius(references)})
@@ -53,7 +53,7 @@ class InputSpace:
         return "bound" in self._tensors
 
     def state(self) -> dict[str, Tensor]:
-        return {key: tensor.to("cpu", copy=True).contiguous() for key, tensor in self._tensors.items()}
+        return {key: tensor.clone().contiguous() for key, tensor in self._tensors.items()}
 
     def transform(self, blocks: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Each block (I, d_b), centred and scaled to a mean squared distance of 1 between training items.
@@ -64,7 +64,7 @@ class InputSpace:
         self._check(blocks)
         result = {}
         for name, block in blocks.items():
-            own = self._own(name, block)
+            own = self._blocks[name]
             if "axes" in own:
                 result[name] = (_project(block, own["mean"], own["axes"]) - own["shift"]) / own["scale"]
             else:
@@ -75,35 +75,26 @@ class InputSpace:
     def unfamiliar(self, blocks: Mapping[str, Tensor]) -> np.ndarray:
         """Whether each item (I,) is further from the training items than nearly all fresh ones like them."""
         self._check(blocks)
-        if self.of_few:
-            own = [blocks[name] for name in self._names]
-            few = [self._own(name, blocks[name])["references"] for name in self._names]
-            chunks = zip(*(block.split(1024) for block in own), strict=True)
-            bound = self._tensors["bound"].to(own[0].device)
-            return (torch.cat([novelty(parts, few, bound) for parts in chunks]) > 1).cpu().numpy()
         flags = []
-        for parts in zip(*(block.split(1024) for block in blocks.values()), strict=True):
-            points = self.sketch(dict(zip(blocks, parts, strict=True)))
-            references = self._tensors["references"].to(points.device)
-            nearest = _distances(points, references).topk(_rank(len(references)), largest=False).values
-            known = nearest[:, 0] < 1e-4
-            flags.append(~known & (nearest[:, -1] > self._tensors["radius"].to(nearest)))
-        return torch.cat(flags).cpu().numpy()
-
-    def _own(self, name: str, block: Tensor) -> dict[str, Tensor]:
-        return {
-            key.rpartition(".")[2]: tensor.to(block if tensor.is_floating_point() else block.device)
-            for key, tensor in self._tensors.items()
-            if key.rpartition(".")[0] == name
-        }
+        for parts in zip(*(blocks[name].split(1024) for name in self._blocks), strict=True):
+            if self.of_few:
+                few = [own["references"] for own in self._blocks.values()]
+                flags.append(novelty(parts, few, self._tensors["bound"]) > 1)
+            else:
+                points = self.sketch(dict(zip(self._blocks, parts, strict=True)))
+                references = self._tensors["references"]
+                nearest = _distances(points, references).topk(_rank(len(references)), largest=False).values
+                known = nearest[:, 0] < 1e-4
+                flags.append(~known & (nearest[:, -1] > self._tensors["radius"]))
+        return torch.cat(flags).numpy()
 
     def _check(self, blocks: Mapping[str, Tensor]) -> None:
-        if sorted(blocks) != self._names:
+        if blocks.keys() != self._blocks.keys():
             raise InputError(
-                f"The fit describes items by {name_list(self._names)}, not by {name_list(blocks)}."
+                f"The fit describes items by {name_list(self._blocks)}, not by {name_list(blocks)}."
             )
         for name, block in blocks.items():
-            width = len(self._tensors[f"{name}.mean"])
+            width = len(self._blocks[name]["mean"])
             if block.shape[1] != width:
                 raise InputError(
                     f"The fit has {width:,} columns of {name}, and these have {block.shape[1]:,}."
@@ -116,8 +107,7 @@ class InputSpace:
         came from, and distances among those would no longer stand for a fresh item's.
         """
         parts = []
-        for name in self._names:
-            own = self._own(name, blocks[name])
+        for name, own in self._blocks.items():
             part = (blocks[name] - own["mean"]) / own["spread"]
             if "signs" in own:
                 part = part[:, own["columns"]] * own["signs"]
@@ -134,7 +124,7 @@ def _learn_block(block: Tensor, order: Tensor, generator: torch.Generator) -> di
         return {"mean": mean, "spread": spread, "scale": spread}
     axes = _principal_axes(block[order[: max(2048, 4 * _CHUNK // width)]] - mean).to(block)
     shift, scale = _moments(_project(block, mean, axes))
-    columns = torch.randperm(width, generator=generator, device="cpu").to(block.device)
+    columns = torch.randperm(width, generator=generator, device="cpu")
     signs = (2 * torch.randint(2, (width,), generator=generator, device="cpu") - 1).to(block)
     projection = {"axes": axes, "shift": shift, "scale": scale, "columns": columns, "signs": signs}
     return {"mean": mean, "spread": spread} | projection

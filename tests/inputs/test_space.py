@@ -85,16 +85,6 @@ def test_a_saved_space_gives_the_same_answers():
         copy.transform(blocks | {"narrow": torch.ones(60, 3)})
 
 
-@pytest.mark.gpu
-def test_cuda_agrees_with_the_cpu():
-    x = population(80, 300)
-    x[70:] += 5
-    cpu, cuda = (InputSpace.fit({"x": x[:40].to(device)}) for device in ("cpu", "cuda"))
-    assert cpu.unfamiliar({"x": x}).tolist() == cuda.unfamiliar({"x": x.cuda()}).tolist()
-    ours, theirs = cpu.transform({"x": x})["x"], cuda.transform({"x": x.cuda()})["x"].cpu()
-    torch.testing.assert_close(torch.pdist(ours), torch.pdist(theirs))
-
-
 @pytest.mark.parametrize("clips", [1, 2])
 def test_few_varied_items_notice_a_slight_change_in_many_columns(clips):
     """Styles differ widely along a few directions. Other footage differs slightly along all the rest."""
