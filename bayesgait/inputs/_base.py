@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Blocks = dict[str, "Tensor"]
 """Named (I, D) coordinates of items. A GP weighs each block for itself."""
+Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Learned:
     """What a run keeps of its training inputs, so as to describe new items in the same way."""
 
     columns: tuple[str, ...]
-    constants: dict[str, "Tensor"]
+    constants: Arrays
     encoder: "nn.Module | None"
     settings: "EncoderSettings"
 
@@ -49,12 +50,12 @@ class Inputs(ABC):
         """A SHA-256 of the ids and the contents, whatever files they came from."""
 
     @abstractmethod
-    def learn(self) -> tuple[tuple[str, ...], dict[str, "Tensor"]]:
+    def learn(self) -> tuple[tuple[str, ...], Arrays]:
         """The columns and constants of :class:`Learned`, if these are the training items."""
 
     @abstractmethod
-    def blocks(self, learned: Learned, runtime: "Runtime") -> Blocks:
-        """The items' coordinates: float32, on the CPU. A row depends on no other item."""
+    def blocks(self, learned: Learned, runtime: "Runtime") -> Arrays:
+        """The items' coordinates, as float32. A row depends on no other item."""
 
     def picture(self, position: int) -> np.ndarray:
         """uint8 (F, H, W) frames of the item at this position, bright on black."""

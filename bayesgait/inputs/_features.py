@@ -1,22 +1,18 @@
 """Feature vectors of items, and similarities between them."""
 
-import os
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import Ids, positions
-from bayesgait.inputs._base import Blocks, Inputs, Learned, digest, places_of
+from bayesgait.core._ids import Ids, absent, positions
+from bayesgait.inputs._base import Arrays, Inputs, Learned, digest, places_of
 from bayesgait.inputs._columns import read_columns
 from bayesgait.tables._matrix import read_matrix
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +37,14 @@ class _Table(Inputs):
     def digest(self) -> str:
         return digest(self.items, self.columns, self.values)
 
-    def _in_columns(self, columns: tuple[str, ...]) -> "Tensor":
-        import torch
-
-        where = positions(self.columns, columns)
-        if missing := [
-            name
-            for name, at in zip(columns, where, strict=True)
-            if at < 0 and not name.startswith(self.coded)
-        ]:
+    def _in_columns(self, columns: tuple[str, ...]) -> np.ndarray:
+        missing = [name for name in absent(columns, self.columns) if not str(name).startswith(self.coded)]
+        if missing:
             raise InputError(f"The {self.kind} table lacks the training columns {name_list(missing)}.")
+        where = positions(self.columns, columns)
         values = self.values[:, where]
         values[:, where < 0] = 0
-        return torch.from_numpy(values)
+        return values
 
 
 class Features(_Table):
@@ -65,9 +56,7 @@ class Features(_Table):
 
     kind = "features"
 
-    def learn(self) -> tuple[tuple[str, ...], dict[str, "Tensor"]]:
-        import torch
-
+    def learn(self) -> tuple[tuple[str, ...], Arrays]:
         blank, names = np.isnan(self.values), np.array(list(map(str, self.columns)), object)
         if (empty := blank.all(0)).all():
             raise InputError("The features of the labelled items are all blank.")
@@ -75,33 +64,28 @@ class Features(_Table):
             warn(f"The features {name_list(names[empty])} are blank for every item, and are left out.")
         values = self.values[:, ~empty] if empty.any() else self.values
         varies = np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
-        constants = {
+        constants: dict[str, Any] = {
             "centre": np.nanmean(values, axis=0, dtype=np.float64),
             "spread": np.where(varies, np.nanstd(values, axis=0, dtype=np.float64), 1.0),
         } | ({"gappy": blank.any(0)[~empty]} if blank.any() else {})
-        return tuple(names[~empty]), {name: torch.from_numpy(own) for name, own in constants.items()}
+        return tuple(names[~empty]), constants
 
-    def blocks(self, learned: Learned, runtime: object) -> Blocks:
-        import torch
-
-        if new := [
-            name
-            for name in map(str, self.columns)
-            if name.startswith(self.coded) and name not in learned.columns
-        ]:
+    def blocks(self, learned: Learned, runtime: object) -> Arrays:
+        new = [name for name in absent(self.columns, learned.columns) if str(name).startswith(self.coded)]
+        if new:
             warn(f"No training item had {name_list(new)}, so these count as none of the known values.")
+        values, spread = self._in_columns(learned.columns), learned.constants["spread"].astype(np.float32)
         # Centring comes before the cast, or a column such as a timestamp would lose its detail.
-        parts, spread = self._in_columns(learned.columns).split(4096), learned.constants["spread"].float()
-        centred = torch.cat([(part - learned.constants["centre"]).float() for part in parts])
+        centred = np.subtract(values, learned.constants["centre"], out=np.empty(values.shape, np.float32))
         if (gappy := learned.constants.get("gappy")) is not None:
-            centred = torch.cat([centred, centred[:, gappy].isnan() * spread[gappy]], 1)
-            spread = torch.cat([spread, spread[gappy]])
-        return {"raw": centred.nan_to_num_(), "standard": centred / spread}
+            centred = np.hstack([centred, np.isnan(centred[:, gappy]) * spread[gappy]])
+            spread = np.r_[spread, spread[gappy]]
+        return {"raw": np.nan_to_num(centred, copy=False), "standard": centred / spread}
 
     def newly_blank(self, learned: Learned) -> np.ndarray:
         """(I,) whether an item lacks a value that every training item had."""
-        blank = self._in_columns(learned.columns).isnan()
-        return (blank & ~learned.constants.get("gappy", blank.new_zeros(()))).any(1).numpy()
+        blank = np.isnan(self._in_columns(learned.columns))
+        return (blank & ~learned.constants.get("gappy", np.False_)).any(1)
 
 
 class Similarity(_Table):
@@ -109,15 +93,16 @@ class Similarity(_Table):
 
     kind = "kernel"
 
-    def learn(self) -> tuple[tuple[str, ...], dict[str, "Tensor"]]:
+    def learn(self) -> tuple[tuple[str, ...], Arrays]:
         """The matrix's Nyström map, scaled to a mean diagonal of 1; negative eigenvalues go."""
         import torch
 
         columns = tuple(map(str, self.items))
-        matrix = self._in_columns(columns).double()
-        if not matrix.allclose(matrix.T, rtol=1e-3, atol=1e-4 * matrix.abs().max().item()):
+        matrix = self._in_columns(columns).astype(float, copy=False)
+        if not np.allclose(matrix, matrix.T, rtol=1e-3, atol=1e-4 * np.abs(matrix).max()):
             raise InputError("The similarity matrix is not symmetric.")
-        values, vectors = torch.linalg.eigh(matrix)
+        # NumPy's solver gives the vectors other signs, and would change what a seed reproduces.
+        values, vectors = (part.numpy() for part in torch.linalg.eigh(torch.from_numpy(matrix)))
         if values[-1] <= 0 or -values[0] > 0.5 * values[-1] or matrix.diagonal().mean() <= 0:
             raise InputError(
                 "The similarity matrix is far from positive definite. Is it a matrix of distances? "
@@ -125,17 +110,15 @@ class Similarity(_Table):
             )
         kept = values > 1e-8 * values[-1]
         scale = values[kept].sum() / len(values)
-        projection = vectors[:, kept] / (values[kept] * scale).sqrt()
-        return columns, {"projection": projection, "diagonal": matrix.new_ones(())}
+        projection = vectors[:, kept] / np.sqrt(values[kept] * scale)
+        return columns, {"projection": projection, "diagonal": np.ones(())}
 
-    def blocks(self, learned: Learned, runtime: object) -> Blocks:
-        import torch
-
+    def blocks(self, learned: Learned, runtime: object) -> Arrays:
         # What the training items cannot express of a new item goes in a last column, where they have zero.
-        inside = self._in_columns(learned.columns).double() @ learned.constants["projection"]
-        outside = (learned.constants["diagonal"] - inside.square().sum(1, keepdim=True)).clamp_min(0).sqrt()
-        outside[torch.from_numpy(positions(learned.columns, self.items) >= 0)] = 0
-        return {"similarity": torch.cat([inside, outside], 1).float()}
+        inside = self._in_columns(learned.columns) @ learned.constants["projection"]
+        outside = np.sqrt((learned.constants["diagonal"] - np.square(inside).sum(1)).clip(min=0))
+        outside[positions(learned.columns, self.items) >= 0] = 0
+        return {"similarity": np.c_[inside, outside].astype(np.float32)}
 
 
 def read_features(
@@ -163,8 +146,8 @@ def read_features(
     if one_hot:
         named = () if one_hot is True else (one_hot,) if isinstance(one_hot, str) else tuple(one_hot)
         name, table = read_columns(source, text=named)
-        if absent := [column for column in named if column not in table]:
-            raise InputError(f"{name} has no columns {name_list(absent)} to code.")
+        if lacking := absent(named, table.columns):
+            raise InputError(f"{name} has no columns {name_list(lacking)} to code.")
         coded = list(named or table.select_dtypes(exclude=float))
         source = pd.get_dummies(table, columns=coded, prefix_sep="=", dtype=float).reset_index()
     ids, columns, values = read_matrix(source, ("features",), blanks=True)
@@ -172,13 +155,8 @@ def read_features(
 
 
 def _array_table(values: Any, items: Iterable[Hashable] | None) -> pd.DataFrame:
-    ids = None if items is None else list(items)
-    if (
-        isinstance(values, str | os.PathLike)
-        or np.ndim(values) != 2
-        or ids is None
-        or len(ids) != len(values)
-    ):
+    ids = [] if items is None else list(items)
+    if items is None or np.ndim(values) != 2 or len(ids) != len(values):
         raise InputError(
             "An array of features is (items, columns), with an id for each row: features=(array, ids)."
         )

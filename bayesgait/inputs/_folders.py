@@ -1,9 +1,10 @@
-"""What a user's folder holds, and what its files' names say."""
+"""What a user's folder holds, what its files' names say, and files that cannot be read."""
 
 import os
 import re
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,20 +15,28 @@ from bayesgait.core._errors import InputError
 _STRAY = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 
 
+@contextmanager
+def refusing(message: str) -> Iterator[None]:
+    """Decoders raise all sorts of errors on a damaged file. Each becomes this message, with its cause."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{message} ({getattr(error, 'strerror', None) or error}).") from None
+
+
 def entries(folder: Path) -> tuple[list[str], list[str]]:
     """A folder's folders and files, with 2 before 10. Hidden ones and links back up the tree are left out."""
     folders, files = [], []
-    try:
-        with os.scandir(folder) as found:
-            for entry in found:
-                if entry.name.startswith(".") or entry.name in _STRAY:
-                    continue
-                if not entry.is_dir():
-                    files.append(entry.name)
-                elif not (entry.is_symlink() and any(map(Path(entry).samefile, Path(entry).parents))):
-                    folders.append(entry.name)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be read ({error.strerror}).") from None
+    with refusing(f"{folder}: cannot be read"), os.scandir(folder) as found:
+        for entry in found:
+            if entry.name.startswith(".") or entry.name in _STRAY:
+                continue
+            if not entry.is_dir():
+                files.append(entry.name)
+            elif not (entry.is_symlink() and any(map(Path(entry).samefile, Path(entry).parents))):
+                folders.append(entry.name)
     return sorted(folders, key=_natural), sorted(files, key=_natural)
 
 

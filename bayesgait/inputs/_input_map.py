@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._runtime import Runtime, all_threads
 from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.encoders._build import encoder_state, restore_encoder
-from bayesgait.inputs._base import Blocks, Inputs, Learned
+from bayesgait.inputs._base import Arrays, Blocks, Inputs, Learned
 from bayesgait.inputs._features import Features
 from bayesgait.inputs._space import InputSpace
 from bayesgait.inputs.silhouettes._read import Silhouettes
@@ -22,6 +23,10 @@ def section(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
 
 def prefixed(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {prefix + name: value for name, value in tensors.items()}
+
+
+def _tensors(arrays: Arrays) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(np.asarray(own, order="C")) for name, own in arrays.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +43,7 @@ class InputMap(Learned):
         """Learn the map from the training items' ``inputs``, and give their blocks."""
         columns, constants = inputs.learn()
         with all_threads(encoder is not None or len(inputs.items) > 1000):
-            raw = inputs.blocks(Learned(columns, constants, encoder, settings), runtime)
+            raw = _tensors(inputs.blocks(Learned(columns, constants, encoder, settings), runtime))
             learned = cls(columns, constants, encoder, settings, inputs.kind, InputSpace.fit(raw))
         return learned, learned.place(raw)
 
@@ -47,7 +52,7 @@ class InputMap(Learned):
         if inputs.kind != self.kind:
             raise InputError(f"This run was fitted with --{self.kind}, not --{inputs.kind}.")
         with all_threads(self.encoder is not None or len(inputs.items) > 1000):
-            raw = inputs.blocks(self, runtime)
+            raw = _tensors(inputs.blocks(self, runtime))
             return self.place(raw), self._unfamiliar(inputs, raw, runtime)
 
     def _unfamiliar(self, inputs: Inputs, raw: Blocks, runtime: Runtime) -> np.ndarray:
@@ -59,9 +64,8 @@ class InputMap(Learned):
             for at, clips in enumerate(inputs.clips):
                 if len(clips) > 1:
                     apart = Silhouettes(range(len(clips)), [[clip] for clip in clips])
-                    flags[at] = (
-                        self.space.unfamiliar(apart.blocks(self, Runtime(runtime.device))).mean() >= 0.5
-                    )
+                    votes = self.space.unfamiliar(_tensors(apart.blocks(self, Runtime(runtime.device))))
+                    flags[at] = votes.mean() >= 0.5
         return flags
 
     def refuse_accidental_pooling(self, inputs: Inputs) -> None:
@@ -71,9 +75,8 @@ class InputMap(Learned):
             if pooled:
                 depth = str(pooled[0]).count("/") + 1
                 raise InputError(
-                    f"The folders {name_list(pooled)} hold several sequences each, and no training "
-                    "item did. Pass "
-                    f"--item-depth {depth + 1} or more to score them apart, "
+                    f"The folders {name_list(pooled)} hold several sequences each, and no training item did. "
+                    f"Pass --item-depth {depth + 1} or more to score them apart, "
                     f"or --item-depth {depth} to pool them."
                 )
 
@@ -82,7 +85,7 @@ class InputMap(Learned):
         return raw if self.kind == "kernel" else self.space.transform(raw)
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        tensors = prefixed(self.constants, "inputs.") | prefixed(self.space.state(), "space.")
+        tensors = prefixed(_tensors(self.constants), "inputs.") | prefixed(self.space.state(), "space.")
         facts: dict[str, Any] = {"kind": self.kind, "columns": list(self.columns), "encoder": None}
         if self.encoder is not None:
             weights, facts["encoder"] = encoder_state(self.encoder)
@@ -100,5 +103,5 @@ class InputMap(Learned):
         if facts["encoder"] is not None:
             encoder = restore_encoder(section(tensors, "encoder."), facts["encoder"], encoder)
         space = InputSpace(section(tensors, "space."))
-        columns, constants = tuple(facts["columns"]), section(tensors, "inputs.")
-        return cls(columns, constants, encoder, settings, facts["kind"], space)
+        constants = {name: tensor.numpy() for name, tensor in section(tensors, "inputs.").items()}
+        return cls(tuple(facts["columns"]), constants, encoder, settings, facts["kind"], space)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
 from typing import Any
 
 from bayesgait.core._errors import InputError
@@ -10,7 +11,8 @@ from bayesgait.core._progress import Progress, silent
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._features import read_features, read_similarity
 from bayesgait.inputs.poses._read import read_poses
-from bayesgait.inputs.silhouettes._read import list_items, read_silhouettes
+from bayesgait.inputs.silhouettes._layout import group_items
+from bayesgait.inputs.silhouettes._read import read_silhouettes
 
 Sources = dict[str, Any]
 """Arguments of :func:`read_inputs`: what was passed for each kind, and ``views`` and ``item_depth``."""
@@ -56,6 +58,6 @@ def offered_items(sources: Sources, *, listing: bool, progress: Progress) -> tup
         if not listing:
             return (), sources
         if kind == "silhouettes" and not sources.get("views"):
-            return list_items(sources[kind], sources.get("item_depth")), sources
+            return tuple(group_items(Path(sources[kind]), sources.get("item_depth"))), sources
     inputs = read_inputs(**sources, progress=progress)
     return ((), sources) if inputs is None else (inputs.items, sources | {inputs.kind: inputs})

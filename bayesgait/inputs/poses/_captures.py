@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,6 +13,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from bayesgait.core._errors import InputError, import_extra, name_list
+from bayesgait.inputs._folders import refusing
 from bayesgait.inputs.poses._joints import numbered
 from bayesgait.inputs.poses._track import (
     MAX_BYTES,
@@ -31,16 +31,11 @@ _MODELLED = re.compile(r"cent(re|er)_?of_?(mass|pressure|gravity)|co[mpg](_|$)",
 
 
 def read_npz(path: Path) -> People:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise InputError(f"it holds over {MAX_BYTES >> 20} MiB, which is the limit.")
+    with refusing("it cannot be read as .npz"), zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise InputError(f"it holds over {MAX_BYTES >> 20} MiB, which is the limit.")
         with np.load(path, allow_pickle=False) as content:
             arrays = dict(content)
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
-        raise InputError(f"it cannot be read as .npz ({error}).") from None
     return from_arrays(arrays, "npz")
 
 
@@ -49,17 +44,13 @@ def from_arrays(given: Any, form: str = "arrays") -> People:
     arrays = given if isinstance(given, Mapping) else {"keypoints": given}
     if "keypoints" not in arrays:
         raise InputError(f"it holds {name_list(arrays)}, and no `keypoints`.")
-    try:
+    with refusing("`keypoints`, `confidence`, `times`, `picture_size` and `fps` hold numbers"):
         keypoints = np.array(arrays["keypoints"], dtype=float)
         confidence, times, picture = (
             None if arrays.get(name) is None else np.array(arrays[name], dtype=float)
             for name in ("confidence", "times", "picture_size")
         )
         fps = None if arrays.get("fps") is None else float(np.asarray(arrays["fps"]).item())
-    except (ValueError, TypeError):
-        raise InputError(
-            "`keypoints`, `confidence`, `times`, `picture_size` and `fps` hold numbers."
-        ) from None
     if keypoints.ndim != 3 or keypoints.shape[2] not in (2, 3):
         raise InputError(f"`keypoints` must be (frames, joints, 2 or 3), not {keypoints.shape}.")
     check_size(*keypoints.shape[:2])
@@ -89,10 +80,8 @@ def read_c3d(path: Path) -> People:
         head = file.read(512)
     if len(head) < 512 or head[1] != 0x50:
         raise InputError("it is not a C3D file.")
-    try:
+    with refusing("it cannot be read as C3D"):
         content = ezc3d.c3d(str(path))
-    except (OSError, RuntimeError, ValueError, IndexError) as error:
-        raise InputError(f"it cannot be read as C3D ({error}).") from None
     facts, points = content["parameters"]["POINT"], content["data"]["points"][:3].T
     first, last = np.frombuffer(head[6:10], "<u2").tolist()
     if len(points) < last - first + 1:
@@ -131,15 +120,11 @@ def _listed(facts: Mapping[str, Any], name: str) -> list[str]:
 
 def read_bvh(path: Path) -> People:
     bvhio = import_extra("bvhio", "poses")
-    try:
+    with refusing("it cannot be read as BVH, or is cut short"):
         header = bvhio.readAsBvh(str(path), loadKeyFrames=False)
         check_size(header.FrameCount, len(header.Root.layout()))
         root = bvhio.readAsBvh(str(path)).Root
         fps = 1 / header.FrameTime
-    except InputError:
-        raise
-    except (SyntaxError, ValueError, IndexError, ZeroDivisionError, RecursionError) as error:
-        raise InputError(f"it cannot be read as BVH, or is cut short ({error}).") from None
     if not header.FrameCount:
         raise InputError("it has a skeleton but no frames.")
     places: list[tuple[str, np.ndarray]] = []

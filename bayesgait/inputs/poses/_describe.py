@@ -5,12 +5,12 @@ from itertools import combinations
 
 import numpy as np
 
+from bayesgait.inputs._base import Arrays
 from bayesgait.inputs._signals import mean
 from bayesgait.inputs.poses._cycle import find_cycle
 from bayesgait.inputs.poses._joints import mirrored
 from bayesgait.inputs.poses._walk import Walk
 
-Arrays = dict[str, np.ndarray]
 _PAIRED_JOINTS = 24
 """The most joints whose every pair is described."""
 _NEIGHBOURS = 4

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayesgait.core._errors import InputError
-from bayesgait.inputs._folders import entries, frame_numbers
+from bayesgait.inputs._folders import entries, frame_numbers, refusing
 from bayesgait.inputs.poses._joints import COCO, OPENPOSE, numbered
 from bayesgait.inputs.poses._track import People, Track, at_frames, check_size
 
@@ -49,18 +49,18 @@ def read_openpose(folder: Path) -> People:
         raise InputError("its files' names do not number the frames.")
     found = []
     for frame, path in zip(frames.tolist(), map(folder.joinpath, names), strict=True):
-        try:
-            for person in json.loads(path.read_bytes())["people"]:
+        content = path.read_bytes()
+        with refusing(f"{path.name} is not OpenPose's JSON"):
+            for person in json.loads(content)["people"]:
                 points = person.get("pose_keypoints_2d", person.get("pose_keypoints"))
                 found.append(_Detection(frame, _points(points)))
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise InputError(f"{path.name} is not OpenPose's JSON ({error}).") from None
     return _people("OpenPose JSON", found, OPENPOSE)
 
 
 def read_coco(path: Path) -> People:
-    try:
-        content, skeletons, files = json.loads(path.read_bytes()), COCO, {}
+    text = path.read_bytes()
+    with refusing("it is not COCO's or AlphaPose's JSON, with `image_id` and `keypoints`"):
+        content, skeletons, files = json.loads(text), COCO, {}
         if isinstance(content, dict):
             named = [kind["keypoints"] for kind in content.get("categories", ()) if "keypoints" in kind]
             skeletons = COCO | {len(names): list(map(str, names)) for names in named}
@@ -77,10 +77,6 @@ def read_coco(path: Path) -> People:
         found = [
             _Detection(frames[one["image_id"]], _points(one["keypoints"]), _person(one)) for one in content
         ]
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(
-            f"it is not COCO's or AlphaPose's JSON, with `image_id` and `keypoints` ({error})."
-        ) from None
     alone = sorted(found, key=lambda one: one.frame) if len(found) == len(ids) > 20 else []
     next_to, far_off = (list(map(_moved, alone, alone[lag:])) for lag in (1, 7))
     if alone and np.median(next_to) > max(0.8 * np.median(far_off), 0.15):

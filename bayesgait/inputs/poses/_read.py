@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Ids
 from bayesgait.core._progress import Progress, silent
-from bayesgait.inputs._base import Blocks, Inputs, Learned, digest, places_of
+from bayesgait.inputs._base import Arrays, Inputs, Learned, digest, places_of
 from bayesgait.inputs._folders import entries, spelt
 from bayesgait.inputs.poses._captures import from_arrays, read_bvh, read_c3d, read_npz
 from bayesgait.inputs.poses._clean import bodies, settle
@@ -27,8 +27,6 @@ from bayesgait.inputs.poses._track import MAX_BYTES, People, PoseOptions
 from bayesgait.inputs.poses._walk import Walk, make_walk
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from bayesgait.core._runtime import Runtime
 
 _READERS: dict[str, Callable[[Path], People]] = {
@@ -94,20 +92,14 @@ class Poses(Inputs):
         walks = map(self.walk, range(len(self)))
         return digest(self.items, self.joints, [digest(walk.fps, walk.points, walk.speed) for walk in walks])
 
-    def learn(self) -> tuple[tuple[str, ...], dict[str, "Tensor"]]:
-        import torch
+    def learn(self) -> tuple[tuple[str, ...], Arrays]:
+        return self.joints, learn_constants(self._sample(300))
 
-        constants = learn_constants(self._sample(300))
-        return self.joints, {name: torch.from_numpy(value.copy()) for name, value in constants.items()}
-
-    def blocks(self, learned: Learned, runtime: "Runtime") -> Blocks:
-        import torch
-
-        constants = {name: value.numpy() for name, value in learned.constants.items()}
+    def blocks(self, learned: Learned, runtime: "Runtime") -> Arrays:
         # A run that stores no twins learned from unrepaired walks, and gets them as it knew them.
-        repaired = "twins" in constants
-        constants.setdefault("twins", mirrored(tuple(map(str.casefold, learned.columns))))
-        tables: dict[str, np.ndarray] = {}
+        repaired = "twins" in learned.constants
+        constants = {"twins": mirrored(tuple(map(str.casefold, learned.columns)))} | learned.constants
+        tables: Arrays = {}
         for position, (_, load) in enumerate(self._walks):
             walk = self.walk(position) if repaired else load(repair=False)
             if fault := _difference(walk, learned.columns, int(constants["dimensions"])):
@@ -124,7 +116,7 @@ class Poses(Inputs):
                 f"This run was fitted on poses without repairs, so it is given these without them too "
                 f"({'; '.join(faulty)}). Fit it again to have them repaired."
             )
-        return {name: torch.from_numpy(table) for name, table in tables.items()}
+        return tables
 
     def picture(self, position: int) -> NDArray[np.uint8]:
         return self.stick_figure(position, height=96)

@@ -64,23 +64,13 @@ def align(mask: Pixels) -> Pixels | None:
     running = 2 * scaled.sum(axis=0, dtype=np.int64).cumsum()
     if running[-1] == 0:
         return None
-    half = running[-1] // 2
-    left, right = running.searchsorted(half, "left"), running.searchsorted(half, "right")
-    if left == right:
-        return _window(scaled, int(left))
-    # The median falls between two columns. GaitSet takes the right one, which a mirror would turn into the
-    # left one; the mean of the two middle windows is the same from both sides.
-    middle = int(left + right)
-    both = _window(scaled, middle // 2).astype(np.uint16) + _window(scaled, (middle + 1) // 2)
-    return (both // 2).astype(np.uint8)
-
-
-def _window(scaled: Pixels, centre: int) -> Pixels:
-    start = centre - WIDTH // 2
-    inside = scaled[:, max(start, 0) : start + WIDTH]
-    frame = np.zeros((HEIGHT, WIDTH), np.uint8)
-    frame[:, max(-start, 0) :][:, : inside.shape[1]] = inside
-    return frame
+    # Where the median falls between two columns, GaitSet takes the right one, which a mirror would turn into
+    # the left one; the mean of the two middle windows is the same from both sides.
+    middle = sum(running.searchsorted(running[-1] // 2, side) for side in ("left", "right"))
+    padded = np.zeros((HEIGHT, width + WIDTH - 1), np.uint16)
+    padded[:, WIDTH // 2 : WIDTH // 2 + width] = scaled
+    one, other = (padded[:, start : start + WIDTH] for start in (middle // 2, (middle + 1) // 2))
+    return ((one + other) // 2).astype(np.uint8)
 
 
 def _resize(mask: Pixels, width: int) -> Pixels:

@@ -4,15 +4,14 @@ import math
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.inputs._folders import frame_numbers
+from bayesgait.inputs._folders import frame_numbers, refusing
 from bayesgait.inputs.silhouettes._align import align_sequence
 from bayesgait.inputs.silhouettes._masks import as_masks
 from bayesgait.inputs.silhouettes._pickle import load_array
@@ -27,24 +26,42 @@ MAX_UNPACKED_BYTES = 2**31
 _DECODERS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "PPM")
 _LEAST_SIDE = 8
 Frames = Iterator[tuple[np.ndarray, bool]]
+"""Each frame, and whether it was stored lossily."""
 
 
-def read_file(path: Path) -> np.ndarray:
-    """The aligned records of a file that holds a whole sequence."""
-    if path.suffix.lower() in ARRAYS:
-        return read_array(_load(path), str(path))
-    return align_sequence(as_masks(_animation(path), str(path)))
-
-
-def read_frames(folder: Path, names: Sequence[str]) -> np.ndarray:
-    """The aligned records of a folder with one file for each frame."""
-    _check_count(len(names), folder)
-    frames = (_frame(folder / name) for name in names)
-    return align_sequence(as_masks(frames, str(folder)), frame_numbers(names))
+def read_sequence(path: Path, names: Sequence[str]) -> np.ndarray:
+    """The aligned records of a folder with these files for frames; without any, of a whole file."""
+    _check_count(len(names), path)
+    frames = (_one_frame(path / name) for name in names) if names else _frames(path)
+    return align_sequence(as_masks(frames, str(path)), frame_numbers(names))
 
 
 def read_array(array: np.ndarray, where: str) -> np.ndarray:
     """The aligned records of (F, H, W), with or without an axis of channels, or of one frame (H, W)."""
+    return align_sequence(as_masks(_array_frames(array, where), where))
+
+
+def holds_one_frame(path: Path) -> bool:
+    """Whether a .gif or .npy file is a frame of a sequence, rather than a sequence."""
+    with refusing(f"{path}: cannot be read"):
+        if path.suffix.lower() == ".npy":
+            return _load(path).ndim == 2
+        with _open(path) as image:
+            return not getattr(image, "is_animated", False)
+
+
+def _frames(path: Path) -> Frames:
+    with refusing(f"{path}: cannot be read"):
+        yield from _array_frames(_load(path), path) if path.suffix.lower() in ARRAYS else _image_frames(path)
+
+
+def _one_frame(path: Path) -> tuple[np.ndarray, bool]:
+    if len(found := list(islice(_frames(path), 2))) != 1:
+        raise InputError(f"{path}: expected one frame, like the files beside it. Move it out of this folder.")
+    return found[0]
+
+
+def _array_frames(array: np.ndarray, where: object) -> Frames:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{where}: the array holds {array.dtype.name}, not numbers.")
     if array.ndim == 2:
@@ -52,61 +69,29 @@ def read_array(array: np.ndarray, where: str) -> np.ndarray:
     elif array.ndim == 4 and 0 < array.shape[1] <= 4:
         array = np.moveaxis(array, 1, 3)
     _check_shape(array.shape, where)
-    return align_sequence(as_masks(((np.asarray(frame), False) for frame in array), where))
+    return ((np.asarray(frame), False) for frame in array)
 
 
-def holds_one_frame(path: Path) -> bool:
-    """Whether a .gif or .npy file is a frame of a sequence, rather than a sequence."""
-    with _naming(path):
-        if path.suffix.lower() == ".npy":
-            with path.open("rb") as file:
-                return len(_header(file)[0]) == 2
-        with _open(path) as image:
-            return not getattr(image, "is_animated", False)
+def _image_frames(path: Path) -> Frames:
+    with _open(path) as image:
+        # A phone's JPEG may hold further pictures, which are no frames.
+        lossy = image.format in ("JPEG", "MPO")
+        count = 1 if lossy else getattr(image, "n_frames", 1)
+        _check_shape((count, image.height, image.width), path)
+        for number in range(count):
+            image.seek(number)
+            yield _pixels(image), lossy
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """Decoders raise all sorts of errors on a damaged file, and none of them names it."""
+def _open(path: Path) -> Image.Image:
     try:
-        yield
-    except (InputError, MemoryError):
-        raise
+        # Our own limit is lower than the one that Pillow warns of.
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            return Image.open(path, formats=_DECODERS)
     except Image.DecompressionBombError:
         raise InputError(f"{path}: the image is above the limit of {MAX_PIXELS:,} pixels.") from None
     except Image.UnidentifiedImageError:
         raise InputError(f"{path}: cannot be read (it is damaged, or not an image).") from None
-    except Exception as error:
-        raise InputError(f"{path}: cannot be read ({getattr(error, 'strerror', None) or error}).") from None
-
-
-def _open(path: Path) -> Image.Image:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
-        return Image.open(path, formats=_DECODERS)
-
-
-def _frame(path: Path) -> tuple[np.ndarray, bool]:
-    if path.suffix.lower() == ".npy":
-        array = _load(path)
-        if array.ndim == 2 and array.dtype.kind in "biuf":
-            _check_shape((1, *array.shape), path)
-            return np.asarray(array), False
-    else:
-        with _naming(path), _open(path) as image:
-            _check_shape((1, image.height, image.width), path)
-            if image.format == "MPO" or not getattr(image, "is_animated", False):
-                return _pixels(image), image.format in ("JPEG", "MPO")
-    raise InputError(f"{path}: expected one frame, like the files beside it. Move it out of this folder.")
-
-
-def _animation(path: Path) -> Frames:
-    with _naming(path), _open(path) as image:
-        count = getattr(image, "n_frames", 1)
-        _check_shape((count, image.height, image.width), path)
-        for number in range(count):
-            image.seek(number)
-            yield _pixels(image), False
 
 
 def _pixels(image: Image.Image) -> np.ndarray:
@@ -118,24 +103,19 @@ def _pixels(image: Image.Image) -> np.ndarray:
 
 
 def _load(path: Path) -> np.ndarray:
-    with _naming(path):
-        suffix = path.suffix.lower()
-        if suffix == ".npy":
-            return np.lib.format.open_memmap(path, mode="r")
-        if suffix == ".npz":
-            return _load_npz(path)
-        _check_bytes(path.stat().st_size, path)
-        with path.open("rb") as file:
-            return load_array(file)
+    if path.suffix.lower() == ".npy":
+        return np.lib.format.open_memmap(path, mode="r")
+    if path.suffix.lower() == ".npz":
+        return _load_npz(path)
+    _check_bytes(path.stat().st_size, path)
+    with path.open("rb") as file:
+        return load_array(file)
 
 
 def _load_npz(path: Path) -> np.ndarray:
     with zipfile.ZipFile(path) as archive:
-        headers = {}
-        for name in archive.namelist():
-            if name.endswith(".npy"):
-                with archive.open(name) as file:
-                    headers[name.removesuffix(".npy")] = _header(file)
+        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        headers = {name: _header(archive, name) for name in names}
         keys = ["frames"] if "frames" in headers else [key for key in headers if len(headers[key][0]) > 2]
         if len(keys) != 1:
             raise InputError(
@@ -150,10 +130,11 @@ def _load_npz(path: Path) -> np.ndarray:
             return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
-    first = np.lib.format.read_magic(file) == (1, 0)
-    read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
-    shape, _, dtype = read(file)
+def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dtype]:
+    with archive.open(f"{name}.npy") as file:
+        first = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read(file)
     return shape, dtype
 
 

@@ -31,7 +31,6 @@ class Source:
 
 def find_items(root: Path, items: Sequence[Hashable]) -> list[list[Source]]:
     """The sequences of each of these items."""
-    _check_root(root)
     names = [_name_of(item, root) for item in items]
     found: dict[Name, list[Source]] = {name: [] for name in names}
     for source in _walk(root, {name[0] for name in names}):
@@ -45,7 +44,6 @@ def find_items(root: Path, items: Sequence[Hashable]) -> list[list[Source]]:
 
 def group_items(root: Path, depth: int | None) -> dict[str, list[Source]]:
     """Every item under the root, sorted, with its sequences. An id is the first `depth` levels of a path."""
-    _check_root(root)
     if depth is not None and depth < 1:
         raise InputError(f"--item-depth must be at least 1, not {depth}.")
     sources = list(_walk(root))
@@ -70,12 +68,6 @@ def group_items(root: Path, depth: int | None) -> dict[str, list[Source]]:
     return dict(sorted(groups.items()))
 
 
-def _check_root(root: Path) -> None:
-    if not root.is_dir():
-        cause = "this is a file" if root.exists() else "there is no such folder"
-        raise InputError(f"{root}: {cause}. Expected a folder in which each item is {_EXPECTED}.")
-
-
 def _name_of(item: Hashable, root: Path) -> Name:
     text = spelt(item)
     name = tuple(text.rstrip("/").split("/"))
@@ -86,6 +78,9 @@ def _name_of(item: Hashable, root: Path) -> Name:
 
 def _walk(root: Path, tops: set[str] | None = None) -> Iterator[Source]:
     """The sequences under the root, or only those whose names begin with one of `tops`."""
+    if not root.is_dir():
+        cause = "this is a file" if root.exists() else "there is no such folder"
+        raise InputError(f"{root}: {cause}. Expected a folder in which each item is {_EXPECTED}.")
     folders, files, _ = _entries(root)
     cameras = {folder: match for folder in folders if (match := _OUMVLP.fullmatch(folder))}
     for folder, match in cameras.items():

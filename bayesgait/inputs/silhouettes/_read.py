@@ -11,18 +11,16 @@ import numpy as np
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Ids
 from bayesgait.core._progress import Progress, silent
-from bayesgait.inputs._base import Blocks, Inputs, Learned, places_of
+from bayesgait.inputs._base import Arrays, Inputs, Learned, places_of
+from bayesgait.inputs._folders import refusing
 from bayesgait.inputs.silhouettes._align import Pixels
-from bayesgait.inputs.silhouettes._cache import CachedClip, Clip, cache_folder, prune
+from bayesgait.inputs.silhouettes._cache import Clip, cache_folder, prune, read_clip
 from bayesgait.inputs.silhouettes._formats import read_array
 from bayesgait.inputs.silhouettes._layout import Source, find_items, group_items
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from bayesgait.core._runtime import Runtime
 
-_STAGE = "Aligning silhouettes"
 _Named = TypeVar("_Named", Source, Clip)
 
 
@@ -67,16 +65,14 @@ class Silhouettes(Inputs):
                 digest.update(records["pixels"].tobytes() + records["continues"].tobytes())
         return digest.hexdigest()
 
-    def learn(self) -> tuple[tuple[str, ...], dict[str, "Tensor"]]:
-        import torch
+    def learn(self) -> tuple[tuple[str, ...], Arrays]:
+        return (), {"sequences": np.array(max(map(len, self.clips)))}
 
-        return (), {"sequences": torch.tensor(max(map(len, self.clips)), device="cpu")}
-
-    def blocks(self, learned: Learned, runtime: "Runtime") -> Blocks:
+    def blocks(self, learned: Learned, runtime: "Runtime") -> Arrays:
         from bayesgait.inputs.silhouettes._describe import describe
 
         blocks = describe(learned.encoder, self, learned.settings, runtime.device, runtime.progress)
-        return {name: block.cpu() for name, block in blocks.items()}
+        return {name: block.cpu().numpy() for name, block in blocks.items()}
 
     def picture(self, position: int) -> Pixels:
         return self.sequences(position)[0]
@@ -108,14 +104,19 @@ def read_silhouettes(
         Called with the stage, the items done and the items in all.
     """
     ids = None if items is None else tuple(items)
-    wanted = _view_names(views)
+    listed = [views] if isinstance(views, str) else views or []
+    wanted = {name.strip() for view in listed for name in str(view).split(",")} - {""}
     if isinstance(source, Silhouettes):
         chosen = source if ids is None else source.select(ids)
         return Silhouettes(*_with_views(chosen.items, chosen.clips, wanted, skip=ids is None))
     if isinstance(source, Mapping):
         if wanted:
             raise InputError("Views are chosen by file or folder name, and arrays have none.")
-        return _from_arrays(source, ids, progress)
+        if not source:
+            raise InputError("The mapping of silhouettes is empty.")
+        ids, values = tuple(source) if ids is None else ids, list(source.values())
+        arrays = (values[place] for place in places_of(tuple(source), ids, "silhouettes"))
+        return _gather(ids, map(_from_arrays, ids, arrays), ["Item"] * len(ids), progress)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"Silhouettes are a folder, or a mapping from ids to arrays; not a {type(source).__name__}."
@@ -128,23 +129,11 @@ def read_silhouettes(
     else:
         ids, sources = _with_views(ids, find_items(root, ids), wanted, skip=False)
     cache = cache_folder(root)
-    clips = []
-    for item, own in zip(ids, sources, strict=True):
-        clips.append(_not_all_empty([CachedClip(one, cache) for one in own], f"{own[0].path}: item", item))
-        progress(_STAGE, len(clips), len(ids))
+    clips = ([read_clip(one, cache) for one in own] for own in sources)
+    found = _gather(ids, clips, [f"{own[0].path}: item" for own in sources], progress)
     if cache:
         prune(cache)
-    return _without_empty(ids, clips)
-
-
-def list_items(folder: str | os.PathLike[str], depth: int | None = None) -> tuple[str, ...]:
-    """The ids in a folder of silhouettes, without reading any."""
-    return tuple(group_items(Path(folder), depth))
-
-
-def _view_names(views: str | Iterable[str] | None) -> set[str]:
-    listed = [views] if isinstance(views, str) else views or []
-    return {name.strip() for view in listed for name in str(view).split(",")} - {""}
+    return found
 
 
 def _with_views(
@@ -166,34 +155,23 @@ def _with_views(
     return tuple(item for item, own in zip(ids, kept, strict=True) if own), [own for own in kept if own]
 
 
-def _from_arrays(arrays: Mapping[Any, Any], ids: Ids | None, progress: Progress) -> Silhouettes:
-    known = tuple(arrays)
-    if not known:
-        raise InputError("The mapping of silhouettes is empty.")
-    ids = known if ids is None else ids
-    clips = []
-    for item, place in zip(ids, places_of(known, ids, "silhouettes"), strict=True):
-        value, where = arrays[known[place]], f"Silhouettes of {str(item)!r}"
-        try:
-            several = isinstance(value, list | tuple) and all(np.ndim(part) > 2 for part in value)
-            sequences = [np.asarray(part) for part in (value if several else [value])]
-        except (ValueError, TypeError, RuntimeError):
-            raise InputError(f"{where}: expected an array (frames, height, width), or a list.") from None
-        own = [Clip((str(item),), read_array(sequence, where)) for sequence in sequences]
-        clips.append(_not_all_empty(own, "Item", item))
-        progress(_STAGE, len(clips), len(ids))
-    return _without_empty(ids, clips)
+def _from_arrays(item: Hashable, value: Any) -> list[Clip]:
+    where = f"Silhouettes of {str(item)!r}"
+    with refusing(f"{where}: expected an array (frames, height, width), or a list"):
+        several = isinstance(value, list | tuple) and all(np.ndim(part) > 2 for part in value)
+        sequences = [np.asarray(part) for part in (value if several else [value])]
+    return [Clip((str(item),), read_array(sequence, where)) for sequence in sequences]
 
 
-def _not_all_empty(clips: Sequence[Clip], where: str, item: Hashable) -> Sequence[Clip]:
-    if not any(clip.length for clip in clips):
-        raise InputError(f"{where} {str(item)!r} has only empty frames (under 40 pixels of a person).")
-    return clips
-
-
-def _without_empty(ids: Ids, clips: Sequence[Sequence[Clip]]) -> Silhouettes:
-    """Leave out empty sequences, and say in one line what was empty."""
-    every = [clip for own in clips for clip in own]
+def _gather(ids: Ids, clips: Iterable[list[Clip]], places: list[str], progress: Progress) -> Silhouettes:
+    """Take each item's clips as they are read. Leave out empty ones, and say in one line what was empty."""
+    kept, every = [], []
+    for item, own, where in zip(ids, clips, places, strict=True):
+        kept.append([clip for clip in own if clip.length])
+        if not kept[-1]:
+            raise InputError(f"{where} {str(item)!r} has only empty frames (under 40 pixels of a person).")
+        every += own
+        progress("Aligning silhouettes", len(kept), len(ids))
     gappy = ["/".join(clip.name) for clip in every if clip.dropped]
     empty = ["/".join(clip.name) for clip in every if not clip.length]
     parts = []
@@ -204,4 +182,4 @@ def _without_empty(ids: Ids, clips: Sequence[Sequence[Clip]]) -> Silhouettes:
         parts.append(f"{name_list(empty, 3)}, with only empty frames")
     if parts:
         warn(f"Skipped {'; and '.join(parts)}.")
-    return Silhouettes(ids, [[clip for clip in own if clip.length] for own in clips])
+    return Silhouettes(ids, kept)

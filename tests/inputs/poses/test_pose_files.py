@@ -312,6 +312,15 @@ def test_a_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, name, conte
         read_poses(tmp_path, fps=30)
 
 
+def test_an_archive_that_python_cannot_unpack_is_refused(tmp_path):
+    np.savez(tmp_path / "a", **ARRAYS)
+    content = bytearray((tmp_path / "a.npz").read_bytes())
+    content[content.index(b"PK\x01\x02") + 10] = 9  # Deflate64, as Windows packs large files
+    (tmp_path / "a.npz").write_bytes(content)
+    with pytest.raises(InputError, match=r"a\.npz: it cannot be read as \.npz"):
+        read_poses(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

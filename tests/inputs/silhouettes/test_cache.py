@@ -24,7 +24,7 @@ def folder(tmp_path, save, walk):
 def test_a_second_read_decodes_nothing_and_the_source_is_untouched(folder, walk, monkeypatch):
     before = sorted(folder.rglob("*"))
     digest(folder)
-    monkeypatch.setattr(_cache, "read_frames", None)
+    monkeypatch.setattr(_cache, "read_sequence", None)
     assert digest(folder) == digest({"a": walk})
     assert sorted(folder.rglob("*")) == before
 

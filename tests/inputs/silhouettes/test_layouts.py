@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from bayesgait.core._errors import BayesgaitWarning, InputError
-from bayesgait.inputs.silhouettes._read import list_items, read_silhouettes
+from bayesgait.inputs.silhouettes._layout import group_items
+from bayesgait.inputs.silhouettes._read import read_silhouettes
 
 
 def lengths(silhouettes):
@@ -43,7 +44,7 @@ def test_ids_are_matched_as_text(tmp_path, save, walk):
 
 def test_casia_b_at_each_depth(casia):
     assert lengths(read_silhouettes(casia, item_depth=1)) == {"001": [2, 3, 4], "002": [5]}
-    assert list_items(casia, 2) == ("001/bg-01", "001/nm-01", "002/nm-01")
+    assert tuple(group_items(casia, 2)) == ("001/bg-01", "001/nm-01", "002/nm-01")
     found = read_silhouettes(casia, items=["001/nm-01/090", "001/nm-01"])
     assert lengths(found) == {"001/nm-01/090": [4], "001/nm-01": [3, 4]}
 
@@ -63,7 +64,7 @@ def test_views_select_among_sequences(casia):
 def test_oumvlp_as_delivered(tmp_path, save, walk):
     for count, name in enumerate(["000-00/00001", "015-00/00001", "015-01/00001", "015-00/00002"], start=2):
         save(tmp_path / f"Silhouette_{name}", walk[:count], "{:04}.png")
-    assert list_items(tmp_path, 3) == ("00001/00/000", "00001/00/015", "00001/01/015", "00002/00/015")
+    assert tuple(group_items(tmp_path, 3)) == ("00001/00/000", "00001/00/015", "00001/01/015", "00002/00/015")
     found = read_silhouettes(tmp_path, items=["00001", "00002/00"], views=["015"])
     assert lengths(found) == {"00001": [3, 4], "00002/00": [5]}
     assert lengths(read_silhouettes(tmp_path, items=["Silhouette_015-01/00001"])) == {
