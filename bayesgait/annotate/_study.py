@@ -99,10 +99,15 @@ def _own_scales(study: Study, attributes: Collection[str], scales: Scales) -> di
                 f"The scale of {name!r} is {name_list(study.grades_of(name), 12)}, and cannot change. "
                 "Start a new --store."
             )
-    if own and unscaled and scales.plain is None:
-        warn(
-            f"No --scale names {name_list(unscaled)}, so the answers there are {name_list(study.grades, 12)}."
-        )
+    # Where each attribute has a scale of its own, the default is unlikely to be meant. It could not be
+    # changed afterwards, and a running server would ask on it at once.
+    if own and unscaled and scales.plain is None and study.attributes.keys() <= own.keys():
+        default = _DEFAULT_SCALES[study.kind]
+        if study.grades == _names(study.kind, parse_scale(study.kind, default)):
+            raise InputError(
+                f"No --scale names {name_list(unscaled)}, and a scale cannot change later. "
+                f"Pass --scale NAME=GRADES for each, or --scale={default} if that is their scale."
+            )
     return own
 
 

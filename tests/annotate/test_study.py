@@ -163,6 +163,28 @@ def test_an_attribute_is_one_however_it_is_spelt(start, study):
     )
 
 
+def test_beside_named_scales_no_attribute_gets_the_default(start, study, cli):
+    study.queries.write_text("item,rating,attribute\np07_after,,gait\np07_after,,freezing\n")
+    command = ["annotate", study.queries, *study.flags, "--scale", "gait=0..4"]
+    start("--scale", "gait=0..4", "--scale", "freezing=0..1")
+    before = study.store.read_bytes()
+    study.queries.write_text("item,rating,attribute\np07_after,,gait\np07_after,,posture\n")
+    assert "No --scale names 'posture'" in cli(*command, "--add", code=2).stderr
+    assert study.store.read_bytes() == before
+    study.store.unlink()
+    assert "No --scale names 'posture'" in cli(*command, "--port", 0, code=2).stderr
+    assert not study.store.exists()
+
+
+@pytest.mark.parametrize(("shared", "first"), [("0..2", "gait"), ("1..7", "sway")])
+def test_a_later_attribute_takes_the_scale_that_was_given_for_the_rest(start, study, cli, shared, first):
+    study.queries.write_text(f"item,rating,attribute\np07_after,,gait\np08_after,,{first}\n")
+    start("--scale", "gait=0..4", "--scale", shared)
+    study.queries.write_text("item,rating,attribute\np07_after,,posture\n")
+    assert "arning" not in cli("annotate", study.queries, *study.flags, "--add").stderr
+    assert Store(study.store).study.grades_of("posture")[-1] == shared[-1]
+
+
 def test_a_replaced_clip_is_held_back_until_it_is_put_back_or_accepted(
     start, launch, study, cli, monkeypatch
 ):
