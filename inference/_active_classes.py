@@ -9,9 +9,8 @@ import torch
 from _active_data import make_space, make_task
 from _active_voting import majority_votes, propagate, svm_classes
 
-from bayesgait.active._beliefs import BOTH, Active, Panel
+from bayesgait.active._beliefs import BOTH, Active, Panel, entropy
 from bayesgait.active._classes import choose_classes
-from bayesgait.active._criteria import entropy
 from bayesgait.active._paper import ANNOTATORS_PER_ITEM, choose_by_criteria
 from bayesgait.active._qlearning import Agent
 from bayesgait.classes._annotator_fits import start_annotators

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from bayesgait import InputError, read_labels
-from bayesgait.active._criteria import DensityGraph
+from bayesgait.active._paper import DensityGraph
 from bayesgait.classes._annotator_fits import start_annotators
 from bayesgait.classes._kernel import ClassKernel
 from bayesgait.classes._votes import Votes

@@ -1,14 +1,22 @@
-"""What the choosers of class labels are given."""
+"""What the choosers are given, and the entropy by which they all measure."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import entr
 
-from bayesgait.active._criteria import Floats, entropy
 from bayesgait.classes.annotators._crowd import Crowd
 from bayesgait.classes.annotators._flip import accuracy_prior
 from bayesgait.core._ids import Index
+
+Floats = NDArray[np.float64]
+
+
+def entropy(probabilities: Floats) -> Floats:
+    """(..., C) -> (...) in nats."""
+    return entr(probabilities).sum(-1)
 
 
 class Active(NamedTuple):
@@ -49,11 +57,6 @@ class Panel:
         )
         weight = np.append(crowd.tally.sum(1).cpu().numpy(), sum(accuracy_prior(len(crowd.truth))))[places]
         return cls(accuracy, weight[:, None] * np.stack([accuracy, 1 - accuracy], 1), confusion, labels)
-
-    def gain(self, person: int, probabilities: Floats) -> float:
-        """The mutual information, in nats, of their answer and a class with these (C,) probabilities."""
-        confusion = self.confusion[person]
-        return float(entropy(probabilities @ confusion) - probabilities @ entropy(confusion))
 
     def confusion_at(self, accuracy: Floats) -> Floats:
         """(..., A, C, C) the matrices at (..., A) accuracies, with which each row's odds move."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesgait.active._criteria import Floats
+from bayesgait.active._beliefs import Floats
 from bayesgait.active._pool import Parts
 from bayesgait.core._ids import Index
 

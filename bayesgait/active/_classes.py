@@ -1,13 +1,12 @@
 """The class labels with the greatest expected information."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
-from bayesgait.active._beliefs import BOTH, Active, Panel
-from bayesgait.active._criteria import Floats, entropy
+from bayesgait.active._beliefs import BOTH, Active, Floats, Panel, entropy
 from bayesgait.core._ids import Index
 
 LEVELS = 9
@@ -77,14 +76,20 @@ def choose_classes(
         if len(items) > most and active.items:
             items = items[np.argsort(-entropy(probabilities[items]) * left[items], kind="stable")]
         items = items[:most]
-        batch = _Batch(probabilities[items], confusion, allowed[items].T, left[items])
-        nearby = None if points is None or not active.items else _Nearby(points[items], count)
-        while len(chosen) < count and batch.allowed.any():
-            person, item = batch.pick(random, active)
-            chosen.append((int(items[item]), person, batch.anticipate(person, item, nearby)))
+        about_class = information(probabilities[items], confusion.mean(0, keepdims=True))[0][0].clip(min=0)
+        # Even a poor answer should move the batch on to other items.
+        settles = (about_class / entropy(probabilities[items]).clip(min=1e-12)).clip(0.5, 0.99)
+        closeness = None if points is None or not active.items else _closeness(points[items], count)
+        # Values are lowered for what the batch's answers are expected to tell.
+        free, unsettled = allowed[items].T.copy(), left[items]
+        while len(chosen) < count and free.any():
+            person, at = _pick(np.where(free, about_class * unsettled, -np.inf), random, active)
+            chosen.append((int(items[at]), person, float(about_class[person, at] * unsettled[at])))
+            unsettled *= 1 - settles[person, at] * (closeness(at) if closeness else items == items[at])
+            free[person, at] = False
             room[person] -= 1
             if not room[person]:
-                batch.allowed[person] = allowed[:, person] = False
+                free[person] = allowed[:, person] = False
         allowed[items] = False
     return chosen + tried
 
@@ -118,49 +123,22 @@ def _try_out(
     return tried
 
 
-class _Nearby:
+def _pick(value: Floats, random: np.random.Generator, active: Active) -> tuple[int, int]:
+    """The annotator and the item of the best of (A, I) values, which are -inf where they cannot be asked."""
+    free = value > -np.inf
+    item = value.max(0).argmax() if active.items else random.choice(np.flatnonzero(free)) % free.shape[1]
+    person = value[:, item].argmax() if active.annotators else random.choice(np.flatnonzero(free[:, item]))
+    return int(person), int(item)
+
+
+def _closeness(points: Floats, count: int) -> Callable[[int], Floats]:
     """Each question of a batch speaks for its share of the pool: its nearest I / count items."""
+    norms, reach = np.square(points).sum(1), min(max(2, len(points) // count), len(points) - 1)
 
-    def __init__(self, points: Floats, count: int) -> None:
-        self.points, self.norms = points, np.square(points).sum(1)
-        self.reach = min(max(2, len(points) // count), len(points) - 1)
-
-    def closeness(self, item: int) -> Floats:
+    def to(item: int) -> Floats:
         """(I,) 1 for the item and its duplicates, falling to 0 at the edge of its share."""
-        squared = (self.norms + self.norms[item] - 2 * self.points @ self.points[item]).clip(min=0)
-        edge = np.partition(squared, self.reach)[self.reach]
-        return (1 - squared / max(edge, 1e-9 * self.norms.mean(), 1e-300)).clip(min=0)
+        squared = (norms + norms[item] - 2 * points @ points[item]).clip(min=0)
+        edge = np.partition(squared, reach)[reach]
+        return (1 - squared / max(edge, 1e-9 * norms.mean(), 1e-300)).clip(min=0)
 
-
-class _Batch:
-    """The values of (A, I) questions, lowered for what the batch's answers are expected to tell."""
-
-    def __init__(
-        self, probabilities: Floats, confusion: Floats, allowed: NDArray[np.bool_], left: Floats
-    ) -> None:
-        self.about_class = information(probabilities, confusion.mean(0, keepdims=True))[0][0].clip(min=0)
-        self.entropy = entropy(probabilities).clip(min=1e-12)
-        self.allowed, self.left = allowed.copy(), left
-
-    def pick(self, random: np.random.Generator, active: Active) -> tuple[int, int]:
-        people = np.arange(len(self.allowed))
-        value = np.where(self.allowed, self.about_class * self.left, -np.inf)
-        if active.items:
-            item = int(value.max(0).argmax())
-        else:
-            item = int(random.choice(np.flatnonzero(self.allowed)) % len(self.left))
-        if active.annotators:
-            return int(value[:, item].argmax()), item
-        return int(random.choice(people[self.allowed[:, item]])), item
-
-    def anticipate(self, person: int, item: int, nearby: _Nearby | None) -> float:
-        """Take the question, and give its expected gain."""
-        self.allowed[person, item] = False
-        gain = float(self.about_class[person, item] * self.left[item])
-        # Even a poor answer should move the batch on to other items.
-        share = np.clip(self.about_class[person, item] / self.entropy[item], 0.5, 0.99)
-        if nearby is None:
-            self.left[item] *= 1 - share
-        else:
-            self.left *= 1 - share * nearby.closeness(item)
-        return gain
+    return to

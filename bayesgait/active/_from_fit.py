@@ -2,12 +2,12 @@
 
 import numpy as np
 import torch
+from scipy.sparse import coo_array
 from torch import Tensor
 
-from bayesgait.active._criteria import Floats
+from bayesgait.active._beliefs import Floats, Panel
 from bayesgait.active._pool import Pool
 from bayesgait.active._scores import ScoreBeliefs
-from bayesgait.active._tastes import Exposure, Tastes
 from bayesgait.checks._tables import tables_of
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError
@@ -32,10 +32,10 @@ def table_to_extend(fit: Fit, kind: str | None) -> Fit:
     return min(tables_of(fit), key=lambda own: (own.posterior.labels.kind != kind, own.labels.kind != kind))
 
 
-def class_beliefs(fit: ClassFit, pool: Pool, new: Located) -> tuple[Floats, Floats | None]:
-    """(I, C) probabilities, and (I, D) points if the fit had inputs. ``new`` are the items it lacks.
+def class_beliefs(fit: ClassFit, pool: Pool, new: Located) -> tuple[Floats, Floats | None, Panel]:
+    """(I, C) probabilities, (I, D) points if the fit had inputs, and the panel. ``new`` are items it lacks.
 
-    They are of the class that the crowd sees: more labels cannot show that all of it is wrong.
+    The probabilities are of the class that the crowd sees: more labels cannot show that all of it is wrong.
     """
     at = positions((*fit.posterior.items, *new.items), pool.items)
     probabilities, points = fit.posterior.apparent, fit.posterior.points()
@@ -43,7 +43,10 @@ def class_beliefs(fit: ClassFit, pool: Pool, new: Located) -> tuple[Floats, Floa
         probabilities = torch.cat([probabilities, fit.posterior.classify(new)])
         if points is not None and (more := fit.posterior.points(new)) is not None:
             points = torch.cat([points, more])
-    return probabilities.double().numpy()[at], None if points is None else points.double().numpy()[at]
+    place = positions(fit.labels.annotators, pool.annotators)
+    labels = _experience(fit.labels, place) + np.bincount(pool.awaited, minlength=len(place))
+    located = None if points is None else points.double().numpy()[at]
+    return probabilities.double().numpy()[at], located, Panel.of(fit.posterior.crowd, place, labels)
 
 
 def score_beliefs(fit: ScoreFit, pool: Pool, new: Located) -> ScoreBeliefs:
@@ -60,9 +63,8 @@ def score_beliefs(fit: ScoreFit, pool: Pool, new: Located) -> ScoreBeliefs:
     with isolated(posterior.record.settings.seed):
         unknowns = [Unknowns.of(posterior, group) for group in groups]
         scores = torch.cat([posterior.terms["score"], *(own.scores(own.noise())[0] for own in unknowns)], 1)
-    standard = (scores[:, item] - posterior.centre).mean(0) / posterior.score_draws.square().mean(
-        (0, 1)
-    ).sqrt()
+    unit = posterior.score_draws.square().mean((0, 1)).sqrt()
+    standard = (scores[:, item] - posterior.centre).mean(0) / unit
     crowding = (-0.5 * standard[:, attribute].square()).exp().clamp_min(_LEAST_CROWDING)
 
     # How large all the scores are is often the least certain thing about them, and changes no rank. Left in,
@@ -84,13 +86,17 @@ def score_beliefs(fit: ScoreFit, pool: Pool, new: Located) -> ScoreBeliefs:
         deviations=(centred - centred.mean(0)).flatten(1).T.contiguous().numpy(),
         habits=habits,
         crowding=crowding.flatten().double().numpy(),
-        experience=np.bincount(posterior.labels.annotator, minlength=len(posterior.labels.annotators) + 1)[
-            place
-        ],
+        experience=_experience(posterior.labels, place),
         observation=posterior.data.observation,
-        tastes=None if taste_variance is None else Tastes(taste_variance, _exposure(labels, pool)),
+        taste_variance=taste_variance,
+        exposure=None if taste_variance is None else _exposure(labels, pool),
         subject=subject,
     )
+
+
+def _experience(labels: Labels, place: Index) -> Index:
+    """(A,) how many labels those at ``place`` have given, where -1 is new."""
+    return np.bincount(labels.annotator, minlength=len(labels.annotators) + 1)[place]
 
 
 def _signal(posterior: ScorePosterior, scores: Tensor, items: Ids, wanted: Index) -> Tensor:
@@ -120,15 +126,14 @@ def _habits(
     return habits, torch.stack(variance).double().numpy() if variance else None
 
 
-def _exposure(labels: Labels, pool: Pool) -> Exposure:
+def _exposure(labels: Labels, pool: Pool) -> coo_array:
     """From the answers given, also beside items outside the pool, and those that are still to come."""
     items = positions(pool.items, labels.items)
     attribute = positions(pool.attributes, labels.attributes)[labels.attribute]
     sides = np.stack([items[side] for side in (labels.item, labels.second) if side is not None])
     nodes = np.where((sides >= 0) & (attribute >= 0), sides * len(pool.attributes) + attribute, -1)
     people = np.tile(positions(pool.annotators, labels.annotators)[labels.annotator], len(sides))
-    return Exposure(
-        np.append(nodes, pool.waiting).astype(np.int64),
-        np.append(people, pool.awaited).astype(np.int64),
-        (len(pool.items) * len(pool.attributes), len(pool.annotators)),
-    )
+    cells = np.array([np.append(nodes, pool.waiting), np.append(people, pool.awaited)], np.int64)
+    cells = cells[:, (cells >= 0).all(0)]
+    shape = len(pool.items) * len(pool.attributes), len(pool.annotators)
+    return coo_array((np.ones(cells.shape[1]), tuple(cells)), shape)

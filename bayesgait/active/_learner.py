@@ -4,11 +4,12 @@ import os
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from bayesgait.active._request import Request, known_kind, read_request
+from bayesgait.active._request import known_kind, read_request
 from bayesgait.active._round import plan_round
 from bayesgait.active._state import read_state, write_state
 from bayesgait.api._fit import fit
@@ -80,8 +81,7 @@ class Learner:
         self._kind, self._scales = kind, parse_scales(kind, scale)
         self._path, self._state = state, read_state(state)
         self._seed = read_settings(config, {"seed": seed}).seed
-        self._running: dict[str, Any] = {"device": device, "progress": progress}
-        self._fitting: dict[str, Any] = {"config": config, "seed": seed, "views": views}
+        running: dict[str, Any] = {"device": device, "progress": progress}
         self._inputs = inputs = read_inputs(
             silhouettes=silhouettes,
             poses=poses,
@@ -91,19 +91,20 @@ class Learner:
             item_depth=item_depth,
             progress=progress,
         )
-        self._given: dict[str, Any] = {} if inputs is None else {inputs.kind: inputs}
+        given: dict[str, Any] = {} if inputs is None else {inputs.kind: inputs}
+        self._refit = partial(fit, config=config, seed=seed, views=views, **given, **running)
         if attributes is None and self._scales.plain is None and self._scales.named:
             attributes = list(self._scales.named)
         wanted = {"items": items, "annotators": annotators, "attributes": attributes}
         self._wanted: dict[str, Any] = {name: _kept(value) for name, value in wanted.items()}
-        self._wanted |= {"kind": kind, "method": method, "within": within, "sources": self._given}
+        self._wanted |= {"kind": kind, "method": method, "within": within, "sources": given, **running}
         self._labels: Labels | None = None
         self._fit: Fit | None = None
         if labels is not None:
             with suppress(NoAnswersError):  # A study may start from a table that nobody has filled in.
                 self.tell(labels)
         # Mistakes in the options show now, before any fit.
-        _check_scales(self._request(None, None).attributes, self._scales)
+        _check_scales(read_request(self._labels, None, **self._wanted).attributes, self._scales)
 
     def __repr__(self) -> str:
         return f"<Learner: {len(self._labels or ()):,} {self._kind}>"
@@ -120,10 +121,10 @@ class Learner:
         labels = self._labels
         # Until two items have answers, and two answers differ, there is nothing for a model to tell apart.
         enough = labels is not None and len(labels.items) > 1 and labels.answer.min() < labels.answer.max()
-        current = self.fit() if enough else None
-        request = self._request(current, annotators)
+        wanted = self._wanted | ({} if annotators is None else {"annotators": annotators})
+        request = read_request(labels, self.fit() if enough else None, **wanted)
         table, state = plan_round(
-            request, labels, current, self._state, count=count, per_annotator=per_annotator, seed=self._seed
+            request, self._state, count=count, per_annotator=per_annotator, seed=self._seed
         )
         if self._path is not None:
             write_state(state, self._path)
@@ -142,19 +143,14 @@ class Learner:
             raise InputError(f"The items {name_list(missing)} are missing from the {self._inputs.kind}.")
         scales = self._scales
         if isinstance(answers, Labels) and new.declared_scales:  # They were read on scales of their own.
-            own = {
-                str(name): words
-                for name, words in zip(new.attributes, new.declared_scales, strict=True)
-                if words
-            }
+            declared = zip(map(str, new.attributes), new.declared_scales, strict=True)
+            own = {name: words for name, words in declared if words}
             scales = replace(scales, named={**parse_scales(new.kind, own).named, **scales.named})
         _check_scales(new.attributes, scales)
         tables, sided = [new.to_frame()], new.sided
         if (old := self._labels) is not None:
-            people, topics = (
-                _respelt(new.annotators, old.annotators),
-                _respelt(new.attributes, old.attributes),
-            )
+            people = _respelt(new.annotators, old.annotators)
+            topics = _respelt(new.attributes, old.attributes)
             tables = [old.to_frame(), replace(new, annotators=people, attributes=topics).to_frame()]
             sided = sided and old.sided
         whole = pd.concat(tables, join="inner", ignore_index=True)
@@ -166,23 +162,8 @@ class Learner:
         if self._labels is None:
             raise InputError("There is nothing to fit yet: tell the learner some answers.")
         if self._fit is None or len(self._fit.labels) != len(self._labels):
-            self._fit = fit(self._labels, start=self._fit, **self._given, **self._fitting, **self._running)
+            self._fit = self._refit(self._labels, start=self._fit)
         return self._fit
-
-    def _request(self, current: Fit | None, annotators: Iterable[Hashable] | None) -> Request:
-        wanted = dict(self._wanted)
-        if annotators is not None:
-            wanted["annotators"] = annotators
-        if current is None and self._labels is not None:
-            implied = {
-                "items": self._inputs is None,
-                "annotators": True,
-                "attributes": self._kind != "classes",
-            }
-            for name in implied:
-                if implied[name] and wanted[name] is None:
-                    wanted[name] = getattr(self._labels, name)
-        return read_request(current, **wanted, **self._running)
 
     def _read(self, answers: Any) -> Labels:
         named, plain = self._scales.named, self._scales.plain

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from bayesgait.active._criteria import Floats, entropy
+from bayesgait.active._beliefs import Floats, entropy
 from bayesgait.core._ids import Index
 from bayesgait.scores.model._observation import Observation, Terms
 from bayesgait.scores.results._verdicts import response_curves
@@ -57,3 +57,15 @@ class Precisions:
             for value, axis in ((mean, self.means), (np.log(variance) / 2, self.log_sds))
         )
         return row * _SDS + column
+
+
+def through_tastes(precision: Floats, variance: Floats, evidence: Floats) -> tuple[Floats, Floats]:
+    """One more answer, as a measurement of the scores: its slope on each side's, and its precision.
+
+    An annotator perceives a score plus a taste of this ``variance``, and an answer measures that with this
+    ``precision``. Their earlier answers about each side have measured it with the precision ``evidence``
+    (sides, ...). Given the score, those answers predict all but ``slope`` of the taste's variance, and of any
+    change in the score. So all of one person's answers about an item add up to at most 1 / variance.
+    """
+    slope = 1 / (1 + variance * evidence)
+    return slope, precision / (1 + precision * variance * slope.sum(0))

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field, FiniteFloat, PlainValidator, TypeAdapter
 
-from bayesgait.active._criteria import Floats
+from bayesgait.active._beliefs import Floats
 
 STATES = tuple(product(("entropy", "margin"), ("rate", "likelihood")))
 """The criterion for items, and the one for annotators. Graph density is part of every state."""
@@ -21,9 +22,16 @@ class Criteria(NamedTuple):
     annotators: str
 
 
+def _read_table(stored: object) -> Floats:
+    rows = TypeAdapter(list[list[FiniteFloat]]).validate_python(stored)
+    if list(map(len, rows)) != [len(ACTIONS)] * len(STATES):
+        raise ValueError("the Q-table has the wrong shape")
+    return np.array(rows)
+
+
 @dataclass(frozen=True, eq=False)
 class Agent:
-    """What is carried from round to round.
+    """What is carried from round to round. The annotations check it when it is read from a file.
 
     Attributes
     ----------
@@ -35,11 +43,13 @@ class Agent:
         The least and the greatest fall in entropy so far.
     """
 
-    table: Floats = field(default_factory=lambda: np.zeros((len(STATES), len(ACTIONS))))
-    state: int = 0
-    action: int | None = None
-    entropy: float = 0.0
-    falls: tuple[float, float] | None = None
+    table: Annotated[Floats, PlainValidator(_read_table)] = field(
+        default_factory=lambda: np.zeros((len(STATES), len(ACTIONS)))
+    )
+    state: Annotated[int, Field(ge=0, lt=len(STATES))] = 0
+    action: Annotated[int, Field(ge=0, lt=len(ACTIONS))] | None = None
+    entropy: FiniteFloat = 0.0
+    falls: tuple[FiniteFloat, FiniteFloat] | None = None
 
     def learn(self, entropy: float) -> Self:
         """Reward the last action with the fall in entropy, rescaled to [-1, 1] by the falls so far."""

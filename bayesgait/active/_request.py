@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Ids, Index, absent
-from bayesgait.core._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, Kind
+from bayesgait.core._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, Kind, Labels
 from bayesgait.core._progress import Progress
 from bayesgait.core._runtime import Runtime, isolated, resolve_device
 from bayesgait.inputs._sources import offered_items, read_inputs
@@ -26,8 +26,14 @@ METHODS = ("information", "paper")
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """``groups`` (I,) keeps pairs together, and ``new`` holds the items that the fit does not know."""
+    """What to ask about, and what is known.
 
+    ``labels`` are the answers so far, and ``fit`` is their fit, unless they are too few to have one.
+    ``groups`` (I,) keeps pairs together, and ``new`` holds the items that the fit does not know.
+    """
+
+    labels: Labels | None
+    fit: Fit | None
     kind: Kind
     method: str
     items: Ids
@@ -38,35 +44,40 @@ class Request:
 
 
 def read_request(
+    labels: Labels | None,
     fit: Fit | None,
     *,
-    kind: str | None = None,
-    method: str = "information",
-    items: Any = None,
-    within: Hashable | None = None,
-    annotators: Iterable[Hashable] | None = None,
-    attributes: Iterable[Hashable] | None = None,
+    kind: str | None,
+    method: str,
+    items: Any,
+    within: Hashable | None,
+    annotators: Iterable[Hashable] | None,
+    attributes: Iterable[Hashable] | None,
     sources: dict[str, Any],
     device: str,
     progress: Progress,
 ) -> Request:
     """``sources`` holds ``silhouettes``, ``features``, ``kernel``, ``views`` and ``item_depth``."""
     resolve_device(device, large=False)
-    kind = _kind(kind, fit, method)
+    kind = known_kind(kind or (labels.kind if labels else "comparisons"))
+    if labels and kind != labels.kind:
+        raise InputError(f"The run is of {labels.kind}, so it cannot suggest {kind}.")
+    if method not in METHODS:
+        raise InputError(f"Unknown method {method!r}: choose {' or '.join(METHODS)}.")
+    if method == "paper" and kind != "classes":
+        raise InputError(f"The paper's method chooses class labels, not {kind}.")
     if kind == "classes" and attributes is not None:
         raise InputError("Classes have no attributes. Leave them out, or ask for comparisons or ratings.")
     if within is not None and kind != "comparisons":
         raise InputError(f"--within keeps pairs within a group, and {kind} have no pairs.")
-    people = _names(annotators, "annotators", fit.labels.annotators if fit else (DEFAULT_ANNOTATOR,))
-    topics = _names(attributes, "attributes", fit.labels.attributes if fit else (DEFAULT_ATTRIBUTE,))
+    people = _names(annotators, "annotators", labels.annotators if labels else (DEFAULT_ANNOTATOR,))
+    topics = _names(attributes, "attributes", labels.attributes if labels else (DEFAULT_ATTRIBUTE,))
     sources = sources if fit is None else fit.posterior.as_in_training(sources)
     listed, groups = listed_items(items, within)
     offered, sources = offered_items(sources, listing=listed is None, progress=progress)
     if listed is None:
-        listed = tuple(
-            {str(item): item for item in (*offered, *(fit.posterior.items if fit else ()))}.values()
-        )
-        listed = tuple(sorted(listed, key=str))
+        known = fit.posterior.items if fit else labels.items if labels else ()
+        listed = tuple(sorted({str(item): item for item in (*offered, *known)}.values(), key=str))
     elif offered and fit is None and (missing := absent(listed, offered)):
         raise InputError(f"The items {name_list(missing)} are missing from the inputs.")
     if not listed:
@@ -80,30 +91,19 @@ def read_request(
         new = _locate_new(fit, absent(listed, fit.posterior.items), sources, runtime)
         if isinstance(items, str | os.PathLike | pd.DataFrame):  # It may say whose the new items are.
             new = replace(new, table=described_items(items, ()))
-    return Request(kind, method, listed, groups, people, topics, new)
+    return Request(labels, fit, kind, method, listed, groups, people, topics, new)
 
 
-def known_kind(kind: str) -> str:
+def known_kind(kind: str) -> Kind:
     if kind not in (kinds := ("comparisons", "ratings", "classes")):
         raise InputError(f"Unknown kind of question to suggest, {kind!r}: choose {', '.join(kinds)}.")
-    return kind
+    return cast(Kind, kind)
 
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
     return int(value)
-
-
-def _kind(kind: str | None, fit: Fit | None, method: str) -> Kind:
-    kind = known_kind(kind or (fit.labels.kind if fit else "comparisons"))
-    if fit is not None and kind != fit.labels.kind:
-        raise InputError(f"The run is of {fit.labels.kind}, so it cannot suggest {kind}.")
-    if method not in METHODS:
-        raise InputError(f"Unknown method {method!r}: choose {' or '.join(METHODS)}.")
-    if method == "paper" and kind != "classes":
-        raise InputError(f"The paper's method chooses class labels, not {kind}.")
-    return cast(Kind, kind)
 
 
 def _names(given: Iterable[Hashable] | None, what: str, known: Ids) -> Ids:

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesgait.active._beliefs import Panel
-from bayesgait.active._classes import choose_classes
-from bayesgait.active._criteria import DensityGraph, entropy
+from bayesgait.active._beliefs import entropy
+from bayesgait.active._classes import choose_classes, information
 from bayesgait.active._design import design
 from bayesgait.active._from_fit import class_beliefs, score_beliefs
-from bayesgait.active._paper import ANNOTATORS_PER_ITEM, choose_by_criteria
+from bayesgait.active._paper import ANNOTATORS_PER_ITEM, DensityGraph, choose_by_criteria
 from bayesgait.active._pool import NOBODY, Pool, Question
 from bayesgait.active._qlearning import Agent
 from bayesgait.active._request import Request, whole_number
@@ -18,23 +17,15 @@ from bayesgait.active._scores import choose_scores
 from bayesgait.active._state import State
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import Ids, positions
-from bayesgait.core._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE, Labels
-from bayesgait.runs._fit import Fit
+from bayesgait.core._ids import Ids
+from bayesgait.core._labels import DEFAULT_ANNOTATOR, DEFAULT_ATTRIBUTE
 from bayesgait.scores._result import ScoreFit
 
 
 def plan_round(
-    request: Request,
-    labels: Labels | None,
-    fit: Fit | None,
-    state: State | None,
-    *,
-    count: int,
-    per_annotator: int | None,
-    seed: int,
+    request: Request, state: State | None, *, count: int, per_annotator: int | None, seed: int
 ) -> tuple[pd.DataFrame, State]:
-    """``labels`` are the answers so far, and ``fit`` is their fit, unless they are too few to have one."""
+    labels, fit = request.labels, request.fit
     count, seed = whole_number(count, "count"), whole_number(seed, "seed", 0)
     most = count if per_annotator is None else whole_number(per_annotator, "per_annotator")
     state = _caught_up(state or State(request.kind), request, len(labels or ()))
@@ -59,21 +50,25 @@ def plan_round(
         share = -(-count * len(fresh) // len(request.attributes))
         per_item = ANNOTATORS_PER_ITEM if request.method == "paper" else 1
         tables.append(pool.table(design(pool, share, np.random.default_rng(seed), per_item=per_item)))
-        _warn_if_apart(pool)
+        lacking = len(set(pool.parts().part)) - len(pool.members()) * len(fresh) if pool.paired else 0
+        if lacking > 0:
+            warn(f"These pairs do not connect all the items: that takes at least {lacking:,} more.")
     if known and (rest := count - sum(map(len, tables))):
         assert fit is not None
         assert request.new is not None
         pool, random = pool_of(known), np.random.default_rng([seed, len(fit.labels), len(earlier)])
         if isinstance(fit, ScoreFit):
-            tables.append(
-                pool.table(choose_scores(score_beliefs(fit, pool, request.new), pool, rest, random))
-            )
+            table = pool.table(choose_scores(score_beliefs(fit, pool, request.new), pool, rest, random))
         else:
             assert isinstance(fit, ClassFit)
             table, agent = _class_questions(request, fit, pool, rest, agent, random)
-            tables.append(table)
+        tables.append(table)
     table = pd.concat([part for part in tables if len(part)] or tables[:1], ignore_index=True)
-    _warn_if_short(len(table), count, full=not room.any())
+    if table.empty:
+        warn("There is nothing left to ask: these annotators have been asked every question.")
+    elif len(table) < count:
+        cause = "are left to ask" if room.any() else "fit within the limit per annotator"
+        warn(f"Only {len(table):,} of the {count:,} questions {cause}.")
     asked = tuple(tuple(map(str, row)) for row in table[state.columns].itertuples(index=False))
     state = replace(state, asked=state.asked + asked, waiting=state.waiting + len(asked), agent=agent)
     if request.attributes == (DEFAULT_ATTRIBUTE,):
@@ -96,11 +91,7 @@ def _class_questions(
     request: Request, fit: ClassFit, pool: Pool, count: int, agent: Agent, random: np.random.Generator
 ) -> tuple[pd.DataFrame, Agent]:
     assert request.new is not None
-    probabilities, points = class_beliefs(fit, pool, request.new)
-    places = positions(fit.labels.annotators, pool.annotators)
-    labels = np.append(np.bincount(fit.labels.annotator, minlength=len(fit.labels.annotators)), 0)[places]
-    labels += [pool.awaited.count(person) for person in range(len(places))]
-    panel = Panel.of(fit.posterior.crowd, places, labels)
+    probabilities, points, panel = class_beliefs(fit, pool, request.new)
     given = (probabilities, panel, pool.allowed(), count)
     if request.method == "paper":
         # The mean, because the pool may grow between rounds. Rewards are rescaled, so the unit is immaterial.
@@ -115,7 +106,10 @@ def _class_questions(
             printed=fit.posterior.record.settings.classes.annotators == "paper",
             random=random,
         )
-        chosen = [(item, person, panel.gain(person, probabilities[item])) for item, person in picks]
+        chosen = [
+            (item, person, information(probabilities[[item]], panel.confusion[None, [person]])[0].item())
+            for item, person in picks
+        ]
     else:
         agent = replace(agent, action=None)
         chosen = choose_classes(*given, points=points, room=pool.room, random=random, waiting=pool.waiting)
@@ -123,20 +117,3 @@ def _class_questions(
     for question in questions:
         pool.ask(question)
     return pool.table(questions).assign(gain=np.round([gain for *_, gain in chosen], 4)), agent
-
-
-def _warn_if_apart(pool: Pool) -> None:
-    if (
-        pool.paired
-        and (lacking := len(np.unique(pool.parts().part)) - len(pool.members()) * len(pool.attributes)) > 0
-    ):
-        warn(f"These pairs do not connect all the items: that takes at least {lacking:,} more.")
-
-
-def _warn_if_short(found: int, count: int, *, full: bool) -> None:
-    if not found:
-        warn("There is nothing left to ask: these annotators have been asked every question.")
-    elif found < count and full:
-        warn(f"Only {found:,} of the {count:,} questions fit within the limit per annotator.")
-    elif found < count:
-        warn(f"Only {found:,} of the {count:,} questions are left to ask.")

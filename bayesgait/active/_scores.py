@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array, lil_array
 
-from bayesgait.active._beliefs import BOTH, Active
+from bayesgait.active._beliefs import BOTH, Active, Floats
 from bayesgait.active._candidates import candidate_pairs
-from bayesgait.active._criteria import Floats
 from bayesgait.active._pool import NOBODY, Pool, Question
-from bayesgait.active._precision import Precisions
-from bayesgait.active._tastes import Tastes, through_tastes
+from bayesgait.active._precision import Precisions, through_tastes
 from bayesgait.core._ids import Index
 from bayesgait.scores.model._observation import Observation, Terms
 
@@ -39,6 +38,10 @@ class ScoreBeliefs:
         The density of scores around each, relative to the densest place.
     experience : (A,)
         Labels given so far.
+    taste_variance : (R, A)
+        That of each annotator's tastes, if the model has any.
+    exposure : (U, A)
+        With tastes, how often each annotator has judged each node, or has been asked to.
     subject : (U,)
         The same for one subject's nodes of one attribute, if there are subjects.
     """
@@ -49,7 +52,8 @@ class ScoreBeliefs:
     crowding: Floats
     experience: Index
     observation: Observation
-    tastes: Tastes | None = None
+    taste_variance: Floats | None = None
+    exposure: coo_array | None = None
     subject: Index | None = None
 
     def variance(self, first: Index, second: Index | None = None) -> Floats:
@@ -65,9 +69,7 @@ class ScoreBeliefs:
 
     def kin(self, node: int) -> tuple[Index, Floats]:
         """Its subject's other nodes, and the share of each one's variance that knowing it would take away."""
-        nodes = (
-            np.array([node]) if self.subject is None else np.flatnonzero(self.subject == self.subject[node])
-        )
+        nodes = np.flatnonzero([] if self.subject is None else self.subject == self.subject[node])
         nodes = nodes[nodes != node]
         draws, own = self.deviations[nodes], self.deviations[node]
         return nodes, np.square(draws @ own) / (np.square(draws).sum(1) * (own @ own) + 1e-12)
@@ -85,13 +87,10 @@ def choose_scores(
         return []
     owed = np.minimum(INTRODUCTION - beliefs.experience, -(-count // len(pool.annotators))).clip(min=0)
     chosen: list[Question] = []
-    node_variance = beliefs.variance(np.arange(len(beliefs.mean)))
-    left = 1 / (
-        1 / node_variance + _USUAL_PRECISION * np.bincount(pool.waiting, minlength=len(node_variance))
-    )
+    batch = _Batch(beliefs, pool, random, active)
     wanted, exhaustive = 4 * count, False
     while len(chosen) < count and pool.room.any() and not exhaustive:
-        batch = _Batch(beliefs, pool, wanted, node_variance, left, random, active)
+        batch.draw_candidates(wanted)
         while len(chosen) < count and (index := batch.best()) is not None:
             free = np.flatnonzero(pool.available(*batch.topic(index)))
             if owed[free].any() and active.annotators:
@@ -117,23 +116,23 @@ class _Batch:
     """
 
     def __init__(
-        self,
-        beliefs: ScoreBeliefs,
-        pool: Pool,
-        wanted: int,
-        node_variance: Floats,
-        left: Floats,
-        random: np.random.Generator,
-        active: Active,
+        self, beliefs: ScoreBeliefs, pool: Pool, random: np.random.Generator, active: Active
     ) -> None:
-        self.pool, self.left, self.random, self.active = pool, left, random, active
-        self.attributes = attributes = len(pool.attributes)
-        self.crowding, self.tastes, self.kin = beliefs.crowding, beliefs.tastes, beliefs.kin
+        self.beliefs, self.pool, self.random, self.active = beliefs, pool, random, active
+        self.attributes = len(pool.attributes)
+        self.group = (pool.groups[:, None] * self.attributes + np.arange(self.attributes)).ravel()
+        self.node_variance = beliefs.variance(np.arange(len(beliefs.mean)))
+        awaited = np.bincount(pool.waiting, minlength=len(beliefs.mean))
+        self.left = 1 / (1 / self.node_variance + _USUAL_PRECISION * awaited)
+        self.exposure = None if beliefs.exposure is None else lil_array(beliefs.exposure)
+
+    def draw_candidates(self, wanted: int) -> None:
+        """Replace the candidates. What the batch's questions are expected to tell is kept."""
+        beliefs, pool, random, attributes = self.beliefs, self.pool, self.random, self.attributes
         self.parts = pool.parts() if pool.paired else None
-        self.group = (pool.groups[:, None] * attributes + np.arange(attributes)).ravel()
         if self.parts is None:
-            self.sides = random.permutation(len(left))[None]
-            mean, variance = beliefs.mean[self.sides[0]], node_variance[self.sides[0]]
+            self.sides = random.permutation(len(self.left))[None]
+            mean, variance = beliefs.mean[self.sides[0]], self.node_variance[self.sides[0]]
         else:
             groups = [items * attributes + at for items in pool.members() for at in range(attributes)]
             pairs = np.stack(candidate_pairs(groups, beliefs.mean, self.parts, wanted, random))
@@ -141,7 +140,7 @@ class _Batch:
             mean = beliefs.mean[self.sides[0]] - beliefs.mean[self.sides[1]]
             variance = beliefs.variance(*self.sides)
             self.begun = np.bincount(self.group, self.parts.compared) > 0
-        self.correlated = variance / node_variance[self.sides].sum(0)
+        self.correlated = variance / self.node_variance[self.sides].sum(0)
         self.cell, tables = np.zeros(len(mean), dtype=np.int64), []
         self.usual = np.zeros((attributes, len(pool.annotators)))
         for at, (place, habits) in enumerate(beliefs.habits):
@@ -149,9 +148,8 @@ class _Batch:
             table = Precisions.tabulate(habits, place, mean[rows], variance[rows], beliefs.observation)
             cells = table.cells(mean[rows], variance[rows])
             self.cell[rows] = cells + at * len(table.values)
-            self.usual[at] = (
-                np.bincount(cells, minlength=len(table.values)) @ table.values.mean(1) / len(cells)
-            )
+            counts = np.bincount(cells, minlength=len(table.values))
+            self.usual[at] = counts @ table.values.mean(1) / len(cells)
             tables.append(table.values)
         self.table = np.concatenate(tables)
         self.expected = self.table.mean(1)
@@ -189,14 +187,14 @@ class _Batch:
         slope, precision = (part[..., 0, person] for part in self._measurement(rows))
         variance = self.left[nodes]
         self.left[nodes] -= precision * (slope * variance) ** 2 / (1 + precision * (slope**2 @ variance))
-        if self.tastes is not None:
-            for node in nodes.tolist():
-                self.tastes.exposure.add(node, person)
+        if self.exposure is not None:
+            for node in nodes:
+                self.exposure[node, person] += 1
         self.times[index] += 1
         self.chance[index] *= self.random.random()
         changed = np.zeros(len(self.left), dtype=bool)
         for node, settled in zip(nodes, 1 - self.left[nodes] / variance, strict=True):
-            kin, share = self.kin(node)
+            kin, share = self.beliefs.kin(node)
             self.left[kin] *= 1 - settled * share
             changed[[node, *kin]] = True
         if self.parts is not None:
@@ -211,29 +209,26 @@ class _Batch:
         """(sides, M, A) slopes and (M, A) precisions, from each answer's ``precision`` without tastes."""
         precision = self.expected[self.cell[rows]] if precision is None else precision
         sides = self.sides[:, rows]
-        if self.tastes is None:
+        if self.exposure is None or self.beliefs.taste_variance is None:
             return np.ones((len(sides), *precision.shape)), precision
         attribute = sides[0] % self.attributes
-        evidence = self.tastes.exposure.of(sides) * self.usual[attribute]
-        return through_tastes(precision, self.tastes.variance[attribute], evidence)
+        evidence = self.exposure[sides.ravel()].toarray().reshape(*sides.shape, -1) * self.usual[attribute]
+        return through_tastes(precision, self.beliefs.taste_variance[attribute], evidence)
 
     def _gain(self, rows: Index, slope: Floats, precision: Floats) -> Floats:
         """(M, A) the expected fall in each side's variance, weighted by how many ranks that moves."""
         sides = self.sides[:, rows, None]
         variance = self.correlated[rows, None] * self.left[sides]
         fall = precision * (slope * variance) ** 2 / (1 + precision * (slope**2 * variance).sum(0))
-        return (self.crowding[sides] * fall).sum(0)
+        return (self.beliefs.crowding[sides] * fall).sum(0)
 
     def _check(self, rows: Index) -> None:
         """Value these candidates by the best annotator who can still be asked."""
         free = np.array([self.pool.available(*self.topic(index)) for index in rows])
         slope, precision = self._measurement(rows)
         best = np.arange(len(rows)), np.where(free, self._gain(rows, slope, precision), -1).argmax(1)
-        self.slope[:, rows], self.precision[rows], self.open[rows] = (
-            slope[:, *best],
-            precision[best],
-            free[best],
-        )
+        self.slope[:, rows], self.precision[rows] = slope[:, *best], precision[best]
+        self.open[rows] = free[best]
         self._value(rows)
 
     def _value(self, rows: Index) -> None:

@@ -4,14 +4,14 @@ import json
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
+from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
-from bayesgait.active._qlearning import ACTIONS, STATES, Agent
-from bayesgait.core._errors import InputError
+from bayesgait.active._qlearning import Agent
+from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._files import write_file
 from bayesgait.core._labels import ITEM_COLUMNS, Kind
 from bayesgait.tables._write import check_writable
@@ -35,9 +35,13 @@ class State:
 
     kind: Kind
     asked: tuple[tuple[str, ...], ...] = ()
-    labels: int = 0
-    waiting: int = 0
+    labels: NonNegativeInt = 0
+    waiting: NonNegativeInt = 0
     agent: Agent = field(default_factory=Agent)
+
+    def __post_init__(self) -> None:
+        if self.waiting > len(self.asked) or {*map(len, self.asked)} - {len(self.columns)}:
+            raise ValueError("the list of questions is incomplete")
 
     @property
     def columns(self) -> list[str]:
@@ -45,31 +49,6 @@ class State:
 
     def questions(self) -> pd.DataFrame:
         return pd.DataFrame(list(self.asked), columns=self.columns, dtype=object)
-
-
-class _Agent(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-    table: list[list[float]]
-    state: int = Field(ge=0, lt=len(STATES))
-    action: int | None = Field(ge=0, lt=len(ACTIONS))
-    entropy: float
-    falls: tuple[float, float] | None
-
-
-class _File(BaseModel):
-    kind: Literal["comparisons", "ratings", "classes"]
-    labels: NonNegativeInt
-    waiting: NonNegativeInt
-    agent: _Agent
-    asked: tuple[tuple[str, ...], ...]
-
-    @model_validator(mode="after")
-    def _check_shapes(self) -> Self:
-        if [len(row) for row in self.agent.table] != [len(ACTIONS)] * len(STATES):
-            raise ValueError("the Q-table has the wrong shape")
-        if self.waiting > len(self.asked) or {*map(len, self.asked)} - {len(State(self.kind).columns)}:
-            raise ValueError("the list of questions is incomplete")
-        return self
 
 
 def read_state(path: str | os.PathLike[str] | None) -> State | None:
@@ -94,17 +73,17 @@ def read_state(path: str | os.PathLike[str] | None) -> State | None:
             "Upgrade bayesgait, or name a new file."
         )
     try:
-        file = _File.model_validate(found)
+        state = TypeAdapter(State).validate_python(found)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "contents"
         raise InputError(f"{path} is damaged ({where}: {first['msg']}). Name a new file.") from None
-    agent = Agent(np.array(file.agent.table), **file.agent.model_dump(exclude={"table"}))
-    return State(file.kind, file.asked, file.labels, file.waiting, agent)
+    if lacking := (vars(state).keys() - found) or (vars(state.agent).keys() - found["agent"]):
+        raise InputError(f"{path} is damaged (it lacks {name_list(sorted(lacking))}). Name a new file.")
+    return state
 
 
 def write_state(state: State, path: str | os.PathLike[str]) -> None:
     """Whole or not at all."""
-    agent = asdict(state.agent) | {"table": state.agent.table.tolist()}
-    contents = {"format": FORMAT, "version": VERSION} | vars(state) | {"agent": agent}
-    write_file(Path(path), json.dumps(contents).encode())
+    contents = {"format": FORMAT, "version": VERSION} | asdict(state)
+    write_file(Path(path), json.dumps(contents, default=np.ndarray.tolist).encode())

@@ -7,13 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from bayesgait.active._beliefs import entropy
 from bayesgait.active._from_fit import table_to_extend
-from bayesgait.active._gold import gold_questions
-from bayesgait.active._request import read_request
+from bayesgait.active._request import listed_items, read_request, whole_number
 from bayesgait.active._round import plan_round
 from bayesgait.active._state import read_state, write_state
 from bayesgait.api._load import load
-from bayesgait.core._errors import InputError
+from bayesgait.classes._result import ClassFit
+from bayesgait.core._errors import InputError, name_list, warn
+from bayesgait.core._ids import take
 from bayesgait.core._progress import Progress, silent
 from bayesgait.runs._fit import Fit
 from bayesgait.tables._write import check_writable, write_table
@@ -100,29 +102,32 @@ def suggest(
     if for_gold:
         given = {"kind": kind, **wanted, "per_annotator": per_annotator, "state": state, **sources}
         unused = [name for name, value in given.items() if value is not None]
-        table = gold_questions(fitted, count, items, seed, unused + ["method"] * (method != "information"))
-        if out is not None:
-            write_table(table, out, overwrite=overwrite)
-        return table
-    kind = kind or (earlier.kind if earlier and not fitted else None)
-    fitted = fitted and table_to_extend(fitted, kind or (earlier.kind if earlier else None))
-    request = read_request(
-        fitted,
-        kind=kind,
-        method=method,
-        items=items,
-        **wanted,
-        sources=sources,
-        device=device,
-        progress=progress,
-    )
-    labels = fitted.labels if fitted else None
-    table, following = plan_round(
-        request, labels, fitted, earlier, count=count, per_annotator=per_annotator, seed=seed
-    )
+        table = _gold_questions(fitted, count, items, seed, unused + ["method"] * (method != "information"))
+    else:
+        usual = kind or (earlier.kind if earlier else None)
+        fitted = fitted and table_to_extend(fitted, usual)
+        wanted |= {"kind": kind if fitted else usual, "method": method, "items": items, "sources": sources}
+        request = read_request(
+            fitted.labels if fitted else None, fitted, **wanted, device=device, progress=progress
+        )
+        table, following = plan_round(request, earlier, count=count, per_annotator=per_annotator, seed=seed)
     # The table first, so that the state never holds questions that nobody received.
     if out is not None:
         write_table(table, out, overwrite=overwrite)
     if state is not None:
         write_state(following, state)
     return table
+
+
+def _gold_questions(fit: Fit | None, count: int, items: Any, seed: int, unused: list[str]) -> pd.DataFrame:
+    """``item, label, gain`` with the labels blank. ``unused`` names options given that mean nothing here."""
+    if not isinstance(fit, ClassFit):
+        raise InputError("Items for gold are picked from a run of classes. Fit the class labels first.")
+    if unused:
+        raise InputError(f"Picking items for gold does not use {name_list(unused)}. Leave that out.")
+    count, seed = whole_number(count, "count"), whole_number(seed, "seed", 0)
+    picked = fit.posterior.items_for_gold(count, listed_items(items, None)[0], seed)
+    if len(picked) < count:
+        warn(f"Only {len(picked):,} of these items have labels and no gold class.")
+    gain = entropy(fit.posterior.probabilities.numpy()[picked]).round(4)
+    return pd.DataFrame({"item": take(fit.posterior.items, picked), "label": None, "gain": gain})

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from bayesgait.active import _criteria as criteria
+from bayesgait.active import _paper as criteria
 from bayesgait.active._beliefs import Active, Panel
 from bayesgait.active._paper import choose_by_criteria
 from bayesgait.active._qlearning import ACTIONS, STATES, Agent, Criteria, updated

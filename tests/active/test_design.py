@@ -117,6 +117,8 @@ def test_a_folder_of_silhouettes_is_only_listed(tmp_path):
         (lambda state: json.dumps(state)[:-9], "not a state file"),
         (lambda state: json.dumps(state | {"version": 2}), "format version 2"),
         (lambda state: json.dumps(state | {"asked": [["1"]]}), "damaged"),
+        (lambda state: json.dumps(state | {"agent": {}}), "lacks 'action'"),
+        (lambda state: json.dumps(state | {"agent": state["agent"] | {"state": 4}}), "agent.state"),
         (lambda state: json.dumps(state | {"agent": state["agent"] | {"table": [[0]]}}), "wrong shape"),
         (
             lambda state: json.dumps(state | {"kind": "ratings", "asked": [], "waiting": 0}),

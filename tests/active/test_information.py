@@ -7,15 +7,15 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from scipy.sparse import coo_array
 from scipy.stats import norm
 
 from bayesgait.active import _candidates, _classes
 from bayesgait.active._beliefs import Panel
 from bayesgait.active._classes import choose_classes, information
 from bayesgait.active._pool import NOBODY, Pool, Question
-from bayesgait.active._precision import Precisions
+from bayesgait.active._precision import Precisions, through_tastes
 from bayesgait.active._scores import ScoreBeliefs, choose_scores
-from bayesgait.active._tastes import Exposure, Tastes, through_tastes
 from bayesgait.scores.model._grades import Grades
 
 
@@ -63,7 +63,7 @@ def test_a_questions_gain_is_the_capacity_of_its_annotator_on_an_even_item():
     options = {"points": None, "room": np.array([1]), "random": np.random.default_rng(0)}
     gain = choose_classes(np.array([[0.5, 0.5]]), panel, np.ones((1, 1), bool), 1, **options)[0][2]
     assert gain == pytest.approx(np.log(2) + 0.9 * np.log(0.9) + 0.1 * np.log(0.1), abs=1e-3)
-    assert panel.gain(0, np.array([0.5, 0.5])) == pytest.approx(gain, abs=1e-3)
+    assert information(np.array([[0.5, 0.5]]), confusion[None])[0].item() == pytest.approx(gain, abs=1e-3)
 
 
 def test_a_batch_visits_every_cluster_before_it_repeats_one():
@@ -223,20 +223,21 @@ def test_an_answer_through_tastes_against_the_joint_gaussian(evidence):
 
 
 def tastes(variance, nodes, people):
-    return Tastes(np.full((1, 2), variance), Exposure(np.array(nodes, int), np.array(people, int), (8, 2)))
+    exposure = coo_array((np.ones(len(nodes)), (np.array(nodes, int), np.array(people, int))), (8, 2))
+    return {"taste_variance": np.full((1, 2), variance), "exposure": exposure}
 
 
 @pytest.mark.parametrize(("variance", "asked"), [(0.0, {(0, 0), (1, 0)}), (0.5, {(0, 1), (1, 0)})])
 def test_with_tastes_an_item_goes_to_someone_who_has_not_seen_it(variance, asked):
     """The keener annotator has seen the first four items ten times each, and the other the last four."""
     seen = tastes(variance, np.arange(80) // 10, np.arange(80) // 40)
-    questions, _ = ask_scores([-2] * 4 + [2] * 4, [0.1] * 8, 8, acuity=(1.0, 0.7), tastes=seen)
+    questions, _ = ask_scores([-2] * 4 + [2] * 4, [0.1] * 8, 8, acuity=(1.0, 0.7), **seen)
     assert {(question.first // 4, question.annotator) for question in questions} == asked
 
 
 def test_one_annotator_saturates_within_a_batch():
     def share(variance):
-        questions, _ = ask_scores([0] * 8, [0.1] * 8, 24, acuity=(1.0, 0.7), tastes=tastes(variance, [], []))
+        questions, _ = ask_scores([0] * 8, [0.1] * 8, 24, acuity=(1.0, 0.7), **tastes(variance, [], []))
         assert questions[0].annotator == 0
         return np.mean([question.annotator for question in questions])
 
