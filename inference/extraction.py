@@ -24,7 +24,7 @@ from bayesgait.core._errors import InputError
 from bayesgait.core._progress import silent
 from bayesgait.simulate._walkers import FRAME_RATE, draw_walkers
 from bayesgait.video import _method
-from bayesgait.video._decode import Frames, probe
+from bayesgait.video._decode import Frames
 from bayesgait.video._extract import extract
 from bayesgait.video.network import _passes
 
@@ -111,7 +111,7 @@ def real(video, method, out):
     }
     if (masks := video.parent / "masks" / f"{video.stem}.npz").exists():
         truth = np.load(masks)["masks"]
-        if found := overlaps(out / method / video.stem, truth, probe(video).rate):
+        if found := overlaps(out / method / video.stem, truth, Frames(video).own_rate):
             row["IoU"] = f"{np.mean(list(found.values())):.3f} on {len(found) / len(truth):.0%} of frames"
     return row
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesgait.video import _method
 from bayesgait.video.network._blazepose import Landmarks, PoseOutliner
-from bayesgait.video.network._networks import Networks
 from bayesgait.video.network._outline import SegmenterOutliner
+from bayesgait.video.network._survey import Networks
 
 LEVELS = {7: 0.11, 11: 0.22, 23: 0.53, 25: 0.75, 27: 0.97}
 """Ears, shoulders, hips, knees and ankles, by MediaPipe's numbers: shares of the height, from the top."""

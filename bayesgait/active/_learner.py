@@ -1,7 +1,7 @@
 """``bayesgait.Learner``."""
 
 import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -92,7 +92,9 @@ class Learner:
             progress=progress,
         )
         given: dict[str, Any] = {} if inputs is None else {inputs.kind: inputs}
-        self._refit = partial(fit, config=config, seed=seed, views=views, **given, **running)
+        self._refit: Callable[..., Fit] = partial(
+            fit, config=config, seed=seed, views=views, **given, **running
+        )
         if attributes is None and self._scales.plain is None and self._scales.named:
             attributes = list(self._scales.named)
         wanted = {"items": items, "annotators": annotators, "attributes": attributes}
@@ -121,7 +123,7 @@ class Learner:
         labels = self._labels
         # Until two items have answers, and two answers differ, there is nothing for a model to tell apart.
         enough = labels is not None and len(labels.items) > 1 and labels.answer.min() < labels.answer.max()
-        wanted = self._wanted | ({} if annotators is None else {"annotators": annotators})
+        wanted: dict[str, Any] = self._wanted | ({} if annotators is None else {"annotators": annotators})
         request = read_request(labels, self.fit() if enough else None, **wanted)
         table, state = plan_round(
             request, self._state, count=count, per_annotator=per_annotator, seed=self._seed

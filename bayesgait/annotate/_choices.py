@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import TypedDict
 
 from bayesgait.tables._sides import named_sides
 from bayesgait.tables._store import is_worded
@@ -11,25 +10,12 @@ _NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?(?:\+|[a-z]\b)?")
 _DEGREES = {1: ("more",), 2: ("more", "much more"), 3: ("slightly more", "more", "much more")}
 
 
-class Choice(TypedDict):
-    """``key`` is what to type for it, and ``hint`` shows that where the text does not."""
+def buttons(kind: str, grades: Sequence[str]) -> dict[str, object]:
+    """A row for the page. In a comparison its first button is about the left item (Shehata et al., Fig. 5).
 
-    place: int
-    text: str
-    key: str
-    hint: str
-
-
-class Buttons(TypedDict):
-    """``sides`` are the scale's own words for the left and the right item, if it has any."""
-
-    choices: list[Choice]
-    worded: bool
-    sides: list[str]
-
-
-def buttons(kind: str, grades: Sequence[str]) -> Buttons:
-    """In a comparison the leftmost button is about the left item, as in Shehata et al.'s Fig. 5."""
+    A choice's ``key`` is what to type for it, and ``hint`` shows that where the text does not. ``sides`` are
+    the scale's own words for the left and the right item, if it has any.
+    """
     texts, places, worded = list(grades), list(range(len(grades))), is_worded(grades)
     sides = named_sides(grades) if kind == "comparisons" else None
     if kind == "comparisons" and (sides is None or sides.left_is_last):
@@ -41,10 +27,10 @@ def buttons(kind: str, grades: Sequence[str]) -> Buttons:
     if not any(keys) or (kind == "comparisons" and not worded):
         keys = hints = [str(at + 1) for at in range(len(texts))]
     choices = [
-        Choice(place=place, text=text, key=key if keys.count(key) == 1 else "", hint=hint)
+        {"place": place, "text": text, "key": key if keys.count(key) == 1 else "", "hint": hint}
         for place, text, key, hint in zip(places, texts, keys, hints, strict=True)
     ]
-    return Buttons(choices=choices, worded=worded, sides=[sides.left, sides.right] if sides else [])
+    return {"choices": choices, "worded": worded, "sides": [sides.left, sides.right] if sides else []}
 
 
 def _sided(count: int) -> list[str]:

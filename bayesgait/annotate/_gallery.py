@@ -2,9 +2,8 @@
 
 import secrets
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
 from typing import Literal
@@ -31,14 +30,15 @@ class View:
     kind: str
     make: Callable[[Path, Variant], Copy]
     moving: bool = True
+    copies: dict[Variant, Copy] = field(default_factory=dict)
+    copying: threading.Lock = field(default_factory=threading.Lock)
 
 
-@dataclass(frozen=True)
 class Clip:
-    """An item's views, and all the files that it has."""
+    """An item's views, and all the files that it has, with their stamp from when they were found."""
 
-    views: list[View]
-    files: list[Path]
+    def __init__(self, views: list[View], files: list[Path]) -> None:
+        self.views, self.files, self.stamp = views, files, stamp(files)
 
 
 Found = Clip | InputError
@@ -57,10 +57,7 @@ class Gallery:
         self._find, self._scratch = find, scratch
         self.vet: Vet = lambda _: {}
         self._clips: dict[str, Clip] = {}
-        self._stamps: dict[str, str] = {}
         self._faults: dict[str, tuple[float, str]] = {}  # When to look again, and what was wrong.
-        self._copies: defaultdict[str, dict[tuple[int, Variant], Copy]] = defaultdict(dict)
-        self._locks: defaultdict[tuple[str, int, Variant], threading.Lock] = defaultdict(threading.Lock)
         self._finding = threading.Lock()
 
     def look_for(self, items: Sequence[str], progress: Progress = silent) -> dict[str, InputError]:
@@ -81,11 +78,9 @@ class Gallery:
     def admit(self, clips: Mapping[str, Clip] | None, vet: Vet) -> dict[str, InputError]:
         """Show those of the clips, by default of all found so far, in which ``vet`` finds no fault."""
         clips = dict(self._clips if clips is None else clips)
-        stamps = {item: stamp(clip.files) for item, clip in clips.items()}
         faults = self._hold_back(vet({item: clip.files for item, clip in clips.items()}))
         for item in clips.keys() - faults.keys():
-            self._copies.pop(item, None)
-            self._clips[item], self._stamps[item] = clips[item], stamps[item]
+            self._clips[item] = clips[item]
             self._faults.pop(item, None)
         return faults
 
@@ -106,23 +101,23 @@ class Gallery:
     def _is_due(self, item: str) -> bool:
         if held := self._faults.get(item):
             return monotonic() >= held[0]
-        return item not in self._stamps or stamp(self._clips[item].files) != self._stamps[item]
+        return (clip := self._clips.get(item)) is None or stamp(clip.files) != clip.stamp
 
     def file(self, item: str, view: int, variant: Variant = "usual") -> Copy | None:
         """A view's copy, made when it is first asked for. None if it cannot be made."""
         if not 0 <= view < len(views := self.views(item)):
             return None
-        copies, key = self._copies[item], (view, variant)
-        with self._locks[item, *key]:
-            if key not in copies or not copies[key][0].exists():
+        copies = views[view].copies
+        with views[view].copying:
+            if variant not in copies or not copies[variant][0].exists():
                 path = self._scratch / secrets.token_hex(8)
                 try:
-                    copies[key] = views[view].make(path, variant)
+                    copies[variant] = views[view].make(path, variant)
                 except Exception as error:  # Decoders raise errors of many kinds.
                     path.unlink(missing_ok=True)
                     warn_of_faults(self._hold_back({item: InputError(str(error))}))
                     return None
-            return copies[key]
+            return copies[variant]
 
 
 def describe_faults(faults: Mapping[str, Exception]) -> str:

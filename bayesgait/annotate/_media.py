@@ -78,9 +78,9 @@ def _view(path: Path, convert: bool) -> View:
     if not convert and suffix in _PLAYABLE:
         return View("video", lambda *_: (path.resolve(strict=True), _PLAYABLE[suffix]))
     from bayesgait.annotate._footage import copy_video
-    from bayesgait.video._decode import probe
+    from bayesgait.video._decode import Frames
 
-    probe(path)
+    Frames(path)  # It refuses a file that does not decode.
     return View("video", partial(copy_video, path))
 
 

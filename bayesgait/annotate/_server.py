@@ -13,7 +13,7 @@ from pydantic import BaseModel, StrictInt
 
 from bayesgait.annotate._choices import buttons
 from bayesgait.annotate._gallery import Gallery, Variant
-from bayesgait.annotate._session import Outcome, Sessions, Turn
+from bayesgait.annotate._session import Sessions, Turn
 from bayesgait.core._errors import InputError, warn
 from bayesgait.tables._store import Store, Study
 
@@ -97,19 +97,16 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
     @app.get("/{token}/state")
     def state(request: Request, back_to: str = "") -> dict[str, Any]:
         # The study is read last, so that it has the attributes of any question that was just added.
-        position, study = sessions.position(request.state.annotator, showable, back_to), store.study
+        (upcoming, last), study = sessions.position(request.state.annotator, showable, back_to), store.study
         return {
             "annotator": request.state.annotator,
             "kind": study.kind,
             "instructions": study.instructions,
             "cannot_judge": study.cannot_judge,
-            "last": position.last,
-            "turns": [describe(turn, study) for turn in position.upcoming],
-            **{name: position.counts.get(name, 0) for name in ("open", "answered", "skipped")},
+            "last": last,
+            "turns": [describe(turn, study) for turn in upcoming],
+            **sessions.counts(request.state.annotator),
         }
-
-    def after(request: Request, outcome: Outcome) -> dict[str, Any]:
-        return state(request) | {"outcome": outcome}
 
     @app.post("/{token}/answer")
     def answer(request: Request, given: _Answer) -> dict[str, Any]:
@@ -121,11 +118,11 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
             raise
         except ValueError as error:
             raise HTTPException(422, str(error)) from None
-        return after(request, outcome)
+        return {"outcome": outcome} | state(request)
 
     @app.post("/{token}/skip")
     def skip(request: Request, given: _About) -> dict[str, Any]:
-        return after(request, sessions.finish(request.state.annotator, given.turn, None))
+        return {"outcome": sessions.finish(request.state.annotator, given.turn, None)} | state(request)
 
     @app.post("/{token}/revisit")
     def revisit(request: Request) -> dict[str, Any]:
@@ -135,9 +132,8 @@ def make_app(store: Store, gallery: Gallery) -> FastAPI:
     @app.get("/{token}/view/{handle}/{side}/{at}")
     def view(request: Request, handle: str, side: int, at: int, variant: Variant = "usual") -> Response:
         turn = sessions.turn(request.state.annotator, handle)
-        if turn is None or not 0 <= side < len(turn.items):
-            raise HTTPException(404)
-        if (copy := gallery.file(turn.items[side], at, variant)) is None:
+        copy = gallery.file(turn.items[side], at, variant) if turn and 0 <= side < len(turn.items) else None
+        if copy is None:
             raise HTTPException(404)
         path, media_type = copy
         return FileResponse(path, media_type=media_type, headers=_MEDIA_HEADERS)

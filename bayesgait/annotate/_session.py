@@ -40,15 +40,6 @@ class Turn:
     given: dict[str, str | None]
 
 
-@dataclass(frozen=True)
-class Position:
-    """``upcoming`` are the next two turns, and ``last`` is the handle of the one that undo would show."""
-
-    counts: dict[str, int]
-    upcoming: list[Turn]
-    last: str | None
-
-
 class Sessions:
     """Every change names its turn, so sending one twice does no more than sending it once."""
 
@@ -63,12 +54,20 @@ class Sessions:
         given = token.encode(errors="replace")
         return next((name for name, own in rows if secrets.compare_digest(own.encode(), given)), None)
 
-    def position(self, annotator: str, showable: Callable[[Turn], bool], back_to: str = "") -> Position:
-        """Turns that are not ``showable`` are passed over. ``back_to`` is a finished turn to show first."""
+    def counts(self, annotator: str) -> dict[str, int]:
         with self.store.transaction() as database:
-            counts = database.execute(
-                "SELECT state, count(*) FROM turns WHERE annotator = ? GROUP BY state", [annotator]
-            ).fetchall()
+            rows = database.execute(
+                "SELECT state, count(*) FROM turns WHERE annotator = ? GROUP BY 1", [annotator]
+            )
+            return {"open": 0, "answered": 0, "skipped": 0} | dict(rows)
+
+    def position(
+        self, annotator: str, showable: Callable[[Turn], bool], back_to: str
+    ) -> tuple[list[Turn], str | None]:
+        """The next two turns that are ``showable``, and the handle of the one that undo would show.
+
+        ``back_to`` is a finished turn to show first.
+        """
 
         def first(count: int, condition: str, *values: object) -> list[Turn]:
             limit = count
@@ -82,8 +81,7 @@ class Sessions:
         earlier = first(1, "handle = ? AND finished", back_to)
         before = earlier[0].finished if earlier else math.inf
         last = first(1, "finished < ? ORDER BY finished DESC", before)
-        upcoming = [*earlier, *first(2, _OPEN)][:2]
-        return Position(dict(counts), upcoming, last[0].handle if last else None)
+        return [*earlier, *first(2, _OPEN)][:2], last[0].handle if last else None
 
     def queue(self, annotator: str, count: int) -> list[Turn]:
         """The first open turns, in order."""

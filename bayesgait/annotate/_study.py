@@ -34,7 +34,11 @@ def plan_study(
     if kind == "rankings":
         raise InputError("The page asks for comparisons, ratings or classes, and not for rankings.")
     scales = parse_scales(kind, scale)
-    study = earlier or _new_study(kind, scales)
+    if earlier is None and scales.plain is None and kind == "classes":
+        raise InputError(
+            "Name the classes, as in --scale normal,limp,shuffle. For ratings, pass --kind ratings."
+        )
+    study = earlier or Study(kind, _names(kind, scales.plain or parse_scale(kind, _DEFAULT_SCALES[kind])), {})
     wording = dict(attributes or {})
     if kind == "classes" and wording:
         raise InputError("Classes have no attributes. Use --instructions, or --kind ratings.")
@@ -66,14 +70,6 @@ def plan_study(
 def own_spelling(name: str, attributes: Collection[str]) -> str:
     """The study's spelling of an attribute, so that "limp" is "Limp"."""
     return name if name in attributes else next((own for own in attributes if fold(own) == fold(name)), name)
-
-
-def _new_study(kind: Kind, scales: Scales) -> Study:
-    if scales.plain is None and kind == "classes":
-        raise InputError(
-            "Name the classes, as in --scale normal,limp,shuffle. For ratings, pass --kind ratings."
-        )
-    return Study(kind, _names(kind, scales.plain or parse_scale(kind, _DEFAULT_SCALES[kind])), {})
 
 
 def _own_scales(study: Study, attributes: Collection[str], scales: Scales) -> dict[str, list[str]]:

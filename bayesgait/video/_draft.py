@@ -1,13 +1,12 @@
 """Checking one video's passes, and writing them where they wait to be moved into the folder."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from bayesgait.inputs.poses._joints import MEDIAPIPE
-from bayesgait.video._decode import Facts, Frames
+from bayesgait.video._decode import Frames
 from bayesgait.video._index import Recipe, Row
 from bayesgait.video._pass import Pass, Passes
 from bayesgait.video._shape import Quality, assess
@@ -17,14 +16,12 @@ _SHEET_ROWS = 100
 _USE_POSE = "--method pose, into a new folder, copes with more."
 
 
-class Outcome(NamedTuple):
-    rows: list[Row]
-    messages: list[str]
-    """Warnings, or without rows the causes. Each is a sentence that follows the video's name."""
+def write_draft(passes: Passes, recipe: Recipe, draft: Path) -> tuple[list[Row], list[str]]:
+    """Write ``passes/<pass>/<frame>.png``, ``sheet.png`` and any ``<pass>.npz`` of keypoints, in `draft`.
 
-
-def write_draft(passes: Passes, recipe: Recipe, draft: Path) -> Outcome:
-    """Write ``passes/<pass>/<frame>.png``, ``sheet.png`` and any ``<pass>.npz`` of keypoints, in `draft`."""
+    Returns the index's rows, and the warnings or, without rows, the causes: sentences that follow the
+    video's name.
+    """
     video, rate = passes.frames.path.stem, recipe.frame_rate
     rows: list[Row] = []
     strips, messages = {}, []
@@ -46,7 +43,7 @@ def write_draft(passes: Passes, recipe: Recipe, draft: Path) -> Outcome:
         for tick, figure in walk.sightings:
             Image.fromarray(figure.in_picture(walk.shape)).save(draft / "passes" / name / f"{tick:06}.png")
         if walk.poses:
-            _write_poses(walk, passes.facts, draft / f"{name}.npz")
+            _write_poses(walk, passes.frames.full_shape, draft / f"{name}.npz")
         rows.append(_row(video, name, walk, quality, recipe))
         if len(rows) <= _SHEET_ROWS:
             caption = f"{name}: {walk.direction}, {times}, {len(walk.sightings)} frames"
@@ -58,19 +55,19 @@ def write_draft(passes: Passes, recipe: Recipe, draft: Path) -> Outcome:
         messages.append(passes.why_nothing())
     if messages and recipe.method == "background":
         messages[-1] += f" {_USE_POSE}"
-    return Outcome(rows, messages + _about_the_file(passes.frames, passes.facts, bool(rows)))
+    return rows, messages + _about_the_file(passes.frames, bool(rows))
 
 
-def _write_poses(walk: Pass, facts: Facts, path: Path) -> None:
+def _write_poses(walk: Pass, full_shape: tuple[int, int], path: Path) -> None:
     """As the model gave them, in the video's own pixels. They are repaired when they are read."""
     times, points = map(np.array, zip(*walk.poses, strict=True))
     np.savez_compressed(
         path,
-        keypoints=(points[..., :2] * np.divide(facts.shape, walk.shape)[::-1]).astype(np.float32),
+        keypoints=(points[..., :2] * np.divide(full_shape, walk.shape)[::-1]).astype(np.float32),
         confidence=points[..., 2].astype(np.float32),
         joints=MEDIAPIPE,
         times=times,
-        picture_size=facts.shape[::-1],
+        picture_size=full_shape[::-1],
     )
 
 
@@ -92,18 +89,18 @@ def _row(video: str, name: str, walk: Pass, quality: Quality, recipe: Recipe) ->
     }
 
 
-def _about_the_file(frames: Frames, facts: Facts, used: bool) -> list[str]:
+def _about_the_file(frames: Frames, used: bool) -> list[str]:
     messages = []
-    if frames.decoder.reached < facts.seconds - max(0.5, 2 / facts.rate):
+    if frames.reached < frames.seconds - max(0.5, 2 / frames.own_rate):
         messages.append(
-            f"only {frames.decoder.reached:.1f} s of its {facts.seconds:.1f} s can be decoded. "
+            f"only {frames.reached:.1f} s of its {frames.seconds:.1f} s can be decoded. "
             "The file is damaged, or was not copied whole."
         )
-    elif frames.decoder.damaged:
+    elif frames.damaged:
         messages.append("part of the file is damaged, and was skipped.")
-    if used and facts.rate < 0.9 * frames.rate:
+    if used and frames.own_rate < 0.9 * frames.rate:
         messages.append(
-            f"it has {facts.rate:.3g} frames a second, so frames are repeated to reach {frames.rate:g}. "
+            f"it has {frames.own_rate:.3g} frames a second, so frames are repeated to reach {frames.rate:g}. "
             "A lower --frame-rate for the whole study avoids that."
         )
     return messages

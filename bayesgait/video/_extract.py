@@ -71,25 +71,25 @@ def extract(
     pointers = [Pointer.parse(text) for text in ([walker] if isinstance(walker, str) else walker or [])]
     for module in ("av", "cv2"):
         import_extra(module, "segment" if method in ("pose", "network") or poses_out else "video")
-    from bayesgait.video._decode import Frames, probe
+    from bayesgait.video._decode import Frames
     from bayesgait.video._draft import write_draft
     from bayesgait.video._method import settle_method
 
     paths = listed(videos)
-    folder = Folder(Path(out), paths, poses=_path(poses_out), overwrite=overwrite)
+    folder = Folder(
+        Path(out), paths, poses=None if poses_out is None else Path(poses_out), overwrite=overwrite
+    )
     folder.check(method=None if method == "auto" else method, species=species, frame_rate=frame_rate)
     usual = folder.recipe or Recipe(method, species or "person", "", 25)
-    chosen = settle_method(
-        usual.method,
-        species=usual.species,
+    recipe, find_passes = settle_method(
+        usual._replace(frame_rate=float(frame_rate or usual.frame_rate)),
         pointers=pointers,
-        weights=_path(weights),
-        pose_model=_path(pose_model),
+        weights=weights,
+        pose_model=pose_model,
         keypoints=poses_out is not None,
         device=device,
         progress=progress,
     )
-    recipe = Recipe(chosen.name, usual.species, chosen.weights, float(frame_rate or usual.frame_rate))
     folder.check(**recipe._asdict())
 
     added: list[Row] = []
@@ -99,13 +99,12 @@ def extract(
         folder.path.mkdir(parents=True, exist_ok=True)
         for path in paths:
             try:
-                facts = probe(path)
+                frames = Frames(path, recipe.frame_rate)
             except InputError as error:
                 failures[path] = str(error).removeprefix(f"{path}: ")
                 continue
             with scratch_folder(folder.path, "extracting") as draft:
-                passes = chosen.passes(Frames(path, recipe.frame_rate), facts, progress)
-                rows, messages = write_draft(passes, recipe, draft)
+                rows, messages = write_draft(find_passes(frames, progress), recipe, draft)
                 if rows:
                     folder.add(draft, rows)
                 else:
@@ -125,10 +124,6 @@ def extract(
     table = pd.DataFrame(added)
     table.attrs["failures"] = {path.stem: cause for path, cause in failures.items()}
     return table
-
-
-def _path(given: str | os.PathLike[str] | None) -> Path | None:
-    return None if given is None else Path(given)
 
 
 def listed(videos: Videos) -> list[Path]:

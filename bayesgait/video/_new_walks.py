@@ -16,7 +16,7 @@ from bayesgait.video._index import Recipe, passes_in
 @contextmanager
 def extracted(videos: Videos, trained: Recipe | None, *, device: str, progress: Progress) -> Iterator[Path]:
     """A temporary folder of these videos' passes. `trained` is the run's recipe, if it has one."""
-    options: dict[str, Any] = {"device": device}
+    options: dict[str, Any] = {}
     if trained is None:
         warn(
             "The run does not record how its silhouettes were made, so the videos are extracted with the "
@@ -24,8 +24,8 @@ def extracted(videos: Videos, trained: Recipe | None, *, device: str, progress: 
         )
     else:
         options |= {"method": trained.method, "species": trained.species, "frame_rate": trained.frame_rate}
-    if trained is None or trained.method == "background":
-        del options["device"]  # It is the run's too, and so no reason to insist on the networks.
+        # The device is the run's too, and so no reason to insist on the networks.
+        options |= {} if trained.method == "background" else {"device": device}
     with TemporaryDirectory(prefix="bayesgait-") as folder:
         extract(videos, folder, **options, progress=progress)
         yield Path(folder)

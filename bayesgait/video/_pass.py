@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from bayesgait.core._progress import Progress
-from bayesgait.video._decode import Facts, Frames
+from bayesgait.video._decode import Frames
 
 _CAUSES = {
     "moving": ("the camera moves (it pans, zooms or shakes)", " This method needs a fixed one."),
@@ -86,11 +87,14 @@ class Pass(NamedTuple):
     """The time and the keypoints of each of the video's own frames, if the method finds them."""
 
 
+@dataclass
 class Passes(ABC):
     """The passes of one video, found as it is read. The two reports are ready after a loop."""
 
-    def __init__(self, frames: Frames, facts: Facts, progress: Progress) -> None:
-        self.frames, self.facts, self._progress = frames, facts, progress
+    frames: Frames
+    progress: Progress
+
+    def __post_init__(self) -> None:
         self._shape, self._seen = (0, 0), 0
         self._lost: Counter[str] = Counter()
         """Frames left out, by the cause."""
@@ -115,12 +119,12 @@ class Passes(ABC):
 
     def _reading(self, verb: str) -> Iterator[tuple[int, np.ndarray]]:
         """The frames, with progress."""
-        stage, expected = f"{verb} {self.frames.path.name}", round(self.facts.seconds * self.frames.rate)
+        stage, expected = f"{verb} {self.frames.path.name}", round(self.frames.seconds * self.frames.rate)
         for tick, picture in self.frames:
             self._shape, self._seen = picture.shape[:2], self._seen + 1
-            self._progress(stage, self._seen, max(expected, self._seen + 1))
+            self.progress(stage, self._seen, max(expected, self._seen + 1))
             yield tick, picture
-        self._progress(stage, self._seen, self._seen)
+        self.progress(stage, self._seen, self._seen)
 
 
 def middle_column(mask: np.ndarray) -> float:

@@ -47,8 +47,6 @@ class Quality(NamedTuple):
 def assess(walk: Pass, rate: float, *, person: bool) -> Quality:
     """Check each silhouette against its neighbours, and a person's against the proportions of a body."""
     shapes = _aligned(walk.sightings)
-    faults = [_faults(shape, person) for shape in shapes]
-
     heights = np.array([sighting.figure.height for sighting in walk.sightings])
     smooth, areas = ndimage.median_filter(np.log(heights), 3), shapes.sum((1, 2))
     short = smooth + dips(smooth, round(1.4 * rate) | 1, walk.direction) - np.log(heights) > 0.1
@@ -59,14 +57,10 @@ def assess(walk: Pass, rate: float, *, person: bool) -> Quality:
     swollen = (trunks > ndimage.maximum_filter(usual, (1, 5, 7))).sum((1, 2)) > 0.1 * usual.sum((1, 2))
     # Seen from the side, the hips stay in one place. If halfway down there are legs, the lower end is no leg.
     leggy = person and walk.direction in ("left", "right") and shapes[:, 32:36].mean(0).max(1).mean() < 0.8
-    for at, found in enumerate(faults):
-        tests = {
-            "partial": short[at],
-            "shadow": swollen[at],
-            "reflection": leggy,
-        }
-        found.update((fault for fault, present in tests.items() if present), walk.sightings[at].figure.faults)
-
+    faults = [
+        _faults(shape, person) | _present(partial=low, shadow=wide, reflection=leggy) | set(figure.faults)
+        for shape, low, wide, (_, figure) in zip(shapes, short, swollen, walk.sightings, strict=True)
+    ]
     counts = Counter(fault for found in faults for fault in sorted(found))
     common = {
         fault: count / len(faults) for fault, count in counts.most_common() if count > 0.03 * len(faults)
@@ -116,18 +110,21 @@ def _faults(shape: np.ndarray, person: bool) -> set[str]:
     """Of one aligned silhouette. Lengths are in 64ths of its height."""
     area = shape.sum()
     pieces = np.bincount(ndimage.label(shape, np.ones((3, 3)))[0].ravel(), minlength=2)[1:]
-    tests = {"broken": pieces.max() < 0.85 * area}
+    broken = _present(broken=pieces.max() < 0.85 * area)
     if not person:
-        return {fault for fault, present in tests.items() if present}
+        return broken
     widths, trunk = shape.sum(1), shape[13:32]
     spanned = np.maximum.accumulate(trunk, 1) & np.maximum.accumulate(trunk[:, ::-1], 1)[:, ::-1]
     radius = cv2.distanceTransform(shape.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[13:32].max()
     head = widths[1:6].mean()
     neck = widths[6:14].min() < 0.85 * widths[:8].max()
-    tests |= {
-        "hollow": radius < 3 or (radius < 4.5 and trunk.sum() < 0.72 * spanned.sum()),
-        "headless": head > 9 and head > 0.7 * np.median(widths[13:24]) and not neck,
-        "partial": area > 0.34 * _HEIGHT**2,
-        "shadow": ndimage.minimum_filter1d(shape[-10:], 27, axis=1).any() or widths[:3].mean() > 14,
-    }
-    return {fault for fault, present in tests.items() if present}
+    return broken | _present(
+        hollow=radius < 3 or (radius < 4.5 and trunk.sum() < 0.72 * spanned.sum()),
+        headless=head > 9 and head > 0.7 * np.median(widths[13:24]) and not neck,
+        partial=area > 0.34 * _HEIGHT**2,
+        shadow=ndimage.minimum_filter1d(shape[-10:], 27, axis=1).any() or widths[:3].mean() > 14,
+    )
+
+
+def _present(**tests: object) -> set[str]:
+    return {fault for fault, found in tests.items() if found}

@@ -11,7 +11,7 @@ from bayesgait.core._errors import BayesgaitWarning, InputError
 from bayesgait.core._progress import silent
 from bayesgait.simulate._walkers import draw_walkers, render_walker
 from bayesgait.video import _extract
-from bayesgait.video._decode import Frames, probe
+from bayesgait.video._decode import Frames
 from bayesgait.video.background import _scene
 from bayesgait.video.background._passes import BackgroundPasses
 
@@ -33,7 +33,7 @@ def video(tmp_path):
 
 
 def passes(path):
-    return list(BackgroundPasses(Frames(path, 25), probe(path), silent))
+    return list(BackgroundPasses(Frames(path, 25), silent))
 
 
 def overlap(walks, truth):

@@ -1,12 +1,14 @@
 """Decoding. These need no torch, so that they can run against any version of PyAV."""
 
+import re
 import struct
 
 import av
 import numpy as np
 import pytest
 
-from bayesgait.video._decode import Frames, probe
+from bayesgait.core._errors import InputError
+from bayesgait.video._decode import Frames
 
 
 def write(path, frames, rate=25, title="", sound=0, **codec):
@@ -49,7 +51,7 @@ def test_turns_and_mirrors_are_honoured(tmp_path, a, b, c, d):
     expected[down - down.min(), across - across.min()] = stored > 127
     ((_, shown),) = Frames(path, 25)
     np.testing.assert_array_equal(shown > 127, expected)
-    assert probe(path).shape == expected.shape[:2]
+    assert Frames(path).full_shape == expected.shape[:2]
 
 
 def pq(nits):
@@ -98,6 +100,13 @@ def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
     assert len(list(Frames(path, 25))) == 1
 
 
+def test_a_codec_that_ffmpeg_lacks_is_refused(tmp_path):
+    path = write(tmp_path / "walk.mkv", rgb(np.zeros((16, 16, 3), np.uint8)))
+    path.write_bytes(re.sub(rb"V_[A-Z]{2}", b"V_ZZ", path.read_bytes(), count=1))
+    with pytest.raises(InputError, match="no frame of this video can be decoded"):
+        Frames(path)
+
+
 @pytest.mark.parametrize(("kept", "sound", "share"), [(1, 0, 1), (1, 6, 1), (0.5, 0, 0.5)])
 def test_a_file_cut_short_is_told_from_one_whose_sound_runs_on(tmp_path, kept, sound, share):
     noise = np.random.default_rng(0).integers(0, 255, (100, 16, 16, 3), np.uint8)
@@ -105,4 +114,4 @@ def test_a_file_cut_short_is_told_from_one_whose_sound_runs_on(tmp_path, kept, s
     path.write_bytes(path.read_bytes()[: round(kept * path.stat().st_size)])
     frames = Frames(path, 25)
     list(frames)
-    assert frames.decoder.reached / probe(path).seconds == pytest.approx(share, abs=0.06)
+    assert frames.reached / frames.seconds == pytest.approx(share, abs=0.06)

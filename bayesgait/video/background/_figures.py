@@ -41,22 +41,11 @@ def find_figures(picture: np.ndarray, scene: Scene) -> list[Figure] | None:
     left, top, width, height = cv2.boundingRect(changed.astype(np.uint8))
     x, y = max(left - 4 - height // 6, 0), max(top - 4, 0)
     part = np.s_[y : top + height + 4, x : left + width + 4 + height // 6]
-    edge = cv2.dilate((~scene.known).astype(np.uint8), _box(3, 3)) > 0
-    found = _figures(
-        picture[part], background[part], noise[part], change[part], changed[part], edge[part], least
+    edge = cv2.dilate((~scene.known).astype(np.uint8), _box(3, 3))[part] > 0
+    # The rest is costly, so it looks only around what has changed.
+    picture, background, noise, change, changed = (
+        image[part] for image in (picture, background, noise, change, changed)
     )
-    return [figure._replace(left=figure.left + x, top=figure.top + y) for figure in found]
-
-
-def _figures(
-    picture: np.ndarray,
-    background: np.ndarray,
-    noise: np.ndarray,
-    change: np.ndarray,
-    changed: np.ndarray,
-    edge: np.ndarray,
-    least: int,
-) -> list[Figure]:
     light, shaded, texture = _shading(picture, background, noise, changed)
     changed = changed & ~(shaded & (texture > 0.25))
     figures = []
@@ -71,7 +60,7 @@ def _figures(
         upright = height >= least and width < 1.3 * height and body.sum() > 0.04 * height**2
         if upright and not is_ghost(body, picture, background):
             faults = _faults(body[box], change[box], shaded[box])
-            figures.append(Figure(body[box].copy(), left, top, _is_cut(body, height, edge), faults))
+            figures.append(Figure(body[box].copy(), x + left, y + top, _is_cut(body, height, edge), faults))
     return sorted(figures, key=lambda figure: -figure.mask.sum())
 
 

@@ -122,11 +122,9 @@ def _moving(picture: np.ndarray, following: np.ndarray, known: np.ndarray) -> np
     """Boxes around whatever changes between two pictures."""
     changed = _changed(difference(following, expose(picture, following)) * known)
     reach = max(picture.shape) // 20 | 1
-    boxes = cv2.connectedComponentsWithStats(cv2.dilate(changed, np.ones((2 * reach + 1, reach), np.uint8)))[
-        2
-    ]
+    joined = cv2.dilate(changed, np.ones((2 * reach + 1, reach), np.uint8))
     moving = np.zeros(changed.shape, bool)
-    for x, y, width, height, _ in boxes[1:]:
+    for x, y, width, height, _ in cv2.connectedComponentsWithStats(joined)[2][1:]:
         moving[y : y + height, x : x + width] = True
     return moving
 
@@ -134,13 +132,10 @@ def _moving(picture: np.ndarray, following: np.ndarray, known: np.ndarray) -> np
 def _vacated(picture: np.ndarray, calm: np.ndarray, background: np.ndarray) -> np.ndarray:
     """Where a picture shows the ground behind someone who stood long enough to enter the background."""
     changed = _changed(difference(picture, background)) & calm
-    count, labels, boxes, _ = cv2.connectedComponentsWithStats(changed)
-    vacated = np.zeros_like(changed)
-    for label in range(1, count):
-        if boxes[label, cv2.CC_STAT_AREA] > changed.size / 500 and is_ghost(
-            labels == label, picture, background
-        ):
-            vacated[labels == label] = 1
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(changed)
+    large = 1 + np.flatnonzero(boxes[1:, cv2.CC_STAT_AREA] > changed.size / 500)
+    ghosts = [label for label in large if is_ghost(labels == label, picture, background)]
+    vacated = np.isin(labels, ghosts).astype(np.uint8)
     return (cv2.dilate(vacated, np.ones((9, 9), np.uint8)) > 0) & calm
 
 
@@ -150,9 +145,7 @@ def _changed(change: np.ndarray) -> np.ndarray:
 
 
 def _median_picture(pictures: list[np.ndarray], usable: np.ndarray) -> np.ndarray:
-    colours = [
-        _median(np.array([picture[..., colour] for picture in pictures]), usable) for colour in range(3)
-    ]
+    colours = [_median(plane, usable) for plane in np.moveaxis(np.array(pictures), -1, 0)]
     return np.stack(colours, axis=-1).astype(np.uint8)
 
 

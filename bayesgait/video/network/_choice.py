@@ -1,10 +1,10 @@
 """Which tracks are the walker's."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from bayesgait.core._errors import InputError
 from bayesgait.video._course import ON_THE_SPOT
 from bayesgait.video._pointer import Pointer
 from bayesgait.video.network._survey import Detection
@@ -16,15 +16,12 @@ _SPOT_SPEED = 0.3
 """What a second of walking on the spot counts for, in body heights."""
 
 
-class Choice(NamedTuple):
-    tracks: list[Track]
-    """Empty if nobody walks, or if `doubt` says why nobody was chosen."""
-    caveats: list[str]
-    doubt: str = ""
+def choose(
+    tracks: list[Track], pointers: Sequence[Pointer], shape: tuple[int, int], zoom: float
+) -> tuple[list[Track], list[str]]:
+    """The tracks of the person pointed at, or else of the one who walks furthest and largest; and caveats.
 
-
-def choose(tracks: list[Track], pointers: Sequence[Pointer], shape: tuple[int, int], zoom: float) -> Choice:
-    """The person pointed at, or else the one who walks furthest and largest.
+    If nobody walks there are none. If the choice is not clear, an InputError says why.
 
     Parameters
     ----------
@@ -41,14 +38,14 @@ def choose(tracks: list[Track], pointers: Sequence[Pointer], shape: tuple[int, i
     for pointer in pointers:
         if (track := _pointed_at(pointer, tracks, shape, zoom)) is None:
             known = f" Those who walk are at {flags(walking)}." if walking else ""
-            return Choice([], [], f"nobody is at --walker {pointer}.{known}")
+            raise InputError(f"nobody is at --walker {pointer}.{known}")
         named.append(track)
     people = [list(dict.fromkeys(named))] if named else []
     for track in walking:
         if track not in named:
             _join(track, people)
     if not people:
-        return Choice([], [])
+        return [], []
     totals = np.array([sum(prominence[track] for track in person) for person in people])
     order = np.argsort(-totals)
     walker, caveats = people[0 if named else order[0]], []
@@ -58,9 +55,7 @@ def choose(tracks: list[Track], pointers: Sequence[Pointer], shape: tuple[int, i
             for share in (_RIVAL, _MENTIONED)
         )
         if rivals:
-            return Choice(
-                [],
-                [],
+            raise InputError(
                 "several people walk. Say which to follow: `bayesgait extract` with "
                 f"{flags([walker[0], *rivals])}. If these are one person, give them all.",
             )
@@ -76,7 +71,7 @@ def choose(tracks: list[Track], pointers: Sequence[Pointer], shape: tuple[int, i
             f"there are several people, and whoever is at {places} was taken for the walker only by the "
             "colours of the clothes. Check the contact sheet"
         )
-    return Choice(walker, caveats)
+    return walker, caveats
 
 
 def _prominence(track: Track) -> float:
@@ -103,8 +98,7 @@ def _join(track: Track, people: list[list[Track]]) -> None:
 
 
 def _at_once(one: Track, other: Track) -> bool:
-    first, last = (tuple(track.detections[end].tick for track in (one, other)) for end in (0, -1))
-    return max(first) <= min(last)
+    return all(a.detections[0].tick <= b.detections[-1].tick for a, b in ((one, other), (other, one)))
 
 
 def _of_a_size(one: Track, other: Track, ratio: float) -> bool:

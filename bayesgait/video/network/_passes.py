@@ -1,22 +1,22 @@
 """``--method pose`` and ``network``: find everybody, choose the walker, and outline them as they walk."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesgait.core._progress import Progress
+from bayesgait.core._errors import InputError
 from bayesgait.video._course import ON_THE_SPOT, SHORTEST_SECONDS
-from bayesgait.video._decode import LONGEST_SIDE, Facts, Frames, Shot
-from bayesgait.video._pass import Figure, Pass, Passes, Sighting
+from bayesgait.video._decode import LONGEST_SIDE, Frames
+from bayesgait.video._pass import Pass, Passes, Sighting
 from bayesgait.video._pointer import Pointer
 from bayesgait.video._shape import heading
-from bayesgait.video.network._choice import Choice, choose
+from bayesgait.video.network._choice import choose
 from bayesgait.video.network._head import with_steady_heads
-from bayesgait.video.network._networks import Networks, Outliner
 from bayesgait.video.network._outline import boxes_of
-from bayesgait.video.network._survey import survey
+from bayesgait.video.network._survey import Networks, survey
 from bayesgait.video.network._tracks import Track, follow
 
 _LONGEST_PASS = 1500
@@ -35,43 +35,41 @@ class _Walk(NamedTuple):
     speed: float
 
 
+@dataclass
 class NetworkPasses(Passes):
     """The video is read twice, and only boxes are kept between the readings."""
 
-    def __init__(
-        self,
-        frames: Frames,
-        facts: Facts,
-        progress: Progress,
-        *,
-        networks: Networks,
-        species: str,
-        pointers: Sequence[Pointer],
-    ) -> None:
-        super().__init__(frames, facts, progress)
-        self._networks, self._species, self._pointers = networks, species, pointers
-        self._anybody, self._choice = False, Choice([], [])
+    networks: Networks
+    species: str
+    pointers: Sequence[Pointer]
+    _caveats: list[str] = field(default_factory=list)
+    _refusal: str = ""
+    """Why nobody was chosen."""
 
     def __iter__(self) -> Iterator[Pass]:
-        rate, tracks = self.frames.rate, []
-        for track in follow(survey(self._reading("Searching"), rate, self._networks), rate):
-            self._anybody |= len(track.detections) > 2
-            if self._pointers or track.walks(whole=False):
+        rate, tracks, anybody = self.frames.rate, [], False
+        for track in follow(survey(self._reading("Searching"), rate, self.networks), rate):
+            anybody |= len(track.detections) > 2
+            if self.pointers or track.walks(whole=False):
                 tracks.append(track)
-        self._choice = choose(tracks, self._pointers, self._shape, self.facts.shape[1] / self._shape[1])
-        yield from self._outlined([walk for track in self._choice.tracks for walk in self._plan(track)])
+        if not anybody:
+            self._refusal = (
+                f"no {self.species} is found. A walker should fill at least a fifth of the picture's height."
+            )
+        try:
+            zoom = self.frames.full_shape[1] / self._shape[1]
+            walker, self._caveats = choose(tracks, self.pointers, self._shape, zoom)
+        except InputError as error:
+            walker, self._refusal = [], str(error)
+        yield from self._outlined([walk for track in walker for walk in self._plan(track)])
 
     def caveats(self) -> list[str]:
-        return self._choice.caveats + super().caveats()
+        return self._caveats + super().caveats()
 
     def why_nothing(self) -> str:
-        if self._choice.doubt:
-            return self._choice.doubt
-        if not self._anybody:
-            return (
-                f"no {self._species} is found. A walker should fill at least a fifth of the picture's height."
-            )
-        if self._pointers and not self._lost.total():
+        if self._refusal:
+            return self._refusal
+        if self.pointers and not self._lost.total():
             return "the one at --walker does not walk for long enough to make a pass."
         return super().why_nothing()
 
@@ -103,31 +101,27 @@ class NetworkPasses(Passes):
         for number, own in groupby(shots, lambda shot: owners.get(shot.ticks.start)):
             if number is None:
                 continue
-            walk, outline = walks[number], self._networks.outliner(self._shape)
+            walk, outline = walks[number], self.networks.outliner(self._shape)
             sightings, poses = list[Sighting](), list[tuple[float, np.ndarray]]()
             for shot in own:
                 # Silhouettes keep to the clock's ticks, and keypoints to the video's own frames.
                 if not (shot.ticks or (poses and shot.seconds - poses[-1][0] >= _LEAST_INTERVAL)):
                     continue
-                self._progress(stage, done, max(len(owners), done + 1))
+                self.progress(stage, done, max(len(owners), done + 1))
                 done += len(shot.ticks)
-                if (figure := self._whole(outline, shot, walk.boxes[shot.ticks.start])) is not None:
+                figure = outline(shot.seconds, shot.picture(), box := walk.boxes[shot.ticks.start])
+                if figure is None or not 0.7 < figure.height / (box[3] - box[1]) < 1.4:
+                    self._lost["missed"] += len(shot.ticks)
+                elif figure.cut:
+                    self._lost["side"] += len(shot.ticks)
+                else:
                     sightings += [Sighting(tick, figure) for tick in shot.ticks]
                     poses += [] if figure.keypoints is None else [(shot.seconds, figure.keypoints)]
                 if len(sightings) >= _LONGEST_PASS:
                     yield from self._finished(walk, sightings, poses)
                     sightings, poses = [], []
             yield from self._finished(walk, sightings, poses)
-        self._progress(stage, done, done)
-
-    def _whole(self, outline: Outliner, shot: Shot, box: np.ndarray) -> Figure | None:
-        """The walker in this frame, if all of them was outlined."""
-        figure = outline(shot.seconds, shot.picture(), box)
-        missed = figure is None or not 0.7 < figure.height / (box[3] - box[1]) < 1.4
-        if figure is None or missed or figure.cut:
-            self._lost["missed" if missed else "side"] += len(shot.ticks)
-            return None
-        return figure
+        self.progress(stage, done, done)
 
     def _finished(
         self, walk: _Walk, sightings: list[Sighting], poses: list[tuple[float, np.ndarray]]

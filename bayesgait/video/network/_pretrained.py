@@ -19,8 +19,6 @@ from bayesgait.core._errors import InputError
 _DETECTOR_SIDES = (320, 512)
 """The least and the most for a picture's longer side."""
 _LEAST_SCORE = 0.8
-_SEGMENTER_SIDE = 448
-"""Twice the 224 pixels of SAM 2's attention windows. At 512 they are padded, which costs 40% more."""
 _MEAN, _SD = 255 * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 # DETR's backbone is published under timm's names, and timm needs torchvision. These are transformers' own.
@@ -40,7 +38,17 @@ class Detector:
 
     def __init__(self, folder: Path, species: str, device: torch.device) -> None:
         with _loading(folder):
-            self._model = _load_detector(folder).to(device)
+            backbone = {"model_type": "resnet", "out_features": ["stage4"]}
+            no_timm = {"backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
+            config = DetrConfig.from_dict(
+                DetrConfig.get_config_dict(folder)[0] | no_timm | {"backbone_config": backbone}
+            )
+            weights = {}
+            for name, value in load_file(folder / "model.safetensors").items():
+                for old, new in _RESNET_NAMES.items() if "backbone." in name else ():
+                    name = re.sub(old, new, name)
+                weights[name] = value
+            self._model = _complete(DetrForObjectDetection, None, device, config=config, state_dict=weights)
             self._label = self._model.config.label2id[species]
 
     @torch.no_grad()
@@ -55,11 +63,16 @@ class Detector:
 
 
 class Segmenter:
-    side = _SEGMENTER_SIDE
+    side = 448
+    """Twice the 224 pixels of SAM 2's attention windows. At 512 they are padded, which costs 40% more."""
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         with _loading(folder):
-            self._model = _load_segmenter(folder).to(device)
+            config: Any = Sam2Config.from_pretrained(folder)
+            config.prompt_encoder_config.image_size = self.side
+            config.vision_config.backbone_config.image_size = [self.side] * 2
+            config.vision_config.backbone_feature_sizes = [[self.side // stride] * 2 for stride in (4, 8, 16)]
+            self._model = _complete(Sam2Model, folder, device, config=config, use_safetensors=True)
 
     @torch.no_grad()
     def embed(self, crop: np.ndarray) -> Any:
@@ -92,34 +105,12 @@ def _pixels(picture: np.ndarray) -> torch.Tensor:
     return torch.from_numpy((picture - _MEAN) / _SD).permute(2, 0, 1)[None].contiguous()
 
 
-def _load_detector(folder: Path) -> Any:
-    backbone = {"model_type": "resnet", "out_features": ["stage4"]}
-    no_timm = {"backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
-    config = DetrConfig.from_dict(
-        DetrConfig.get_config_dict(folder)[0] | no_timm | {"backbone_config": backbone}
-    )
-    weights = {}
-    for name, value in load_file(folder / "model.safetensors").items():
-        for old, new in _RESNET_NAMES.items() if "backbone." in name else ():
-            name = re.sub(old, new, name)
-        weights[name] = value
-    return _complete(DetrForObjectDetection, None, config=config, state_dict=weights)
-
-
-def _load_segmenter(folder: Path) -> Any:
-    config: Any = Sam2Config.from_pretrained(folder)
-    config.prompt_encoder_config.image_size = _SEGMENTER_SIDE
-    config.vision_config.backbone_config.image_size = [_SEGMENTER_SIDE] * 2
-    config.vision_config.backbone_feature_sizes = [[_SEGMENTER_SIDE // stride] * 2 for stride in (4, 8, 16)]
-    return _complete(Sam2Model, folder, config=config, use_safetensors=True)
-
-
-def _complete(kind: Any, folder: Path | None, **options: Any) -> Any:
+def _complete(kind: Any, folder: Path | None, device: torch.device, **options: Any) -> Any:
     """transformers fills what a file lacks with random numbers, which would outline rubbish."""
     model, report = kind.from_pretrained(folder, dtype=torch.float32, output_loading_info=True, **options)
     if report["missing_keys"]:
         raise ValueError(f"it lacks {min(report['missing_keys'])}")
-    return model
+    return model.to(device)
 
 
 @contextmanager

@@ -1,14 +1,14 @@
 """A first reading of the video: who is where a few times a second, and how the camera moves."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from bayesgait.video.network._networks import Networks
+from bayesgait.video._pass import Figure
 
 _SAMPLE_SECONDS = 0.2
 _MISSES = 5
@@ -19,6 +19,22 @@ _FLOW_SECONDS = 0.08
 _FLOW_SIDE = 96
 _CAMERA_SIDE = 320
 _STILL = np.eye(2, 3)
+
+Outliner = Callable[[float, np.ndarray, np.ndarray], Figure | None]
+"""From a frame's time in seconds, its uint8 RGB picture and a box (4,), to the body in that box.
+
+One follows one body through successive frames. The box and the figure are in a picture of the shape that the
+outliner was made for, and the picture that it is given may be sharper.
+"""
+
+
+class Networks(NamedTuple):
+    detect: Callable[[np.ndarray], np.ndarray]
+    """The bodies in uint8 RGB (H, W, 3), surest first: (N, 4) left, top, right and bottom, in pixels."""
+    outliner: Callable[[tuple[int, int]], Outliner]
+    """Makes an outliner for pictures of this height and width."""
+    quick: bool
+    """Whether outlining costs so much less than detecting that it should stand in for it where it can."""
 
 
 class Detection(NamedTuple):
@@ -78,18 +94,15 @@ def _moments(frames: Iterable[tuple[int, np.ndarray]], rate: float) -> Iterator[
     """Evenly spaced frames, with the first and the last."""
     step, lag = sample_step(rate), max(1, round(_FLOW_SECONDS * rate))
     recent: deque[tuple[int, np.ndarray]] = deque(maxlen=lag + 1)
-    moment = None
+    count = -1
     for count, frame in enumerate(frames):
         recent.append(frame)
         if count == lag:
             yield _Moment(*recent[0], frame[1], lag / rate)
-        if count >= lag:
-            moment = _Moment(*frame, recent[0][1], lag / rate)
-            if count % step == 0:
-                yield moment
-                moment = None
-    if moment:
-        yield moment
+        if count >= lag and count % step == 0:
+            yield _Moment(*frame, recent[0][1], lag / rate)
+    if count >= lag and count % step:
+        yield _Moment(*recent[-1], recent[0][1], lag / rate)
 
 
 def _searched(moments: Iterable[_Moment], networks: Networks) -> Iterator[tuple[_Moment, np.ndarray]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import median_filter
@@ -22,21 +21,15 @@ _SPOT_SECONDS = 1.5, 4.0
 """The least stepping on the spot that is a walk: if the body goes nowhere, and if it may be turning."""
 
 
-class _Step(NamedTuple):
-    """What has happened since the previous detection. Distances are in body heights."""
-
-    shift: float
-    growth: float
-    camera: tuple[float, float, float]
-    """The background's move behind the body: rightwards, downwards, and the log of its growth."""
-
-
 class Track:
     def __init__(self, first: Detection, rate: float) -> None:
         self.detections, self.rate = [first], rate
         self.eclipsed: set[int] = set()
         """The ticks of detections after which it was lost behind someone."""
-        self._steps = [_Step(0, 1, (0, 0, 0))]
+        self._shifts, self._growths = [0.0], [1.0]
+        """Of each detection since the last: its move to the right in body heights, and its ratio of size."""
+        self._camera = [(0.0, 0.0, 0.0)]
+        """The background's move meanwhile, behind the body: rightwards, downwards, and its growth's log."""
         self._colours = first.colours.copy()
         self._left_at = first.box
         """The last box, carried along with the background."""
@@ -55,7 +48,7 @@ class Track:
         recent = self.detections[-_RECENT:]
         seconds = (new.tick - recent[-1].tick) / self.rate
         elapsed = (recent[-1].tick - recent[0].tick) / self.rate
-        pace = sum(step.shift for step in self._steps[-len(recent) :][1:]) / elapsed if elapsed else 0
+        pace = sum(self._shifts[-len(recent) :][1:]) / elapsed if elapsed else 0
         height = self._left_at[3] - self._left_at[1]
         away = (_centre(new.box) - _centre(self._left_at)) / max(height, new.height) - [pace * seconds, 0]
         reach = 0.35 + (0.5 if elapsed else 1.5) * seconds
@@ -75,9 +68,10 @@ class Track:
 
     def add(self, new: Detection) -> None:
         last, height = self.detections[-1], self._left_at[3] - self._left_at[1]
-        shift = 2 * (_centre(new.box) - _centre(self._left_at))[0] / (height + new.height)
+        self._shifts.append(2 * (_centre(new.box) - _centre(self._left_at))[0] / (height + new.height))
+        self._growths.append(new.height / height)
         across, down = (_centre(self._left_at) - _centre(last.box)) / height
-        self._steps.append(_Step(shift, new.height / height, (across, down, np.log(height / last.height))))
+        self._camera.append((across, down, np.log(height / last.height)))
         self.detections.append(new)
         self._colours += new.colours
         self._left_at = new.box
@@ -85,13 +79,12 @@ class Track:
     @cached_property
     def course(self) -> Course:
         """Against the background. Ask only once the track has ended."""
-        shifts, growths, _ = zip(*self._steps, strict=True)
         seconds = np.array([one.tick for one in self.detections]) / self.rate
-        return Course.from_steps(seconds, np.array(shifts), np.array(growths))
+        return Course.from_steps(seconds, np.array(self._shifts), np.array(self._growths))
 
     def camera_moves(self, chosen: np.ndarray) -> bool:
         """Whether it does by enough to spoil a speed, during these detections."""
-        moves = np.cumsum([step.camera for step in self._steps], axis=0)[chosen]
+        moves = np.cumsum(self._camera, axis=0)[chosen]
         return bool((np.ptp(moves, axis=0) > [0.15, 0.15, 0.08]).any())
 
     def walks(self, *, whole: bool) -> list[np.ndarray]:
@@ -102,9 +95,8 @@ class Track:
         # A box that shrinks for a moment holds part of a body, or one that crouches or tumbles. But where
         # the feet stay, it may be a blurred head that comes and goes.
         level = np.abs(feet - median_filter(feet, 7, mode="nearest")) < 0.07 * heights
-        usable = np.abs(np.log(heights / median_filter(heights, 7, mode="nearest"))) < np.where(
-            level, 0.33, 0.15
-        )
+        change = np.abs(np.log(heights / median_filter(heights, 7, mode="nearest")))
+        usable = change < np.where(level, 0.33, 0.15)
         usable &= [not (one.hidden or (whole and one.edge)) for one in self.detections]
         places = np.flatnonzero(usable)
         found = []
@@ -112,10 +104,8 @@ class Track:
             walk = places[stretch]
             # Speeds are smoothed, so a stretch begins and ends with a little standing.
             usual = np.median(stepping[walk])
-            first, last = np.flatnonzero(stepping[walk] >= np.clip(_STIRRING, 0.2 * usual, 0.6 * usual))[
-                [0, -1]
-            ]
-            walk = walk[first : last + 1]
+            stirring = np.flatnonzero(stepping[walk] >= np.clip(_STIRRING, 0.2 * usual, 0.6 * usual))
+            walk = walk[stirring[0] : stirring[-1] + 1]
             # From a camera that travels, someone who stands near it seems to move against the far background.
             if _is_steady(self.course.part(walk)) and (
                 stepping[walk].mean() >= _STIRRING or not self.camera_moves(walk)

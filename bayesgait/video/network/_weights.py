@@ -1,4 +1,4 @@
-"""Where the networks' files are: where the user says, or in a cache after one download."""
+"""Loading the networks, whose files are where the user says, or in a cache after one download."""
 
 import hashlib
 import os
@@ -6,8 +6,9 @@ import subprocess
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,9 @@ from platformdirs import user_cache_path
 from bayesgait.core._errors import InputError, import_extra
 from bayesgait.core._files import write_file
 from bayesgait.core._progress import Progress
+from bayesgait.video.network._blazepose import BlazePose, PoseOutliner
+from bayesgait.video.network._outline import SegmenterOutliner
+from bayesgait.video.network._survey import Networks, Outliner
 
 DETECTOR, SEGMENTER = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
 _FILES = ("config.json", "model.safetensors")
@@ -33,11 +37,31 @@ _POSE_FILES = ("pose_landmark_full.tflite", "pose_landmarks_detector.tflite")
 _POSE_SHA256 = "e9a5c5cb17f736fafd4c2ec1da3b3d331d6edbe8a0d32395855aeb2cdfd64b9f"
 
 
-def digest(contents: Iterable[bytes]) -> str:
-    """Eight characters that tell these weights from others."""
-    digests = b"".join(hashlib.sha256(content).digest() for content in contents)
+def load_networks(
+    method: str, folder: Path | None, pose_model: Path | None, species: str, device: str, progress: Progress
+) -> tuple[Networks, str]:
+    """The networks of ``pose`` or ``network``, and eight characters that tell their weights from others."""
+    import_extra("transformers", "segment")
+    from bayesgait.core._runtime import resolve_device
+
+    place = resolve_device(device)
+    outliner: Callable[[tuple[int, int]], Outliner]
+    # The pose model's file is checked first, since a mistake in its name should cost no download.
+    if pose_model and method == "pose":
+        read_pose_model(pose_model)
+    detector = find_weights(DETECTOR, folder, progress)
+    from bayesgait.video.network._pretrained import Detector, Segmenter
+
+    if method == "pose":
+        content = read_pose_model(pose_model := pose_model or find_pose_model(progress))
+        outliner = partial(PoseOutliner, BlazePose(content, pose_model))
+    else:
+        content = (segmenter := find_weights(SEGMENTER, folder, progress)).read_bytes()
+        outliner = partial(SegmenterOutliner, Segmenter(segmenter.parent, place), person=species == "person")
+    networks = Networks(Detector(detector.parent, species, place), outliner, quick=method == "pose")
+    digests = b"".join(hashlib.sha256(weights).digest() for weights in (detector.read_bytes(), content))
     # A letter first, or a spreadsheet may take it for a number.
-    return "w" + hashlib.sha256(digests).hexdigest()[:7]
+    return networks, "w" + hashlib.sha256(digests).hexdigest()[:7]
 
 
 def find_weights(name: str, folder: Path | None, progress: Progress) -> Path:
