@@ -34,7 +34,11 @@ def plan_study(
     if kind == "rankings":
         raise InputError("The page asks for comparisons, ratings or classes, and not for rankings.")
     scales = parse_scales(kind, scale)
-    study = earlier or _new_study(kind, scales)
+    if earlier is None and scales.plain is None and kind == "classes":
+        raise InputError(
+            "Name the classes, as in --scale normal,limp,shuffle. For ratings, pass --kind ratings."
+        )
+    study = earlier or Study(kind, _names(kind, scales.plain or parse_scale(kind, _DEFAULT_SCALES[kind])), {})
     wording = dict(attributes or {})
     if kind == "classes" and wording:
         raise InputError("Classes have no attributes. Use --instructions, or --kind ratings.")
@@ -68,14 +72,6 @@ def own_spelling(name: str, attributes: Collection[str]) -> str:
     return name if name in attributes else next((own for own in attributes if fold(own) == fold(name)), name)
 
 
-def _new_study(kind: Kind, scales: Scales) -> Study:
-    if scales.plain is None and kind == "classes":
-        raise InputError(
-            "Name the classes, as in --scale normal,limp,shuffle. For ratings, pass --kind ratings."
-        )
-    return Study(kind, _names(kind, scales.plain or parse_scale(kind, _DEFAULT_SCALES[kind])), {})
-
-
 def _own_scales(study: Study, attributes: Collection[str], scales: Scales) -> dict[str, list[str]]:
     """The study's scales by attribute, with those declared for its new attributes."""
     if unknown := [name for name in scales.named if own_spelling(name, attributes) not in attributes]:
@@ -99,10 +95,15 @@ def _own_scales(study: Study, attributes: Collection[str], scales: Scales) -> di
                 f"The scale of {name!r} is {name_list(study.grades_of(name), 12)}, and cannot change. "
                 "Start a new --store."
             )
-    if own and unscaled and scales.plain is None:
-        warn(
-            f"No --scale names {name_list(unscaled)}, so the answers there are {name_list(study.grades, 12)}."
-        )
+    # Where each attribute has a scale of its own, the default is unlikely to be meant. It could not be
+    # changed afterwards, and a running server would ask on it at once.
+    if own and unscaled and scales.plain is None and study.attributes.keys() <= own.keys():
+        default = _DEFAULT_SCALES[study.kind]
+        if study.grades == _names(study.kind, parse_scale(study.kind, default)):
+            raise InputError(
+                f"No --scale names {name_list(unscaled)}, and a scale cannot change later. "
+                f"Pass --scale NAME=GRADES for each, or --scale={default} if that is their scale."
+            )
     return own
 
 
