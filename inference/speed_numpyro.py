@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from _measure import in_fresh_process, timed
 
 import bayesgait as bg
-from bayesgait.runs._arviz_adapter import chain_diagnostics
+from bayesgait.engines import _diagnostics
 
 GRADES = 7
 
@@ -103,7 +104,8 @@ def effective_draws(path: Path, rows: int | None = None) -> pd.DataFrame:
     }
     peer, table = found["NumPyro NUTS"][1], []
     for name, (seconds, scores) in found.items():
-        r_hat, ess = chain_diagnostics(scores)
+        draws = torch.tensor(scores)
+        r_hat, ess = float(_diagnostics.r_hat(draws).max()), float(_diagnostics.effective_draws(draws).min())
         row = {
             "method": name,
             "seconds": seconds,

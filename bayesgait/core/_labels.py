@@ -24,6 +24,7 @@ ITEM_COLUMNS: Mapping[str, tuple[str, ...]] = {
     "rankings": ("item",),
 }
 ANSWER_COLUMN = {"comparisons": "label", "ratings": "rating", "classes": "label", "rankings": "rank"}
+ROWS = ("item", "second", "annotator", "attribute", "answer", "time", "ranking")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,12 +88,12 @@ class Labels:
     ranking: Index | None = None
 
     def __post_init__(self) -> None:
-        for column in self._rows().values():
+        for column in self.arrays().values():
             column.setflags(write=False)
 
-    def _rows(self) -> dict[str, Any]:
-        names = ("item", "second", "annotator", "attribute", "answer", "time", "ranking")
-        return {name: column for name in names if (column := getattr(self, name)) is not None}
+    def arrays(self) -> dict[str, Any]:
+        """The (N,) arrays that it has, by name."""
+        return {name: column for name in ROWS if (column := getattr(self, name)) is not None}
 
     def __len__(self) -> int:
         return len(self.answer)
@@ -113,7 +114,9 @@ class Labels:
         if self.kind != "classes":
             table["attribute"] = take(self.attributes, self.attribute)
         table[ANSWER_COLUMN[self.kind]] = take(self.scale, self.answer)
-        table |= {name: pd.Series(rows) for name, rows in self._rows().items() if name in ("ranking", "time")}
+        table |= {
+            name: pd.Series(rows) for name, rows in self.arrays().items() if name in ("ranking", "time")
+        }
         if columns and self.columns is not None:
             table |= {f"{name}_other" if name in table else name: self.columns[name] for name in self.columns}
         return pd.DataFrame(table)
@@ -132,7 +135,9 @@ class Labels:
     def select(self, rows: Index | NDArray[np.bool_]) -> Self:
         """Some of the rows, with every id kept in its place."""
         columns = None if self.columns is None else self.columns.iloc[rows].reset_index(drop=True)
-        return replace(self, columns=columns, **{name: column[rows] for name, column in self._rows().items()})
+        return replace(
+            self, columns=columns, **{name: column[rows] for name, column in self.arrays().items()}
+        )
 
 
 def leading_number(name: Hashable) -> float:

@@ -64,12 +64,3 @@ def loo(log_likelihood: np.ndarray) -> Loo:
         found = _arviz().loo(native(tree), pointwise=True, reff=1.0)
     elpd = found.elpd_i if hasattr(found, "elpd_i") else found.loo_i
     return Loo(np.asarray(elpd), np.asarray(found.pareto_k), float(found.good_k))
-
-
-def chain_diagnostics(draws: np.ndarray) -> tuple[float, float]:
-    """The largest rank-normalised split R-hat and the smallest bulk ESS of (chains, draws, J) values."""
-    if len(draws) == 1:  # ArviZ wants two chains, and one chain's halves serve.
-        draws = np.stack(np.split(draws[0, : draws.shape[1] // 2 * 2], 2))
-    values = xarray.Dataset({"value": (("chain", "draw", "quantity"), draws)})
-    arviz, tree = _arviz(), native(xarray.DataTree.from_dict({"posterior": values}))
-    return float(arviz.rhat(tree)["value"].max()), float(arviz.ess(tree)["value"].min())

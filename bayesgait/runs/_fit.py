@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,17 +16,13 @@ from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.inputs._sources import Sources, given_kind, read_inputs
-from bayesgait.tables._queries import read_queries
-from bayesgait.video._index import recipe_of
-from bayesgait.video._new_walks import extracted
-
-if TYPE_CHECKING:
-    import xarray
-
 from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._record import Located
 from bayesgait.runs._run import claimed, write_run
 from bayesgait.runs._summary import summarise
+from bayesgait.tables._queries import read_queries
+from bayesgait.video._index import recipe_of
+from bayesgait.video._new_walks import extracted
 
 
 class Fit:
@@ -148,12 +144,8 @@ class Fit:
                 raise InputError("There is nothing to predict: give queries, or the inputs of some items.")
             posterior.without_inputs(absent(list(table["item"]), posterior.labels.items))
             return Located(tuple(table["item"]), None, np.zeros(len(table), dtype=bool), table)
-        if (
-            depth is None
-            and isinstance(folder, str | os.PathLike)
-            and posterior.record.inputs
-            and not recipe_of(folder)
-        ):
+        guessed = depth is None and isinstance(folder, str | os.PathLike) and not recipe_of(folder)
+        if guessed and posterior.record.inputs:
             posterior.record.inputs.refuse_accidental_pooling(inputs)
         with isolated(posterior.record.settings.seed, runtime.device):
             return replace(posterior.locate(inputs, runtime), table=table)
@@ -173,13 +165,8 @@ class Fit:
         posterior_predictive: bool = False,
         log_likelihood: bool = False,
         prior_predictive: bool = False,
-    ) -> "xarray.DataTree | Any":
+    ) -> Any:
         """The posterior, the prior and the labels, with named coordinates, for the installed ArviZ."""
         from bayesgait.runs._arviz import to_arviz
 
-        return to_arviz(
-            self.posterior,
-            posterior_predictive=posterior_predictive,
-            log_likelihood=log_likelihood,
-            prior_predictive=prior_predictive,
-        )
+        return to_arviz(self.posterior, posterior_predictive, log_likelihood, prior_predictive)

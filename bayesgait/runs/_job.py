@@ -63,21 +63,10 @@ class Job:
     conditioned: dict[str, Tensor] = field(default_factory=dict)
     again: bool = False
 
-    def record(
-        self, engine: str, stages: list[Convergence], inputs: InputMap | None, labels: Labels | None = None
-    ) -> Record:
+    def record(self, engine: str, stages: list[Convergence], inputs: InputMap | None) -> Record:
         custom = tuple(name for name in ("model", "guide") if getattr(self, name) is not None)
-        return Record(
-            labels or self.labels,
-            self.settings,
-            engine,
-            tuple(stages),
-            inputs,
-            self.hashes,
-            custom,
-            self.views,
-            self.extraction,
-        )
+        read = (self.hashes, custom, self.views, self.extraction)
+        return Record(self.labels, self.settings, engine, tuple(stages), inputs, *read)
 
     def locate_unlabelled(self, inputs: InputMap) -> Located | None:
         """The items that have inputs and no labels, in the fit's input space."""

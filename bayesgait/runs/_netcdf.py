@@ -1,5 +1,7 @@
 """Draws as a plain xarray tree, which both generations of ArviZ read. ArviZ itself is not imported."""
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 import xarray
 
@@ -28,7 +30,7 @@ def of_all_tables(variables: list[Variables]) -> Variables:
     return found
 
 
-def dataset(posterior: Posterior, variables: Variables, *, chains: int = 1, thin: int = 1) -> xarray.Dataset:
+def dataset(posterior: Posterior, variables: Variables, chains: int = 1, thin: int = 1) -> xarray.Dataset:
     """Draws, stored chain after chain, under the dimensions (chain, draw, ...)."""
     arrays = {
         name: (("chain", "draw", *dims), values.unflatten(0, (chains, -1))[:, ::thin].numpy())
@@ -57,51 +59,46 @@ def posterior_tree(posterior: Posterior) -> xarray.DataTree:
         if size > _STORED_NUMBERS and sizes[name] > _STORED_NUMBERS / 100 and name not in _RESULTS:
             size -= variables.pop(name)[1].numel()
             left_out.append(name)
-    group = dataset(posterior, variables, chains=posterior.chains, thin=(thin := -(-size // _STORED_NUMBERS)))
-    group.attrs |= {"left_out": ", ".join(left_out)} if left_out else {}
-    return xarray.DataTree.from_dict(
-        {"posterior": group, **prior_group(posterior, thin), **label_groups(posterior)}
-    )
+    found = groups(posterior, variables, thin=-(-size // _STORED_NUMBERS))
+    found["posterior"].attrs |= {"left_out": ", ".join(left_out)} if left_out else {}
+    return xarray.DataTree.from_dict(found)
 
 
-def prior_group(posterior: Posterior, thin: int) -> dict[str, xarray.Dataset]:
-    """``log_prior``, which ArviZ's test of prior sensitivity reads. Runs of earlier releases have none."""
+def groups(posterior: Posterior, variables: Variables, thin: int) -> dict[str, xarray.Dataset]:
+    """``observed_data`` holds the answers; ``constant_data`` the position of each row's ids on the ticks.
+
+    ArviZ's test of prior sensitivity reads ``log_prior``, which runs of earlier releases lack.
+    """
     logs: Variables = {name: ((), value) for name, value in posterior.log_priors().items()}
-    return {"log_prior": dataset(posterior, logs, chains=posterior.chains, thin=thin)} if logs else {}
+    drawn = {"posterior": variables, "log_prior": logs}
+    found = {name: dataset(posterior, own, posterior.chains, thin) for name, own in drawn.items() if own}
+    tables = (_rows(own.labels, suffix(at)) for at, own in enumerate(posterior.by_table))
+    observed, design = zip(*tables, strict=True)
+    return found | {"observed_data": xarray.merge(observed), "constant_data": xarray.merge(design)}
 
 
-def posterior_bytes(posterior: Posterior) -> bytes:
-    # Built in memory: HDF5 does not fail cleanly when the disk fills under it.
-    return bytes(posterior_tree(posterior).to_netcdf(engine="h5netcdf"))
-
-
-def label_groups(posterior: Posterior) -> dict[str, xarray.Dataset]:
-    """``observed_data`` holds the answers; ``constant_data`` the position of each row's ids on the ticks."""
-    observed, design = zip(
-        *(_rows(own.labels, suffix(at)) for at, own in enumerate(posterior.by_table)), strict=True
-    )
-    return {"observed_data": xarray.merge(observed), "constant_data": xarray.merge(design)}
+def codes(labels: Labels) -> np.ndarray:
+    """(K,) how each answer is stored: as its grade, or a class's position."""
+    return np.array(range(len(labels.scale)) if labels.kind == "classes" else labels.scale, dtype=np.int16)
 
 
 def _rows(labels: Labels, suffix: str) -> tuple[xarray.Dataset, xarray.Dataset]:
-    rows = {"observation": np.arange(len(labels), dtype=np.int32)}
-    answers = labels.answer if labels.kind == "classes" else np.array(labels.scale)[labels.answer]
-    observed = xarray.Dataset({"label": ("observation", answers.astype(np.int16))}, rows)
-    observed.attrs = {"kind": labels.kind, "column": ANSWER_COLUMN[labels.kind]}
+    rows = {(row := f"observation{suffix}"): np.arange(len(labels), dtype=np.int32)}
+    about = {"kind": labels.kind, "column": ANSWER_COLUMN[labels.kind]}
+    observed = xarray.Dataset({f"label{suffix}": (row, codes(labels)[labels.answer])}, rows, about)
     columns = dict(zip(ITEM_COLUMNS[labels.kind], (labels.item, labels.second), strict=False))
-    columns |= {"annotator": labels.annotator, "attribute": labels.attribute}
-    columns |= {} if labels.ranking is None else {"ranking": labels.ranking}
+    columns |= {"annotator": labels.annotator, "attribute": labels.attribute, "ranking": labels.ranking}
+    design = {
+        f"{name}_index{suffix}": (row, own.astype(np.int32))
+        for name, own in columns.items()
+        if own is not None
+    }
     ticks = {"item": labels.items, "annotator": labels.annotators, "attribute": labels.attributes}
-    design = xarray.Dataset(
-        {f"{name}_index": ("observation", np.asarray(index, np.int32)) for name, index in columns.items()},
-        rows | {name: _ticks(ids) for name, ids in (ticks | {"answer": labels.scale}).items()},
-    )
-    names = {name: f"{name}{suffix}" for name in ("observation", "answer", *design)}
-    return observed.rename({name: name + suffix for name in ("observation", "label")}), design.rename(names)
+    ticks[f"answer{suffix}"] = labels.scale
+    return observed, xarray.Dataset(design, rows | {name: _ticks(ids) for name, ids in ticks.items()})
 
 
-def _ticks(ids: object) -> np.ndarray:
-    values = list(ids)  # type: ignore[call-overload]
+def _ticks(values: Sequence[Hashable]) -> np.ndarray:
     if all(type(value) is int and abs(value) < 2**63 for value in values):
         return np.array(values, dtype=np.int64)
     return np.array([str(value) for value in values], dtype=object)

@@ -82,13 +82,14 @@ def _is_run(path: Path) -> bool:
 
 def write_run(posterior: Posterior, path: Path, *, overwrite: bool) -> None:
     """Write to a path that the caller has `claimed`."""
-    from bayesgait.runs._netcdf import posterior_bytes
+    from bayesgait.runs._netcdf import posterior_tree
 
     check_target(path, overwrite=overwrite)
     try:
         with replacing(path) as draft:
             (draft / _WEIGHTS).write_bytes(_weights(posterior))
-            (draft / _POSTERIOR).write_bytes(posterior_bytes(posterior))
+            # Built in memory: HDF5 does not fail cleanly when the disk fills under it.
+            (draft / _POSTERIOR).write_bytes(posterior_tree(posterior).to_netcdf(engine="h5netcdf"))
             for name, table in posterior.tables().items():
                 write_table(table, draft / name)
             manifest = _manifest(posterior, draft)

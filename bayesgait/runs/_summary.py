@@ -41,14 +41,10 @@ def summarise(posterior: Posterior) -> str:
         lines.append(
             "Skipped rows: " + ", ".join(f"{count:,} {why}" for why, count in labels.skipped.items()) + "."
         )
-    lines += [
-        f"NOT CONVERGED: '{stage.stage}' had not converged after {counted(stage.steps, 'step')}."
-        for stage in record.stages
-        if stage.converged is False
-    ]
+    lines += [f"NOT CONVERGED: {stage}." for stage in unconverged(posterior)]
     last = record.stages[-1]
-    if "rhat" in last.details:
-        lines.append(_chains_line(posterior))
+    if chains := chains_line(posterior):
+        lines.append(chains)
     elif posterior.converged:
         lines.append(f"{'Converged after' if last.converged else 'Ran its'} {counted(last.steps, 'step')}.")
     if "no_chains" in last.details:
@@ -60,9 +56,15 @@ def summarise(posterior: Posterior) -> str:
     return "\n".join(lines)
 
 
-def _chains_line(posterior: Posterior) -> str:
+def unconverged(posterior: Posterior) -> list[str]:
+    failed = (own for own in posterior.record.stages if own.converged is False)
+    return [f"'{own.stage}' had not converged after {counted(own.steps, 'step')}" for own in failed]
+
+
+def chains_line(posterior: Posterior) -> str | None:
     last, labels = posterior.record.stages[-1], posterior.labels
-    found = last.details
+    if "rhat" not in (found := last.details):
+        return None
     line = f"{counted(found['chains'], 'Markov chain')} of {counted(last.steps, 'sweep')}"
     line += f": largest R-hat {found['rhat']:.3f}"
     line += f", smallest ESS {found['ess']:.0f}" if "ess" in found else ""

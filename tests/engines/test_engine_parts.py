@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from arviz_diagnostics import chain_diagnostics
 
 from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.core._settings import Settings
@@ -12,7 +13,6 @@ from bayesgait.engines._adam import Adam
 from bayesgait.engines._chains import Metric, trajectory, warm_up
 from bayesgait.engines._diagnostics import effective_draws, r_hat
 from bayesgait.engines._optimiser import optimise
-from bayesgait.runs._arviz_adapter import chain_diagnostics
 
 
 @pytest.fixture(autouse=True)

@@ -5,13 +5,13 @@ import pandas as pd
 import pyro.distributions as dist
 import pytest
 import torch
+from arviz_diagnostics import chain_diagnostics
 from exact_fit import annotator_kinds
 from scipy import stats
 
 import bayesgait as bg
 from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.core._settings import read_settings
-from bayesgait.runs._arviz_adapter import chain_diagnostics
 from bayesgait.scores.inference._chains import run_chains
 from bayesgait.scores.inference._gibbs import Gibbs
 from bayesgait.scores.inference._guide import ScoreGuide

@@ -26,21 +26,13 @@ class Recipe:
     hidden: tuple[int, ...]
 
 
-_THREE_GRADES: dict[str, Any] = {
-    "learning_rate": 5e-5,
-    "weight_decay": 5e-10,
-    "boundary_rate": 0.0,
-    "transition_rate": 1e-3,
-    "epochs": 100,
-    "jensen_shannon": False,
-}
-_SEVEN_GRADES: dict[str, Any] = {
-    "learning_rate": 1e-4,
-    "weight_decay": 5e-6,
-    "boundary_rate": 5e-3,
-    "transition_rate": 1e-4,
-    "epochs": 200,
-    "jensen_shannon": True,
+_PUBLISHED = {  # For three grades, and for seven.
+    "learning_rate": (5e-5, 1e-4),
+    "weight_decay": (5e-10, 5e-6),
+    "boundary_rate": (0.0, 5e-3),
+    "transition_rate": (1e-3, 1e-4),
+    "epochs": (100, 200),
+    "jensen_shannon": (False, True),
 }
 
 
@@ -77,7 +69,7 @@ class PaperSettings(Section):
     def for_grades(self, grades: int) -> Recipe:
         count = (grades - 1) // 2
         margins = (1.0,) if count == 1 else tuple(max(0.5, 1.5 * place) for place in range(count))
-        published = _THREE_GRADES if grades <= 3 else _SEVEN_GRADES
+        published = {name: both[grades > 3] for name, both in _PUBLISHED.items()}
         chosen: dict[str, Any] = published | {"margins": margins} | self.model_dump(exclude_none=True)
         recipe = Recipe(**chosen)
         if len(recipe.margins) != count or any(low >= high for low, high in pairwise(recipe.margins)):
