@@ -71,7 +71,7 @@ def outcome(checks, culprits=None):
             named = not wrong and max(map(len, sides)) >= 3
             wrong = wrong or "copying" in checks.summary()
         else:
-            findings = checks.contents.findings[1:]  # The verdict repeats them, and names nobody.
+            findings = [one for one in checks.contents.findings if one.annotators]
             told = [set(one.annotators) for one in findings if re.search(WORDS[misfit], one.text)]
             named, wrong = guilty in told, any(names != guilty for names in told)
             wrong = wrong or (misfit == "copier" and not camps.empty)

@@ -1,106 +1,52 @@
-"""Running every posterior-predictive check on a fit."""
+"""Running every posterior-predictive check on a table of labels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from bayesgait.checks._alarms import Family, Outcome, judge
-from bayesgait.checks._annotator_checks import (
-    Confusion,
-    Drift,
-    Usage,
-    check_confusion,
-    check_grade_use,
-    check_sides,
-)
-from bayesgait.checks._likeness import Factions, Likeness
+from bayesgait.checks._alarms import judge, skipped
+from bayesgait.checks._drift import Drift
+from bayesgait.checks._likeness import Factions
 from bayesgait.checks._others import check_following
 from bayesgait.checks._pair_checks import PairAgreement
 from bayesgait.checks._questions import Questions
 from bayesgait.checks._replication import Discrepancy, replicate
-from bayesgait.checks._scales import Scale, by_scale
-from bayesgait.checks._sides import Camps, find_sides
+from bayesgait.checks._sides import find_sides
 from bayesgait.checks._table_checks import Calibration, check_alpha, check_triples
-from bayesgait.checks._tables import RankingsFit, tables_of
+from bayesgait.checks._tables import RankingsFit
+from bayesgait.checks._tallies import check_sides, tallies
 from bayesgait.core._ids import Index
 from bayesgait.core._progress import Progress
-from bayesgait.core._runtime import isolated
 from bayesgait.runs._fit import Fit
 
-
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """The answers on one scale, real and replicated."""
-
-    scale: Scale
-    confusion: Confusion
-    usage: Usage
+_STAGE = "Comparing them with the real labels"
 
 
-@dataclass(frozen=True, eq=False)
 class Evidence:
-    """For one table of labels: its rows of ``checks.csv``, and what the plots show beside them."""
+    """For one of a run's ``parts`` tables: its rows of ``checks.csv``, and what the plots show beside them.
 
-    fit: Fit
-    questions: Questions
-    table: pd.DataFrame
-    replicates: int
-    tallies: list[Tally]
-    likeness: Likeness | None
-    camps: Camps
-    surprise: np.ndarray
+    ``subject`` (I,) says whose each item is. The caller seeds torch.
+    """
 
-
-def gather(fit: Fit, subject: Index | None, seed: int, progress: Progress) -> list[Evidence]:
-    """For each of the fit's tables. ``subject`` (I,) says whose each item is."""
-    tables = tables_of(fit)
-    with isolated(seed):
-        return [
-            _gather(own, Questions(own.labels, subject=subject), len(tables), seed, progress)
-            for own in tables
-        ]
-
-
-def _gather(fit: Fit, questions: Questions, parts: int, seed: int, progress: Progress) -> Evidence:
-    rng = np.random.default_rng(seed)
-    factions = Factions(questions)
-    discrepancies: list[Discrepancy] = [
-        PairAgreement(questions, rng),
-        Drift(questions),
-        Calibration(fit),
-        factions,
-    ]
-    tables, realised, surprise = replicate(fit, questions, discrepancies, rng, progress)
-    stage = "Comparing them with the real labels"
-    progress(stage, 0, 3)
-    outcomes, tallies = _check_answers(questions, tables)
-    progress(stage, 1, 3)
-    outcomes += check_alpha(questions, tables)
-    if len(fit.labels.attributes) > 1:
-        outcomes += check_following(questions, tables)
-    if fit.labels.kind == "comparisons":
-        outcomes += check_sides(questions, tables) + check_triples(questions, tables, rng)
-    outcomes += realised
-    if isinstance(fit, RankingsFit):
-        outcomes = fit.amended(outcomes)
-    progress(stage, 2, 3)
-    table, likeness = judge(outcomes, parts), factions.likeness()
-    eigenvalue = next(iter(table.loc[table["alarm"] & (table["check"] == "factions"), "observed"]), None)
-    camps = find_sides(fit.posterior, fit.labels, likeness, eigenvalue)
-    progress(stage, 3, 3)
-    return Evidence(fit, questions, table, len(tables) - 1, tallies, likeness, camps, surprise)
-
-
-def _check_answers(questions: Questions, tables: np.ndarray) -> tuple[list[Outcome], list[Tally]]:
-    """Confusion and the use of each answer. The scales share what one would have of the alarms' budget."""
-    outcomes, tallies, scales = [], [], by_scale(questions)
-    for scale in scales:
-        answers = scale.answers(tables)
-        confused, confusion = check_confusion(scale.questions, answers)
-        shares, usage = check_grade_use(scale.questions, answers, scale.words)
-        tallies.append(Tally(scale, confusion, usage))
-        for outcome in confused + shares:
-            named = replace(outcome, keys={**outcome.keys, "attribute": scale.title})
-            outcomes.append(replace(named, weight=1 / len(scales)) if isinstance(named, Family) else named)
-    return outcomes, tallies
+    def __init__(self, fit: Fit, subject: Index | None, parts: int, seed: int, progress: Progress) -> None:
+        self.fit, self.questions = fit, (questions := Questions(fit.labels, subject=subject))
+        rng, time, factions = np.random.default_rng(seed), fit.labels.time, Factions(questions)
+        drift = [] if time is None else [Drift(questions, time)]
+        checks: list[Discrepancy] = [PairAgreement(questions, rng), *drift, Calibration(fit), factions]
+        tables, realised, self.surprise = replicate(fit, questions, checks, rng, progress)
+        progress(_STAGE, 0, 2)
+        self.replicates, self.tallies = len(tables) - 1, tallies(questions, tables)
+        progress(_STAGE, 1, 2)
+        # The scales share what one would have of the alarms' budget.
+        found = [replace(own, weight=1 / len(self.tallies)) for one in self.tallies for own in one.families]
+        found.append(check_alpha(questions, tables))
+        if len(fit.labels.attributes) > 1:
+            found.append(check_following(questions, tables))
+        if fit.labels.kind == "comparisons":
+            found += [check_sides(questions, tables), check_triples(questions, tables, rng)]
+        found += realised if drift else [*realised, skipped("drift", "no time column")]
+        self.table = judge(fit.amended(found) if isinstance(fit, RankingsFit) else found, parts)
+        alarm = self.table.query("alarm and check == 'factions'")["observed"]
+        self.likeness = factions.likeness()
+        self.camps = find_sides(fit.posterior, fit.labels, self.likeness, next(iter(alarm), None))
+        progress(_STAGE, 2, 2)

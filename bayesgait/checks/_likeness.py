@@ -1,12 +1,11 @@
 """How alike each two annotators' errors are, and the check for factions that rests on it."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from bayesgait.checks._alarms import FEWEST, TOO_FEW, TOO_SPARSE, Family, Outcome, Skipped
+from bayesgait.checks._alarms import FEWEST, TOO_FEW, TOO_SPARSE, Family, skipped
 from bayesgait.checks._questions import Questions
 from bayesgait.checks._replication import Draw
 from bayesgait.core._ids import Index
@@ -33,13 +32,6 @@ class Likeness:
     annotators: Index
     z: np.ndarray
     loadings: np.ndarray
-
-    @classmethod
-    def of(cls, annotators: Index, z: np.ndarray) -> Self:
-        loadings = np.linalg.eigh(z.clip(-_LOUDEST, _LOUDEST))[1][:, -1]
-        loadings = loadings * np.sign(loadings[np.abs(loadings).argmax()])
-        order = np.argsort(-loadings)
-        return cls(annotators[order], z[np.ix_(order, order)], loadings[order])
 
 
 def _z(table: np.ndarray | csr_array) -> np.ndarray:
@@ -93,16 +85,22 @@ class Factions:
         # Clipping keeps one pair that copies from passing for a faction.
         return np.linalg.eigvalsh(z.clip(-_LOUDEST, _LOUDEST))[-1:]
 
-    def outcomes(self, observed: np.ndarray, replicated: np.ndarray) -> list[Outcome]:
-        labels = np.array([self._questions.workload[self._who].sum()])
-        sparse: list[Outcome] = [Skipped("factions", labels, TOO_SPARSE)] if self._sparse else []
+    def families(self, values: np.ndarray) -> list[Family]:
+        labels = int(self._questions.workload[self._who].sum())
+        sparse = [skipped("factions", TOO_SPARSE, labels)] if self._sparse else []
         if not self._enough:
-            why = "under 3 annotators" if self._questions.annotators < 3 and labels[0] else TOO_FEW
-            return sparse or [Skipped("factions", labels, why)]
+            why = "under 3 annotators" if self._questions.annotators < 3 and labels else TOO_FEW
+            return sparse or [skipped("factions", why, labels)]
         # A largest eigenvalue has a skewness of about 0.3, as a count does whose step is 0.3 sds.
-        step = 0.3 * max(float(replicated.std()), 0.1)
-        return [Family("factions", labels, observed, replicated, step, one_sided=True), *sparse]
+        reach = 0.3 * max(float(values[1:].std()), 0.1) * labels
+        return [Family("factions", np.array([labels]), values, reach=reach, one_sided=True), *sparse]
 
     def likeness(self) -> Likeness | None:
         """What the real labels showed, once they have been measured."""
-        return Likeness.of(self._who, np.mean(self._real, 0)) if self._real else None
+        if not self._real:
+            return None
+        z = np.mean(self._real, 0)
+        loadings = np.linalg.eigh(z.clip(-_LOUDEST, _LOUDEST))[1][:, -1]
+        loadings = loadings * np.sign(loadings[np.abs(loadings).argmax()])
+        order = np.argsort(-loadings)
+        return Likeness(self._who[order], z[np.ix_(order, order)], loadings[order])

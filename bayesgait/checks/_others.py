@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesgait.checks._alarms import FEWEST, Family, Outcome
+from bayesgait.checks._alarms import FEWEST, Family
 from bayesgait.checks._questions import Questions, named
 from bayesgait.core._ids import Index
 
@@ -91,7 +91,7 @@ def severity(questions: Questions, counted: np.ndarray) -> tuple[np.ndarray, np.
     return effect, (np.abs(effect) > least) & (free > FEWEST / 2)
 
 
-def check_following(questions: Questions, tables: np.ndarray) -> list[Outcome]:
+def check_following(questions: Questions, tables: np.ndarray) -> Family:
     """The correlation of each annotator's grades with the others' mean, on each of several attributes.
 
     Those who clearly go against the rest have no voice in that mean, or it could be nothing but noise.
@@ -117,4 +117,4 @@ def check_following(questions: Questions, tables: np.ndarray) -> list[Outcome]:
         "annotator": named(labels.annotators, enough // size),
         "attribute": named(labels.attributes, enough % size),
     }
-    return [Family("following", count[enough], values[0], values[1:], 3 / count[enough], keys, 0.2)]
+    return Family("following", count[enough], values, keys, reach=3, negligible=0.2)

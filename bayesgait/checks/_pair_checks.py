@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bayesgait.checks._alarms import FEWEST, Family, Outcome, Skipped
-from bayesgait.checks._questions import Questions, named, pairs_within, place_within
+from bayesgait.checks._alarms import FEWEST, TOO_FEW, Family, skipped
+from bayesgait.checks._questions import Questions, pairs_within, place_within
 from bayesgait.checks._replication import Draw
 from bayesgait.core._ids import Index
 
@@ -34,7 +34,7 @@ class PairAgreement:
         self._rows, places = np.unique(np.stack([left[kept], right[kept]]), return_inverse=True)
         self._left, self._right = places.reshape(2, -1)
         keys, self._pair, self._shared = np.unique(key[kept], return_inverse=True, return_counts=True)
-        self._who = np.divmod(keys, questions.annotators)
+        self._who, self._other = np.divmod(keys, questions.annotators)
         self._real = np.zeros((len(self._rows), questions.size), np.float32)
 
     def measure(self, answers: Index, draw: Draw) -> np.ndarray:
@@ -66,34 +66,20 @@ class PairAgreement:
         graded = len(set(np.abs(grades))) > 1
         return graded & (direction < size / 2) & (size - direction > 2 * np.sqrt(2 / self._shared))
 
-    def outcomes(self, observed: np.ndarray, replicated: np.ndarray) -> list[Outcome]:
+    def families(self, values: np.ndarray) -> list[Family]:
         check, labels = "pair_agreement", self._questions.labels
         if not len(self._pair):
-            return [
-                Skipped(check, np.zeros(1), keys={"detail": f"no two annotators share {FEWEST} questions"})
-            ]
+            return [skipped(check, TOO_FEW, detail=f"no two annotators share {FEWEST} questions")]
         given = self._questions.aligned(labels.answer)[self._rows]
         same = np.bincount(self._pair, given[self._left] == given[self._right]) / self._shared
-        keys = {
-            name: named(labels.annotators, who)
-            for name, who in zip(("annotator", "other"), self._who, strict=True)
-        }
+        keys = {"annotator": self._questions.names[self._who], "other": self._questions.names[self._other]}
         if labels.second is not None:
             keys["detail"] = np.where(self._size_only(), np.array(SIZE_ONLY, dtype=object), np.nan)
         # Copying does the most harm and leaves the faintest trace, so it gets more of the alarms' budget.
-        shares, step = same - observed + replicated, 0.7 / self._shared
-        outcomes: list[Outcome] = [
-            Family(check, self._shared, same, shares, step, keys, one_sided=True, weight=5.0)
-        ]
-        for count, what in (
-            (self._left_out, "least busy annotators"),
-            (self._dropped, "pairs that share least"),
-        ):
-            if count:
-                outcomes.append(
-                    Skipped(check, np.zeros(1), "too many pairs", {"detail": f"the {count:,} {what}"})
-                )
-        return outcomes
+        found = Family(check, self._shared, same + (values - values[0]), keys, 0.7, one_sided=True, weight=5)
+        lost = {"least busy annotators": self._left_out, "pairs that share least": self._dropped}
+        details = (f"the {count:,} {what}" for what, count in lost.items() if count)
+        return [found, *(skipped(check, "too many pairs", detail=detail) for detail in details)]
 
 
 def _affordable(questions: Questions, rows: Index, workload: Index) -> tuple[Index, int]:

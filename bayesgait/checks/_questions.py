@@ -15,6 +15,11 @@ def named(ids: Ids, index: Index) -> np.ndarray:
     return np.fromiter(ids, dtype=object, count=len(ids))[index]
 
 
+def with_total(values: np.ndarray) -> np.ndarray:
+    """(A, ...) -> (A + 1, ...): each annotator's, and then everyone's."""
+    return np.concatenate([values, values.sum(0, keepdims=True)])
+
+
 def pairs_within(group: Index) -> tuple[Index, Index]:
     """Every two positions, the earlier first, that hold the same value of the sorted ``group``."""
     place = np.arange(len(group))
@@ -44,6 +49,8 @@ class Questions:
         The scale as whole numbers; for classes, their positions.
     subject : (I,)
         Whose each item is. By default every item is a subject.
+    names : (A + 1,)
+        The annotators, and None for everyone.
     """
 
     def __init__(self, labels: Labels, *, sided: bool = False, subject: Index | None = None) -> None:
@@ -67,6 +74,7 @@ class Questions:
         self.labels, self.subject = labels, np.arange(len(labels.items)) if subject is None else subject
         self.count = int(self.question.max()) + 1
         self.annotators = len(labels.annotators)
+        self.names = np.fromiter((*labels.annotators, None), dtype=object)
         self.workload = np.bincount(labels.annotator, minlength=self.annotators)
 
     @cached_property

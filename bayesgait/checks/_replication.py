@@ -1,12 +1,13 @@
 """Replicating a fit's labels from its posterior, one draw at a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from bayesgait.checks._alarms import Outcome
+from bayesgait.checks._alarms import Family
 from bayesgait.checks._questions import Questions
 from bayesgait.checks._tables import RankingsFit
 from bayesgait.core._ids import Index
@@ -48,49 +49,44 @@ class Discrepancy(Protocol):
     def measure(self, answers: Index, draw: Draw) -> np.ndarray:
         """(J,) values."""
 
-    def outcomes(self, observed: np.ndarray, replicated: np.ndarray) -> list[Outcome]:
-        """The checks, from the (J,) mean over draws for the real labels and the replicates' (S, J)."""
-
-
-def replicate_count(labels: int) -> int:
-    return int(np.clip(5_000_000 // labels, 50, 200))
+    def families(self, values: np.ndarray) -> list[Family]:
+        """The checks, from (1 + S, J) values: the real labels' mean over draws, and then the replicates'."""
 
 
 def replicate(
     fit: Fit,
     questions: Questions,
-    discrepancies: list[Discrepancy],
+    checks: Sequence[Discrepancy],
     rng: np.random.Generator,
     progress: Progress,
-) -> tuple[np.ndarray, list[Outcome], np.ndarray]:
-    """The (1 + S, N) answers, the real ones first; the discrepancies' checks; and each score's surprise.
+) -> tuple[np.ndarray, list[Family], np.ndarray]:
+    """The (1 + S, N) answers, the real ones first; what the checks found; and each score's surprise.
 
     That is (I R,) how much worse its labels fit than their replicates do, in the replicates' sds.
     """
-    real, count = questions.labels.answer, replicate_count(len(questions.labels))
+    real, (rows, node) = questions.labels.answer, questions.sides
+    count, observed, replicated = int(np.clip(5_000_000 // len(real), 50, 200)), [], []
     tables = np.empty((1 + count, len(real)), dtype=np.min_scalar_type(-questions.size))
     tables[0] = real
-    measures = [discrepancy.measure for discrepancy in discrepancies]
-    rows, node = questions.sides
-    measures.append(lambda answers, draw: np.bincount(node, draw.surprise(answers)[rows]))
-    observed: list[list[np.ndarray]] = [[] for _ in measures]
-    replicated: list[list[np.ndarray]] = [[] for _ in measures]
+
+    def measured(answers: Index, draw: Draw) -> list[np.ndarray]:
+        return [
+            np.bincount(node, draw.surprise(answers)[rows]),
+            *(own.measure(answers, draw) for own in checks),
+        ]
+
     for done, number in enumerate(np.arange(count) * fit.posterior.draw_count // count):
         answers, draw = _replicated(fit, questions, int(number), rng)
         tables[1 + done] = answers
-        for measure, own, copies in zip(measures, observed, replicated, strict=True):
-            copies.append(measure(answers, draw))
-            if done % (count // _OBSERVED_DRAWS) == 0:
-                own.append(measure(real, draw))
+        replicated.append(measured(answers, draw))
+        if done % (count // _OBSERVED_DRAWS) == 0:
+            observed.append(measured(real, draw))
         progress("Replicating the labels", done + 1, count)
-    excess, counts = np.mean(observed.pop(), 0) - np.mean(replicated[-1], 0), np.bincount(node)
-    variance = counts * np.var(replicated.pop(), 0).sum() / counts.sum()
-    outcomes = [
-        outcome
-        for discrepancy, own, copies in zip(discrepancies, observed, replicated, strict=True)
-        for outcome in discrepancy.outcomes(np.mean(own, 0), np.stack(copies))
-    ]
-    return tables, outcomes, excess / np.sqrt(variance + 1e-12)
+    means = [np.mean(own, 0) for own in zip(*observed, strict=True)]
+    surprise, *values = map(np.stack, zip(means, *replicated, strict=True))
+    variance = np.bincount(node) * surprise[1:].var(0).sum() / len(node)
+    found = [family for own, value in zip(checks, values, strict=True) for family in own.families(value)]
+    return tables, found, (surprise[0] - surprise[1:].mean(0)) / np.sqrt(variance + 1e-12)
 
 
 def _replicated(fit: Fit, questions: Questions, number: int, rng: np.random.Generator) -> tuple[Index, Draw]:

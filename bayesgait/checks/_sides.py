@@ -1,6 +1,6 @@
 """Who sides with whom, and the items that they differ on, as tables."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from bayesgait.core._labels import Labels
 from bayesgait.runs._posterior import Posterior
 from bayesgait.scores._posterior import ScorePosterior
 
+_MEMBER_COLUMNS = ["factor", "annotator", "camp", "loading"]
+_ITEM_COLUMNS = ["factor", "item", "attribute", "camp_a", "camp_b", "difference"]
 _MEMBER = 2.5
 _FEWEST_VOTES = 3
 
@@ -37,18 +39,11 @@ class Camps:
     """Whether the fit allows for the first division."""
 
 
-def no_camps() -> Camps:
-    return Camps(
-        pd.DataFrame(columns=["factor", "annotator", "camp", "loading"]),
-        pd.DataFrame(columns=["factor", "item", "attribute", "camp_a", "camp_b", "difference"]),
-    )
-
-
 def find_sides(
     posterior: Posterior, labels: Labels, likeness: Likeness | None, eigenvalue: float | None
 ) -> Camps:
     """The fit's own camps; then any division that it leaves, whose ``eigenvalue`` raised an alarm."""
-    found = no_camps()
+    found = Camps(pd.DataFrame(columns=_MEMBER_COLUMNS), pd.DataFrame(columns=_ITEM_COLUMNS))
     if isinstance(posterior, ScorePosterior) and not posterior.at:
         found = _modelled(posterior) or found
     if likeness is None or eigenvalue is None:
@@ -56,15 +51,13 @@ def find_sides(
     pull, names = np.abs(likeness.loadings * eigenvalue), named(labels.annotators, likeness.annotators)
     clear = pull >= min(_MEMBER, np.sort(pull)[-3])
     annotators = _members(1 + found.modelled, names, likeness.loadings * np.sqrt(len(names)), clear)
+    if found.modelled:
+        return Camps(pd.concat([found.annotators, annotators], ignore_index=True), found.items, modelled=True)
     if labels.kind != "classes":
-        return replace(
-            found, annotators=pd.concat([found.annotators] * found.modelled + [annotators], ignore_index=True)
-        )
+        return Camps(annotators, found.items)
     one, other = (likeness.annotators[clear & (sign * likeness.loadings > 0)] for sign in (1, -1))
-    return Camps(
-        annotators,
-        _disputed_classes(labels, one, other if len(other) else np.setdiff1d(labels.annotator, one)),
-    )
+    other = other if len(other) else np.setdiff1d(labels.annotator, one)
+    return Camps(annotators, _disputed_classes(labels, one, other))
 
 
 def _members(factor: int, names: np.ndarray, loadings: np.ndarray, clear: np.ndarray) -> pd.DataFrame:
@@ -79,18 +72,15 @@ def _modelled(posterior: ScorePosterior) -> Camps | None:
     labels, camp = posterior.labels, found.members["camp"].fillna(0).to_numpy(int)
     loadings = posterior.terms["camp"][:, :: posterior.data.sets].mean(0).double().numpy()
     loadings = (loadings - loadings.mean()) * np.sign(loadings[camp == 1].mean() - loadings.mean())
-    items = found.disputed[["item", "attribute"]].assign(factor=1)[["factor", "item", "attribute"]]
-    node = positions(labels.items, items["item"]) * len(labels.attributes) + positions(
-        labels.attributes, items["attribute"]
-    )
-    score, difference = posterior.training_table["mean"].to_numpy()[node], found.disputed["difference"]
+    items = found.disputed.assign(factor=1)
+    scores = posterior.training_table["mean"].to_numpy().reshape(len(labels.items), -1)
+    score = scores[positions(labels.items, items["item"]), positions(labels.attributes, items["attribute"])]
     one, other = (loadings[camp == side].mean() for side in (1, 2))
-    seen = {
-        "camp_a": score + difference * one / (one - other),
-        "camp_b": score + difference * other / (one - other),
-    }
+    items["camp_a"], items["camp_b"] = (
+        score + items["difference"] * own / (one - other) for own in (one, other)
+    )
     annotators = _members(1, found.members["annotator"].to_numpy(), loadings, camp > 0)
-    return Camps(annotators, items.assign(**seen, difference=difference), modelled=True)
+    return Camps(annotators, items[_ITEM_COLUMNS], modelled=True)
 
 
 def _disputed_classes(labels: Labels, one: Index, other: Index) -> pd.DataFrame:
@@ -99,11 +89,8 @@ def _disputed_classes(labels: Labels, one: Index, other: Index) -> pd.DataFrame:
         np.add.at(counts, (labels.item[rows], labels.answer[rows]), 1)
     both = np.flatnonzero((votes.sum(2) >= _FEWEST_VOTES).all(0))
     shares = votes[:, both] / votes[:, both].sum(2, keepdims=True)
-    items = pd.DataFrame({"item": named(labels.items, both)})
-    items.insert(0, "factor", 1)
-    items["attribute"] = labels.attributes[0]
-    for name, own in zip(("camp_a", "camp_b"), shares, strict=True):
-        items[name] = named(labels.scale, own.argmax(1))
+    items = pd.DataFrame({"factor": 1, "item": named(labels.items, both), "attribute": labels.attributes[0]})
+    items["camp_a"], items["camp_b"] = named(labels.scale, shares.argmax(2))
     items["difference"] = np.abs(shares[0] - shares[1]).sum(1) / 2
     differ = items[items["camp_a"] != items["camp_b"]]
     return differ.sort_values("difference", ascending=False, ignore_index=True)

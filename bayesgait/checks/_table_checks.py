@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from bayesgait.checks._alarms import FEWEST, Family, Outcome, Skipped
+from bayesgait.checks._alarms import Family
 from bayesgait.checks._alpha import krippendorff_alpha
-from bayesgait.checks._questions import Questions, named, pairs_within, place_within
+from bayesgait.checks._questions import Questions, pairs_within, place_within
 from bayesgait.checks._replication import Draw
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._ids import Index
@@ -17,28 +17,21 @@ _WEDGES = 5_000_000
 _TRIPLES = 100_000
 
 
-def shared_rows(questions: Questions) -> Index:
-    """The rows of questions that two annotators or more answered."""
-    voters = np.bincount(questions.question[questions.votes[0]])
-    labels = questions.labels
-    return np.flatnonzero((voters[questions.question] > 1) & (labels.item != labels.second))
-
-
-def check_alpha(questions: Questions, tables: np.ndarray) -> list[Outcome]:
-    """Krippendorff's alpha, for each attribute."""
-    labels, rows = questions.labels, shared_rows(questions)
+def check_alpha(questions: Questions, tables: np.ndarray) -> Family:
+    """Krippendorff's alpha, for each attribute, on the questions that two annotators or more answered."""
+    labels, voters = questions.labels, np.bincount(questions.question[questions.votes[0]])
+    rows = np.flatnonzero((voters[questions.question] > 1) & (labels.item != labels.second))
     counts = np.bincount(labels.attribute[rows], minlength=len(labels.attributes))
     alpha = np.full((len(tables), len(counts)), np.nan)
     if len(rows):
         alpha = krippendorff_alpha(labels.select(rows), tables[:, rows])
     # Alpha is undefined where all the answers are the same, which for a replicate is perfect agreement.
     alpha[1:] = np.nan_to_num(alpha[1:], nan=1.0)
-    return _by_attribute(
-        "alpha", questions, counts * np.isfinite(alpha[0]), alpha, 2 / counts.clip(min=1), 0.03
-    )
+    counts, keys = counts * np.isfinite(alpha[0]), {"attribute": labels.attributes}
+    return Family("alpha", counts, alpha, keys, reach=2, negligible=0.03)
 
 
-def check_triples(questions: Questions, tables: np.ndarray, rng: np.random.Generator) -> list[Outcome]:
+def check_triples(questions: Questions, tables: np.ndarray, rng: np.random.Generator) -> Family:
     """Among three items of which each two were compared, the share whose mean grades run in a circle."""
     labels = questions.labels
     triples, attribute = _triples(questions, rng)
@@ -50,7 +43,7 @@ def check_triples(questions: Questions, tables: np.ndarray, rng: np.random.Gener
         found[:] = np.bincount(attribute, circular, len(counts)) / counts.clip(min=1)
     # One label can turn a pair, and with it some of the triples that the pair is in.
     reach = max(1.0, 0.25 * triples.size / max(1, len(np.unique(triples))))
-    return _by_attribute("intransitive", questions, counts, circles, reach / counts.clip(min=1), 0.01)
+    return Family("intransitive", counts, circles, {"attribute": labels.attributes}, reach, negligible=0.01)
 
 
 def _triples(questions: Questions, rng: np.random.Generator) -> tuple[Index, Index]:
@@ -73,18 +66,6 @@ def _triples(questions: Questions, rng: np.random.Generator) -> tuple[Index, Ind
     return np.stack([near[closed], between[closed], far[closed]]), low[near[closed]] // size
 
 
-def _by_attribute(
-    check: str, questions: Questions, counts: Index, values: np.ndarray, step: np.ndarray, negligible: float
-) -> list[Outcome]:
-    enough = counts >= FEWEST
-    names = named(questions.labels.attributes, np.arange(len(counts)))
-    values, keys = values[:, enough], {"attribute": names[enough]}
-    return [
-        Family(check, counts[enough], values[0], values[1:], step[enough], keys, negligible),
-        Skipped(check, counts[~enough], keys={"attribute": names[~enough]}),
-    ]
-
-
 class Calibration:
     """How often an answer is given, among the possible answers that the model gives about the same chance.
 
@@ -98,23 +79,16 @@ class Calibration:
     def measure(self, answers: Index, draw: Draw) -> np.ndarray:
         chances = draw.probabilities
         if isinstance(self._fit, ClassFit):
-            one = slice(draw.number, draw.number + 1)
-            chances = self._fit.posterior.held_out_probabilities(one, torch.tensor(answers, device="cpu"))[
-                0
-            ].numpy()
+            one, given = slice(draw.number, draw.number + 1), torch.tensor(answers, device="cpu")
+            chances = self._fit.posterior.held_out_probabilities(one, given)[0].numpy()
         bins = (chances * (BINS * (1 - 1e-6))).astype(np.intp).clip(max=BINS - 1)
-        given = np.bincount(bins[np.arange(len(answers)), answers], minlength=BINS)
+        hits = np.bincount(bins[np.arange(len(answers)), answers], minlength=BINS)
         bins, chances = bins[self._possible].ravel(), chances[self._possible].ravel()
-        return np.stack([given, np.bincount(bins, chances, BINS), np.bincount(bins, minlength=BINS)])
+        return np.stack([hits, np.bincount(bins, chances, BINS), np.bincount(bins, minlength=BINS)])
 
-    def outcomes(self, observed: np.ndarray, replicated: np.ndarray) -> list[Outcome]:
-        enough = observed[2] >= FEWEST
-        given, predicted, possible = observed[:, enough]
+    def families(self, values: np.ndarray) -> list[Family]:
+        hits, predicted, possible = values.swapaxes(0, 1)
         # A bin's members change from draw to draw, so a replicate is judged by its own excess.
-        excess = (replicated[:, 0] - replicated[:, 1])[:, enough]
-        names = np.array([f"{low / BINS:.1f} to {(low + 1) / BINS:.1f}" for low in range(BINS)], dtype=object)
-        shares, keys = (predicted + excess) / possible, {"detail": names[enough]}
-        return [
-            Family("calibration", possible.round(), given / possible, shares, 1 / possible, keys, 0.03),
-            Skipped("calibration", observed[2, ~enough].round(), keys={"detail": names[~enough]}),
-        ]
+        shares = (predicted[0] + hits - predicted) / possible[0].clip(min=1)
+        names = [f"{low / BINS:.1f} to {(low + 1) / BINS:.1f}" for low in range(BINS)]
+        return [Family("calibration", possible[0], shares, {"detail": names}, negligible=0.03)]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayesgait.checks._alarms import Family, Outcome
+from bayesgait.checks._alarms import Family
 from bayesgait.checks._questions import pairs_within
 from bayesgait.core._ids import Index
 from bayesgait.core._labels import Labels
@@ -72,14 +72,11 @@ class RankingsFit(TableFit):
             declared_scales=None,
         )
 
-    def amended(self, outcomes: list[Outcome]) -> list[Outcome]:
+    def amended(self, families: list[Family]) -> list[Family]:
         """Which item of a pair is first means nothing. And moving one item turns several pairs at once."""
-        reach = max(1.0, len(self.labels) / len(self.posterior.labels))
-        return [
-            replace(own, step=reach * own.step) if isinstance(own, Family) else own
-            for own in outcomes
-            if own.check not in ("grade_use", "side_bias")
-        ]
+        turned = max(1.0, len(self.labels) / len(self.posterior.labels))
+        kept = (own for own in families if own.check not in ("grade_use", "side_bias"))
+        return [replace(own, reach=turned * own.reach) for own in kept]
 
     def replicate(self, draw: int) -> tuple[Index, np.ndarray]:
         """(P,) answers; and (P, K) their chances, from other replicates. The caller seeds torch."""

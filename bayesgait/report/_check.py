@@ -17,7 +17,7 @@ from bayesgait.core._files import scratch_folder, write_file
 from bayesgait.core._progress import Progress, silent
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import read_inputs
-from bayesgait.report._contents import Contents, Extras
+from bayesgait.report._contents import Contents
 from bayesgait.report._findings import TOPICS
 from bayesgait.report._methods import methods
 from bayesgait.runs._fit import Fit
@@ -31,8 +31,8 @@ FILES = ("checks.csv", "agreement.csv", "report.html")
 class Checks:
     """How a fit's labels compare with labels replicated from it. Made by :func:`bayesgait.check`."""
 
-    def __init__(self, fit: Fit, extras: Extras, seed: int, progress: Progress) -> None:
-        self.contents = Contents(fit, extras, seed, progress)  # For the plots and the page; it may change.
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents  # For the plots and the page; it may change.
 
     def __repr__(self) -> str:
         table = self.table()
@@ -64,9 +64,9 @@ class Checks:
 
     def split_panel(self) -> pd.DataFrame:
         """A row per split of the annotators, with the share of scores on which the halves ``agree``."""
-        if self.contents.extras.panels is None:
+        if self.contents.panels is None:
             raise InputError("The split-panel test was not run. Ask for it: check(fit, split_panel=True).")
-        return self.contents.extras.panels.copy()
+        return self.contents.panels.copy()
 
     def sensitivity(self) -> pd.DataFrame:
         """For each effect and the scores' spread, the ``prior`` that moves it most.
@@ -168,23 +168,17 @@ def check(
         With ``summary()``, ``table()``, ``agreement()``, ``camps()``, ``disputed()``, ``split_panel()``,
         ``sensitivity()``, ``methods()`` and ``save(folder)``.
     """
+    if seed is not None and seed < 0:
+        raise InputError(f"The seed is a whole number from 0 up, not {seed}.")
     folder, run = Path(fit) if isinstance(fit, str | os.PathLike) else None, None
     if folder is not None:
         with unchanging(folder):
             run = run_checksum(folder)
-    fit = opened(fit)
-    if seed is not None and seed < 0:
-        raise InputError(f"The seed is a whole number from 0 up, not {seed}.")
-    if folder is not None:
         check_folder(folder, overwrite=True)
-    sources = {
-        "silhouettes": silhouettes,
-        "poses": poses,
-        "features": features,
-        "kernel": kernel,
-        "views": views,
-    }
-    inputs = read_inputs(**fit.posterior.as_in_training(sources), items=fit.labels.items, progress=progress)
+    fit = opened(fit)
+    given = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
+    sources = fit.posterior.as_in_training(given | {"views": views})
+    inputs = read_inputs(**sources, items=fit.labels.items, progress=progress)
     if inputs is not None:
         _compare_inputs(fit, inputs)
     walks = None if inputs is None or inputs.is_table else inputs
@@ -195,7 +189,7 @@ def check(
     if split_panel is not False:
         splits = _split_panel.SPLITS if split_panel is True else split_panel
         panels = _split_panel.split_panel(fit, splits, seed=seed, progress=progress)
-    checks = Checks(fit, Extras(title, walks, panels, explanation, contrast), seed, progress)
+    checks = Checks(Contents(fit, title, walks, panels, explanation, contrast, seed, progress))
     if folder is not None:
         progress("Writing the report", 0, 1)
         _write(checks, folder, run)

@@ -6,23 +6,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesgait.checks._evidence import Evidence, Tally
+from bayesgait.checks._evidence import Evidence
+from bayesgait.checks._tallies import Tally
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.report._style import (
-    BLUE,
-    DIVERGING,
-    GREY,
-    INK,
-    LIGHT_TO_DARK,
-    ORANGE,
-    SKY,
-    VERMILION,
-    axes,
-    name_ticks,
-    nothing,
-    place_of,
-    shortened,
-)
+from bayesgait.report._colours import BLUE, DIVERGING, GREY, INK, LIGHT_TO_DARK, ORANGE, SKY, VERMILION
+from bayesgait.report._style import axes, name_ticks, nothing, place_of, shortened
+from bayesgait.runs._record import INTERVAL
 
 if TYPE_CHECKING:
     from bayesgait.report._check import Checks
@@ -37,17 +26,18 @@ def _evidence(checks: Checked) -> Evidence:
     return checks if isinstance(checks, Evidence) else checks.contents.evidence
 
 
-def _who(checks: Checked, annotator: Hashable | None) -> int | None:
-    names = _evidence(checks).fit.labels.annotators
-    return None if annotator is None else place_of(names, annotator, "annotator")
-
-
-def _tally(checks: Checked, attribute: Hashable | None) -> Tally:
-    tallies, names = _evidence(checks).tallies, _evidence(checks).fit.labels.attributes
+def _chosen(checks: Checked, annotator: Hashable | None, attribute: Hashable | None) -> tuple[int, Tally]:
+    """The annotator's row, or everyone's, in the tally of the attribute's scale."""
+    tallies, labels = _evidence(checks).tallies, _evidence(checks).fit.labels
+    who = -1 if annotator is None else place_of(labels.annotators, annotator, "annotator")
     if attribute is None and len(tallies) > 1:
-        raise InputError(f"The attributes have different scales. Name one of {name_list(names, 12)}.")
-    at = tallies[0].scale.attributes[0] if attribute is None else place_of(names, attribute, "attribute")
-    return next(tally for tally in tallies if at in tally.scale.attributes)
+        raise InputError(
+            f"The attributes have different scales. Name one of {name_list(labels.attributes, 12)}."
+        )
+    at = (
+        tallies[0].attributes[0] if attribute is None else place_of(labels.attributes, attribute, "attribute")
+    )
+    return who, next(tally for tally in tallies if at in tally.attributes)
 
 
 def confusion(
@@ -63,23 +53,17 @@ def confusion(
     ``replicated`` shows the model's table instead of the real one, on the same colour scale. Where scales
     differ, ``attribute`` picks one, and all the attributes on that scale are shown together.
     """
-    who, tally = _who(checks, annotator), _tally(checks, attribute)
-    counts = tally.confusion.replicated if replicated else tally.confusion.observed
-    counts = counts.sum(0) if who is None else counts[who]
+    who, tally = _chosen(checks, annotator, attribute)
+    counts = (tally.replicated if replicated else tally.observed)[who]
     totals = counts.sum(1, keepdims=True)
     # A row with next to no labels would be the darkest, and the least meaningful.
     shares = counts / np.where(totals > max(0.5, 0.02 * totals.mean()), totals, np.nan)
-    ax, scale = axes(ax), tally.scale.words
+    ax, scale = axes(ax), tally.words
     ax.imshow(shares, cmap=LIGHT_TO_DARK, vmin=0, vmax=1, interpolation="none", aspect="auto")
-    if len(scale) <= _MOST_WRITTEN:
-        for row, column in np.argwhere(shares >= 0.005):
-            share = shares[row, column]
-            style: dict[str, Any] = {
-                "color": "white" if share > 0.55 else INK,
-                "fontsize": "small" if len(scale) < 9 else "x-small",
-                "in_layout": False,
-            }
-            ax.text(column, row, f"{100 * share:.0f}", ha="center", va="center", **style)
+    style: dict[str, Any] = {"fontsize": "small" if len(scale) < 9 else "x-small", "in_layout": False}
+    for row, column in np.argwhere(shares >= 0.005) if len(scale) <= _MOST_WRITTEN else ():
+        colour = "white" if (share := shares[row, column]) > 0.55 else INK
+        ax.text(column, row, f"{100 * share:.0f}", ha="center", va="center", color=colour, **style)
     name_ticks(ax.xaxis, scale, 14)
     rows = [f"{name} ({total:,.0f})" for name, total in zip(shortened(scale, 14), totals[:, 0], strict=True)]
     name_ticks(ax.yaxis, rows, 60)
@@ -95,12 +79,12 @@ def grade_use(
     ax: Axes | None = None,
 ) -> Axes:
     """Bars for an annotator's use of each answer, or everyone's, and the replicates' 90% intervals."""
-    who, tally, ax = _who(checks, annotator), _tally(checks, attribute), axes(ax)
-    row, usage, places = -1 if who is None else who, tally.usage, np.arange(len(tally.scale.words))
-    ax.bar(places, usage.observed[row], color=SKY, label="observed")
-    ax.vlines(places, usage.lower[row], usage.upper[row], color=INK)
-    ax.plot(places, usage.expected[row], "o", color=INK, markersize=3, label="replicated")
-    name_ticks(ax.xaxis, tally.scale.words, 14)
+    who, tally = _chosen(checks, annotator, attribute)
+    ax, shares, places = axes(ax), tally.shares[:, who], np.arange(len(tally.words))
+    ax.bar(places, shares[0], color=SKY, label="observed")
+    ax.vlines(places, *np.quantile(shares[1:], INTERVAL, axis=0), color=INK)
+    ax.plot(places, shares[1:].mean(0), "o", color=INK, markersize=3, label="replicated")
+    name_ticks(ax.xaxis, tally.words, 14)
     ax.set(xlabel="answer", ylabel="share of labels")
     ax.legend(
         loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small", borderaxespad=0

@@ -10,20 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesgait.analysis._contrast_result import Contrast
-from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._errors import InputError
 from bayesgait.core._files import write_file
-from bayesgait.report._style import (
-    BLUE,
-    GREEN,
-    ORANGE,
-    PINK,
-    SKY,
-    VERMILION,
-    axes,
-    name_ticks,
-    place_of,
-    plain,
-)
+from bayesgait.report._colours import BLUE, GREEN, ORANGE, PINK, SKY, VERMILION
+from bayesgait.report._style import axes, name_ticks, one_of, plain
 from bayesgait.scores.study._layout import Layout
 
 _MOST_PANELS, _ACROSS, _MOST_LINES = 24, 4, 100
@@ -52,10 +42,7 @@ def before_and_after(
     table = contrast.profiles
     if table.empty or contrast.posterior is None:
         raise InputError("This contrast compares annotators, so it has no subjects to draw.")
-    names = tuple(table["attribute"].unique())
-    if attribute is None and len(names) > 1:
-        raise InputError(f"Name one attribute of {name_list(names, 12)}.")
-    name = names[0 if attribute is None else place_of(names, attribute, "attribute")]
+    name = one_of(table["attribute"], attribute)
     along, between = visit_and_arm(contrast.posterior.study.layout)
     column = "grade" if grades and "grade" in table else "score"
     arms, visits = table["arm"].unique(), table["visit"].cat.categories

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesgait.analysis._explain import Explanation
-from bayesgait.core._errors import InputError, name_list
-from bayesgait.report._style import BLUE, GREY, MOST_TICKS, ORANGE, axes, name_ticks, place_of, plain
+from bayesgait.report._colours import BLUE, GREY, ORANGE
+from bayesgait.report._style import MOST_TICKS, axes, name_ticks, one_of, plain
 
 
 def associations(
@@ -17,15 +17,10 @@ def associations(
 
     Of over 40 measures, the strongest are shown.
     """
-    table = explanation.table
-    noun = table.columns[0]
-    names = tuple(table[noun].unique())
-    if attribute is None and len(names) > 1:
-        raise InputError(f"Name one {noun} of {name_list(names, 12)}.")
-    name = names[0 if attribute is None else place_of(names, attribute, noun)]
-    rows = table[table[noun] == name].dropna(subset="alone").sort_values("alone", key=abs, ascending=False)
+    table, about = explanation.table, explanation.table.iloc[:, 0]
+    name, ax = one_of(about, attribute), axes(ax)
+    rows = table[about == name].dropna(subset="alone").sort_values("alone", key=abs, ascending=False)
     rows = rows[:MOST_TICKS]
-    ax = axes(ax)
     ax.axvline(0, color=GREY, linewidth=0.8)
     for column, shift, colour, marker in (("alone", -0.15, ORANGE, "s"), ("given_others", 0.15, BLUE, "o")):
         places = np.arange(len(rows)) + shift

@@ -16,7 +16,7 @@ from bayesgait.core._errors import name_list
 from bayesgait.report import _effects, _groups, _people
 from bayesgait.report._wording import Finding, general_alarm, listed, percent, quoted
 from bayesgait.runs._fit import Fit
-from bayesgait.runs._summary import counted
+from bayesgait.runs._summary import counted, unconverged
 from bayesgait.scores._result import ScoreFit
 from bayesgait.scores.inference._find_camps import find_camps
 from bayesgait.scores.study._study import components
@@ -148,7 +148,7 @@ def _confused(evidence: Evidence) -> Iterator[Finding]:
     fit = evidence.fit
     if fit.labels.kind != "classes" or len(fit.labels.scale) < 3:
         return
-    counts = evidence.tallies[0].confusion.observed
+    counts = evidence.tallies[0].observed[:-1]
     beat_chance = len(fit.labels.scale) * counts.trace(0, 1, 2) > counts.sum((1, 2))
     counts = counts[beat_chance].sum(0)
     mixed, sizes = np.triu(counts + counts.T, 1), np.add.outer(counts.sum(1), counts.sum(1))
@@ -176,12 +176,8 @@ def _nobody(fit: Fit, table: pd.DataFrame) -> Finding:
 def _no_misfit(table: pd.DataFrame) -> Finding:
     made = counted(table["tail"].notna().sum(), "check")
     if table["tail"].isna().all():
-        return Finding(
-            "model",
-            "note",
-            "Not known: there are too few labels for any check.",
-            gist="there are too few labels for any check",
-        )
+        why = "there are too few labels for any check"
+        return Finding("model", "note", f"Not known: {why}.", gist=why)
     if table["alarm"].any():
         return Finding("model", "note", "Nothing beyond what is said of the annotators above.")
     if (table["status"] == TOO_SPARSE).any():
@@ -199,12 +195,8 @@ def _panels(fit: Fit, panels: pd.DataFrame) -> Finding:
     correlation, converged = rows["correlation"].mean(), rows["converged"].all()
     answer, tone, gist, meaning = "Yes", "good", "", "Honest intervals give about 90% or more."
     if short:
-        answer, tone, gist, meaning = (
-            "No",
-            "alarm",
-            "the intervals are too narrow",
-            "The intervals are too narrow.",
-        )
+        answer, tone, gist = "No", "alarm", "the intervals are too narrow"
+        meaning = "The intervals are too narrow."
     elif correlation < _LEAST_CORRELATION:
         answer, tone, gist = "Not shown", "note", "two halves of the panel order the items differently"
         meaning = "So they agree only because their intervals are wide."
@@ -229,11 +221,7 @@ def _whole_table(table: pd.DataFrame) -> Iterator[Finding]:
 
 def _convergence(fit: Fit) -> Iterator[Finding]:
     stages = fit.posterior.record.stages
-    if failed := [
-        f"'{s.stage}' had not converged after {counted(s.steps, 'step')}"
-        for s in stages
-        if s.converged is False
-    ]:
+    if failed := unconverged(fit.posterior):
         yield Finding("fit", "stop", f"No: {listed(failed)}.")
     elif any(stage.converged for stage in stages):
         yield Finding("fit", "good", "Yes: it passed its tests of convergence.")
@@ -241,7 +229,8 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
         text = f"It ran its set {counted(stages[-1].steps, 'step')}, with no test of convergence."
         yield Finding("fit", "note", text, gist="convergence was not tested")
     if why := stages[-1].details.get("no_chains"):
-        yield Finding("fit", "note", f"No Markov chains corrected the draws, because {why}.")
+        text = f"No Markov chains corrected the draws, because {why}."
+        yield Finding("fit", "note", text, gist="the intervals may be too narrow, since no chains ran")
     if fit.posterior.draw_count == 1:
         text = (
             "This run is a point estimate. It has no intervals, and its replicates leave out the estimate's "

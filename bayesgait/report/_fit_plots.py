@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import beta
@@ -14,22 +15,8 @@ from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import positions
 from bayesgait.core._labels import Labels, attribute_scales, grade_mask, grade_names
-from bayesgait.report._style import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    MOST_TICKS,
-    ORANGE,
-    PINK,
-    SKY,
-    VERMILION,
-    axes,
-    name_ticks,
-    place_of,
-    plain,
-    shortened,
-)
+from bayesgait.report._colours import BLUE, GREEN, GREY, INK, ORANGE, PINK, SKY, VERMILION
+from bayesgait.report._style import MOST_TICKS, axes, name_ticks, place_of, plain, shortened
 from bayesgait.runs._fit import Fit
 from bayesgait.scores._result import ScoreFit
 
@@ -126,8 +113,6 @@ def response_curves(
     fit: ScoreFit, annotator: Hashable, *, attribute: Hashable | None = None, ax: Axes | None = None
 ) -> Axes:
     """One annotator's chance of each answer, stacked, as the difference of scores (or the score) rises."""
-    from matplotlib import colormaps
-
     at, fit = _attribute(fit, attribute), _graded(fit)
     labels = fit.labels
     name = labels.annotators[place_of(labels.annotators, annotator, "annotator")]
@@ -187,29 +172,23 @@ def boundaries(fit: ScoreFit, *, attribute: Hashable | None = None, ax: Axes | N
     return ax
 
 
-def _question_moments(labels: Labels, attribute: Hashable | None) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and sd of each question's grades, for the questions with two labels or more."""
+def _question_moments(labels: Labels, attribute: Hashable | None) -> pd.DataFrame:
+    """The ``mean`` and ``std`` of each question's grades, for the questions with two labels or more."""
     if labels.kind in ("classes", "rankings"):
         raise InputError(f"These are {labels.kind}, which have no grades, and so no mean or sd of them.")
     questions = Questions(labels)
-    grades, question = questions.grades[questions.aligned(questions.labels.answer)], questions.question
     # Each pair is shown in the order in which it was first asked, so that the ids' order adds no pattern.
-    first = np.unique(question, return_index=True)[1]
-    count = np.bincount(question)
-    mean = np.bincount(question, grades) / count
-    sd = np.sqrt(np.bincount(question, np.square(grades - mean[question])) / (count - 1).clip(min=1))
-    kept = count > 1
+    sign = pd.Series(np.where(questions.swapped, -1, 1)).groupby(questions.question).transform("first")
+    grades = sign * questions.grades[questions.aligned(questions.labels.answer)]
     if attribute is not None:
-        kept &= labels.attribute[first] == place_of(labels.attributes, attribute, "attribute")
-    return np.where(questions.swapped[first], -mean, mean)[kept], sd[kept]
+        grades = grades.where(labels.attribute == place_of(labels.attributes, attribute, "attribute"))
+    return grades.groupby(questions.question).agg(["mean", "std"]).dropna()
 
 
 def label_means(labels: Labels, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
     """Histogram of each question's mean grade (Fig. 4a of Shehata et al.); all attributes by default."""
-    means, scales = _question_moments(labels, attribute)[0], attribute_scales(labels)
-    chosen = (
-        range(len(scales)) if attribute is None else [place_of(labels.attributes, attribute, "attribute")]
-    )
+    means, scales = _question_moments(labels, attribute)["mean"], attribute_scales(labels)
+    chosen = range(len(scales)) if attribute is None else positions(labels.attributes, [attribute])
     grades = np.unique([grade for at in chosen for grade in scales[at]])
     words = {grade_names(labels)[at] for at in chosen}
     # Bins are centred on the grades, so that a mean and its mirror image are binned alike.
@@ -227,7 +206,7 @@ def label_means(labels: Labels, *, attribute: Hashable | None = None, ax: Axes |
 
 def label_sds(labels: Labels, *, attribute: Hashable | None = None, ax: Axes | None = None) -> Axes:
     """Histogram of each question's sd of grades (Fig. 4b of Shehata et al.); all attributes by default."""
-    sds, ax = _question_moments(labels, attribute)[1], axes(ax)
+    sds, ax = _question_moments(labels, attribute)["std"].to_numpy(), axes(ax)
     ax.hist(sds, 15, range=(0, max(1.0, sds.max(initial=0))), color=BLUE, rwidth=0.9)
     ax.set(xlabel="sd of a question's grades", ylabel="questions")
     return ax

@@ -16,22 +16,23 @@ from markupsafe import Markup, escape
 from scipy.special import ndtri
 
 from bayesgait.analysis._reliability import figure, in_print
-from bayesgait.checks._alarms import FEWEST, LEVEL, TOO_SPARSE
-from bayesgait.checks._evidence import Evidence, Tally
+from bayesgait.checks._alarms import FEWEST, KEYS, LEVEL, TOO_SPARSE
+from bayesgait.checks._evidence import Evidence
+from bayesgait.checks._questions import named
+from bayesgait.checks._tallies import Tally
 from bayesgait.classes._result import ClassFit
 from bayesgait.core._ids import Ids, positions
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Labels, grade_names
 from bayesgait.report import _check_plots, _contrast_plots, _explain_plots, _fit_plots
-from bayesgait.report._cells import cells, intervals
+from bayesgait.report._cells import Table, intervals
 from bayesgait.report._contents import Contents
 from bayesgait.report._findings import CHECKS, TOPICS
 from bayesgait.report._methods import methods
-from bayesgait.report._notable import notable_items
 from bayesgait.report._pictures import picture
 from bayesgait.report._style import MOST_TICKS
 from bayesgait.report._wording import Finding, listed
 from bayesgait.runs._fit import Fit
-from bayesgait.runs._summary import counted
+from bayesgait.runs._summary import chains_line, counted
 from bayesgait.scores._result import ScoreFit
 from bayesgait.scores.results._tables import rated
 
@@ -44,17 +45,18 @@ def render(contents: Contents) -> str:
         loader=PackageLoader("bayesgait.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     templates.filters.update(prose=_prose, worded=_worded)
-    templates.globals.update(picture=picture, cells=partial(cells, contents), grade_names=grade_names)
+    templates.globals.update(picture=picture, cells=partial(Table, contents), grade_names=grade_names)
     templates.globals.update(fit_plots=_fit_plots, check_plots=_check_plots, most_ticks=MOST_TICKS)
     templates.globals.update(contrast_plots=_contrast_plots, explain_plots=_explain_plots)
     templates.globals.update(most_attributes=_ATTRIBUTES, most_scales=_SCALES, level=LEVEL, fewest=FEWEST)
     return templates.get_template("report.html").render(
         contents=contents,
-        title=contents.extras.title or _title(fit.labels, list(contents.tables)),
+        title=contents.title or _title(fit.labels, list(contents.tables)),
         interval=_level(fit),
         topics=TOPICS,
         methods=methods(contents),
         stages=_stages(fit),
+        chains=chains_line(fit.posterior),
         effects=_effects(contents),
         scored=isinstance(fit, ScoreFit),
         attributes=list(_attributes(fit)) if isinstance(fit, ScoreFit) else [],
@@ -70,7 +72,8 @@ def _table(contents: Contents, name: str) -> dict[str, Any]:
     return {
         "annotators": annotators,
         "close_ups": _close_ups(evidence, annotators),
-        "notable": notable_items(evidence),
+        "ambiguous": _ambiguous(evidence.fit),
+        "outliers": _outliers(evidence),
         # The largest of this many standard normals is usually less, and surprise is a little skewed.
         "chance": 0.5 - float(ndtri(LEVEL / (len(labels.items) * len(labels.attributes) + 1))),
         "factions": (table["alarm"] & (table["check"] == "factions")).any(),
@@ -107,11 +110,15 @@ def _level(fit: Fit) -> str:
     return f"{100 * fit.posterior.record.settings.level:g}% interval"
 
 
+def _labelled(fit: ClassFit) -> pd.DataFrame:
+    return fit.classes()[: len(fit.labels.items)].rename(columns={"label": "class", "runner_up": "runner-up"})
+
+
 def _classes(fit: ClassFit) -> dict[str, pd.DataFrame]:
-    chances = fit.classes()[: len(fit.labels.items)].groupby("label")["chance"]
+    chances = _labelled(fit).groupby("class")["chance"]
     sizes = chances.agg(["size", "mean", lambda chance: int((chance < 0.8).sum())])
     sizes.columns = ["items", "mean chance", "items with a chance under 0.8"]
-    sizes = sizes.sort_values("items", ascending=False).reset_index(names="class")
+    sizes = sizes.sort_values("items", ascending=False).reset_index()
     examples = fit.posterior.best_examples(_EXAMPLES)
     return {"sizes": sizes, "examples": examples[examples["class"].isin(sizes["class"][:_CLASSES])]}
 
@@ -127,12 +134,9 @@ def _attributes(fit: ScoreFit) -> Iterator[tuple[Hashable, int, int, pd.DataFram
         if (ratings := rated(fit.posterior)) is not None:
             graded = ["grade", "grade's interval"]
             ends[graded[1]] = intervals(ends["grade_lower"], ends["grade_upper"])
-            spelt = zip(
-                ratings.labels.grade_values(at), map(str, grade_names(ratings.labels)[at]), strict=True
-            )
-            key = ", ".join(
-                f"{grade:g} is {word}" for grade, word in spelt if not word.startswith(f"{grade:g}")
-            )
+            words, grades = map(str, grade_names(ratings.labels)[at]), ratings.labels.grade_values(at)
+            spelt = zip((f"{grade:g}" for grade in grades), words, strict=True)
+            key = ", ".join(f"{grade} is {word}" for grade, word in spelt if not word.startswith(grade))
         parts = table["component"].nunique() if fit.posterior.record.inputs is None else 1
         columns = ["rank", "item", "score", level, *graded, "labels"] + ["component"] * (parts > 1)
         yield attribute, len(table), parts, ends[columns], key
@@ -156,14 +160,35 @@ def _annotators(fit: Fit, findings: list[Finding]) -> pd.DataFrame:
 def _close_ups(evidence: Evidence, concerning: pd.DataFrame) -> list[tuple[Hashable | None, Tally]]:
     """Everyone on each scale; then the annotators of most concern, each on their worst-fitted scale."""
     tallies, names = evidence.tallies, evidence.fit.labels.annotators
-    compared = np.stack([tally.confusion.observed.sum((1, 2)) for tally in tallies], 1)
-    gaps = np.stack(
-        [np.abs(one.confusion.observed - one.confusion.replicated).sum((1, 2)) for one in tallies], 1
-    )
+    compared = np.stack([one.observed[:-1].sum((1, 2)) for one in tallies], 1)
+    gaps = np.stack([np.abs(one.observed - one.replicated)[:-1].sum((1, 2)) for one in tallies], 1)
     worst = np.where(compared < FEWEST, -1, gaps / compared.clip(min=1))
     people = [at for at in positions(names, concerning["annotator"].unique()) if worst[at].max() >= 0]
-    together = [(None, tally) for tally in tallies if tally.confusion.observed.any()]
+    together = [(None, tally) for tally in tallies if tally.observed.any()]
     return [*together[:_SCALES], *((names[at], tallies[worst[at].argmax()]) for at in people[:_CLOSE_UPS])]
+
+
+def _ambiguous(fit: Fit) -> pd.DataFrame:
+    if isinstance(fit, ClassFit):
+        table = _labelled(fit).query("chance < 0.8").sort_values("chance")
+        return table[["item", "class", "chance", "runner-up", "labels"]]
+    assert isinstance(fit, ScoreFit)
+    table = fit.scores().query("labels > 0").dropna(subset="ambiguity").rename(columns={"mean": "score"})
+    table = table.sort_values("ambiguity", ascending=False) if table["ambiguity"].nunique() > 1 else table[:0]
+    return table[["item", "attribute", "ambiguity", "score", "labels"]]
+
+
+def _outliers(evidence: Evidence) -> pd.DataFrame:
+    """By the model's chance that they are outliers, or else by their labels' surprise, in sds."""
+    fit, labels, surprise = evidence.fit, evidence.fit.labels, evidence.surprise
+    if isinstance(fit, ClassFit) and (table := _labelled(fit))["outlier"].any():
+        return table.sort_values("outlier", ascending=False)[["item", "outlier", "class", "labels"]]
+    top = np.argsort(-surprise, kind="stable")[: np.count_nonzero(surprise > 0)]
+    item, attribute = np.divmod(top, len(labels.attributes))
+    ids = {"item": named(labels.items, item), "attribute": named(labels.attributes, attribute)}
+    return pd.DataFrame(
+        ids | {"surprise": surprise[top], "labels": np.bincount(evidence.questions.sides[1])[top]}
+    )
 
 
 def _effects(contents: Contents) -> pd.DataFrame | None:
@@ -194,39 +219,26 @@ def _agreement(agreement: pd.DataFrame) -> list[tuple[Hashable, pd.DataFrame, li
 
 
 def _tally(table: pd.DataFrame) -> pd.DataFrame:
-    counts = table.assign(
-        made=table["tail"].notna(), alarms=table["alarm"], **{"not made": table["tail"].isna()}
+    made = table["tail"].notna()
+    counts = (
+        pd.DataFrame({"made": made, "alarms": table["alarm"], "not made": ~made})
+        .groupby(table["check"])
+        .sum()
     )
-    counts = counts.groupby("check")[["made", "alarms", "not made"]].sum()
-    counts = counts.loc[[check for check in CHECKS if check in counts.index]]
-    return counts.rename(index=CHECKS).reset_index()
+    return counts.filter(CHECKS, axis=0).rename(index=CHECKS).reset_index(names="check")
 
 
 def _alarms(alarms: pd.DataFrame) -> pd.DataFrame:
-    return alarms[["check", "annotator", "other", "attribute", "detail", "labels"]].assign(
-        check=alarms["check"].map(CHECKS),
-        observed=[f"{value:z.3f}" for value in alarms["observed"]],
-        **{
-            "replicates' interval": intervals(alarms["lower"], alarms["upper"], 3),
-            "adjusted tail": [
-                "< 0.001" if tail < 0.001 else f"{tail:.3f}" for tail in alarms["adjusted_tail"]
-            ],
-        },
-    )
+    shown = alarms[[*KEYS, "labels"]].assign(check=alarms["check"].map(CHECKS))
+    shown["observed"] = [f"{value:z.3f}" for value in alarms["observed"]]
+    shown["replicates' interval"] = intervals(alarms["lower"], alarms["upper"], 3)
+    shown["adjusted tail"] = [
+        "< 0.001" if tail < 0.001 else f"{tail:.3f}" for tail in alarms["adjusted_tail"]
+    ]
+    return shown
 
 
 def _stages(fit: Fit) -> pd.DataFrame:
-    names = {"rhat": "largest R-hat", "ess": "smallest effective sample size"}
-
-    def details(found: dict[str, Any]) -> str | None:
-        numbers = {names.get(name, name.replace("_", " ")): value for name, value in found.items()}
-        shown = (
-            f"{name} {round(value, 3):,g}"
-            for name, value in numbers.items()
-            if isinstance(value, int | float)
-        )
-        return ", ".join(shown) or None
-
     state = {True: "yes", False: "NO", None: "ran its set steps"}
-    rows = [(s.stage, s.steps, state[s.converged], details(s.details)) for s in fit.posterior.record.stages]
-    return pd.DataFrame(rows, columns=["stage", "steps", "converged", "details"])
+    rows = [(own.stage, own.steps, state[own.converged]) for own in fit.posterior.record.stages]
+    return pd.DataFrame(rows, columns=["stage", "steps", "converged"])

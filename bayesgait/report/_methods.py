@@ -42,7 +42,7 @@ _CLASS_MODELS = {
 
 def methods(contents: Contents) -> tuple[str, list[str]]:
     """The paragraph, and the works that it cites."""
-    fit, contrast, panels = contents.fit, contents.contrast, contents.extras.panels
+    fit, contrast, panels = contents.fit, contents.contrast, contents.panels
     record, sentences = fit.posterior.record, [_data(own.labels) for own in fit.posterior.by_table]
     sentences += _score_model(fit.posterior) if isinstance(fit, ScoreFit) else [_class_model(fit)]
     if record.inputs is not None and record.engine != "paper":

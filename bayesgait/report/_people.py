@@ -1,5 +1,6 @@
 """Findings about single annotators: whose labels mislead, and who has which habits."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 
 import numpy as np
@@ -9,29 +10,26 @@ from bayesgait.checks._alarms import FEWEST
 from bayesgait.checks._evidence import Evidence
 from bayesgait.checks._others import CLEAR, severity
 from bayesgait.checks._questions import Questions
-from bayesgait.report._wording import Finding, listed, own_alarm, percent, quoted, tally, where
+from bayesgait.report._wording import Finding, listed, own_alarm, percent, quoted, where
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._summary import counted
 
-_MISLEADS = {
-    "random": ("Answers at random", "These labels say almost nothing about the items"),
-    "reversed": ("Uses the scale the wrong way round", "The fit turns these labels back"),
-    "constant": ("Nearly always gives one answer", "These labels say nothing about the items"),
+_VERDICTS = {
+    "random": "Answers at random: {}. These labels say almost nothing about the items.",
+    "reversed": "Uses the scale the wrong way round: {}. The fit turns these labels back.",
+    "constant": "Nearly always gives one answer: {}. These labels say nothing about the items.",
+    "differs": "Is consistent, but sees the items otherwise than the rest: {}. That is a view of their own, "
+    "and no sign of carelessness.",
+    "narrow": "Keeps to the middle of the scale: {}. The fit allows for that.",
 }
-_HABITS = {
-    "differs": (
-        "Is consistent, but sees the items otherwise than the rest",
-        "That is a view of their own, and no sign of carelessness",
-    ),
-    "narrow": ("Keeps to the middle of the scale", "The fit allows for that"),
-}
+_MISLEADS = ("random", "reversed", "constant")
 _TOLD, _SAYS_NOTHING, _WELL_SHORT = 5, 0.2, 0.8
 
 
 def describe(evidence: Evidence) -> list[Finding]:
     """A precise account of how someone errs takes the place of their verdict and their other alarms."""
     fit, questions = evidence.fit, evidence.questions
-    found = [*_swaps(fit, evidence)] if fit.labels.kind == "classes" else [*_split_habits(evidence.table)]
+    found = [*_swaps(evidence)] if fit.labels.kind == "classes" else [*_split_habits(evidence.table)]
     told, table = [name for finding in found for name in finding.annotators], fit.annotators()
     table = table[~table["annotator"].isin(told)].sort_values("reliability", kind="stable")
     if fit.labels.kind == "classes":  # There, one answer to everything counts as a bias.
@@ -39,16 +37,14 @@ def describe(evidence: Evidence) -> list[Finding]:
         table.loc[silent, "verdict"] = "constant"
     alarms = evidence.table.query("alarm")
     found += _own_alarms(alarms[alarms["other"].isna() & ~alarms["annotator"].isin(told)])
-    for verdict, (habit, consequence) in (_MISLEADS | _HABITS).items():
+    for verdict, form in _VERDICTS.items():
         if len(rows := table[table["verdict"] == verdict]):
-            share = percent(rows["labels"].sum() / len(fit.posterior.labels))
-            text = f"{habit}: {listed(_names(rows))} ({share} of all labels). {consequence}."
-            topic, gist = (
-                ("habits", "")
-                if verdict in _HABITS
-                else ("annotators", "some annotators mislead, which the fit allows for")
+            share, misleads = percent(rows["labels"].sum() / len(fit.posterior.labels)), verdict in _MISLEADS
+            text = form.format(f"{listed(_names(rows))} ({share} of all labels)")
+            gist = "some annotators mislead, which the fit allows for" * misleads
+            found.append(
+                Finding("annotators" if misleads else "habits", "note", text, (*rows["annotator"],), gist)
             )
-            found.append(Finding(topic, "note", text, tuple(rows["annotator"]), gist))
     sound = table[~table["verdict"].isin(_MISLEADS)]
     if fit.labels.kind == "ratings":
         found += _severities(questions, {*told, *table.drop(sound.index)["annotator"]})
@@ -69,9 +65,9 @@ def _lean(row: pd.Series) -> str:
     return f"the {'first' if row.bias > 0 else 'second'} item of a pair"
 
 
-def _swaps(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
+def _swaps(evidence: Evidence) -> Iterator[Finding]:
     """Classes that an annotator mostly, and beyond chance, gives each other's names."""
-    names, everyone = [quoted(name) for name in fit.labels.scale], evidence.tallies[0].confusion.observed
+    names, everyone = [quoted(name) for name in evidence.fit.labels.scale], evidence.tallies[0].observed[:-1]
     said, most, right = everyone.argmax(2), everyone.max(2), everyone.diagonal(0, 1, 2)
     moved = (2 * most > everyone.sum(2)) & (most - right > 2 * np.sqrt(most + right))
     moved &= np.take_along_axis(moved, said, 1)
@@ -86,7 +82,7 @@ def _swaps(fit: Fit, evidence: Evidence) -> Iterator[Finding]:
             for one, other in pairs
             if one < other or (other, one) not in pairs
         ]
-        name = fit.labels.annotators[who]
+        name = evidence.questions.names[who]
         text = (
             f"{quoted(name)} swaps classes: {listed(swaps)}. They agree with the others' consensus on "
             f"{percent(right[who].sum() / everyone[who].sum())} of {everyone[who].sum():,} labels. Ask "
@@ -115,14 +111,8 @@ def _split_habits(table: pd.DataFrame) -> Iterator[Finding]:
                 f"{quoted(name)} {said}. The figures are correlations with the others' mean grade. The fit "
                 "weighs all of their labels alike: correct them, or refit with --per-attribute."
             )
-            yield Finding(
-                "annotators",
-                "alarm",
-                text,
-                (name,),
-                "an annotator errs on some attributes only",
-                "varies by attribute",
-            )
+            gist = "an annotator errs on some attributes only"
+            yield Finding("annotators", "alarm", text, (name,), gist, "varies by attribute")
 
 
 def _own_alarms(alarms: pd.DataFrame) -> Iterator[Finding]:
@@ -179,10 +169,12 @@ def _least_reliable(sound: pd.DataFrame) -> Iterator[Finding]:
 
 def _abstentions(fit: Fit) -> Iterator[Finding]:
     if counts := fit.labels.abstentions:
-        text = (
-            f"Declined to judge {counted(sum(counts['annotator'].values()), 'time')}: "
-            f"{tally(counts['annotator'])}. The items were {tally(counts['item'])}. The fit leaves these out."
+        by, of = (
+            listed((f"{quoted(name)} ({count:,})" for name, count in Counter(counts[key]).most_common()), 5)
+            for key in ("annotator", "item")
         )
+        times = counted(sum(counts["annotator"].values()), "time")
+        text = f"Declined to judge {times}: {by}. The items were {of}. The fit leaves these out."
         yield Finding("habits", "note", text)
 
 

@@ -1,20 +1,18 @@
-"""What the plots share: colours that colour-blind readers can tell apart, and users' ids as plain text."""
+"""What the plots share: their axes, and users' ids as plain text."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable
-from itertools import groupby, zip_longest
+from collections.abc import Hashable, Iterable
+from itertools import zip_longest
 from typing import Any
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._ids import Ids, positions
+from bayesgait.report._colours import GREY
 
-# Okabe and Ito's palette.
-BLUE, ORANGE, GREEN, VERMILION, PINK, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
-GREY, INK = "#8C8C8C", "#222222"
-LIGHT_TO_DARK, DIVERGING = "Blues", "PuOr_r"
 MOST_TICKS = 40
 
 
@@ -38,30 +36,29 @@ def shortened(names: Iterable[Hashable], most: int) -> list[str]:
         return {at for at in range(len(text)) if len(text) <= most or not count <= at < len(text) - count}
 
     def shown(text: str) -> str:
-        return re.sub(
-            "\0+", "…", "".join(letter if at in kept[text] else "\0" for at, letter in enumerate(text))
-        )
+        letters = (letter if at in kept[text] else "\0" for at, letter in enumerate(text))
+        return re.sub("\0+", "…", "".join(letters))
+
+    def clashes() -> list[list[str]]:
+        alike: dict[str, list[str]] = {}
+        for text in kept:
+            alike.setdefault(shown(text), []).append(text)
+        return [group for group in alike.values() if len(group) > 1]
 
     kept = {text: ends(text, most // 2) for text in texts}
-    if len(set(map(shown, kept))) < len(kept):
+    if clashes():
         kept = {text: ends(text, most // 5) for text in texts}
-    while clashes := [group for group in _groups(kept, shown) if len(group) > 1]:
-        for group in clashes:
+    while groups := clashes():
+        for group in groups:
             differ = next(at for at, letters in enumerate(zip_longest(*group)) if len(set(letters)) > 1)
             for text in group:
-                near = range(max(0, differ - 8), differ + 8)
-                words = (range(*word.span()) for word in re.finditer(r"[^\W_]+", text))
-                part = {
-                    differ,
-                    *(at for word in words if differ in word or differ == word.stop for at in word),
-                }
-                part &= set(near)
+                word = (
+                    own.span() for own in re.finditer(r"[^\W_]+", text) if own.start() <= differ <= own.end()
+                )
+                start, end = next(word, (differ, differ))
+                part = {differ, *range(max(start, differ - 8), min(end, differ + 8))}
                 kept[text] |= set(range(len(text))) if part <= kept[text] else part
     return [shown(text) for text in texts]
-
-
-def _groups(texts: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
-    return [list(group) for _, group in groupby(sorted(texts, key=key), key)]
 
 
 def plain(name: Hashable, most: int = 28) -> str:
@@ -90,3 +87,11 @@ def place_of(ids: Ids, name: Hashable, noun: str) -> int:
     if at < 0:
         raise InputError(f"There is no {noun} {str(name)!r}. There are {name_list(ids, 8)}.")
     return at
+
+
+def one_of(column: pd.Series, name: Hashable | None) -> Hashable:
+    """The column's value that has this name, which is needed only if there are several."""
+    names = tuple(column.unique())
+    if name is None and len(names) > 1:
+        raise InputError(f"Name one {column.name} of {name_list(names, 12)}.")
+    return names[0 if name is None else place_of(names, name, str(column.name))]

@@ -1,6 +1,6 @@
 """Findings, and the rows of ``checks.csv`` put into words."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,14 +31,14 @@ def where(attribute: Hashable) -> str:
 
 
 def own_alarm(row: Any) -> str:
-    """What an alarm says of one annotator, to follow their name."""
+    """What an alarm says of one annotator or of the average one, to follow their name."""
     higher = row.observed > row.expected
     if row.check == "drift" and row.detail == "surprise":
         which = "later" if higher else "earlier"
-        return f"changed over time: their {which} labels fit the results much worse than the rest"
+        return f"changed over time: their {which} labels fit the results worse than the rest"
     if row.check == "drift":
         way = "up" if higher else "down"
-        return f"changed over time: their later answers are {abs(row.observed):.1f} steps {way} the scale"
+        return f"changed over time: their later answers are {abs(row.observed):.2f} steps {way} the scale"
     if row.check == "grade_use":
         share = percent(row.observed)
         answer = quoted(row.detail) + where(row.attribute)
@@ -58,34 +58,19 @@ def own_alarm(row: Any) -> str:
 
 def general_alarm(row: Any) -> str:
     """An alarm about the whole table, as a sentence."""
-    higher = row.observed > row.expected
-    on = where(row.attribute)
+    higher, on = row.observed > row.expected, where(row.attribute)
     shares = f"{percent(row.observed)}, where the model expects {expected(row)}"
     if row.check == "alpha":
-        text = (
+        return (
             f"Annotators agree {'more' if higher else 'less'} than the model expects{on}: Krippendorff's "
             f"alpha is {row.observed:z.2f}, not {row.lower:z.2f} to {row.upper:z.2f}."
         ) + " Some may use the scale the wrong way round." * (row.observed < 0 < row.expected)
-    elif row.check == "intransitive":
+    if row.check == "intransitive":
         why = "One score per item may be too few." if higher else "The labels are tidier than the model's."
-        text = f"The share of circular triples (A over B over C over A){on} is {shares}. {why}"
-    elif row.check == "calibration":
-        text = f"Answers to which the model gives a chance of {row.detail} occur at a rate of {shares}."
-    elif row.check == "grade_use":
-        text = f"The share of all labels{on} that are {quoted(row.detail)} is {shares}."
-    elif row.check == "side_bias":
-        side = "first" if higher else "second"
-        text = f"Overall, the {side} item of a pair is favoured more than the model allows."
-    elif row.check == "drift":
-        what = "fit the results" if row.detail == "surprise" else "are"
-        how = ("better", "worse")[higher] if row.detail == "surprise" else ("lower", "higher")[higher]
-        text = f"Over all annotators, later labels {what} {how} than earlier ones."
-    else:
-        text = (
-            f"Over all annotators, answers{on} depart from the others' consensus unlike the model's: "
-            f"the share of the confusion table that is out of place is {shares}."
-        )
-    return text
+        return f"The share of circular triples (A over B over C over A){on} is {shares}. {why}"
+    if row.check == "calibration":
+        return f"Answers to which the model gives a chance of {row.detail} occur at a rate of {shares}."
+    return f"The average annotator {own_alarm(row)}."
 
 
 def quoted(name: Hashable) -> str:
@@ -97,12 +82,6 @@ def listed(parts: Iterable[str], most: int = 8) -> str:
     if len(shown) > most:
         shown[most:] = [f"{len(shown) - most:,} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
-def tally(counts: Mapping[str, int]) -> str:
-    return listed(
-        (f"{quoted(name)} ({counts[name]:,})" for name in sorted(counts, key=lambda name: -counts[name])), 5
-    )
 
 
 def percent(share: float) -> str:

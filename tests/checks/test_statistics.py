@@ -168,3 +168,13 @@ def test_pairs_beyond_the_budget_are_reported(fit, monkeypatch, limit, value, pa
     monkeypatch.setattr(_pair_checks, limit, value)
     table = bg.check(fit).table().query("check == 'pair_agreement'")
     assert table["status"].value_counts().to_dict() == {"ok": pairs, "too many pairs": 1}
+
+
+def test_a_confusion_table_that_rounds_to_enough_labels_is_really_compared():
+    item, who = np.indices((15, 4)).reshape(2, -1)
+    table = pd.DataFrame({"item": item, "annotator": who, "rating": np.where(who, item % 2, 1 - item % 2)})
+    # The others of annotator 0 are two on the last item, and leave it no consensus in a few replicates.
+    labels = make_labels("ratings", table[:-1])
+    fit = exact_fit(labels, score=np.where(np.array(labels.items)[:, None] % 2, 1.3, -1.3), sample=False)
+    row = bg.check(fit).table().query("check == 'confusion' and annotator == 0").iloc[0]
+    assert (row["labels"], row["status"]) == (15, "alarm")

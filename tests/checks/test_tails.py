@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from scipy.stats import norm, poisson
 
-from bayesgait.checks._alarms import LEVEL, Family, Skipped, judge
+from bayesgait.checks._alarms import LEVEL, TOO_FEW, Family, judge, skipped
 
 
 def family(observed, replicated, step, **options):
     observed = np.atleast_1d(observed).astype(float)
-    return Family("test", np.full(len(observed), 100), observed, replicated, step, **options)
+    return Family(
+        "test", np.full(len(observed), 100), np.vstack([observed, replicated]), reach=100 * step, **options
+    )
 
 
 def test_a_smooth_statistic_has_the_normal_tail():
@@ -48,7 +50,7 @@ def test_heavy_tails_are_judged_by_the_replicates_own_worst():
 
 def test_statuses():
     noise = np.random.default_rng(0).normal(0, 1e-4, (100, 1))
-    outcomes = [family(0.01, noise, 1e-6), family(-1, noise, 1e-6, one_sided=True), Skipped("x", np.ones(1))]
+    outcomes = [family(0.01, noise, 1e-6), family(-1, noise, 1e-6, one_sided=True), skipped("x", TOO_FEW)]
     table = judge(outcomes)
     assert list(table["status"]) == ["negligible", "ok", "too few labels"]
     assert not table["alarm"].any()

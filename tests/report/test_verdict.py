@@ -53,6 +53,14 @@ def test_the_verdict_follows_the_checks_and_an_unconverged_fit_accuses_nobody(pa
     assert not re.search("copying|Alarm|camp A", page)
 
 
+def test_the_verdict_warns_of_draws_that_no_chains_corrected():
+    fit = exact_fit(comparisons())
+    record = fit.posterior.record
+    stage = replace(record.stages[0], details={"no_chains": "chains.max_sweeps is 0"})
+    fit.posterior.record = replace(record, stages=(stage,))
+    assert "intervals may be too narrow" in said(bg.check(fit), "verdict")
+
+
 def test_guesses_are_unusable_and_clear_nobody():
     table = rated(attributes=("gait",), items=40).labels.to_frame()
     table["rating"] = np.random.default_rng(0).integers(5, size=len(table))
