@@ -66,16 +66,16 @@ METHODS = {
 
 def predict(posterior, cross, variance):
     """(J, C) Eq. 12, from (J, I) covariances with all I items of EP's fit, and (J,) prior variances."""
-    scores = posterior.gaussian.predict(cross[:, posterior.sites.items].double(), variance.double())
+    scores = posterior.gaussian.predict(cross[:, posterior.items].double(), variance.double())
     return with_outliers(argmax_probabilities(*scores), posterior.rate)
 
 
 def pool_probabilities(posterior, covariance):
     """(I, C) for every item of EP's fit: q(y) where there are labels, and Eq. 12 elsewhere."""
-    sites, rest = posterior.sites, torch.ones(len(covariance), dtype=torch.bool)
-    rest[sites.items] = False
-    found = sites.probabilities.new_empty(len(covariance), sites.probabilities.shape[1])
-    found[sites.items] = sites.probabilities
+    known, rest = posterior.moments.probabilities, torch.ones(len(covariance), dtype=torch.bool)
+    rest[posterior.items] = False
+    found = known.new_empty(len(covariance), known.shape[1])
+    found[posterior.items] = known
     found[rest] = predict(posterior, covariance[rest], covariance.diagonal()[rest])
     return found
 
@@ -90,7 +90,9 @@ class Process:
     def update(self, votes):
         with isolated(0):
             annotators = start_annotators(votes, self.settings, Runtime())
-            self.posterior = fit_gem(self.space.matrix, annotators, start=self.posterior)
+            self.posterior = fit_gem(
+                self.space.matrix, annotators, start=self.posterior and self.posterior.sites
+            )
             self.crowd = annotators.consensus(self.posterior.expected).crowd()
         self.pool = pool_probabilities(self.posterior, self.space.matrix).numpy()
 
@@ -223,10 +225,10 @@ def warm_update(source, kernel, seed):
 
     before = fit(asked[:-ANNOTATORS_PER_ITEM], None)
     row, found = {}, {}
-    for name, start in (("cold", None), ("warm", before)):
+    for name, start in (("cold", None), ("warm", before.sites)):
         began = time.process_time()
         posterior = fit(asked, start)
-        row |= {f"{name} seconds": time.process_time() - began, f"{name} sweeps": posterior.report.sweeps}
+        row |= {f"{name} seconds": time.process_time() - began, f"{name} sweeps": len(posterior.changes)}
         found[name] = (
             pool_probabilities(posterior, space.matrix),
             predict(posterior, space.cross, space.variance),

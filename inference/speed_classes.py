@@ -116,11 +116,11 @@ def gp_peers(data, name, device="cpu", items=None):
 
 def one_sweep(items=1000, classes=8, device="cpu", repeats=3):
     """A first, full parallel sweep with its M-step, beside a Cholesky factorisation and solves per class."""
+    from bayesgait.classes._annotator_fits import Maximised
     from bayesgait.classes._kernel import ClassKernel
     from bayesgait.classes._votes import Votes
-    from bayesgait.classes.annotators._flip import Flip
-    from bayesgait.classes.ep._gaussian import FLOOR, Gaussian
-    from bayesgait.classes.ep._sweeps import Approximation
+    from bayesgait.classes.ep._run import EP
+    from bayesgait.core._settings import Settings
 
     made = simulate_classes(items=items, new_items=0, classes=classes)
     votes = Votes.from_labels(bg.read_labels(made.labels), device)
@@ -128,13 +128,12 @@ def one_sweep(items=1000, classes=8, device="cpu", repeats=3):
     prior = kernel.matrix(
         kernel.points({"x": torch.tensor(made.features.iloc[:, 1:].to_numpy(), device=device)})
     )
-    shares = votes.shares()
+    settings = Settings()
 
     def sweep(state):
-        accuracy = Flip().maximise(votes, shares, 0 * shares)
-        cavity, tilted = state.tilted(Flip().log_weights(votes, accuracy))
+        cavity, tilted = state.tilted(Maximised(votes, settings, "flip").log_weights)
         state.log_evidence(cavity, tilted)
-        state.sweep_in_parallel(cavity, tilted, 0.7)
+        state.refine(cavity, tilted, 0.7)
 
     def bare(gaussian):
         for root, shift in zip(gaussian.precision.sqrt().T, gaussian.shift.T, strict=True):
@@ -145,9 +144,8 @@ def one_sweep(items=1000, classes=8, device="cpu", repeats=3):
 
     times = []
     for _ in range(repeats):
-        gaussian = Gaussian(prior, torch.full_like(shares, FLOOR), torch.zeros_like(shares))
-        state = Approximation(gaussian, prior.new_tensor([1.0, 9.0]), prior.new_zeros(items, 2))
-        times.append((timed(sweep, state)[0], timed(bare, gaussian)[0]))
+        state = EP(prior, votes, settings.classes)
+        times.append((timed(sweep, state)[0], timed(bare, state.gaussian)[0]))
     ours, theirs = np.min(times, axis=0)
     return {
         "items": items,

@@ -2,19 +2,24 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import torch
+from scipy.optimize import minimize
 from torch import Tensor
 
 from bayesgait.classes._consensus import Consensus, average
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._density import Density
 from bayesgait.classes._mean_field import FIRST_SD, MeanField, approximate
-from bayesgait.classes._model import ClassModel
+from bayesgait.classes._model import default_model
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._flip import Flip, count_right, flip_model
-from bayesgait.classes.annotators._matrices import flip_matrix
+from bayesgait.classes.annotators._dependence import Dependence
+from bayesgait.classes.annotators._flip import BOUNDS, accuracy_prior, flip_kind, flip_matrix
+from bayesgait.classes.annotators._matrices import Dense
 from bayesgait.core._runtime import Runtime, draw_count
 from bayesgait.core._settings import Settings
 
@@ -62,23 +67,50 @@ class AnnotatorFit(ABC):
 class Maximised(AnnotatorFit):
     """The paper's: one accuracy each, at the top of Eq. 13. The first comes from the shares of the votes."""
 
-    def __init__(self, votes: Votes, settings: Settings, model: Flip) -> None:
+    def __init__(self, votes: Votes, settings: Settings, kind: str) -> None:
         super().__init__(votes, settings)
-        self._model, shares = model, votes.shares()
+        self._bounds, self._normalised, shares = BOUNDS[kind], kind != "paper", votes.shares()
         self._step(shares, shares, 0.0)
+
+    def _weigh(self, accuracy: Tensor) -> Tensor:
+        """(I, C) log w, the likelihood of an item's labels and gold under each class."""
+        votes, labels = self.votes, Dependence.none(self.votes.classes, accuracy)
+        matrices = Dense(flip_matrix(accuracy, votes.classes, normalised=self._normalised))
+        return labels.item_terms(votes, labels.cell_terms(votes, matrices), labels.levels)[:, 0]
+
+    def bound(self, regular: Tensor, outlier: Tensor, accuracy: Tensor) -> Tensor:
+        """The part of Eq. 13 that depends on the (A,) accuracies. The normalised flip adds its prior.
+
+        ``regular`` (I, C) is q(y = c, z = 0) and ``outlier`` (I,) is q(z = 1).
+        """
+        weights, classes = self._weigh(accuracy), self.votes.classes
+        hits, misses = accuracy_prior(classes) if self._normalised else (0, 0)
+        value = (regular * weights).sum() + (outlier * (weights.logsumexp(1) - math.log(classes))).sum()
+        return value + (hits * accuracy.log() + misses * (1 - accuracy).log()).sum()
+
+    def _tally(self, probabilities: Tensor) -> Tensor:
+        """(A, 2) the Beta posteriors of eps under (I, C) q(y): right and wrong answers, with the prior's."""
+        votes, right = self.votes, probabilities[self.votes.item, self.votes.answer]
+        tally = right.new_tensor(accuracy_prior(votes.classes)).repeat(votes.annotators, 1)
+        return tally.index_add_(0, votes.annotator, torch.stack([right, (1 - right).clamp(min=0)], dim=1))
 
     def _step(self, expected: Tensor, probabilities: Tensor, rate: float) -> None:
         outlying = probabilities * (rate / self.votes.classes / expected).clamp(max=1)
-        self.accuracy = self._model.maximise(self.votes, probabilities, outlying)
-        self.log_weights = self._model.log_weights(self.votes, self.accuracy)
+        bound = partial(self.bound, (probabilities - outlying).clamp(min=0), outlying.sum(1))
+        tally = self._tally(probabilities)
+        start = (tally[:, 0] / tally.sum(1)).clamp(*self._bounds)
+        # In units of its standard error every accuracy has the same curvature, and a few steps suffice.
+        unit = (start * (1 - start) / (self.votes.answer_counts().sum(1) + 1)).sqrt()
+        self.accuracy = maximise(bound, start, self._bounds, unit, flat=1e-3)
+        self.log_weights = self._weigh(self.accuracy)
 
     def consensus(self, expected: Tensor) -> Consensus:
         """The draws are around the estimate, with the spread of the annotator's count of right answers."""
         votes, probabilities = self.votes, (expected.log() + self.log_weights).softmax(1)
-        size = count_right(votes, probabilities).sum(1)
+        size = self._tally(probabilities).sum(1)
         count = draw_count(self.settings.draws, votes.items + votes.annotators * votes.classes**2)
         spread = torch.distributions.Beta(1 + size * self.accuracy, 1 + size * (1 - self.accuracy))
-        accuracy = spread.sample((count,)).clamp(*self._model.bounds).float()
+        accuracy = spread.sample((count,)).clamp(*self._bounds).float()
         draws = {"accuracy": accuracy, "confusion": flip_matrix(accuracy, votes.classes)}
         return Consensus(expected, probabilities, votes.with_gold(probabilities), draws, self.accuracy)
 
@@ -96,7 +128,7 @@ class Approximated(AnnotatorFit):
         first = average(votes, settings.classes, alone.draws(_DRAWS))
         self._expected = first.expected.float().contiguous()
         data = ClassData(votes, expected=self._expected, dtype=torch.float32)
-        density = Density(ClassModel(**settings.classes.model_dump()), data)
+        density = Density(default_model(settings.classes), data)
         mean = density.carry(alone.mean, alone.density, 0)
         self._first = MeanField(density, mean, density.carry(alone.sd, alone.density, FIRST_SD))
 
@@ -129,5 +161,25 @@ class Approximated(AnnotatorFit):
 
 
 def start_annotators(votes: Votes, settings: Settings, runtime: Runtime) -> AnnotatorFit:
-    flip = flip_model(settings.classes, votes, with_inputs=True)
-    return Approximated(votes, settings, runtime) if flip is None else Maximised(votes, settings, flip)
+    kind = flip_kind(settings.classes, votes, with_inputs=True)
+    return Approximated(votes, settings, runtime) if kind is None else Maximised(votes, settings, kind)
+
+
+@torch.enable_grad()
+def maximise(
+    bound: Callable[[Tensor], Tensor],
+    start: Tensor,
+    limits: tuple[float, float],
+    unit: Tensor | float = 1.0,
+    flat: float = 1e-5,
+) -> Tensor:
+    """L-BFGS-B on a part of Eq. 13. It stops at a slope of ``flat`` for each ``unit``."""
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value = -bound((scaled := start.new_tensor(point).requires_grad_()) * unit)
+        return value.item(), torch.autograd.grad(value, scaled)[0].cpu().numpy()
+
+    first = (start / unit).cpu().numpy()
+    bounds = torch.stack([torch.full_like(start, limit) / unit for limit in limits], dim=1).tolist()
+    found = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=bounds, options={"gtol": flat})
+    return (start.new_tensor(found.x) * unit).clamp(*limits)

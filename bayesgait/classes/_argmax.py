@@ -1,7 +1,6 @@
 """Which of several independent Gaussian scores is the largest: the integral in Long and Hua's Eq. 12."""
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,30 +12,19 @@ CHUNK = 400_000
 """Numbers in one block of :func:`argmax_probabilities`, so that its work stays in the cache."""
 
 
-class Grid(NamedTuple):
-    """The integrand at Q nodes u. With f_c and F_c for class c's density and CDF, P_c = sum(hazard * mass).
-
-    Attributes
-    ----------
-    z : (..., C, Q)
-        The nodes in each class's standard units.
-    hazard : (..., C, Q)
-        f_c(u) / F_c(u).
-    mass : (..., 1, Q)
-        prod_k F_k(u) du.
-    """
-
-    z: Tensor
-    hazard: Tensor
-    mass: Tensor
-
-
-def argmax_grid(mean: Tensor, sd: Tensor) -> Grid:
-    """Lay one grid for all C classes, so that the cost is linear in C. Both arguments are (..., C).
+def argmax_grid(mean: Tensor, sd: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Lay one grid of Q nodes u for all C classes, so that the cost is linear in C. Arguments are (..., C).
 
     The largest score is above ``low``, and a class of spread s has no mass beyond ``low + 2 REACH s``.
     Steps that widen with the distance from ``low`` therefore resolve narrow and wide classes alike,
     which Gauss-Hermite nodes do not.
+
+    Returns
+    -------
+    z, hazard : (..., C, Q)
+        The nodes in each class's standard units; and f_c(u) / F_c(u), its density over its CDF.
+    mass : (..., 1, Q)
+        prod_k F_k(u) du, so that P_c = sum(hazard * mass).
     """
     with torch.no_grad():
         low = (mean - REACH * sd).amax(-1, keepdim=True)
@@ -51,7 +39,7 @@ def argmax_grid(mean: Tensor, sd: Tensor) -> Grid:
     cdf = 0.5 * torch.erfc(z * -math.sqrt(0.5))
     hazard = torch.exp(-0.5 * z * z) / (cdf * (math.sqrt(2 * math.pi) * sd).unsqueeze(-1))
     log_all = cdf.log().sum(-2, keepdim=True).clamp(min=-40.0)
-    return Grid(z, hazard, log_all.exp() * widths.unsqueeze(-2))
+    return z, hazard, log_all.exp() * widths.unsqueeze(-2)
 
 
 def argmax_probabilities(mean: Tensor, variance: Tensor) -> Tensor:
@@ -63,8 +51,8 @@ def argmax_probabilities(mean: Tensor, variance: Tensor) -> Tensor:
     for centre, sd in zip(
         mean.reshape(-1, classes).split(rows), variance.sqrt().reshape(-1, classes).split(rows), strict=True
     ):
-        grid = argmax_grid(centre, sd)
-        parts.append((grid.hazard * grid.mass).sum(-1))
+        _, hazard, mass = argmax_grid(centre, sd)
+        parts.append((hazard * mass).sum(-1))
     wins = torch.cat(parts).reshape(mean.shape)
     return wins / wins.sum(-1, keepdim=True)
 

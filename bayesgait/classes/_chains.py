@@ -1,10 +1,12 @@
 """The posterior from labels alone, by Hamiltonian chains that run until they agree."""
 
+from dataclasses import replace
+
 import torch
 from pyro.ops.stats import split_gelman_rubin
 from torch import Tensor
 
-from bayesgait.classes._consensus import Sites, with_accuracy
+from bayesgait.classes._consensus import Consensus, Sites, average, with_accuracy
 from bayesgait.classes._density import POINTS, Density
 from bayesgait.classes._mean_field import MeanField
 from bayesgait.core._runtime import Convergence, Runtime
@@ -45,15 +47,16 @@ def _leaps(step: Tensor, reach: float = 1.0) -> int:
     return round(reach * float((_DISTANCE / step).clamp(*_LEAPS)))
 
 
-def run_chains(guide: MeanField, settings: Settings, runtime: Runtime) -> tuple[Sites, Convergence]:
-    """Draws, chain after chain. The chains grow by half until what the fit reports has a low R-hat."""
+def run_chains(guide: MeanField, settings: Settings, runtime: Runtime) -> tuple[Consensus, Convergence]:
+    """The draws are chain after chain. The chains grow by half until what the fit reports has a low R-hat."""
     density, noise = guide.density, torch.randn(POINTS, len(guide.sd), device=guide.sd.device)
     target = _Target(density, points := guide.mean + guide.sd * noise)
     # A crowd has long ridges: its bias against everyone's habits, or its skill against everyone's ability.
     metric = Metric.of(guide.sd, find_ridges(target, guide.mean, guide.sd, noise * density.shared()), [])
     points, metric, step = warm_up(target, points, metric, _WARMUP, _leaps, lambda _: None, _ACCEPTANCE)
     limit = _LONGEST * settings.classes.max_sweeps
-    goal = count = min(max(_FEWEST, -(-guide.draw_count(settings) // POINTS)), limit)
+    wanted = -(-guide.draw_count(settings) // POINTS)
+    goal = count = min(max(_FEWEST, wanted), limit)
     kept: list[Tensor] = []
     sweeps, spacing, reach = 0, 1, 1.0
     while True:
@@ -78,7 +81,11 @@ def run_chains(guide: MeanField, settings: Settings, runtime: Runtime) -> tuple[
         step = step * (acceptance - _ACCEPTANCE).exp()
     trace = [float(density(points)[0].mean()) for points in even[:: max(1, count // 16)]]
     details = {"chains": POINTS, "rhat": rhat, "step_size": float(step), "acceptance": float(acceptance)}
-    return draws, Convergence(STAGE, rhat < _RHAT, sweeps, "log density", trace, details)
+    consensus = average(density.data.votes, settings.classes, draws)
+    # The chains are never so short as a small request for draws would make them.
+    thinned = torch.arange(wanted * POINTS, device="cpu") * count // wanted
+    consensus = replace(consensus, draws={name: own[thinned] for name, own in draws.items()})
+    return consensus, Convergence(STAGE, rhat < _RHAT, sweeps, "log density", trace, details)
 
 
 def _largest_rhat(draws: Sites) -> float:

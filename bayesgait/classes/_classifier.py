@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,6 @@ from torch import Tensor
 from bayesgait.classes._argmax import argmax_probabilities, with_outliers
 from bayesgait.classes._kernel import Basis, ClassKernel, fixed_sample
 from bayesgait.classes.ep._gaussian import Gaussian
-from bayesgait.classes.ep._run import Sites
 from bayesgait.inputs._base import Blocks
 
 _ROWS = 2048
@@ -29,6 +28,13 @@ class Classifier(ABC):
         """(J, C) Eq. 12."""
         parts = [argmax_probabilities(*self.scores(points)) for points in self._points(blocks)]
         return with_outliers(torch.cat(parts), self.rate)
+
+    def learn_sketch(self, points: Tensor) -> Tensor:
+        """Keep the principal axes of the training items' (I, D) points, and give their :meth:`sketch`."""
+        sample = points[fixed_sample(len(points), 512).to(points.device)]
+        axes = torch.linalg.svd(sample - sample.mean(0), full_matrices=False).Vh[:32].T
+        self.tensors["axes"] = axes.cpu()
+        return (points @ axes).float().cpu()
 
     def sketch(self, blocks: Blocks) -> Tensor:
         """(J, at most 32) the items along the kernel's leading axes, for telling alike ones from unlike."""
@@ -52,15 +58,13 @@ class Classifier(ABC):
 
 
 class DenseClassifier(Classifier):
-    """EP's: the (L, D) ``points``, rho's ``posterior`` Beta, and the sites, but no covariances."""
-
-    @property
-    def sites(self) -> Sites:
-        return Sites(**{field.name: self.tensors[field.name] for field in fields(Sites)})
+    """EP's: the (L, D) ``points``, their sites and ``probabilities``, and rho's ``posterior`` Beta."""
 
     @cached_property
     def gaussian(self) -> Gaussian:
-        return Gaussian(self.kernel.matrix(self.tensors["points"]), self.sites.precision, self.sites.shift)
+        """Its covariances are too large to store."""
+        own = self.tensors
+        return Gaussian(self.kernel.matrix(own["points"]), own["precision"], own["shift"])
 
     def scores(self, points: Tensor) -> tuple[Tensor, Tensor]:
         cross = self.kernel.cross(points, self.tensors["points"])
@@ -69,7 +73,7 @@ class DenseClassifier(Classifier):
     def draw(self, count: int) -> dict[str, Tensor]:
         a, b = self.tensors["posterior"]
         rate = torch.distributions.Beta(a, b).sample((count,)) if a > 0 else a.expand(count)
-        scores = self.gaussian.draw(count)[:, self.sites.items.argsort()]
+        scores = self.gaussian.draw(count)[:, self.tensors["items"].argsort()]
         return {"score": scores.float(), "outlier_rate": rate.float()}
 
 
@@ -87,12 +91,6 @@ class SparseClassifier(Classifier):
         return {"weights": mean + sd * torch.randn(count, *mean.shape, device="cpu")}
 
 
-def leading_axes(points: Tensor) -> Tensor:
-    """(D, at most 32) the principal axes of (I, D) points."""
-    sample = points[fixed_sample(len(points), 512).to(points.device)]
-    return torch.linalg.svd(sample - sample.mean(0), full_matrices=False).Vh[:32].T
-
-
-def restore_classifier(tensors: dict[str, Tensor], facts: dict[str, Any]) -> Classifier:
+def restore_classifier(tensors: dict[str, Tensor], facts: dict[str, Any] | None) -> Classifier | None:
     kind = DenseClassifier if "points" in tensors else SparseClassifier
-    return kind(ClassKernel(**facts["kernel"]), facts["rate"], tensors)
+    return kind(ClassKernel(**facts["kernel"]), facts["rate"], tensors) if facts else None

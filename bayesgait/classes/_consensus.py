@@ -1,16 +1,16 @@
 """The items' classes, averaged over posterior draws of the annotators."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._crowd import Crowd
+from bayesgait.classes.annotators._crowd import Crowd, crowd_means
 from bayesgait.classes.annotators._dependence import Dependence
-from bayesgait.classes.annotators._flip import likelihood_of
-from bayesgait.classes.annotators._matrices import Dense, flip_matrix, matrices_in
+from bayesgait.classes.annotators._flip import flip_matrix, likelihood_of
+from bayesgait.classes.annotators._matrices import matrices_in
 from bayesgait.core._settings._classes import ClassSettings
 
 Sites = dict[str, Tensor]
@@ -31,6 +31,8 @@ class Consensus:
         (S, ...) by site, with the annotators' ``accuracy``.
     estimate : (A,) or None
         The accuracies, where they were maximised.
+    outlier : (I,) or None
+        q(z = 1), where there are inputs.
     """
 
     expected: Tensor
@@ -38,6 +40,7 @@ class Consensus:
     true: Tensor
     draws: Sites
     estimate: Tensor | None = None
+    outlier: Tensor | None = None
 
     @property
     def log_weights(self) -> Tensor:
@@ -45,14 +48,10 @@ class Consensus:
         return (self.apparent / self.expected).clamp(min=1e-30).log()
 
     def crowd(self) -> Crowd:
-        crowd = Crowd.of(self.draws, classes := self.true.shape[1])
-        if self.estimate is None:
-            return crowd
-        return replace(crowd, accuracy=self.estimate, matrices=Dense(flip_matrix(self.estimate, classes)))
-
-    def outlier(self, rate: float) -> Tensor:
-        """(I,) q(z = 1), which is rho mean(w) / Z."""
-        return (rate * (self.apparent / self.expected).mean(1)).clamp(max=1)
+        means = crowd_means(self.draws, classes := self.true.shape[1])
+        if self.estimate is not None:
+            means |= {"accuracy": self.estimate, "confusion": flip_matrix(self.estimate, classes)}
+        return Crowd(means)
 
 
 def class_prior(draws: Mapping[str, Tensor], expected: Tensor | None) -> Tensor:

@@ -1,7 +1,6 @@
 """The argument of the class model."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -54,8 +53,3 @@ class ClassData:
         if self.basis is None:
             return self.votes.item.new_zeros((), dtype=self.dtype)
         return self.basis.new_zeros(())
-
-    def batched(self, batch: Tensor) -> Self:
-        if self.basis is None or self.residual is None:
-            return replace(self, batch=batch)
-        return replace(self, batch=batch, basis=self.basis[batch], residual=self.residual[batch])

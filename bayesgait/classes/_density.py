@@ -12,6 +12,7 @@ from torch.distributions import biject_to, constraints
 
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._model import ClassModel
+from bayesgait.classes.annotators._sites import latent_sites
 from bayesgait.engines.replay._replayed import Replayed
 
 POINTS = 4
@@ -53,8 +54,7 @@ class Density:
 
     def __init__(self, model: ClassModel, data: ClassData) -> None:
         self._model, self.data = model, data
-        trace = poutine.util.prune_subsample_sites(poutine.trace(model.sample_parameters).get_trace(data))
-        self.sites = {name: _Site(site) for name, site in trace.iter_stochastic_nodes()}
+        self.sites = {name: _Site(site) for name, site in latent_sites(model.sample_parameters, data).items()}
         self.sizes = [math.prod(site.shape) for site in self.sites.values()]
         self._replayed = Replayed(self._with_gradient, [] if data.expected is None else [data.expected])
 

@@ -9,12 +9,15 @@ from torch import Tensor
 from bayesgait.classes._consensus import Consensus, Sites, joints
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._kernel import Basis, ClassKernel
-from bayesgait.classes._svi import site_values
 from bayesgait.classes._votes import Votes
+from bayesgait.classes.annotators._matrices import ODDS
+from bayesgait.classes.annotators._sites import site_values
 from bayesgait.core._runtime import isolated
 from bayesgait.core._settings._classes import ClassSettings
+from bayesgait.runs._posterior import Draws, Predictive
+from bayesgait.runs._record import Variables
 
-DIMENSIONS = {
+_DIMENSIONS = {
     **dict.fromkeys(("class", "apparent_class", "difficulty_level", "outlier"), ("item",)),
     **dict.fromkeys(("accuracy", "ability"), ("annotator",)),
     **dict.fromkeys(("confusion", "deviation"), ("annotator", "true_class", "answer")),
@@ -31,10 +34,21 @@ DIMENSIONS = {
     "weights": ("basis_function", "true_class"),
 }
 _PRIOR_INDUCING = 256
+_NOT_IN_PRIOR = ("weights", "score", "deviation", *ODDS)
 
 
-def draw_items(votes: Votes, settings: ClassSettings, consensus: Consensus, outlier: Tensor | None) -> Sites:
-    """(S, I) each item's ``class``, as its place on the scale, and its switches. ``outlier`` is (I,) q(z)."""
+def named(draws: Sites) -> Variables:
+    variables = {}
+    for name, value in draws.items():
+        dimensions = _DIMENSIONS.get(name, ())
+        if len(dimensions) != value.ndim - 1:
+            dimensions = tuple(f"{name}_dim_{axis}" for axis in range(value.ndim - 1))
+        variables[name] = (dimensions, value)
+    return variables
+
+
+def draw_items(votes: Votes, settings: ClassSettings, consensus: Consensus) -> Sites:
+    """(S, I) each item's ``class``, as its place on the scale, and its switches."""
     parts = []
     for dependence, joint in joints(votes, settings, consensus.draws, consensus.expected):
         state = _categorical(joint.flatten(-2))
@@ -45,9 +59,9 @@ def draw_items(votes: Votes, settings: ClassSettings, consensus: Consensus, outl
     draws = {"class": true}
     if "levels" in consensus.draws:
         draws |= {"apparent_class": apparent, "difficulty_level": level.to(torch.int8)}
-    if outlier is not None:
+    if consensus.outlier is not None:
         # An outlier's class follows its labels alone.
-        joint = outlier[:, None] * consensus.log_weights.softmax(1)
+        joint = consensus.outlier[:, None] * consensus.log_weights.softmax(1)
         chance = (joint / consensus.apparent).float().T.gather(0, apparent.long())
         draws["outlier"] = (torch.rand_like(chance) < chance).to(torch.int8)
     return draws
@@ -68,13 +82,20 @@ def prior_data(votes: Votes, kernel: ClassKernel | None, sketch: Tensor | None) 
 
 
 def draw_prior(
-    sample_items: Callable[[ClassData], Tensor], data: ClassData, left_out: set[str], seed: int
-) -> tuple[dict[str, Tensor], Tensor]:
-    """One draw of the sites, and the (N, C) distributions of the labels under it."""
-    with isolated(seed), poutine.trace() as tracer, torch.no_grad():
-        chances = sample_items(data)
-    sites = {name: value for name, value in site_values(tracer.trace).items() if name not in left_out}
-    return {
-        name: value.float() if value.is_floating_point() else value.to(torch.int16)
-        for name, value in sites.items()
-    }, chances.float()
+    model: Callable[[ClassData], Tensor], data: ClassData, count: int
+) -> tuple[Variables, Predictive]:
+    """``model`` samples the sites, and gives the labels' (N, C) distributions, which are too many to keep."""
+    seeds = torch.randint(2**31, (count,), device="cpu")
+
+    def draw(seed: int) -> tuple[Sites, Tensor]:
+        with isolated(seed), poutine.trace() as tracer, torch.no_grad():
+            chances = model(data).float()
+        sites = {name: own for name, own in site_values(tracer.trace).items() if name not in _NOT_IN_PRIOR}
+        small = {name: own.float() if own.is_floating_point() else own.short() for name, own in sites.items()}
+        return small, chances
+
+    def predictive(draws: Draws) -> Tensor:
+        return torch.stack([draw(seed)[1] for seed in seeds[draws].tolist()])
+
+    drawn = [draw(seed)[0] for seed in seeds.tolist()]
+    return named({name: torch.stack([sites[name] for sites in drawn]) for name in drawn[0]}), predictive

@@ -5,15 +5,17 @@ from torch import Tensor, nn
 
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._guide import ClassGuide
-from bayesgait.classes._svi import default_model
+from bayesgait.classes._model import default_model
 from bayesgait.classes._votes import Votes
-from bayesgait.core._runtime import Convergence, Runtime
-from bayesgait.core._settings import Settings
-from bayesgait.engines._amortised import Encode, encoder_steps, normalised
+from bayesgait.core._runtime import Convergence, all_threads
+from bayesgait.engines._amortised import encoder_steps, normalised
 from bayesgait.engines._elbo import negative_elbo
 from bayesgait.engines._kernels import covariance
 from bayesgait.engines._optimiser import optimise
 from bayesgait.engines._parallel import replicated
+from bayesgait.inputs.silhouettes._clips import encode_sample
+from bayesgait.inputs.silhouettes._read import Silhouettes
+from bayesgait.runs._job import Job
 
 _INDUCING = 32
 _WIDTH = 16
@@ -30,10 +32,10 @@ class EncoderLoss(nn.Module):
     centre: Tensor
 
     def __init__(
-        self, encoder: nn.Module, encode: Encode, votes: Votes, log_weights: Tensor, settings: Settings
-    ):
+        self, encoder: nn.Module, job: Job, walks: Silhouettes, votes: Votes, log_weights: Tensor
+    ) -> None:
         super().__init__()
-        self.encoder, self._encode = encoder, encode
+        self.encoder, self._job, self._walks = encoder, job, walks
         self._votes, self._log_weights = votes, log_weights.float()
         with torch.no_grad():
             probed = torch.randperm(votes.items, device="cpu")[:_INDUCING]
@@ -43,11 +45,12 @@ class EncoderLoss(nn.Module):
             self.projection = nn.Parameter(torch.randn(sample.shape[1], _WIDTH, device=sample.device))
             self.inducing = nn.Parameter(self._project(sample))
             example = self._data(probed, self._project(sample))
-        self.model = default_model(settings.classes)
+        self.model = default_model(job.settings.classes)
         self.guide = ClassGuide(self.model, example)
 
     def _embed(self, items: Tensor) -> Tensor:
-        return normalised(self._encode(self.encoder, items.tolist()))
+        options, device = self._job.settings.encoder, self._job.runtime.device
+        return normalised(encode_sample(self.encoder, self._walks, items.tolist(), options, device))
 
     def _project(self, embedding: Tensor) -> Tensor:
         return nn.functional.normalize((embedding - self.centre) @ self.projection, dim=1, eps=1e-6)
@@ -65,29 +68,24 @@ class EncoderLoss(nn.Module):
         return negative_elbo(self.model, self.guide, data) / self._votes.items
 
 
-def train_class_encoder(
-    encoder: nn.Module,
-    encode: Encode,
-    votes: Votes,
-    log_weights: Tensor,
-    settings: Settings,
-    runtime: Runtime,
-) -> Convergence:
-    options, was_training = settings.encoder, encoder.training
-    objective = EncoderLoss(encoder.train(), encode, votes, log_weights, settings)
-    report = optimise(
-        replicated(objective, lambda: torch.randperm(votes.items, device="cpu")[: options.batch_size]),
-        objective,
-        stage="Training the encoder",
-        settings=settings.svi,
-        runtime=runtime,
-        steps=encoder_steps(options, votes.items),
-        groups=[
-            {"params": list(encoder.parameters()), "lr": options.rate},
-            {"params": [objective.projection, objective.inducing], "lr": 0.02},
-            {"params": list(objective.guide.parameters()), "lr": 0.1},
-        ],
-        objective="ELBO per item",
-    )
+def train_class_encoder(job: Job, walks: Silhouettes, votes: Votes, log_weights: Tensor) -> Convergence:
+    assert job.encoder is not None
+    encoder, options, was_training = job.encoder, job.settings.encoder, job.encoder.training
+    with all_threads():
+        objective = EncoderLoss(encoder.train(), job, walks, votes, log_weights)
+        report = optimise(
+            replicated(objective, lambda: torch.randperm(votes.items, device="cpu")[: options.batch_size]),
+            objective,
+            stage="Training the encoder",
+            settings=job.settings.svi,
+            runtime=job.runtime,
+            steps=encoder_steps(options, votes.items),
+            groups=[
+                {"params": list(encoder.parameters()), "lr": options.rate},
+                {"params": [objective.projection, objective.inducing], "lr": 0.02},
+                {"params": list(objective.guide.parameters()), "lr": 0.1},
+            ],
+            objective="ELBO per item",
+        )
     encoder.train(was_training).zero_grad()
     return report

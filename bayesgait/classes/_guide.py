@@ -1,14 +1,16 @@
 """The class model's guide."""
 
+from collections.abc import Callable
+
 import pyro
 import pyro.distributions as dist
 import torch
-from pyro import poutine
 from torch import Tensor, nn
 from torch.distributions import biject_to
 
 from bayesgait.classes._consensus import Consensus
 from bayesgait.classes._data import ClassData
+from bayesgait.classes.annotators._sites import latent_sites
 
 _PRECISION = 4.0
 """About what one item's labels tell of each of its scores, as EP's sites go."""
@@ -21,43 +23,30 @@ class ClassGuide(nn.Module):
     sites that have a value for each item.
     """
 
-    def __init__(self, model: nn.Module, data: ClassData, first: Consensus | None = None) -> None:
+    def __init__(self, model: Callable[..., object], data: ClassData, first: Consensus | None = None) -> None:
         super().__init__()
-        with torch.no_grad():
-            trace = poutine.util.prune_subsample_sites(poutine.trace(model).get_trace(data))
-        sites = dict(trace.iter_stochastic_nodes())
-        self.local = [
-            name
-            for name, site in sites.items()
-            if any(frame.name == "items" for frame in site["cond_indep_stack"])
-        ]
+        sites, starts = latent_sites(model, data), {} if first is None else _starting_values(first)
+        plates = {name: [frame.name for frame in site["cond_indep_stack"]] for name, site in sites.items()}
+        self.local = [name for name in sites if "items" in plates[name]]
         self._transforms = {name: biject_to(site["fn"].support) for name, site in sites.items()}
-        self._index = {name: index for index, name in enumerate(sites)}
-        self._units: list[Tensor] = []
+        self._units: dict[str, Tensor] = {}
         self.means, self.log_sds = nn.ParameterList(), nn.ParameterList()
-        starts = {} if first is None else _starting_values(first)
-        for name, site in sites.items():
-            value = site["value"]
-            mean = torch.zeros_like(self._transforms[name].inv(value))
-            start = starts.get(name)
-            if (
-                start is not None
-                and start.shape == value.shape
-                and site["fn"].support.check(start.to(value)).all()
-            ):
-                mean = self._transforms[name].inv(start.to(value))
-            sd, unit = torch.full_like(mean, 0.2), torch.ones_like(mean)
+        for name, transform in self._transforms.items():
+            value, support = sites[name]["value"], sites[name]["fn"].support
+            mean, start = torch.zeros_like(transform.inv(value)), starts.get(name)
+            if start is not None and start.shape == value.shape and support.check(start.to(value)).all():
+                mean = transform.inv(start.to(value))
+            sd, self._units[name] = torch.full_like(mean, 0.2), torch.ones_like(mean)
             if name == "weights" and data.basis is not None and first is not None:
                 mean, sd = _regress(data.basis, first.apparent)
                 # Adam moves every parameter alike, so well-determined weights get a smaller unit.
-                unit = sd.clone()
-            self._units.append(unit)
-            self.means.append(nn.Parameter(mean / unit))
-            self.log_sds.append(nn.Parameter(sd.log()))
+                self._units[name] = sd.clone()
+            self.means.append(mean / self._units[name])
+            self.log_sds.append(sd.log())
 
     def _normal(self, name: str) -> dist.Normal:
-        index = self._index[name]
-        return dist.Normal(self.means[index] * self._units[index], self.log_sds[index].exp())
+        index = list(self._units).index(name)
+        return dist.Normal(self.means[index] * self._units[name], self.log_sds[index].exp())
 
     def forward(self, data: ClassData) -> None:
         for name, transform in self._transforms.items():

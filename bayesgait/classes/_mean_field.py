@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from bayesgait.classes._consensus import Sites
 from bayesgait.classes._data import ClassData
 from bayesgait.classes._density import POINTS, Density
-from bayesgait.classes._model import ClassModel
+from bayesgait.classes._model import default_model
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.annotators._logits import FIXED_HABIT, typical_skill
 from bayesgait.core._runtime import Convergence, Runtime, draw_count, isolated
@@ -74,7 +74,7 @@ def _mirrored(count: int, like: Tensor) -> Tensor:
 
 def approximate(votes: Votes, settings: ClassSettings, runtime: Runtime) -> tuple[MeanField, Convergence]:
     """Fit the labels alone from each start that they suggest, and keep the one with the highest ELBO."""
-    density = Density(ClassModel(**settings.model_dump()), ClassData(votes, dtype=torch.float32))
+    density = Density(default_model(settings), ClassData(votes, dtype=torch.float32))
     usual = _usual(votes, settings)
     means = [density.point(usual | start) for start in _starts(votes)]
     fits = [

@@ -15,7 +15,7 @@ from bayesgait.classes._data import ClassData
 from bayesgait.classes._kernel import NOISE, Basis
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.annotators._dependence import Dependence, log_total, normalised, sample_dependence
-from bayesgait.classes.annotators._flip import Flip, flip_model, likelihood_of
+from bayesgait.classes.annotators._flip import flip_kind, likelihood_of, sample_flip
 from bayesgait.classes.annotators._likeness import sample_likeness
 from bayesgait.classes.annotators._logits import sample_matrices
 from bayesgait.classes.annotators._matrices import Dense, Factored, Matrices
@@ -23,6 +23,7 @@ from bayesgait.classes.annotators._sites import outside_plates, without_plates
 from bayesgait.core._errors import InputError
 from bayesgait.core._labels import Labels
 from bayesgait.core._settings import read_settings
+from bayesgait.core._settings._classes import ClassSettings
 
 
 class ClassModel(nn.Module):
@@ -176,8 +177,8 @@ class ClassModel(nn.Module):
         wins = argmax_probabilities(mean, data.residual[:, None]) + 1e-9
         return with_outliers(wins, rate[..., None]), mean, rate
 
-    def _flip(self, data: ClassData) -> Flip | None:
-        return flip_model(self.settings, data.votes, with_inputs=data.has_inputs)
+    def _flip(self, data: ClassData) -> str | None:
+        return flip_kind(self.settings, data.votes, with_inputs=data.has_inputs)
 
     def _sample_crowd(self, data: ClassData, expected: Tensor) -> tuple[Matrices, Dependence]:
         likeness = (
@@ -207,8 +208,12 @@ class ClassModel(nn.Module):
 
         With very many annotators and classes, the default matrices come in factors instead.
         """
-        if flip := self._flip(data):
-            return flip.sample_confusion(data.votes, data.zero())
+        if kind := self._flip(data):
+            return sample_flip(kind, data.votes, data.zero())
         assert data.likeness is not None
         matrices = sample_matrices(self.settings, data.votes, data.likeness, with_inputs=data.has_inputs)
         return matrices.confusion if isinstance(matrices, Dense) else matrices
+
+
+def default_model(settings: ClassSettings) -> ClassModel:
+    return ClassModel(**settings.model_dump())

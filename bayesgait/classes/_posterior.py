@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,22 +11,22 @@ import torch
 from pyro import poutine, validation_enabled
 from torch import Tensor, nn
 
-from bayesgait.classes._classifier import Classifier, restore_classifier
+from bayesgait.classes._classifier import restore_classifier
 from bayesgait.classes._consensus import Consensus, Sites, class_prior
-from bayesgait.classes._draws import DIMENSIONS, draw_items, draw_prior, prior_data
+from bayesgait.classes._draws import draw_items, draw_prior, named, prior_data
 from bayesgait.classes._gold import crowd_error, held_out_gold, pick_for_gold
-from bayesgait.classes._model import ClassModel
-from bayesgait.classes._svi import default_model
+from bayesgait.classes._model import ClassModel, default_model
 from bayesgait.classes._verdicts import VERDICT_DRAWS, agree_only_by_chance, annotator_table, bound_cautions
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.annotators._crowd import Crowd
 from bayesgait.classes.annotators._dependence import Dependence
 from bayesgait.classes.annotators._matrices import matrices_in
+from bayesgait.classes.annotators._sites import latent_sites
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._ids import Ids, Index, positions, take
 from bayesgait.core._labels import Labels
 from bayesgait.core._runtime import isolated
-from bayesgait.inputs._input_map import prefixed, section
+from bayesgait.inputs._input_map import section
 from bayesgait.runs._posterior import Draws, Posterior, Predictive
 from bayesgait.runs._record import Located, Record, Variables, with_saved_weights
 from bayesgait.runs._summary import counted
@@ -46,22 +46,19 @@ class ClassPosterior(Posterior):
         self._facts = facts
         self.model: ClassModel | None = default_model(record.settings.classes)
         if "model" in record.custom:
-            self.model = None if model is None else model.cpu()
+            self.model = None if model is None else with_saved_weights(model.cpu(), tensors)
             if self.model is not None:
                 self.model.settings = record.settings.classes
-        self.crowd = Crowd.restore(section(tensors, "crowd."))
-        self.consensus = Consensus(
-            tensors["expected"], tensors["probabilities"], tensors["true"], section(tensors, "draws.")
-        )
+        self.crowd = Crowd(section(tensors, "crowd."))
+        self.classifier = restore_classifier(section(tensors, "classifier."), facts["classifier"])
+        beliefs = tensors["expected"], tensors["probabilities"], tensors["true"], section(tensors, "draws.")
+        self.consensus = Consensus(*beliefs, outlier=tensors["outlier"] if self.classifier else None)
         self.apparent = torch.cat([tensors["probabilities"], tensors["unlabelled"]])
         """(I, C) P(apparent class), which is all that more labels can tell of. ``probabilities`` are P(y)."""
         self.known = len(tensors["probabilities"])
         self._all_items = (*record.labels.items, *facts["other_items"])
         self.votes = replace(Votes.from_labels(record.labels), items=self.known, gold=tensors.get("gold"))
         self.probabilities = torch.cat([tensors["true"], tensors["unlabelled"] @ self.crowd.truth])
-        self.classifier: Classifier | None = None
-        if facts["classifier"] is not None:
-            self.classifier = restore_classifier(section(tensors, "classifier."), facts["classifier"])
 
     def classes(self) -> pd.DataFrame:
         return self._table(self.items, np.arange(len(self.items)), self.probabilities)
@@ -215,9 +212,8 @@ class ClassPosterior(Posterior):
     @cached_property
     def draws(self) -> Sites:
         """(S, ...) by site. The items' own and the GP's come from the seed and take no room on disk."""
-        settings, outlier = self.record.settings, self._tensors["outlier"] if self.classifier else None
-        with isolated(settings.seed):
-            draws = draw_items(self.votes, settings.classes, self.consensus, outlier)
+        with isolated(self.record.settings.seed):
+            draws = draw_items(self.votes, self.record.settings.classes, self.consensus)
             if self.classifier is not None:
                 draws |= self.classifier.draw(self.draw_count)
         return draws | self.consensus.draws
@@ -245,7 +241,7 @@ class ClassPosterior(Posterior):
         return Dependence.among(sites, votes.classes).held_out(votes, matrices_in(sites), expected)
 
     def variables(self) -> Variables:
-        return _named({name: value for name, value in self.draws.items() if not name.endswith("_odds")})
+        return named({name: value for name, value in self.draws.items() if not name.endswith("_odds")})
 
     def prior(self, count: int) -> tuple[Variables, Predictive]:
         if (model := self.model) is None:
@@ -253,16 +249,8 @@ class ClassPosterior(Posterior):
                 "The prior of this run is a custom model's. Pass it: bayesgait.load(path, model=...)."
             )
         data = prior_data(self.votes, self.classifier.kernel if self.classifier else None, self.points())
-        seeds = torch.randint(2**31, (count,), device="cpu")
-        left_out = {"weights", "score", "deviation", "right_odds", "wrong_odds", "preference_odds"}
         fixed = {name: self.draws[name][0].double() for name in self._facts.get("conditioned", ())}
-        draw = partial(draw_prior, poutine.condition(model.sample_items, fixed), data, left_out)
-        drawn = [draw(seed)[0] for seed in seeds.tolist()]
-
-        def predictive(draws: Draws) -> Tensor:
-            return torch.stack([draw(seed)[1] for seed in seeds[draws].tolist()])
-
-        return _named({name: torch.stack([sites[name] for sites in drawn]) for name in drawn[0]}), predictive
+        return draw_prior(poutine.condition(model.sample_items, fixed), data, count)
 
     def log_priors(self) -> dict[str, Tensor]:
         """Of the sites that the whole crowd shares."""
@@ -270,7 +258,7 @@ class ClassPosterior(Posterior):
             return {}
         data = prior_data(self.votes, self.classifier.kernel if self.classifier else None, self.points())
         with isolated(0):
-            sites = poutine.trace(self.model.sample_parameters).get_trace(data).iter_stochastic_nodes()
+            sites = latent_sites(self.model.sample_parameters, data).items()
         free = self.draws.keys() - {"weights", *self._facts.get("conditioned", ())}
         shared = {name: site["fn"] for name, site in sites if name in free and not site["cond_indep_stack"]}
         if any(self.draws[name].shape[1:] != prior.shape() for name, prior in shared.items()):
@@ -325,7 +313,7 @@ class ClassPosterior(Posterior):
         if self.classifier is not None:
             kernel = self.classifier.kernel
             outliers = table[table["outlier"] > 0.5].sort_values("outlier", ascending=False)["item"]
-            named = (
+            likely = (
                 f"likely outliers: {name_list(outliers)}" if len(outliers) else "no item is a likely outlier"
             )
             lengths = ", ".join(
@@ -335,7 +323,7 @@ class ClassPosterior(Posterior):
                 "the given similarities" if "similarity" in kernel.lengths else f"{kernel.name} on {lengths}"
             )
             lines += [
-                f"Outlier rate {self.classifier.rate:.1%}; {named}.",
+                f"Outlier rate {self.classifier.rate:.1%}; {likely}.",
                 f"Kernel: {described}; white noise {kernel.noise:.2g}.",
             ]
         if unlabelled := len(self.items) - self.known:
@@ -343,27 +331,13 @@ class ClassPosterior(Posterior):
         return lines
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        own = {} if self.model is None else prefixed(self.model.state_dict(), "model.")
-        return self._tensors | own, self._facts
+        return self._tensors, self._facts
 
     @classmethod
     def restore(
         cls, record: Record, tensors: dict[str, Tensor], facts: dict[str, Any], model: nn.Module | None
     ) -> Self:
-        fit = cls(record, tensors, facts, model)
-        if fit.model is not None:
-            with_saved_weights(fit.model, tensors)
-        return fit
+        return cls(record, tensors, facts, model)
 
 
 _BLOCKS = {"raw": "the columns as given", "standard": "standardised columns"}
-
-
-def _named(draws: dict[str, Tensor]) -> Variables:
-    named = {}
-    for name, value in draws.items():
-        dimensions = DIMENSIONS.get(name, ())
-        if len(dimensions) != value.ndim - 1:
-            dimensions = tuple(f"{name}_dim_{axis}" for axis in range(value.ndim - 1))
-        named[name] = (dimensions, value)
-    return named

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bayesgait.classes._votes import Votes
 from bayesgait.classes.annotators._crowd import Crowd
-from bayesgait.classes.annotators._flip import PAPER_BOUNDS
+from bayesgait.classes.annotators._flip import BOUNDS
 from bayesgait.classes.annotators._matrices import Matrices
 from bayesgait.core._errors import name_list
 from bayesgait.core._ids import Ids
@@ -98,7 +98,7 @@ def agree_only_by_chance(votes: Votes) -> bool:
 
 def bound_cautions(votes: Votes, accuracy: Tensor, names: Ids) -> list[str]:
     """For Eq. 4 as printed, whose labels count for nothing at the lowest of the (A,) accuracies it allows."""
-    stuck = accuracy < PAPER_BOUNDS[0] + 0.01
+    stuck = accuracy < (least := BOUNDS["paper"][0]) + 0.01
     if not stuck.any():
         return []
     remedy = "classes.annotators = 'flip' can use less accurate annotators."
@@ -109,7 +109,7 @@ def bound_cautions(votes: Votes, accuracy: Tensor, names: Ids) -> list[str]:
         ]
     low = name_list(name for name, own in zip(names, stuck.tolist(), strict=True) if own)
     return [
-        f"The accuracies of {low} are at Eq. 4's bound of {PAPER_BOUNDS[0]}, so {ignored:.0%} of the labels "
+        f"The accuracies of {low} are at Eq. 4's bound of {least}, so {ignored:.0%} of the labels "
         f"are ignored. {remedy}"
     ]
 

@@ -1,19 +1,16 @@
 """The annotators at their posterior means."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
 
 import torch
 from torch import Tensor
 
 from bayesgait.classes.annotators._dependence import Dependence
-from bayesgait.classes.annotators._matrices import Dense, Factored, Matrices, as_values, matrices_in
+from bayesgait.classes.annotators._matrices import ODDS, matrices_in
 
 
-@dataclass(frozen=True, eq=False)
 class Crowd:
-    """What is known of the annotators.
+    """What is known of the annotators, from the ``tensors`` of :func:`crowd_means`.
 
     Attributes
     ----------
@@ -25,40 +22,25 @@ class Crowd:
         P(true class | apparent class) for an item without labels.
     """
 
-    matrices: Matrices
-    dependence: Dependence
-    accuracy: Tensor
-    tally: Tensor
-    truth: Tensor
-
-    @classmethod
-    def of(cls, draws: Mapping[str, Tensor], classes: int) -> Self:
-        """From (S, ...) draws of the sites and of ``accuracy``."""
-        matrices, dependence = matrices_in(draws), Dependence.among(draws, classes)
-        if isinstance(matrices, Dense):
-            matrices = Dense(matrices.confusion.mean(0).double())
-        else:
-            # The mean of odds is swayed by their largest draws, so this takes the mean logit.
-            matrices = Factored(*(odds.log().mean(0).exp().double() for odds in as_values(matrices).values()))
-        truth, parts = dependence.truth(), list(vars(dependence).values())
-        if not dependence.independent:
-            truth, parts = truth.mean(0), [part.mean(0) for part in parts]
-        truth, dependence = truth.double(), Dependence(*(part.double() for part in parts))
-        accuracy, variance = draws["accuracy"].double().mean(0), draws["accuracy"].double().var(0)
-        size = (accuracy * (1 - accuracy) / variance.clamp(min=1e-12) - 1).clamp(min=1)
-        tally = size[:, None] * torch.stack([accuracy, 1 - accuracy], dim=1)
-        return cls(matrices, dependence, accuracy, tally, truth / truth.sum(1, keepdim=True))
+    def __init__(self, tensors: dict[str, Tensor]) -> None:
+        self.tensors = tensors
+        self.accuracy, self.tally, self.truth = tensors["accuracy"], tensors["tally"], tensors["truth"]
+        self.matrices, self.dependence = matrices_in(tensors), Dependence.among(tensors, len(self.truth))
 
     @property
     def confusion(self) -> Tensor:
         """(A, C, C) P(answer | apparent class), over clear and hard items together. Rows sum to 1."""
         return self.dependence.perception() @ self.matrices.dense()
 
-    def tensors(self) -> dict[str, Tensor]:
-        own = {"accuracy": self.accuracy, "tally": self.tally, "truth": self.truth}
-        return own | as_values(self.matrices) | vars(self.dependence)
 
-    @classmethod
-    def restore(cls, tensors: Mapping[str, Tensor]) -> Self:
-        dependence = Dependence.among(tensors, len(tensors["truth"]))
-        return cls(matrices_in(tensors), dependence, tensors["accuracy"], tensors["tally"], tensors["truth"])
+def crowd_means(draws: Mapping[str, Tensor], classes: int) -> dict[str, Tensor]:
+    """From (S, ...) draws of the sites and of ``accuracy``."""
+    dependence = Dependence.among(draws, classes)
+    means = {name: draws[name].mean(0).double() for name in ("confusion", *vars(dependence)) if name in draws}
+    # The mean of odds is swayed by their largest draws, so this takes the mean logit.
+    means |= {name: draws[name].log().mean(0).exp().double() for name in ODDS if name in draws}
+    truth = dependence.truth().reshape(-1, classes, classes).mean(0).double()
+    accuracy, variance = draws["accuracy"].double().mean(0), draws["accuracy"].double().var(0)
+    size = (accuracy * (1 - accuracy) / variance.clamp(min=1e-12) - 1).clamp(min=1)
+    tally = size[:, None] * torch.stack([accuracy, 1 - accuracy], dim=1)
+    return means | {"accuracy": accuracy, "tally": tally, "truth": truth / truth.sum(1, keepdim=True)}

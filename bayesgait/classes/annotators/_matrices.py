@@ -1,11 +1,14 @@
 """The annotators' confusion matrices, whole or in factors. A row is a class, and a column an answer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
+
+ODDS = ("right_odds", "wrong_odds", "preference_odds")
+"""The sites that hold matrices in factors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,25 +91,7 @@ Matrices = Dense | Factored
 
 
 def matrices_in(values: Mapping[str, Tensor]) -> Matrices:
-    if "confusion" in values:
-        return Dense(values["confusion"])
-    return Factored(*(values[f"{part.name}_odds"] for part in fields(Factored)))
-
-
-def as_values(matrices: Matrices) -> dict[str, Tensor]:
-    """The inverse of :func:`matrices_in`."""
-    if isinstance(matrices, Dense):
-        return {"confusion": matrices.confusion}
-    return {f"{part.name}_odds": getattr(matrices, part.name) for part in fields(matrices)}
-
-
-def flip_matrix(accuracy: Tensor, classes: int, *, normalised: bool = True) -> Tensor:
-    """(..., A, C, C) each of the (..., A) accuracies on the diagonal, and the rest spread evenly.
-
-    Eq. 4 as printed is not ``normalised``: it has 1 - eps in every other cell.
-    """
-    right, others = accuracy[..., None, None], off_diagonal(classes, accuracy)
-    return right * (1 - others) + (1 - right) * others / (classes - 1 if normalised else 1)
+    return Dense(values["confusion"]) if "confusion" in values else Factored(*(values[name] for name in ODDS))
 
 
 def off_diagonal(classes: int, like: Tensor) -> Tensor:

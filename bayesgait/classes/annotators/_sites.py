@@ -1,7 +1,12 @@
-"""Pyro sites outside the plates, whose values have only their draws before their own dimensions."""
+"""Writing and reading Pyro's sites. A shared one's value has only its draws before its own dimensions."""
+
+from collections.abc import Callable
+from typing import Any
 
 import pyro
 import pyro.distributions as dist
+import torch
+from pyro import poutine
 from torch import Tensor
 
 
@@ -26,3 +31,16 @@ def record_shared(name: str, matrix: Tensor) -> Tensor:
 def normal(like: Tensor, sd: float, *shape: int) -> dist.TorchDistribution:
     """Independent normals around ``like``."""
     return dist.Normal(like.expand(shape), like.new_full((), sd)).to_event(len(shape))
+
+
+@torch.no_grad()
+def latent_sites(model: Callable[[Any], Any], data: Any) -> dict[str, Any]:
+    """The unobserved sites of one run of the model, each with its prior and a draw from it."""
+    trace = poutine.util.prune_subsample_sites(poutine.trace(model).get_trace(data))
+    return dict(trace.iter_stochastic_nodes())
+
+
+def site_values(trace: poutine.Trace) -> dict[str, Tensor]:
+    """The values of a trace's sample and deterministic sites."""
+    sites = poutine.util.prune_subsample_sites(trace).nodes.items()
+    return {name: site["value"] for name, site in sites if site["type"] == "sample" and site["value"].numel()}

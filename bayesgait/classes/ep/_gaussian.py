@@ -9,10 +9,14 @@ from bayesgait.core._errors import FitError
 
 FLOOR = 1e-6
 """The least site precision. The likelihood is not log-concave, and negative ones break the factorisation."""
+NEGLIGIBLE = 0.01
+"""In a parallel sweep a site may keep its precision if its variance would move by a smaller share."""
+LOW_RANK = 0.3
+"""Up to this share of the sites, updating the covariance is cheaper than factorising it again."""
 
 
 class Gaussian:
-    """Working memory of one EP run, changed in place.
+    """EP's working memory, changed in place.
 
     Attributes
     ----------
@@ -26,17 +30,11 @@ class Gaussian:
         Of B = 1 + precision^1/2 K precision^1/2.
     """
 
-    def __init__(
-        self, prior: Tensor, precision: Tensor, shift: Tensor, earlier: "Gaussian | None" = None
-    ) -> None:
-        """``earlier`` saves the factorisation if it has the same prior and precisions, as in GEM's turns."""
-        self.prior, self.precision, self.shift = prior, precision.clone(), shift.clone()
+    def __init__(self, prior: Tensor, precision: Tensor, shift: Tensor) -> None:
+        self.prior, self.precision, self.shift = prior, precision, shift
         self.covariance = prior.new_empty(precision.shape[1], *prior.shape)
         self.log_determinant = prior.new_zeros(precision.shape[1])
-        if earlier and torch.equal(precision, earlier.precision) and torch.equal(prior, earlier.prior):
-            self.covariance.copy_(earlier.covariance)
-            self.log_determinant.copy_(earlier.log_determinant)
-        elif bool((precision > FLOOR).any()):
+        if bool((precision > FLOOR).any()):
             self.factorise()
         else:
             self.covariance.copy_(prior)
@@ -67,6 +65,16 @@ class Gaussian:
             self.covariance[index].addmm_(rows[index].T, solved, alpha=-1)
             self.log_determinant[index] += factor.diagonal().abs().log().sum()
         self.precision.scatter_(0, items, precision)
+
+    def revise_all(self, precision: Tensor, moved: Tensor) -> None:
+        """Take the (I, C) new precisions that count. ``moved`` is each variance's change, as a share."""
+        rank = int((moved > NEGLIGIBLE).sum(0).max())
+        if rank > LOW_RANK * len(precision):
+            self.precision = precision
+            self.factorise()
+        elif rank:
+            items = moved.topk(rank, dim=0).indices
+            self.revise(items, precision.gather(0, items))
 
     def marginals(self, items: slice = slice(None)) -> tuple[Tensor, Tensor]:
         """(I, C) means and variances."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bayesgait.classes._kernel import NOISE, ClassKernel, fixed_sample
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.ep._run import Posterior, run_ep
+from bayesgait.classes.ep._run import EP, Sites
 from bayesgait.core._progress import Progress, silent
 from bayesgait.core._settings._classes import ClassSettings
 
@@ -46,12 +46,12 @@ def learn_kernel(
     blocks = {name: block[items.to(block.device)].to(items.device) for name, block in blocks.items()}
     rough = {"schedule": "parallel", "tolerance": 0.03}
 
-    def run(kernel: ClassKernel, start: Posterior | None, sweeps: int) -> Posterior:
+    def run(kernel: ClassKernel, start: Sites | None, sweeps: int) -> EP:
         brief = settings.model_copy(update=rough | {"max_sweeps": sweeps})
-        return run_ep(_steady_matrix(kernel, blocks), sample, log_weights, brief, start=start)
+        return EP(_steady_matrix(kernel, blocks), sample, brief, start).run(log_weights)
 
     fits = [run(kernel, None, 15) for kernel in kernels]
-    kernel, fit = max(zip(kernels, fits, strict=True), key=lambda pair: pair[1].log_evidence)
+    kernel, fit = max(zip(kernels, fits, strict=True), key=lambda pair: pair[1].evidence[-1])
 
     # Rprop follows only the gradient's sign, so it is not misled by sites that lag behind the kernel.
     median = log_weights.new_tensor([*kernel.lengths.values(), kernel.noise]).log()
@@ -67,14 +67,15 @@ def learn_kernel(
         step = step * torch.where(sign * last < 0, 0.5, 1.0)
         point, last = point + step * sign, sign
         *lengths, noise = point.exp().tolist()
-        kernel = ClassKernel(
-            kernel.name,
-            dict(zip(kernel.lengths, lengths, strict=True)),
-            settings.noise or max(noise, LEAST_NOISE),
-        )
-        fit = run(kernel, fit, 3)
+        kernel = _changed(kernel, *lengths, settings.noise or max(noise, LEAST_NOISE))
+        fit = run(kernel, fit.sites, 3)
     progress("Kernel", _STEPS, _STEPS)
     return kernel
+
+
+def _changed(kernel: ClassKernel, *values: Any) -> ClassKernel:
+    """With new lengths, and then a new noise."""
+    return ClassKernel(kernel.name, dict(zip(kernel.lengths, values[:-1], strict=True)), values[-1])
 
 
 def _steady_matrix(kernel: ClassKernel, blocks: Mapping[str, Tensor]) -> Tensor:
@@ -87,14 +88,12 @@ def _steady_matrix(kernel: ClassKernel, blocks: Mapping[str, Tensor]) -> Tensor:
     return matrix / (matrix.diagonal().mean() - matrix.mean() + kernel.noise / len(matrix))
 
 
-def evidence_gradient(kernel: ClassKernel, blocks: Mapping[str, Tensor], fit: Posterior) -> Tensor:
+def evidence_gradient(kernel: ClassKernel, blocks: Mapping[str, Tensor], fit: EP) -> Tensor:
     """The log evidence's gradient in the log of each length, and then of the noise."""
-    in_matrix, items = fit.gaussian.prior_gradient(), fit.sites.items
+    in_matrix, items = fit.gaussian.prior_gradient(), fit.items
     with torch.enable_grad():
         logs = in_matrix.new_tensor([*kernel.lengths.values(), kernel.noise]).log().requires_grad_()
-        values: list[Any] = list(logs.exp())
-        moving = ClassKernel(kernel.name, dict(zip(kernel.lengths, values[:-1], strict=True)), values[-1])
-        matrix = _steady_matrix(moving, blocks)[items][:, items]
+        matrix = _steady_matrix(_changed(kernel, *logs.exp()), blocks)[items][:, items]
         return torch.autograd.grad((in_matrix * matrix).sum(), logs)[0]
 
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,15 +7,14 @@ import torch
 from scipy import stats
 
 from bayesgait import FitError, read_labels
-from bayesgait.classes._annotator_fits import start_annotators
+from bayesgait.classes._annotator_fits import Maximised, start_annotators
 from bayesgait.classes._argmax import argmax_probabilities, with_outliers
 from bayesgait.classes._kernel import ClassKernel
 from bayesgait.classes._votes import Votes
-from bayesgait.classes.annotators._flip import Flip, PrintedFlip
 from bayesgait.classes.ep._gaussian import Gaussian
 from bayesgait.classes.ep._gem import fit_gem, prior_bound
 from bayesgait.classes.ep._kernel import _steady_matrix, evidence_gradient, learn_kernel
-from bayesgait.classes.ep._run import run_ep
+from bayesgait.classes.ep._run import EP
 from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.core._settings import Settings
 from bayesgait.core._settings._classes import ClassSettings
@@ -37,6 +37,10 @@ def trusted(votes):
     return (votes.shares() + 1e-6).log()
 
 
+def run_ep(covariance, votes, log_weights, settings):
+    return EP(covariance, votes, settings).run(log_weights)
+
+
 def gem(covariance, votes, start=None, **options):
     with isolated(0):
         settings = Settings(draws=50, classes=ClassSettings(**options))
@@ -47,9 +51,9 @@ def gem(covariance, votes, start=None, **options):
 
 def probabilities(found, covariance):
     """q(y) where there are labels, and Eq. 12 elsewhere."""
-    scores = found.gaussian.predict(covariance[:, found.sites.items], covariance.diagonal())
+    scores = found.gaussian.predict(covariance[:, found.items], covariance.diagonal())
     predicted = with_outliers(argmax_probabilities(*scores), found.rate)
-    return predicted.index_copy(0, found.sites.items, found.sites.probabilities)
+    return predicted.index_copy(0, found.items, found.moments.probabilities)
 
 
 def crowd_problem(**options):
@@ -69,8 +73,8 @@ def test_a_single_site_is_exact():
     np.testing.assert_allclose(variance[0], 2 - shift**2, atol=1e-5)
     np.testing.assert_allclose(found.beta, [a, b], rtol=0.25)
     assert found.rate.item() == pytest.approx(rate)
-    assert found.sites.outlier.item() == pytest.approx(rate)
-    assert found.log_evidence == pytest.approx(np.log(0.55), abs=1e-5)
+    assert found.moments.outlier.item() == pytest.approx(rate)
+    assert found.evidence[-1] == pytest.approx(np.log(0.55), abs=1e-5)
 
 
 def test_a_tiny_problem_agrees_with_importance_sampling():
@@ -94,13 +98,13 @@ def test_a_tiny_problem_agrees_with_importance_sampling():
     np.testing.assert_allclose(mean, average(scores), atol=0.12)
     # Sites that factorise over classes, and whose precisions are never negative, understate the spread.
     np.testing.assert_allclose(variance.sqrt(), np.sqrt(average(scores**2) - average(scores) ** 2), atol=0.22)
-    np.testing.assert_allclose(found.sites.probabilities, average(joint / factors[..., None]), atol=0.05)
+    np.testing.assert_allclose(found.moments.probabilities, average(joint / factors[..., None]), atol=0.05)
     np.testing.assert_allclose(
-        found.sites.outlier, average(rho[..., 0] * weights.mean(1) / factors), atol=0.05
+        found.moments.outlier, average(rho[..., 0] * weights.mean(1) / factors), atol=0.05
     )
-    assert found.sites.outlier.argmax() == 7
+    assert found.moments.outlier.argmax() == 7
     assert found.rate.item() == pytest.approx(average(rho).item(), abs=0.01)
-    assert found.log_evidence == pytest.approx(np.log(importance.mean()), abs=0.35)
+    assert found.evidence[-1] == pytest.approx(np.log(importance.mean()), abs=0.35)
 
 
 def textbook_probit_ep(covariance, signs, cross, variance):
@@ -138,10 +142,10 @@ def test_sequential_and_parallel_sweeps_agree():
         gem(covariance, votes, annotators="flip", tolerance=1e-3, schedule=name)[0]
         for name in ("parallel", "sequential")
     )
-    assert parallel.report.converged
-    assert sequential.report.converged
+    assert parallel.converged
+    assert sequential.converged
     np.testing.assert_allclose(parallel.expected, sequential.expected, atol=0.01)
-    assert parallel.log_evidence == pytest.approx(sequential.log_evidence, abs=0.1)
+    assert parallel.evidence[-1] == pytest.approx(sequential.evidence[-1], abs=0.1)
 
 
 def test_the_covariances_are_the_dense_inverse_however_they_are_reached():
@@ -149,7 +153,7 @@ def test_the_covariances_are_the_dense_inverse_however_they_are_reached():
     prior = rbf(torch.randn(300, 3, generator=generator))
     precision = torch.rand(300, 2, generator=generator).double() ** 8 * 50 + 1e-6
     precision[280:] = 1e-6
-    gaussian = Gaussian(prior, precision, precision, Gaussian(prior, precision, precision))
+    gaussian = Gaussian(prior, precision, precision.clone())
     gaussian.revise(torch.tensor([[3, 290], [299, 4]]), torch.tensor([[9.0, 2.0], [1.0, 1e-6]]).double())
     for index, own in enumerate(gaussian.precision.T):
         expected = torch.linalg.inv(torch.linalg.inv(prior) + own.diag())
@@ -166,22 +170,15 @@ def test_a_kernel_that_is_not_positive_definite_fails_aloud():
         )
 
 
-@pytest.mark.parametrize("model", [Flip(), PrintedFlip()])
-def test_the_m_steps_gradient_matches_finite_differences(model):
+@pytest.mark.parametrize("kind", ["flip", "paper"])
+def test_the_m_steps_gradient_matches_finite_differences(kind):
     _, votes, _ = crowd_problem(items=20)
     generator = torch.Generator().manual_seed(0)
     outlier = torch.rand(20, generator=generator).double()
     regular = (1 - outlier[:, None]) * torch.randn(20, 4, generator=generator).double().softmax(1)
-    accuracy = torch.linspace(0.55, 0.95, 7).double()
-
-    def bound(values):
-        return model.bound(votes, regular, outlier, values)
-
-    slopes = [
-        (bound(accuracy + step)[0] - bound(accuracy - step)[0]) / 2e-6
-        for step in 1e-6 * torch.eye(7).double()
-    ]
-    np.testing.assert_allclose(bound(accuracy)[1], slopes, rtol=1e-5)
+    accuracy = torch.linspace(0.55, 0.95, 7).double().requires_grad_()
+    bound = partial(Maximised(votes, Settings(), kind).bound, regular, outlier)
+    assert torch.autograd.gradcheck(bound, accuracy, rtol=1e-5)
 
 
 def test_the_outlier_priors_term_is_its_expected_log_density():
@@ -190,7 +187,7 @@ def test_the_outlier_priors_term_is_its_expected_log_density():
     def expected(a, b):
         return stats.beta(3, 30).expect(lambda rho: stats.beta.logpdf(rho, a, b))
 
-    value, gradient = prior_bound(prior, posterior)
+    gradient, value = torch.func.grad_and_value(partial(prior_bound, posterior))(prior)
     assert value.item() == pytest.approx(expected(2, 7))
     slopes = [expected(2.001, 7) - expected(1.999, 7), expected(2, 7.001) - expected(2, 6.999)]
     np.testing.assert_allclose(gradient, np.array(slopes) / 0.002, atol=1e-4)
@@ -208,8 +205,8 @@ def test_planted_accuracies_and_outliers_are_recovered(model):
         consensus.crowd().accuracy, right.groupby(made.labels["annotator"]).mean(), atol=0.03
     )
     outlier = made.truth["outlier"].to_numpy()
-    assert found.sites.outlier[outlier.nonzero()].mean() > 0.65
-    assert found.sites.outlier[(~outlier).nonzero()].mean() < 0.08
+    assert found.moments.outlier[outlier.nonzero()].mean() > 0.65
+    assert found.moments.outlier[(~outlier).nonzero()].mean() < 0.08
     # The dependent model takes a few strays for items that misled the whole crowd.
     assert found.rate.item() == pytest.approx(
         outlier.mean() * 4 / 3, abs=0.03 + 0.01 * (model == "dependent")
@@ -226,7 +223,7 @@ def test_the_order_of_rows_and_classes_is_immaterial():
     first = gem(covariance, votes, annotators="flip")[0]
     second = gem(covariance.flip(0, 1), shuffled, annotators="flip")[0]
     np.testing.assert_allclose(
-        second.sites.probabilities.flip(0)[:, renamed], first.sites.probabilities, atol=1e-6
+        second.moments.probabilities.flip(0)[:, renamed], first.moments.probabilities, atol=1e-6
     )
 
 
@@ -237,12 +234,9 @@ def test_a_warm_start_reaches_the_cold_result_sooner_and_leaves_its_start_alone(
     earlier = gem(covariance, fewer, annotators="flip")[0]
     before = probabilities(earlier, covariance)
     cold = gem(covariance, votes, annotators="flip")[0]
-    for start in (earlier, earlier.sites):
-        warm = gem(covariance, replace(votes, annotators=8), start, annotators="flip")[0]
-        assert warm.report.sweeps < cold.report.sweeps
-        np.testing.assert_allclose(
-            probabilities(warm, covariance), probabilities(cold, covariance), atol=0.015
-        )
+    warm = gem(covariance, replace(votes, annotators=8), earlier.sites, annotators="flip")[0]
+    assert len(warm.changes) < len(cold.changes)
+    np.testing.assert_allclose(probabilities(warm, covariance), probabilities(cold, covariance), atol=0.015)
     assert len(earlier.gaussian.prior) == 119
     assert torch.equal(probabilities(earlier, covariance), before)
 
@@ -275,7 +269,7 @@ def test_no_labels_leave_the_prior():
 
 def test_a_run_that_is_cut_short_says_so():
     _, votes, covariance = crowd_problem(items=40)
-    assert not gem(covariance, votes, annotators="flip", max_sweeps=1)[0].report.converged
+    assert not gem(covariance, votes, annotators="flip", max_sweeps=1)[0].converged
 
 
 def test_the_evidences_gradient_matches_finite_differences():
@@ -288,8 +282,8 @@ def test_the_evidences_gradient_matches_finite_differences():
 
     step = np.exp(0.05)
     slopes = [
-        (run(0.7 * step, 0.3).log_evidence - run(0.7 / step, 0.3).log_evidence) / 0.1,
-        (run(0.7, 0.3 * step).log_evidence - run(0.7, 0.3 / step).log_evidence) / 0.1,
+        (run(0.7 * step, 0.3).evidence[-1] - run(0.7 / step, 0.3).evidence[-1]) / 0.1,
+        (run(0.7, 0.3 * step).evidence[-1] - run(0.7, 0.3 / step).evidence[-1]) / 0.1,
     ]
     found = evidence_gradient(ClassKernel("rbf", {"x": 0.7}, 0.3), blocks, run(0.7, 0.3))
     np.testing.assert_allclose(found, slopes, rtol=0.03)
