@@ -175,7 +175,9 @@ def _by_distributions(model: _Model, test: Pairs) -> Prediction:
     objective, batch = model.objective, test.whole(CPU)
     assert isinstance(objective, DistributionObjective)
     bins = objective.consensus(model.network(batch.items))
-    answers = objective.answers(bins, batch).double().numpy()[test.batch_places]
+    given = (replace(batch, answer=torch.full_like(batch.answer, grade)) for grade in range(len(bins)))
+    answers = torch.stack([objective.chances(bins, own) for own in given], 1)
+    answers = answers.double().numpy()[test.batch_places]
     found = Prediction.of(bins[:, batch.real].T.double().clamp_min(0).numpy(), answers, test.labels)
     return replace(
         found,

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from bayesgait.core._labels import Labels
 from bayesgait.core._settings._paper import Recipe
-from bayesgait.shehata._objective import DistributionObjective, as_shown
-from bayesgait.shehata._pairs import PairBatch
+from bayesgait.shehata._objective import DistributionObjective
 
 _BINS = 7
 _SWEEPS = 20
@@ -73,6 +72,3 @@ class PlainSinkhornObjective(SinkhornObjective):
 
     def matrices(self) -> Tensor:
         return torch.eye(self.grades, device=self.layer.device).expand_as(self.layer[:, 0])
-
-    def answers(self, bins: Tensor, batch: PairBatch) -> Tensor:
-        return as_shown(bins, batch).T

@@ -82,18 +82,15 @@ class DistributionObjective(PairObjective):
         return positive / positive.sum(-1, keepdim=True)
 
     def chances(self, bins: Tensor, batch: PairBatch) -> Tensor:
-        """(N,) the probability of each label under its annotator's distribution (Eq. 5)."""
-        shown, matrices = as_shown(bins, batch), self.matrices().flatten(0, 1)
+        """(K, R, B) -> (N,) the probability of each label under its annotator's distribution (Eq. 5)."""
+        _, attributes, size = bins.shape
+        # Each label gets its pair's distribution, the way round that its annotator saw it.
+        both, matrices = torch.cat([bins, bins.flip(0)], 1).flatten(1), self.matrices().flatten(0, 1)
+        shown = _bins.pick(both, (batch.flipped * attributes + batch.attribute) * size + batch.place)
         habit = batch.attribute * self.layer.shape[2] + batch.annotator
         if self.recipe.transition == "stochastic":
             return _bins.answer_probability(shown, matrices, habit, batch.answer)
         return unconstrained_answers(shown, matrices, habit).gather(1, batch.answer[:, None])[:, 0]
-
-    def answers(self, bins: Tensor, batch: PairBatch) -> Tensor:
-        """(N, K) each label's whole distribution."""
-        habit = batch.attribute * self.layer.shape[2] + batch.annotator
-        mix = _bins.answer_probabilities if self.recipe.transition == "stochastic" else unconstrained_answers
-        return mix(as_shown(bins, batch), self.matrices().flatten(0, 1), habit)
 
     def forward(self, outputs: Tensor, batch: PairBatch) -> Tensor:
         bins = self.consensus(outputs)
@@ -132,10 +129,3 @@ class PaperObjective(DistributionObjective):
 
     def groups(self) -> list[dict[str, Any]]:
         return [*super().groups(), {"params": [self.free_margins], "lr": self.recipe.boundary_rate}]
-
-
-def as_shown(bins: Tensor, batch: PairBatch) -> Tensor:
-    """(K, R, B) -> (K, N) each label's pair's distribution, the way round that its annotator saw it."""
-    _, attributes, size = bins.shape
-    both = torch.cat([bins, bins.flip(0)], 1).flatten(1)
-    return _bins.pick(both, (batch.flipped * attributes + batch.attribute) * size + batch.place)

@@ -66,17 +66,14 @@ class Pairs:
         items, grades = len(labels.items), len(labels.scale)
         low, high = np.minimum(labels.item, labels.second), np.maximum(labels.item, labels.second)
         keys = (labels.attribute * items + low) * items + high
-        _, row, self.pair, self._sizes = np.unique(keys, True, True, True)
+        _, row, self.pair, sizes = np.unique(keys, True, True, True)
         self.first, self.second, self.attribute = labels.item[row], labels.second[row], labels.attribute[row]
         self.flipped = labels.item != self.first[self.pair]
         self.answer = np.where(self.flipped, grades - 1 - labels.answer, labels.answer)
-        counts = np.bincount(self.pair * grades + self.answer, minlength=len(row) * grades).reshape(
-            -1, grades
-        )
-        self.shares = counts / self._sizes[:, None]
-        self.majority = _majority(counts, np.array(labels.scale))
-        self._rows = np.argsort(self.pair, kind="stable")
-        self._starts = np.cumsum(self._sizes) - self._sizes
+        counts = np.zeros((len(row), grades), dtype=np.int64)
+        np.add.at(counts, (self.pair, self.answer), 1)
+        self.shares, self.majority = counts / sizes[:, None], _majority(counts, np.array(labels.scale))
+        self._rows = np.split(np.argsort(self.pair, kind="stable"), np.cumsum(sizes)[:-1])
         self._members = [np.flatnonzero(self.attribute == at) for at in range(len(labels.attributes))]
 
     def __len__(self) -> int:
@@ -106,25 +103,21 @@ class Pairs:
     @property
     def batch_places(self) -> Index:
         """(N,) where each label stands in :meth:`whole`."""
-        return np.argsort(self._rows)
+        return np.argsort(np.concatenate(self._rows))
 
     def _batch(self, members: list[Index], device: torch.device) -> PairBatch:
         lengths = np.array([len(own) for own in members])
         real = np.arange(lengths.max()) < lengths[:, None]
-        chosen = np.concatenate(members)
         padded = np.zeros(real.shape, dtype=np.int64)
-        padded[real] = chosen
-        sizes = self._sizes[chosen]
-        within = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        rows = self._rows[np.repeat(self._starts[chosen], sizes) + within]
-        attribute, place = (np.repeat(index, sizes) for index in real.nonzero())
+        padded[real] = np.concatenate(members)
+        by_pair = [self._rows[pair] for pair in padded[real]]
+        rows, sizes = np.concatenate(by_pair), [len(own) for own in by_pair]
         fields = (
             np.concatenate([self.first[padded], self.second[padded]], 1),
             real,
             np.ascontiguousarray(self.shares[padded].transpose(2, 0, 1), dtype=np.float32),
             self.majority[padded],
-            attribute,
-            place,
+            *(np.repeat(index, sizes) for index in real.nonzero()),
             self.flipped[rows],
             self.labels.annotator[rows],
             self.labels.answer[rows],

@@ -11,6 +11,7 @@ from bayesgait.core._errors import InputError, warn
 from bayesgait.core._labels import Labels, label_counts
 from bayesgait.core._runtime import CPU, Convergence
 from bayesgait.core._settings._paper import PaperSettings, Recipe
+from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._input_map import InputMap
 from bayesgait.inputs.silhouettes._clips import encode_sample
 from bayesgait.inputs.silhouettes._describe import describe
@@ -38,19 +39,23 @@ def fit_paper(job: Job) -> ScoreFit:
             "attribute=NAME, or use --engine svi."
         )
     recipe = job.settings.paper.for_grades(len(job.labels.scale))
-    end_to_end = isinstance(job.inputs, Silhouettes) and bool(job.settings.encoder.train)
     decided: dict[str, object] = {"paper": PaperSettings(**asdict(recipe))}
-    if end_to_end:
+    if isinstance(job.inputs, Silhouettes) and job.settings.encoder.train:
         decided["encoder"] = job.settings.encoder.model_copy(update={"describe": ("embedding",)})
     job = replace(job, settings=job.settings.model_copy(update=decided))
     trainer = _Trainer(job, recipe)
     _warn_of_stiff_matrices(recipe, max(pairs.steps(recipe.batch_size) for pairs in trainer.pairs))
     if job.inputs is None:
-        return trainer.result(trainer.on_labels(), None, None)
-    if isinstance(job.inputs, Silhouettes) and job.settings.encoder.train is None:
-        trainer.pretrain(job.inputs)
-    inputs, scorer, training = trainer.end_to_end() if end_to_end else trainer.on_frozen_inputs()
-    return trainer.result(scorer.outputs(training), inputs, scorer)
+        return trainer.on_labels()
+    training = job.inputs.select(job.labels.items)
+    if isinstance(training, Silhouettes) and job.settings.encoder.train:
+        return trainer.end_to_end(training)
+    if isinstance(training, Silhouettes) and job.settings.encoder.train is None:
+        # In place of the paper's pretrained GaitSet: one for all attributes, trained as SVI trains it.
+        model = ScoreModel(taste=False)
+        guide = fit_labels_alone(job, model, model.prepare(job.labels, device=job.runtime.device), [])
+        fit_encoder(job, model, guide, training, trainer.stages)
+    return trainer.on_frozen_inputs(training)
 
 
 def _warn_of_stiff_matrices(recipe: Recipe, steps_per_epoch: int) -> None:
@@ -73,34 +78,26 @@ class _Trainer:
         self.objectives: list[PaperObjective] = []
         self.stages: list[Convergence] = []
 
-    def on_labels(self) -> Tensor:
-        """(R, 2, I) outputs."""
+    def on_labels(self) -> ScoreFit:
         count = len(self.job.labels.items)
         everyone = torch.arange(count, device=CPU)[None]
         trained = [self._train(ItemScores(count, self.device), pairs) for pairs in self.pairs]
-        return torch.cat([network.to(CPU)(everyone)[:, 0] for network in trained]).detach()
+        return self._result(torch.cat([network.to(CPU)(everyone)[:, 0] for network in trained]).detach())
 
-    def pretrain(self, walks: Silhouettes) -> None:
-        """In place of the paper's pretrained GaitSet: one for all attributes, trained as SVI trains it."""
-        job, model = self.job, ScoreModel(taste=False)
-        guide = fit_labels_alone(job, model, model.prepare(job.labels, device=self.device), [])
-        fit_encoder(job, model, guide, walks.select(job.labels.items), self.stages)
-
-    def on_frozen_inputs(self) -> tuple[InputMap, Scorer, list[Tensor]]:
-        inputs, blocks = self._learn_map(self.job.encoder)
+    def on_frozen_inputs(self, training: Inputs) -> ScoreFit:
+        job, options = self.job, self.job.settings.encoder
+        inputs, blocks = InputMap.learn(training, encoder=job.encoder, settings=options, runtime=job.runtime)
         table = side_by_side(blocks)
         ready = standardised(table, table).to(self.device)
         heads = [self._heads(table.shape[1]) for _ in self.pairs]
         for own, pairs in zip(heads, self.pairs, strict=True):
             self._train(FrozenNetwork(own, ready), pairs)
-        training = [table] * len(heads)
-        return inputs, Scorer.of(heads, training, []), training
+        scorer = Scorer.of(heads, tables := [table] * len(heads), [])
+        return self._result(scorer.outputs(tables), inputs, scorer)
 
-    def end_to_end(self) -> tuple[InputMap, Scorer, list[Tensor]]:
+    def end_to_end(self, walks: Silhouettes) -> ScoreFit:
         job, options = self.job, self.job.settings.encoder
-        assert isinstance(job.inputs, Silhouettes)
         assert job.encoder is not None
-        walks = job.inputs.select(job.labels.items)
         encodings = 2 * self.recipe.epochs * sum(map(len, self.pairs))
         if self.device == CPU and encodings > _MANY_ENCODINGS:
             warn(
@@ -120,13 +117,9 @@ class _Trainer:
             blocks = describe(encoders[-1].eval(), walks, options, self.device, job.runtime.progress)
             training.append(blocks["embedding"].to(CPU))
         # The first attribute's encoder also decides which walks are unfamiliar.
-        return self._learn_map(encoders[0])[0], Scorer.of(heads, training, encoders), training
-
-    def _learn_map(self, encoder: nn.Module | None) -> tuple[InputMap, dict[str, Tensor]]:
-        job = self.job
-        assert job.inputs is not None
-        training = job.inputs.select(job.labels.items)
-        return InputMap.learn(training, encoder=encoder, settings=job.settings.encoder, runtime=job.runtime)
+        inputs = InputMap.learn(walks, encoder=encoders[0], settings=options, runtime=job.runtime)[0]
+        scorer = Scorer.of(heads, training, encoders)
+        return self._result(scorer.outputs(training), inputs, scorer)
 
     def _heads(self, width: int) -> Heads:
         return Heads((1, 1), (width, *self.recipe.hidden, PaperObjective.outputs), device=self.device)
@@ -144,8 +137,10 @@ class _Trainer:
         return network
 
     @torch.no_grad()
-    def result(self, outputs: Tensor, inputs: InputMap | None, scorer: Scorer | None) -> ScoreFit:
-        """Put the point estimate in the Bayesian model's terms, whose unit is a typical item's sigma."""
+    def _result(
+        self, outputs: Tensor, inputs: InputMap | None = None, scorer: Scorer | None = None
+    ) -> ScoreFit:
+        """Put the (R, 2, I) outputs in the Bayesian model's terms, whose unit is a typical item's sigma."""
         job, objectives = self.job, self.objectives
         mean, sd = (part.T[None] for part in gaussian_scores(outputs))
         weights = torch.from_numpy(label_counts(job.labels).T > 0) + 1e-9

@@ -1,5 +1,7 @@
 """Eqs. 2 to 12 of Shehata et al., against quadrature and plain loops."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,9 +69,9 @@ def test_the_loss_is_the_papers(top, margins, divergence):
     with torch.no_grad():
         bins = objective.consensus(outputs)
         np.testing.assert_allclose(bins[:, 0, 0], relative(0, "a", "b"), atol=1e-6)
-        np.testing.assert_allclose(
-            objective.answers(bins, batch)[Pairs(labels).batch_places], answers, atol=1e-6
-        )
+        for grade, own in enumerate(np.transpose(answers)):
+            found = objective.chances(bins, replace(batch, answer=torch.full_like(batch.answer, grade)))
+            np.testing.assert_allclose(found[Pairs(labels).batch_places], own, atol=1e-6)
         np.testing.assert_allclose(objective(outputs, batch)[:, 0], expected, rtol=1e-5)
 
 
