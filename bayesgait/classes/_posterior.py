@@ -253,16 +253,14 @@ class ClassPosterior(Posterior):
         return draw_prior(poutine.condition(model.sample_items, fixed), data, count)
 
     def log_priors(self) -> dict[str, Tensor]:
-        """Of the sites that the whole crowd shares."""
-        if self.model is None:
+        """Of the sites that the whole crowd shares. There are none if the priors of the fit are not known."""
+        if self.model is None or "other_priors" in self._tensors:
             return {}
         data = prior_data(self.votes, self.classifier.kernel if self.classifier else None, self.points())
         with isolated(0):
             sites = latent_sites(self.model.sample_parameters, data).items()
         free = self.draws.keys() - {"weights", *self._facts.get("conditioned", ())}
         shared = {name: site["fn"] for name, site in sites if name in free and not site["cond_indep_stack"]}
-        if any(self.draws[name].shape[1:] != prior.shape() for name, prior in shared.items()):
-            return {}  # Version 0.2's sites had other shapes, and other priors.
         with validation_enabled(False):
             return {name: prior.log_prob(self.draws[name].double()) for name, prior in shared.items()}
 

@@ -100,4 +100,5 @@ def _classes_before_3(tensors: dict[str, Tensor], draws: dict[str, Tensor]) -> d
     if (gold := tensors.get("gold")) is not None:
         true[gold >= 0] = torch.nn.functional.one_hot(gold[gold >= 0], classes).to(true)
     kept = {name: value for name, value in tensors.items() if not name.startswith("draws.")}
+    kept["other_priors"] = torch.tensor(True)  # The present model would give these draws wrong densities.
     return kept | {"true": true} | prefixed(crowd, "crowd.") | prefixed(draws, "draws.")

@@ -408,3 +408,12 @@ def test_no_class_of_labelme_is_swallowed_by_its_neighbour(data):
     labels = pd.read_csv(data / "classes" / "labelme" / "labels.csv", dtype=str)
     sizes = bg.fit(labels).classes()["label"].value_counts(normalize=True)
     assert (sizes / labels["label"].value_counts(normalize=True)).min() > 0.7
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_an_earlier_releases_run_is_not_given_the_present_priors(version, request, tmp_path):
+    """Its frequencies had a Dirichlet(1), for one."""
+    earlier = bg.load(request.config.rootpath / "tests" / "releases" / "runs" / version / "classes" / "run")
+    earlier.save(tmp_path / "run")
+    assert not earlier.posterior.log_priors()
+    assert not bg.load(tmp_path / "run").posterior.log_priors()
