@@ -97,7 +97,10 @@ def choose_engine(job: Job, votes: Votes) -> str:
         return asked
     if job.inputs is None:
         if asked == "ep":
-            warn("EP needs inputs, so these labels alone are sampled by HMC.")
+            raise InputError(
+                "EP needs inputs: give --features, --kernel, --poses or --silhouettes. To fit the labels "
+                "alone, leave out the engine, or overrule a recipe's with --engine auto."
+            )
         return "hmc"
     needed, available = 8 * (votes.classes + 6) * votes.items**2, _memory(job.runtime.device)
     fits = needed < 0.7 * available

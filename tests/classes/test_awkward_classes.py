@@ -108,6 +108,7 @@ def test_too_little_memory_refuses_ep_and_makes_svi_the_default(monkeypatch):
         ({"gold": pd.DataFrame({"item": ["item01"] * 2, "label": ["class01", "class02"]})}, "item01"),
         ({"gold": pd.DataFrame({"item": ["stray"], "label": ["class01"]}), "features": FEATURES}, "stray"),
         ({"model": ScoreModel()}, "ClassModel"),
+        ({"engine": "ep"}, "EP needs inputs"),
     ],
 )
 def test_impossible_requests_are_refused(options, message):
