@@ -23,7 +23,6 @@ from _shehata_tables import write_tables
 from _study import chain_limit, parser, run_cells
 
 import bayesgait as bg
-from bayesgait.analysis._evaluate import answer_table
 from bayesgait.core._errors import FitError, InputError
 from bayesgait.core._labels import make_labels
 from bayesgait.core._settings import read_settings
@@ -49,9 +48,9 @@ def bayesian(split: Split, config: dict) -> Prediction:
     labels = make_labels("comparisons", split.train.to_frame(), scale=test.scale)
     fit = bg.fit(labels, features=features, config=config, seed=split.seed, device="cpu")
     fitted, pairs = time.process_time(), Pairs(test)
-    consensus = answer_table(fit, pairs.questions())
+    consensus = fit.predict(pairs.questions()).filter(regex="^p_").to_numpy()
     seconds = {"training": fitted - started, "pair": (time.process_time() - fitted) / len(pairs)}
-    found = Prediction.of(consensus, answer_table(fit, test.to_frame()), test)
+    found = Prediction.of(consensus, fit.predict(test.to_frame()).filter(regex="^p_").to_numpy(), test)
     return replace(found, transitions=fitted_transitions(fit, test), seconds=seconds)
 
 

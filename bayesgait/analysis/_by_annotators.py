@@ -16,7 +16,7 @@ from bayesgait.runs._record import interval
 from bayesgait.scores._result import ScoreFit
 from bayesgait.scores.results._effects import summary
 from bayesgait.scores.study._read import described_annotators
-from bayesgait.scores.study._variables import Variable, column_named
+from bayesgait.scores.study._variables import Variable, required_column
 from bayesgait.tables._spelling import fold
 
 _HABITS = ("reliability", "consistency", "bias", "spread")
@@ -29,58 +29,43 @@ def by_annotators(
     fit: ScoreFit, source: Any, by: str, baselines: Sequence[Hashable], level: float
 ) -> Contrast:
     labels, table = fit.labels, described_annotators(source, fit.labels.annotators)
-    if (column := column_named(table, by)) is None:
-        raise InputError(
-            f"The annotators have no column {by!r}. Their columns are {name_list(table.columns, 12)}."
-        )
-    variable = Variable.of(by, "annotator", table[column], groups=True, baselines=[*map(str, baselines)])
-    groups = (
-        variable.values(table[column]).set_axis(positions(labels.annotators, table["annotator"])).dropna()
-    )
+    cells = table[required_column(table, by, "The table of annotators")]
+    variable = Variable.of(by, "annotator", cells, groups=True, baselines=[*map(str, baselines)])
+    groups = variable.values(cells).set_axis(positions(labels.annotators, table["annotator"])).dropna()
     groups, (base, *others) = groups[groups.index >= 0], variable.levels or ("",)
     if baselines and fold(baselines[0]) != fold(base):
         raise InputError(
             f"The column {by!r} has no group {str(baselines[0])!r}. It has {name_list([base, *others])}."
         )
-    if not others or (sizes := groups.value_counts()).min() < 2:
+    if not others or groups.value_counts().min() < 2:
         raise InputError(f"A contrast takes two groups or more in {by!r}, each with two annotators or more.")
     rng, questions = np.random.default_rng(fit.posterior.record.settings.seed), Questions(labels)
     habits, panel = list(_habits(fit)), _panels(fit)
     rows, draws = [], {}
-
-    def add(
-        attribute: Hashable, term: str, group: Hashable, values: np.ndarray, found: dict[str, Any]
-    ) -> None:
-        draws[attribute, term, group] = values
-        names = {"attribute": attribute, "term": term, "group": group, "baseline": base}
-        rows.append(names | found | {"annotators": sizes[[group, base]].sum()})
-
     for group in others:
         both = groups[groups.isin([group, base])]
         who, later = both.index.to_numpy(), (both == group).to_numpy().astype(int)
         linked = len(np.intersect1d(panel[who[later == 0]], panel[who[later == 1]])) > 0
         if not linked:
             warn(f"No items link {str(group)!r} with {str(base)!r}, so their severity cannot be compared.")
+        found = {}
         for attribute, term, values in habits:
-            difference = _difference(values[who], later, rng) + (
-                0 if linked or term not in _SEVERITY else np.nan
-            )
-            add(attribute, term, group, difference, summary("estimate", difference, level))
+            unknown = 0 if linked or term not in _SEVERITY else np.nan
+            difference = draws[attribute, term, group] = _difference(values[who], later, rng) + unknown
+            found[attribute, term] = summary("estimate", difference, level)
         side = np.full(len(labels.annotators), -1)
         side[who] = later
         for at, attribute in enumerate(labels.attributes):
             view = np.where(labels.attribute == at, side[labels.annotator], -1)
             values = next(view_correlations(questions, view, 2, rng))[2]["correlation"]
-            ends = zip(
-                ("estimate", "lower", "upper"), bootstrap_interval(values, interval(level)), strict=True
-            )
-            add(attribute, "correlation", group, np.resize(values[1:], DRAWS), dict(ends))
-    return Contrast(
-        pd.DataFrame(rows),
-        draws=pd.DataFrame(draws).rename_axis(columns=["attribute", "term", "group"]),
-        level=level,
-        cautions=tuple(fit.posterior.cautions),
-    )
+            estimate, lower, upper = bootstrap_interval(values, interval(level))
+            draws[attribute, "correlation", group] = np.resize(values[1:], DRAWS)
+            found[attribute, "correlation"] = {"estimate": estimate, "lower": lower, "upper": upper}
+        for (attribute, term), figures in found.items():
+            names = {"attribute": attribute, "term": term, "group": group, "baseline": base}
+            rows.append(names | figures | {"annotators": len(both)})
+    table = pd.DataFrame(draws).rename_axis(columns=["attribute", "term", "group"])
+    return Contrast(pd.DataFrame(rows), draws=table, level=level, cautions=tuple(fit.posterior.cautions))
 
 
 def _habits(fit: ScoreFit) -> Iterator[tuple[Hashable, str, np.ndarray]]:

@@ -1,6 +1,5 @@
 """``contrast`` of items: the study model's effects, as a formula's terms or as one column's groups."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -39,7 +38,7 @@ def by_group(posterior: ScorePosterior, by: str, level: float) -> Contrast:
     """
     found, layout = by_formula(posterior, level), posterior.study.layout
     (base, *others), group = layout.variables[by].levels or (), layout.described[by]
-    subject, names = layout.subjects(layout.described)
+    subject, names = layout.subjects()
     rows, changes = [], []
     kept = ~found.differences["term"].str.endswith("(between)").to_numpy()
     for place, row in enumerate(found.differences[kept].to_dict("records")):
@@ -52,16 +51,12 @@ def by_group(posterior: ScorePosterior, by: str, level: float) -> Contrast:
         change = second[both] - first[both]
         spread = change.std(axis=1) if len(both) else np.sqrt((first.var(axis=1) + second.var(axis=1)) / 2)
         ids: dict[str, Any] = {"attribute": row["attribute"], "group": other, "baseline": base}
-        sizes = {
-            "subject_sd": spread.median(),
-            "paired": len(both) > 0,
-            "subjects": len(first.columns.union(second.columns)),
-            "in_both": len(both),
-        }
         ends = {"difference": row["estimate"]} | {
             name: row[name] for name in ("lower", "upper", "p_positive")
         }
-        rows.append(ids | ends | sizes | {name: row[name] for name in row if str(name).startswith("grade")})
+        sizes = {"subjects": len(first.columns.union(second.columns)), "in_both": len(both)}
+        grades = {name: row[name] for name in row if name.startswith("grade")}
+        rows.append(ids | ends | {"subject_sd": spread.median(), "paired": len(both) > 0} | sizes | grades)
         changes += [
             ids | {"subject": names[who]} | summary("change", change[who].to_numpy(), level) for who in both
         ]
@@ -73,9 +68,8 @@ def by_group(posterior: ScorePosterior, by: str, level: float) -> Contrast:
 
 def _means(draws: torch.Tensor, subject: np.ndarray) -> pd.DataFrame:
     """A column of draws for each subject that occurs: the mean of their items' (S, I, 1) scores."""
-    return pd.DataFrame(subject_means(draws, torch.from_numpy(subject))[..., 0].double().numpy()).dropna(
-        axis=1
-    )
+    means = subject_means(draws, torch.from_numpy(subject))[..., 0]
+    return pd.DataFrame(means.double().numpy()).dropna(axis=1)
 
 
 def _profiles(posterior: ScorePosterior) -> pd.DataFrame:
@@ -84,23 +78,13 @@ def _profiles(posterior: ScorePosterior) -> pd.DataFrame:
     The visits run along the plot, and the arms have colours.
     """
     layout = posterior.study.layout
-    visits = [name for name in layout.factors if name in layout.within] or layout.factors
-    arms = [
-        name for name in (layout.arm, *layout.factors) if name and name not in (*layout.within, *visits[:1])
-    ]
+    visit = next((name for name in (*layout.within, *layout.factors) if name in layout.factors), None)
+    between = (name for name in (layout.arm, *layout.factors) if name and name not in (*layout.within, visit))
+    columns = {"subject": layout.subject or "item", "arm": next(between, None), "visit": visit}
     described = layout.described.loc[layout.described.index.repeat(len(posterior.labels.attributes))]
-
-    def column(names: list[Any]) -> Any:
-        return described[names[0]].to_numpy(object) if names else ""
-
-    keys: dict[str, Hashable] = {
-        "subject": column([layout.subject or "item"]),
-        "arm": column(arms),
-        "visit": column(visits),
-    }
+    keys = {key: described[name].to_numpy(object) if name else "" for key, name in columns.items()}
     table = posterior.training_table.rename(columns={"mean": "score"}).assign(**keys).query("labels > 0")
-    means = table.groupby(["attribute", *keys], sort=False)[
-        table.columns.intersection(["score", "grade"])
-    ].mean()
-    order = described[visits[0]].dropna().sort_values().unique().tolist() if visits else [""]
-    return means.reset_index().astype({"visit": pd.CategoricalDtype(order)})
+    values = table.columns.intersection(["score", "grade"])
+    means = table.groupby(["attribute", *keys], sort=False)[values].mean().reset_index()
+    order = described[visit].dropna().sort_values().unique().tolist() if visit else [""]
+    return means.astype({"visit": pd.CategoricalDtype(order)})

@@ -10,21 +10,21 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from bayesgait.analysis._folds import make_folds
-from bayesgait.analysis._predictions import held_out_losses, shares
+from bayesgait.analysis._predictions import answers, shares
 from bayesgait.analysis._subjects import item_groups
-from bayesgait.api._open import FitOrRun, opened
+from bayesgait.api._load import FitOrRun, opened
 from bayesgait.api._refit import refit
 from bayesgait.core._errors import InputError, warn
 from bayesgait.core._ids import Index
 from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
+from bayesgait.core._runtime import Runtime
 from bayesgait.inputs._sources import read_inputs
 from bayesgait.runs._arviz import POINTWISE_NUMBERS
 from bayesgait.runs._arviz_adapter import loo
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._predictive import log_likelihoods
-from bayesgait.runs._record import Located
 from bayesgait.scores._result import ScoreFit
 
 _BLOCK = 5_000
@@ -61,16 +61,11 @@ def compare(
         ``parameters`` is the effective number. ``high_k`` counts the labels whose Pareto k is too high, and
         ``reliable`` is false if there are any, which also draws a warning.
     """
-    if isinstance(fits, str | os.PathLike | Fit):
-        fits = [fits]
     if isinstance(fits, Mapping):
         names, given = list(map(str, fits)), list(fits.values())
     else:
-        given = list(fits)
-        names = [
-            os.fspath(fit) if isinstance(fit, str | os.PathLike) else f"fit {at + 1}"
-            for at, fit in enumerate(given)
-        ]
+        given = [fits] if isinstance(fits, str | os.PathLike | Fit) else list(fits)
+        names = [f"fit {at}" if isinstance(fit, Fit) else str(fit) for at, fit in enumerate(given, 1)]
     if not given:
         raise InputError("Give at least one fit to compare.")
     runs = [opened(fit) for fit in given]
@@ -82,12 +77,11 @@ def compare(
     rows, pointwise = [], []
     for name, fit, order in zip(names, runs, orders, strict=True):
         stage = f"Leaving out each label of {name}"
-        elpds, fitted, highs = zip(
-            *(_leave_one_out(own, stage, progress) for own in fit.posterior.by_table), strict=True
-        )
-        elpd, in_sample, high = np.concatenate(elpds), sum(fitted), sum(highs)
+        tables = [_leave_one_out(own, stage, progress) for own in fit.posterior.by_table]
+        elpd, in_sample, failed = np.hstack(tables)
+        high = int(failed.sum())
         pointwise.append(elpd[order])
-        rows.append({"parameters": in_sample - elpd.sum(), "high_k": high, "reliable": high == 0})
+        rows.append({"parameters": (in_sample - elpd).sum(), "high_k": high, "reliable": high == 0})
         if high:
             warn(
                 f"PSIS-LOO is unreliable for {name}: {high:,} of {len(elpd):,} labels have a high Pareto k, "
@@ -127,7 +121,6 @@ def _by_folds(
     groups = item_groups(study, None, None)[1] if by == "subject" else groups
     plan = make_folds(study.tables, by, groups, count, 0)
     values, converged, held = np.zeros((len(runs), len(plan.of_unit))), np.ones(len(runs), bool), 0.0
-    nothing = Located((), None, np.zeros(0, bool))
     for at, run in enumerate(runs):
         used = run.record.inputs
         if used and sources.get(used.kind) is None:
@@ -142,7 +135,7 @@ def _by_folds(
             converged[at] &= again.converged
             for view, (_, test) in zip(again.by_table, splits, strict=True):
                 if len(test):
-                    ends, loss = plan.units(test), held_out_losses(view, test, nothing)
+                    ends, loss = plan.units(test), answers(view, test, None, Runtime()).loss
                     np.subtract.at(values[at], ends, loss[:, None] / 2)
                     held += shares(test).sum() / len(runs)
     if not converged.all():
@@ -155,12 +148,8 @@ def _matching_rows(names: list[str], fits: list[Fit]) -> list[Index]:
     hashes = [np.concatenate([_hashes(own.labels) for own in fit.posterior.by_table]) for fit in fits]
     orders, keys = [np.argsort(own, kind="stable") for own in hashes], list(map(np.sort, hashes))
     for name, fit, key in zip(names, fits, keys, strict=True):
-        if fit.posterior.draw_count < _FEWEST_DRAWS:
-            has = (
-                "is a point estimate"
-                if fit.posterior.draw_count == 1
-                else f"has only {fit.posterior.draw_count} draws"
-            )
+        if (count := fit.posterior.draw_count) < _FEWEST_DRAWS:
+            has = "is a point estimate" if count == 1 else f"has only {count} draws"
             raise InputError(
                 f"{name} {has}, and PSIS-LOO needs a posterior. Use evaluate on held-out labels."
             )
@@ -179,19 +168,15 @@ def _hashes(labels: Labels) -> np.ndarray:
     return (keys if labels.ranking is None else keys.groupby(labels.ranking).sum()).to_numpy()
 
 
-def _leave_one_out(posterior: Posterior, stage: str, progress: Progress) -> tuple[np.ndarray, float, int]:
-    """For one table: each label's elpd, the sum of their in-sample log densities, and the count of high k."""
-    count = posterior.draw_count
+def _leave_one_out(posterior: Posterior, stage: str, progress: Progress) -> np.ndarray:
+    """(3, N) for one table's labels: the elpd, the in-sample log density, and whether Pareto k is high."""
+    count, found = posterior.draw_count, []
     progress(stage, 0, len(posterior.labels))
     thin = -(-count * len(posterior.labels) // POINTWISE_NUMBERS)
     values = log_likelihoods(posterior, np.arange(0, count, max(1, min(thin, count // _FEWEST_DRAWS))))
-    size = values.shape[1]
-    elpd, in_sample, high = np.empty(size), 0.0, 0
-    for start in range(0, size, _BLOCK):
-        block = values[:, start : start + _BLOCK]
-        found = loo(block)
-        elpd[start : start + _BLOCK] = found.elpd
-        in_sample += float(logsumexp(block.astype(float), axis=0, b=1 / len(block)).sum())
-        high += int((~(found.pareto_k <= found.good_k)).sum())
+    for start in range(0, size := values.shape[1], _BLOCK):
+        own = loo(block := values[:, start : start + _BLOCK])
+        in_sample = logsumexp(block.astype(float), axis=0, b=1 / len(block))
+        found.append([own.elpd, in_sample, ~(own.pareto_k <= own.good_k)])
         progress(stage, min(size, start + _BLOCK), size)
-    return elpd, in_sample, high
+    return np.hstack(found)

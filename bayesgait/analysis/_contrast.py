@@ -6,8 +6,9 @@ from typing import Any
 from bayesgait.analysis._by_annotators import by_annotators
 from bayesgait.analysis._by_items import by_formula, by_group
 from bayesgait.analysis._contrast_result import Contrast
-from bayesgait.api._open import FitOrRun, opened
-from bayesgait.api._refit import with_design
+from bayesgait.api._fit import listed
+from bayesgait.api._load import FitOrRun, opened
+from bayesgait.api._refit import redesigned, with_design
 from bayesgait.core._errors import InputError, warn
 from bayesgait.core._progress import Progress, silent
 from bayesgait.runs._record import interval
@@ -59,7 +60,7 @@ def contrast(
     level
         Of the intervals. By default the fit's, which is 0.9 unless it was set.
     """
-    baselines = [] if baseline is None else baseline if isinstance(baseline, list) else [baseline]
+    baselines = listed(baseline)
     if isinstance(by, list | tuple) or (by is not None and formula is not None):
         raise InputError(_ONE_OR_THE_OTHER)
     if items is not None and annotators is not None:
@@ -84,9 +85,8 @@ def contrast(
         if by is not None and by in (subject, "item"):
             raise InputError(f"The column of groups, {by!r}, cannot also be the items or the subjects.")
         formula = formula if by is None else f"C(`{by}`)"
-        posterior = with_design(
-            posterior, items, formula=formula, subject=subject, baselines=baselines, progress=progress
-        )
+        study = redesigned(posterior.study, items, formula=formula, subject=subject, baselines=baselines)
+        posterior = with_design(posterior, study, progress)
         found = by_formula(posterior, level) if by is None else by_group(posterior, by, level)
         if paired is not None and by is not None and not found.differences["paired"].all():
             warn(f"No {paired!r} is in both groups, so the groups' subjects are compared unpaired.")

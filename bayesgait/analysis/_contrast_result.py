@@ -52,14 +52,12 @@ class Contrast:
 
     def summary(self) -> str:
         """Each difference in a sentence."""
-        columns = self.differences.columns
-        sentence = (
-            self._group if "difference" in columns else self._raters if "group" in columns else self._term
-        )
         rows = self.differences
-        if "group" not in columns:  # A trial's result is its interaction, so that comes first.
+        if "group" in rows:
+            lines = list(map(self._group if "difference" in rows else self._raters, rows.itertuples()))
+        else:  # A trial's result is its interaction, so that comes first.
             rows = rows.sort_values("term", key=lambda terms: -terms.str.count(":"), kind="stable")
-        lines = map(sentence, rows.itertuples())
+            lines = [effect_sentence(row, self.level) for row in rows.itertuples()]
         return "\n".join([*(f"CAUTION: {caution}" for caution in self.cautions), *lines])
 
     def _group(self, row: Any) -> str:
@@ -72,17 +70,13 @@ class Contrast:
         size = size_of(row.difference, row, design, self.level)
         return f"{start} is {size}: {str(row.group)!r} is {_verdict(row)}."
 
-    def _term(self, row: Any) -> str:
-        return effect_sentence(row, self.level)
-
     def _raters(self, row: Any) -> str:
         group, baseline = repr(str(row.group)), repr(str(row.baseline))
-        start = (
-            f"{row.attribute}: the {row.term} of {group} {'with' if row.term == 'correlation' else 'less'} "
-        )
+        link = "with" if row.term == "correlation" else "less"
+        start = f"{row.attribute}: the {row.term} of {group} {link} {baseline}"
         if np.isnan(row.estimate):
-            return f"{start}{baseline} cannot be told from these labels."
-        start += f"{baseline} is {size_of(row.estimate, row, f'{row.annotators:,} annotators', self.level)}"
+            return f"{start} cannot be told from these labels."
+        start += f" is {size_of(row.estimate, row, f'{row.annotators:,} annotators', self.level)}"
         if row.term == "correlation":
             return f"{start}: {'they see the items differently' if row.upper < 1 else 'they may see alike'}."
         return f"{start}: {group} is {_verdict(row)}."

@@ -55,11 +55,11 @@ def view_correlations(
         values, counts = (csr_array((part, cells), shape) for part in (centred[mine], np.ones(mine.sum())))
         kind = _kinds(counts.sum(0), questions.size)
         shape = len(asked), (kind.max() + 1) * questions.size
-        votes = csr_array(
-            (np.ones(mine.sum()), (cells[0], kind[cells[1]] * questions.size + answer[mine])), shape
-        )
+        column = kind[who[mine]] * questions.size + answer[mine]
+        votes = csr_array((np.ones(mine.sum()), (question[mine], column)), shape)
         series = _hermite((weights @ votes).reshape(len(weights), -1, questions.size), questions.grades)
-        found.append(_View(values, counts, weights, series, indicators(kind, kind.max() + 1)))
+        kinds = csr_array((np.ones(len(kind)), (np.arange(len(kind)), kind)))
+        found.append(_View(values, counts, weights, series, kinds))
     for one, other in combinations(range(views), 2):
         yield one, other, found[one].against(found[other])
 
@@ -99,9 +99,8 @@ class _View:
 
     def _latent(self, covariance: np.ndarray, other: "_View") -> np.ndarray:
         pairs = (self.counts @ self.kinds).T @ (other.counts @ other.kinds)
-        pairs = (
-            pairs - self.kinds.T @ diags_array((self.counts * other.counts).sum(0)) @ other.kinds
-        ).toarray()
+        itself = self.kinds.T @ diags_array((self.counts * other.counts).sum(0)) @ other.kinds
+        pairs = (pairs - itself).toarray()
         return _solve_mehler(covariance, (self.series @ pairs * other.series).sum(-1) / max(1, pairs.sum()))
 
     def against(self, other: "_View") -> dict[str, np.ndarray]:
@@ -149,14 +148,6 @@ def bootstrap_interval(values: np.ndarray, ends: tuple[float, float]) -> tuple[f
     """The table's value and its interval, which is everything if many resamples hold no agreement at all."""
     if np.isnan(values[0]):
         return np.nan, np.nan, np.nan
-    lower, upper = (
-        np.quantile(np.nan_to_num(values[1:], nan=worst), end)
-        for worst, end in zip((-1, 1), ends, strict=True)
-    )
+    lower = np.quantile(np.nan_to_num(values[1:], nan=-1), ends[0])
+    upper = np.quantile(np.nan_to_num(values[1:], nan=1), ends[1])
     return float(values[0]), float(lower), float(upper)
-
-
-def indicators(column: Index, columns: int) -> csr_array:
-    """(N, columns) with a one in each row, or none where its column is negative."""
-    rows = np.flatnonzero(column >= 0)
-    return csr_array((np.ones(len(rows)), (rows, column[rows])), (len(column), columns))

@@ -10,25 +10,23 @@ import numpy as np
 import pandas as pd
 
 from bayesgait.analysis._folds import make_folds, subset
-from bayesgait.analysis._held_out import Answers, held_out_measures
-from bayesgait.analysis._predictions import frequency_losses, losses, ranking_losses, shares
+from bayesgait.analysis._held_out import held_out_measures
+from bayesgait.analysis._predictions import answers, frequency_losses, shares
 from bayesgait.analysis._subjects import item_groups
-from bayesgait.api._fit import fit
+from bayesgait.api._fit import fit, read_tables
 from bayesgait.core._errors import BayesgaitWarning, FitError, InputError, warn
-from bayesgait.core._ids import absent, positions
+from bayesgait.core._ids import positions
 from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
-from bayesgait.core._runtime import isolated, resolve_device
+from bayesgait.core._runtime import resolve_device
 from bayesgait.core._settings import Config, read_settings
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import given_kind, read_inputs
 from bayesgait.runs._posterior import Posterior
 from bayesgait.scores.study._read import read_study
-from bayesgait.tables._read_labels import read_labels
 
-_Tables = dict[str, Labels]
-_Predicted = tuple[pd.DataFrame, dict[str, Answers]]
-"""One table's held-out rows with their predictions, and each model's answers, the richest first."""
+_Predictions = dict[str, dict[str, pd.DataFrame]]
+"""For each table and model, the richest first: the held-out rows, indexed by their places in the table."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,12 +125,10 @@ def cross_validate(
     resolve_device(device, large=False)
     if jobs is not None and jobs < 1:
         raise InputError(f"The number of jobs is a whole number from 1 up, not {jobs}.")
-    given = [read_labels(own) for own in (labels if isinstance(labels, list | tuple) else [labels])]
-    if not given:
-        raise InputError("There is no table of labels to fit.")
     sources = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
     only_folds = group is not None and subject is None and formula is None
-    study = read_study(given, items, annotators, subject="item" if only_folds else subject, formula=formula)
+    named = "item" if only_folds else subject
+    study = read_study(read_tables(labels), items, annotators, subject=named, formula=formula)
     tables, first = dict(zip(study.names, study.tables, strict=True)), study.labels
     plain = items is None and given_kind(sources) is None
     by = by or ("annotator" if plain and len(first.annotators) > 1 else "item")
@@ -142,31 +138,20 @@ def cross_validate(
         )
     inputs = read_inputs(**sources, views=views, items=first.items, progress=progress)
     inputs = None if inputs is None else inputs.select(first.items)
-    by, groups, note = (
-        (by, None, "") if by == "annotator" else item_groups(study, group, None if subject else inputs)
-    )
+    groups, note = None, ""
+    if by == "item":
+        by, groups, note = item_groups(study, group, None if subject else inputs)
     plan = make_folds(study.tables, by, groups, folds, settings.seed)
-    splits = {
-        fold: {name: plan.split(own, fold) for name, own in tables.items()} for fold in range(len(plan))
-    }
-    splits = {fold: own for fold, own in splits.items() if any(test.any() for _, test in own.values())}
-    if not splits or not all(train.any() for own in splits.values() for train, _ in own.values()):
+    splits = {fold + 1: [plan.split(own, fold) for own in study.tables] for fold in range(len(plan))}
+    splits = {fold: own for fold, own in splits.items() if any(test.any() for _, test in own)}
+    if not splits or not all(train.any() for own in splits.values() for train, _ in own):
         raise InputError(f"Too few labels lie wholly inside or outside a fold by {by}. Try other --folds.")
 
     options: dict[str, Any] = {"config": settings.model_dump(exclude_unset=True), "device": device}
     options |= {"annotators": study.annotators, "formula": formula}
     if formula or (study.subject and first.kind != "classes" and settings.engine != "paper"):
         options |= {"items": study.items, "subject": study.subject or "item"}
-    tasks = (
-        joblib.delayed(_run_fold)(
-            fold + 1,
-            {name: subset(tables[name], train) for name, (train, _) in own.items()},
-            {name: subset(tables[name], test) for name, (_, test) in own.items() if test.any()},
-            inputs,
-            options,
-        )
-        for fold, own in splits.items()
-    )
+    tasks = (joblib.delayed(_run_fold)(tables, fold, own, inputs, options) for fold, own in splits.items())
     results, raised = [], dict[str, None]()
     progress("Cross-validating", 0, len(splits))
     for result, own_warnings in joblib.Parallel(jobs, return_as="generator")(tasks):
@@ -180,15 +165,12 @@ def cross_validate(
     for name, table in tables.items():
         if not (parts := [result[name] for result in results if name in result]):
             continue
-        rows = np.concatenate([np.flatnonzero(own[name][1]) for own in splits.values()])
-        held, frame = table.select(rows), pd.concat([part[0] for part in parts], ignore_index=True)
-        fold = frame["fold"].to_numpy()
-        if held.ranking is not None:
-            held = replace(held, ranking=held.ranking * len(plan) + fold - 1)
-            frame["ranking"] = table.select(rows).ranking
-        models = {model: Answers.joined([part[1][model] for part in parts]) for model in parts[0][1]}
+        models = {model: pd.concat([part[model] for part in parts]).sort_index() for model in parts[0]}
+        frame = predictions[name] = next(iter(models.values())).drop(columns="loss")
+        held, fold = table.select(frame.index.to_numpy()), frame["fold"].to_numpy()
+        if held.ranking is not None:  # The parts of a ranking that lie in two folds are two labels.
+            frame["ranking"], held = held.ranking, replace(held, ranking=held.ranking * len(plan) + fold - 1)
         measures[name] = held_out_measures(held, fold, plan.units(held), models, settings.seed)
-        predictions[name] = frame.iloc[np.argsort(rows)]
         units, count = units | set(plan.units(held).ravel()), count + shares(held).sum()
     predicted, scored = (
         pd.concat(own, names=["table"]).reset_index(0, drop=len(tables) == 1).reset_index(drop=True)
@@ -198,60 +180,52 @@ def cross_validate(
 
 
 def _run_fold(
-    fold: int, train: _Tables, test: _Tables, inputs: Inputs | None, options: dict[str, Any]
-) -> tuple[dict[str, _Predicted], list[str]]:
-    """Each table's predictions; and the warnings, which a worker process would lose."""
-    answers = {
-        name: {"frequencies": Answers(frequency_losses(train[name], own))} for name, own in test.items()
-    }
-    frames, tables = {}, list(train.values())
+    tables: dict[str, Labels], fold: int, split: list[Any], inputs: Inputs | None, options: dict[str, Any]
+) -> tuple[_Predictions, list[str]]:
+    """From each table's training and test rows. It returns the warnings too, which a worker would lose."""
+    train, tests, found = [], {}, _Predictions()
+    for (name, table), (kept, held) in zip(tables.items(), split, strict=True):
+        train.append(subset(table, kept))
+        if held.any():
+            tests[name] = test = subset(table, held)
+            rows = test.to_frame().set_axis(np.flatnonzero(held))
+            found[name] = {"frequencies": rows.assign(fold=fold, loss=frequency_losses(train[-1], test))}
+    items = dict.fromkeys(item for table in train for item in table.items)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", BayesgaitWarning)
         try:
             for used in [None, inputs] if inputs is not None else [None]:
-                items = dict.fromkeys(item for table in tables for item in table.items)
                 given: dict[str, Any] = {} if used is None else {used.kind: used.select(items)}
-                posteriors = dict(zip(train, fit(tables, **given, **options).posterior.by_table, strict=True))
-                for name, own in test.items():
-                    frames[name], found = _predict(posteriors[name], own, used, options["device"])
-                    answers[name] = {f"with {used.kind}" if used else "labels alone": found} | answers[name]
+                views = dict(zip(tables, fit(train, **given, **options).posterior.by_table, strict=True))
+                for name, test in tests.items():
+                    rows = _predict(views[name], test, found[name]["frequencies"], used, options["device"])
+                    found[name] = {f"with {used.kind}" if used else "labels alone": rows} | found[name]
         except (InputError, FitError) as error:
             raise type(error)(f"Without fold {fold}: {error}") from None
-    for name, frame in frames.items():
-        frame.insert(len(test[name].to_frame().columns), "fold", fold)
-    return {name: (frames[name], answers[name]) for name in test}, [
-        f"In training folds: {one.message}" for one in caught if one.category is BayesgaitWarning
-    ]
+    return found, [f"In training folds: {one.message}" for one in caught if one.category is BayesgaitWarning]
 
 
 def _predict(
-    posterior: Posterior, test: Labels, inputs: Inputs | None, device: str
-) -> tuple[pd.DataFrame, Answers]:
-    table, runtime, new = test.to_frame(), posterior.runtime(device), absent(test.items, posterior.items)
-    with isolated(posterior.record.settings.seed, runtime.device):
-        located = (
-            posterior.locate(inputs.select(new), runtime) if inputs and new else posterior.without_inputs(new)
-        )
-        if test.kind == "rankings":
-            answers = Answers(ranking_losses(posterior, test, located))
-            table["log_probability"] = -answers.loss / shares(test)
+    posterior: Posterior, test: Labels, rows: pd.DataFrame, inputs: Inputs | None, device: str
+) -> pd.DataFrame:
+    """The ``rows`` of the ``test`` labels, with this fit's predictions."""
+    impersonal = test.to_frame(columns=True).drop(columns="annotator")
+    found = answers(posterior, test, inputs, posterior.runtime(device), questions=impersonal)
+    table, new = rows.assign(loss=found.loss), found.new
+    if test.kind == "rankings":
+        table["log_probability"] = -found.loss / shares(test)
+    else:
+        table[[f"p_{answer}" for answer in test.scale]] = found.own
+        if test.kind == "classes":
+            table["predicted"] = [test.scale[at] for at in found.consensus.argmax(1)]
         else:
-            asked = test.to_frame(columns=True)
-            own, consensus = (
-                posterior.predict_rows(rows, located) for rows in (asked, asked.drop(columns="annotator"))
-            )
-            answers = Answers(losses(own, test.answer), consensus)
-            table[[f"p_{answer}" for answer in test.scale]] = own
-            if test.kind == "classes":
-                table["predicted"] = [test.scale[at] for at in consensus.argmax(1)]
-            else:
-                table["expected"] = consensus @ np.array(test.scale, float)
-        if test.kind in ("ratings", "rankings"):
-            scores = [posterior.tables()["scores.csv"], *([posterior.predict_items(located)] if new else [])]
-            known = pd.concat(scores).astype({"item": str, "attribute": str}).set_index(["item", "attribute"])
-            wanted = pd.MultiIndex.from_frame(table[["item", "attribute"]].astype(str))
-            table[["mean", "sd"]] = known[["mean", "sd"]].reindex(wanted).to_numpy()
+            table["expected"] = found.consensus @ np.array(test.scale, float)
+    if test.kind in ("ratings", "rankings"):
+        scores = [posterior.tables()["scores.csv"], *([posterior.predict_items(new)] if new.items else [])]
+        known = pd.concat(scores).astype({"item": str, "attribute": str}).set_index(["item", "attribute"])
+        wanted = pd.MultiIndex.from_frame(table[["item", "attribute"]].astype(str))
+        table[["mean", "sd"]] = known[["mean", "sd"]].reindex(wanted).to_numpy()
     if inputs is not None:
-        strange = np.append(located.unfamiliar, False)[positions(new, test.items)]
+        strange = np.append(new.unfamiliar, False)[positions(new.items, test.items)]
         table["unfamiliar"] = strange[test.item] | strange[test.item if test.second is None else test.second]
-    return table, answers
+    return table

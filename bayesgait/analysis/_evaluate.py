@@ -8,18 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 
-from bayesgait.analysis._predictions import frequency_losses, losses, ranking_losses, shares
-from bayesgait.api._open import FitOrRun, opened
+from bayesgait.analysis._predictions import Answers, answers, frequency_losses, losses, shares
+from bayesgait.api._load import FitOrRun, opened
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import positions
+from bayesgait.core._ids import absent, encode, positions
 from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
-from bayesgait.core._runtime import Runtime, isolated
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._sources import read_inputs
 from bayesgait.runs._fit import Fit
+from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._reading import read_like, view_of
-from bayesgait.runs._record import Located
 from bayesgait.scores._result import ScoreFit
 from bayesgait.shehata._metrics import fitted_transitions, paper_metrics, significance
 from bayesgait.shehata._pairs import Pairs
@@ -68,120 +67,57 @@ def evaluate(
         raise InputError("There is nothing to measure against: give held-out labels, the truth, or both.")
     labels = None if labels is None else read_like(fit.posterior, labels)
     truth, table = None if truth is None else read_truth(truth), fit._described(items)  # noqa: SLF001
-    other = None if against is None else _rival(fit, against, labels)
-    new = _unknown(fit, [*(labels.items if labels else ()), *(() if truth is None else truth["item"])])
-    sources = {
-        "silhouettes": silhouettes,
-        "poses": poses,
-        "features": features,
-        "kernel": kernel,
-        "views": views,
-    }
-    inputs = _inputs_of(fit, new, sources, progress)
-    found: dict[str, Any] = {}
+    rival = None if against is None else _rival(fit.posterior, against, labels)
+    sources = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
+
+    def inputs_for(own: Posterior, wanted: Sequence[Hashable]) -> Inputs | None:
+        new, given = absent(wanted, own.items), sources | {"views": views}
+        return read_inputs(**own.as_in_training(given), items=new, progress=progress) if new else None
+
+    named = encode([*(labels.items if labels else ()), *(() if truth is None else truth["item"])])[0]
+    inputs, found = inputs_for(fit.posterior, named), dict[str, Any]()
     if labels is not None:
-        runtime = fit.posterior.runtime(device, progress)
-        fit.posterior.warn_of_strangers(_unknown(fit, labels.items), labels.annotators)
-        found |= _against_labels(_view(fit, labels), other, labels, sources, inputs, table, runtime)
+        fit.posterior.warn_of_strangers(absent(labels.items, fit.posterior.items), labels.annotators)
+        view = view_of(fit.posterior, labels)
+        if labels.kind != "rankings":
+            scale = view.labels.scale
+            labels = replace(labels, scale=scale, answer=positions(scale, labels.scale)[labels.answer])
+        pairs = Pairs(labels) if labels.kind == "comparisons" else None
+        runtime, asked = view.runtime(device, progress), pairs.questions() if pairs else None
+        own = answers(view, labels, inputs, runtime, items=table, questions=asked)
+        found = _against_labels(view.labels, labels, own)
+        if pairs is not None:
+            transitions = fitted_transitions(ScoreFit(view), labels)
+            found["paper"] = paper_metrics(pairs, own.consensus, own.own, transitions)
+        if pairs is not None and rival is not None:
+            theirs = inputs_for(rival, labels.items) if rival.record.inputs else None
+            other = answers(rival, labels, theirs, runtime, items=table, questions=asked)
+            found["against"] = {"log_loss": float(other.loss.mean())}
+            found["against"] |= significance(pairs, own.consensus, other.consensus)
     if truth is not None:
-        known = next(iter(fit.posterior.tables().values()))
-        if inputs is not None:
-            present = [item for item, at in zip(new, positions(inputs.items, new), strict=True) if at >= 0]
-            if present:
-                given: dict[str, Any] = {inputs.kind: inputs.select(present)}
-                known = pd.concat(
-                    [known, fit.predict(**given, items=items, device=device, progress=progress)]
-                )
+        known, new = next(iter(fit.posterior.tables().values())), absent(named, fit.posterior.items)
+        if inputs is not None and (present := absent(new, absent(new, inputs.items))):
+            given: dict[str, Any] = {inputs.kind: inputs.select(present)}
+            known = pd.concat([known, fit.predict(**given, items=items, device=device, progress=progress)])
         found["truth"] = _against_truth(fit, known, truth)
     return found
 
 
-def _view(fit: Fit, labels: Labels) -> Fit:
-    return type(fit)(view_of(fit.posterior, labels))
-
-
-def answer_table(fit: Fit, questions: pd.DataFrame, **options: Any) -> np.ndarray:
-    """(N, K) predicted probabilities of the answers."""
-    return fit.predict(questions, **options).iloc[:, -len(fit.labels.scale) :].to_numpy()
-
-
-def _rival(fit: Fit, against: FitOrRun, labels: Labels | None) -> Fit:
+def _rival(posterior: Posterior, against: FitOrRun, labels: Labels | None) -> Posterior:
     if labels is None or labels.kind != "comparisons":
         raise InputError("The t-test against another run needs two runs of comparisons, and held-out labels.")
-    fit, other = _view(fit, labels), _view(opened(against), labels)
-    if other.labels.scale != fit.labels.scale:
+    other = view_of(opened(against).posterior, labels)
+    if other.labels.scale != view_of(posterior, labels).labels.scale:
         raise InputError(f"The other run's scale is {name_list(other.labels.scale, 12)}, and not this run's.")
     return other
 
 
-def _unknown(fit: Fit, items: Sequence[Hashable]) -> list[Hashable]:
-    known = positions(fit.posterior.items, items) >= 0
-    return list({str(item): item for item, seen in zip(items, known, strict=True) if not seen}.values())
-
-
-def _inputs_of(fit: Fit, new: list[Hashable], sources: dict[str, Any], progress: Progress) -> Inputs | None:
-    return read_inputs(**fit.posterior.as_in_training(sources), items=new, progress=progress) if new else None
-
-
-def _located(
-    fit: Fit, labels: Labels, inputs: Inputs | None, table: pd.DataFrame | None, runtime: Runtime
-) -> Located:
-    new, posterior = _unknown(fit, labels.items), fit.posterior
-    found = posterior.locate(inputs.select(new), runtime) if new and inputs else posterior.without_inputs(new)
-    return replace(found, table=table)
-
-
-def _against_labels(
-    fit: Fit,
-    other: Fit | None,
-    labels: Labels,
-    sources: dict[str, Any],
-    inputs: Inputs | None,
-    table: pd.DataFrame | None,
-    runtime: Runtime,
-) -> dict[str, Any]:
-    def answers(fit: Fit, inputs: Inputs | None, *questions: pd.DataFrame) -> list[np.ndarray]:
-        with isolated(fit.posterior.record.settings.seed, runtime.device):
-            located = _located(fit, labels, inputs, table, runtime)
-            if labels.kind == "rankings":
-                return [ranking_losses(fit.posterior, labels, located)]
-            return [fit.posterior.predict_rows(own, located) for own in questions]
-
-    if labels.kind == "rankings":
-        count, (loss,) = round(shares(labels).sum()), answers(fit, inputs)
-        chance = frequency_losses(fit.labels, labels)
-        return {
-            "labels": count,
-            "log_loss": float(loss.sum() / count),
-            "frequency_log_loss": float(chance.sum() / count),
-        }
-    scale = fit.labels.scale
-    labels = replace(labels, scale=scale, answer=positions(scale, labels.scale)[labels.answer])
-    pairs = Pairs(labels) if labels.kind == "comparisons" else None
-    questions = [labels.to_frame(columns=True), *([pairs.questions()] if pairs else [])]
-    own, *consensus = answers(fit, inputs, *questions)
-    found: dict[str, Any] = {
-        "labels": len(labels),
-        **_scored(own, labels.answer),
-        "frequency_log_loss": float(frequency_losses(fit.labels, labels).mean()),
-    }
-    if pairs is None:
-        return found
-    assert isinstance(fit, ScoreFit)
-    found["paper"] = paper_metrics(pairs, consensus[0], own, fitted_transitions(fit, labels))
-    if other is not None:
-        new = _unknown(other, labels.items) if other.posterior.record.inputs else []
-        theirs = answers(other, _inputs_of(other, new, sources, runtime.progress), *questions)
-        found["against"] = {"log_loss": _scored(theirs[0], labels.answer)["log_loss"]}
-        found["against"] |= significance(pairs, consensus[0], theirs[1])
-    return found
-
-
-def _scored(probabilities: np.ndarray, answer: np.ndarray) -> dict[str, float]:
-    return {
-        "log_loss": float(losses(probabilities, answer).mean()),
-        "accuracy": float((probabilities.argmax(1) == answer).mean()),
-    }
+def _against_labels(training: Labels, labels: Labels, given: Answers) -> dict[str, Any]:
+    count = round(shares(labels).sum())
+    found = {"labels": count, "log_loss": float(given.loss.sum() / count)}
+    if labels.kind != "rankings":
+        found["accuracy"] = float((given.own.argmax(1) == labels.answer).mean())
+    return found | {"frequency_log_loss": float(frequency_losses(training, labels).sum() / count)}
 
 
 def _against_truth(fit: Fit, known: pd.DataFrame, truth: pd.DataFrame) -> dict[str, Any]:
@@ -189,17 +125,11 @@ def _against_truth(fit: Fit, known: pd.DataFrame, truth: pd.DataFrame) -> dict[s
     column = "label" if classes else "score"
     if column not in truth:
         raise InputError(f"The truth for {fit.labels.kind} needs a `{column}` column.")
-    keys = ["item"] if classes else ["item", "attribute"]
-    if (
-        not classes
-        and len(fit.labels.attributes) == 1
-        and ("attribute" not in truth or truth["attribute"].nunique() == 1)
-    ):
-        keys = ["item"]
-    elif not classes and "attribute" not in truth:
-        raise InputError(
-            f"The truth needs an attribute column: the run has {name_list(fit.labels.attributes)}."
-        )
+    keys, attributes = ["item"], fit.labels.attributes
+    if not classes and (len(attributes) > 1 or ("attribute" in truth and truth["attribute"].nunique() != 1)):
+        if "attribute" not in truth:
+            raise InputError(f"The truth needs an attribute column: the run has {name_list(attributes)}.")
+        keys.append("attribute")
     truth = truth[keys].astype(str).assign(truth=truth[column].to_numpy())
     known = known.astype(dict.fromkeys(keys, str))
     if fit.posterior.record.inputs is None:
@@ -226,14 +156,15 @@ def _class_positions(classes: Sequence[Hashable], truth: pd.Series) -> np.ndarra
     if (found < 0).any():
         warn(
             f"The true classes {name_list(truth[found < 0].unique())} are not among the run's, "
-            f"{name_list(classes)}, "
-            "so their items count as wrong."
+            f"{name_list(classes)}, so their items count as wrong."
         )
     return found
 
 
 def _class_measures(fit: Fit, rows: pd.DataFrame) -> dict[str, Any]:
-    return _scored(rows[[f"p_{name}" for name in fit.labels.scale]].to_numpy(), rows["truth"].to_numpy())
+    chances, truth = rows[[f"p_{name}" for name in fit.labels.scale]].to_numpy(), rows["truth"].to_numpy()
+    right = chances.argmax(1) == truth
+    return {"log_loss": float(losses(chances, truth).mean()), "accuracy": float(right.mean())}
 
 
 def _score_measures(rows: pd.DataFrame) -> dict[str, Any]:

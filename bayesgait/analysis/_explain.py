@@ -9,15 +9,15 @@ import pandas as pd
 from scipy.stats import wishart
 
 from bayesgait.analysis._subjects import ADVICE
-from bayesgait.api._open import FitOrRun, opened
+from bayesgait.api._load import FitOrRun, opened
 from bayesgait.api._refit import redesigned, refit
-from bayesgait.classes._result import ClassFit
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Index, positions
 from bayesgait.core._progress import Progress, silent
 from bayesgait.inputs._clusters import tight_clusters
 from bayesgait.inputs._columns import read_columns
 from bayesgait.inputs._features import read_features
+from bayesgait.runs._fit import Fit
 from bayesgait.runs._record import INTERVAL
 from bayesgait.scores._result import ScoreFit
 from bayesgait.scores.study._study import Study
@@ -50,9 +50,8 @@ class Explanation:
 
     def summary(self) -> str:
         """The findings in plain words."""
-        lines = [
-            _in_words(name, rows) for name, rows in self.table.groupby(self.table.columns[0], sort=False)
-        ]
+        groups = self.table.groupby(self.table.columns[0], sort=False)
+        lines = [_in_words(name, rows) for name, rows in groups]
         return "\n".join([*lines, "These are associations. They do not show what causes the judgements."])
 
 
@@ -69,10 +68,9 @@ def _in_words(name: Hashable, rows: pd.DataFrame) -> str:
             f"{row.measure} ({row.alone_lower:+.2f} to {row.alone_upper:+.2f})" for row in single.itertuples()
         )
         text += f" Taken alone, it {'also ' if named else ''}correlates with {listed}."
-    if pd.notna((first := rows.iloc[0])["unexplained"]):
-        text += " Unexplained: {:.0%} ({:.0%} to {:.0%}), over {:,} items.".format(
-            *first.filter(like="unexplained")
-        )
+    share, lower, upper, items = rows.iloc[0].filter(like="unexplained")
+    if pd.notna(share):
+        text += f" Unexplained: {share:.0%} ({lower:.0%} to {upper:.0%}), over {items:,} items."
     return text
 
 
@@ -109,20 +107,15 @@ def explain(
     study = fit.posterior.study if isinstance(fit, ScoreFit) else Study((fit.labels,))
     if items is not None or subject is not None:
         study = redesigned(study, items, subject=subject)
-    whose = study.layout.subjects(study.layout.described)[0]
+    whose = study.layout.subjects()[0]
     if study.subject is None and subject is None:
         clusters = tight_clusters(((table - table.mean()) / table.std()).fillna(0).to_numpy())
         if clusters is not None:
             whose = clusters
-            warn(
-                f"The measures fall into {whose.max() + 1:,} tight clusters, and each counts as one "
-                f"subject. {ADVICE}"
-            )
-    if isinstance(fit, ScoreFit):
-        noun, targets = "attribute", _attributes(fit, study, table, progress)
-    else:
-        assert isinstance(fit, ClassFit)
-        noun, targets = "class", _classes(fit)
+            count = f"{whose.max() + 1:,} tight clusters"
+            warn(f"The measures fall into {count}, and each counts as one subject. {ADVICE}")
+    noun = "attribute" if isinstance(fit, ScoreFit) else "class"
+    targets = _attributes(fit, study, table, progress) if isinstance(fit, ScoreFit) else _classes(fit)
     parts = []
     for name, labelled, draws in targets:
         parts.append(_associations(table[labelled & (whose >= 0)], draws, whose, rng))
@@ -168,9 +161,9 @@ def _attributes(fit: ScoreFit, study: Study, table: pd.DataFrame, progress: Prog
             yield attribute, labelled, draws[..., at]
 
 
-def _classes(fit: ClassFit) -> Iterator[_Target]:
+def _classes(fit: Fit) -> Iterator[_Target]:
     """The probabilities as they are. Undoing their shrinkage would overshoot wherever they are cautious."""
-    table = fit.classes()
+    table = fit.posterior.tables()["classes.csv"]
     table = table.iloc[positions(table["item"], fit.labels.items)]
     for name in fit.labels.scale:
         chance = table[f"p_{name}"].to_numpy(float)
@@ -185,18 +178,14 @@ def _regress(
 
     Each draw of the (S, I) ``values`` gets a draw from the usual posterior of a regression on the subjects.
     """
-    x, y = (
-        own.groupby(subject[measures.index]).mean()
-        for own in (measures, pd.DataFrame(values.T[measures.index]))
-    )
+    whose = subject[measures.index]
+    x, y = (own.groupby(whose).mean() for own in (measures, pd.DataFrame(values.T[measures.index])))
     (count, size), x, y = x.shape, ((x - x.mean()) / x.std()).to_numpy(), (y - y.mean()).to_numpy()
     slopes, which = np.linalg.lstsq(x, y, rcond=None)[0], np.arange(_DRAWS) % len(values)
     noise = np.square(y - x @ slopes).sum(0)[which] / rng.chisquare(count - size - 1, _DRAWS)
     inverse = np.linalg.inv(x.T @ x)
-    slopes = (
-        slopes.T[which]
-        + np.sqrt(noise)[:, None] * rng.standard_normal((_DRAWS, size)) @ np.linalg.cholesky(inverse).T
-    )
+    errors = rng.standard_normal((_DRAWS, size)) @ np.linalg.cholesky(inverse).T
+    slopes = slopes.T[which] + np.sqrt(noise)[:, None] * errors
     covariance = np.linalg.inv(wishart(count - 1, inverse).rvs(_DRAWS, rng).reshape(-1, size, size))
     total = np.einsum("si,sij,sj->s", slopes, covariance, slopes) + noise
     return slopes * np.sqrt(covariance.diagonal(0, 1, 2) / total[:, None]), noise / total
@@ -216,7 +205,7 @@ def _associations(
         if by_subject[name].count() >= _FEWEST_ITEMS and by_subject[name].std() > 1e-9 * table[name].std():
             draws = _regress(values, table[[name]].dropna(), subject, rng)[0]
             found.loc[[name], _with_interval("alone")] = _described(draws)
-    if (together := table[_together(by_subject).columns].dropna()).shape[1]:
+    if (together := table[_together(by_subject)].dropna()).shape[1]:
         draws, left = _regress(values, together, subject, rng)
         found.loc[together.columns, _with_interval("given_others")] = _described(draws)
         found[_with_interval("unexplained")] = _described(left[:, None]).repeat(len(found), 0)
@@ -227,15 +216,15 @@ def _associations(
     return found
 
 
-def _together(table: pd.DataFrame) -> pd.DataFrame:
-    """The measures that can be weighed against each other, for the items that have them all."""
+def _together(table: pd.DataFrame) -> list[Hashable]:
+    """The measures that can be weighed against each other."""
     chosen: list[Hashable] = []
     for name in table.count().sort_values(ascending=False, kind="stable").index:
         rows = table[[*chosen, name]].dropna()
         enough = len(rows) >= max(_FEWEST_ITEMS, 2 * len(table.dropna(how="all")) / 3, 2 * len(chosen) + 4)
         if enough and rows.nunique().min() > 1 and np.linalg.eigvalsh(rows.corr())[0] > 1e-6:
             chosen.append(name)
-    return table[chosen].dropna()
+    return chosen
 
 
 def _with_interval(name: str) -> list[str]:

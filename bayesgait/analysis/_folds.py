@@ -9,6 +9,7 @@ import pandas as pd
 from bayesgait.core._errors import InputError
 from bayesgait.core._ids import Index
 from bayesgait.core._labels import Labels
+from bayesgait.scores.study._study import with_ids
 
 USUAL_FOLDS = 5
 
@@ -20,7 +21,6 @@ class Folds:
     ``of_unit`` (U,) is each one's fold.
     """
 
-    by: str
     groups: Index | None
     of_unit: Index
 
@@ -31,9 +31,8 @@ class Folds:
         """(N, 2) each row's, which is the same one twice but in a comparison."""
         if self.groups is None:
             return np.column_stack([labels.annotator] * 2)
-        return self.groups[
-            np.column_stack([labels.item, labels.item if labels.second is None else labels.second])
-        ]
+        second = labels.item if labels.second is None else labels.second
+        return self.groups[np.column_stack([labels.item, second])]
 
     def split(self, labels: Labels, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """(N,) the training and the held-out rows.
@@ -56,7 +55,7 @@ def make_folds(
     tables: Sequence[Labels], by: str, groups: Index | None, count: int | None, seed: int
 ) -> Folds:
     """The ``tables`` have the same ids."""
-    folds = Folds(by, groups, np.zeros(0, np.int64))
+    folds = Folds(groups, np.zeros(0, np.int64))
     sizes = np.bincount(np.concatenate([folds.units(table).ravel() for table in tables]))
     count = min(USUAL_FOLDS, len(sizes)) if count is None else count
     if len(sizes) < 2:
@@ -75,20 +74,10 @@ def make_folds(
 def subset(labels: Labels, rows: np.ndarray) -> Labels:
     """These rows, with no trace of the other rows' items, annotators and ranks."""
     own = labels.select(rows)
-    items, sides = np.unique(
-        [own.item] if own.second is None else [own.item, own.second], return_inverse=True
-    )
-    annotators, annotator = np.unique(own.annotator, return_inverse=True)
     if own.ranking is not None:
         ranks = pd.Series(own.answer).groupby(own.ranking).rank("dense").to_numpy(np.int64) - 1
         own = replace(own, answer=ranks, ranking=np.unique(own.ranking, return_inverse=True)[1])
-    return replace(
-        own,
-        items=tuple(labels.items[at] for at in items),
-        annotators=tuple(labels.annotators[at] for at in annotators),
-        item=sides[0],
-        second=None if own.second is None else sides[1],
-        annotator=annotator,
-        skipped={},
-        abstentions={},
-    )
+    sides = own.item if own.second is None else np.append(own.item, own.second)
+    items = tuple(own.items[at] for at in np.unique(sides))
+    annotators = tuple(own.annotators[at] for at in np.unique(own.annotator))
+    return replace(with_ids(own, items, annotators, own.attributes), skipped={}, abstentions={})

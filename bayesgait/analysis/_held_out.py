@@ -1,17 +1,15 @@
 """Measures of out-of-fold predictions, with standard errors from a bootstrap of the units held out."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from bayesgait.analysis._predictions import shares
-from bayesgait.core._ids import Index
+from bayesgait.checks._alpha import units as questions_of
+from bayesgait.core._ids import Index, positions
 from bayesgait.core._labels import Labels
 
 _RESAMPLES = 300
@@ -19,36 +17,19 @@ Statistic = Callable[[np.ndarray], float]
 """Its value for given weights (N,) of the labels."""
 
 
-@dataclass(frozen=True, eq=False)
-class Answers:
-    """Each row's (N,) ``loss``, and the (N, K) probabilities of the ``consensus``, which rankings lack."""
-
-    loss: np.ndarray
-    consensus: np.ndarray | None = None
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        consensus = [part.consensus for part in parts if part.consensus is not None]
-        return cls(np.concatenate([part.loss for part in parts]), np.vstack(consensus) if consensus else None)
-
-
 def held_out_measures(
-    labels: Labels, fold: Index, units: Index, models: Mapping[str, Answers], seed: int
+    labels: Labels, fold: Index, units: Index, models: Mapping[str, pd.DataFrame], seed: int
 ) -> pd.DataFrame:
-    """``model, measure, attribute, value, se``. ``units`` are (N, 2), and ``models`` come richest first."""
-    share = shares(labels)
+    """``model, measure, attribute, value, se``. ``units`` are (N, 2), and ``models`` come richest first.
 
-    def per_label(loss: np.ndarray) -> Statistic:
-        return lambda weights: _mean(loss / share, weights * share)
-
-    statistics: dict[tuple[str, str, object], Statistic] = {}
-    statistics |= {(name, "log_loss", ""): per_label(own.loss) for name, own in models.items()}
+    A model gives each row's ``loss``, and any consensus: an ``expected`` grade or a ``predicted`` class.
+    """
+    share, loss = shares(labels), {name: own["loss"].to_numpy() for name, own in models.items()}
+    statistics = {(name, "log_loss", ""): _per_label(own, share) for name, own in loss.items()}
     for one, other in pairwise(models):
-        statistics[one, "gain", ""] = per_label(models[other].loss - models[one].loss)
-    for name, answers in models.items():
-        if answers.consensus is not None:
-            for measure, attribute, statistic in _agreement(labels, fold, answers.consensus):
-                statistics[name, measure, attribute] = statistic
+        statistics[one, "gain", ""] = _per_label(loss[other] - loss[one], share)
+    for name, predictions in models.items():
+        statistics |= {(name, *key): own for key, own in _agreement(labels, fold, predictions)}
 
     rng = np.random.default_rng(seed)
     distinct, units = np.unique(units, return_inverse=True)
@@ -64,48 +45,33 @@ def held_out_measures(
     return table
 
 
-def _agreement(labels: Labels, fold: Index, consensus: np.ndarray) -> Iterator[tuple[str, object, Statistic]]:
+def _agreement(labels: Labels, fold: Index, predictions: pd.DataFrame) -> Iterator[tuple[tuple, Statistic]]:
     """The consensus against each question's held-out answers: their majority, or their mean."""
-    answer = np.array(labels.scale, float)[labels.answer] if labels.kind != "classes" else labels.answer
-    first, second, sign = labels.item, labels.item, np.ones(len(labels))
-    if labels.second is not None:  # A pair is one question, whichever way round it was shown.
-        first, second = np.minimum(first, labels.second), np.maximum(first, labels.second)
-        sign = np.where(first == labels.item, 1, -1)
-    keys = np.column_stack([labels.attribute, fold, first, second])
-    distinct, question = np.unique(keys, axis=0, return_inverse=True)
-    sizes = np.bincount(question)
-
-    def per_question(values: np.ndarray) -> np.ndarray:
-        return np.bincount(question, values) / sizes
-
-    if labels.kind == "classes":
-        votes = np.zeros((len(sizes), len(labels.scale)))
-        np.add.at(votes, (question, answer), 1)
+    question, swapped = questions_of(labels)
+    question = pd.factorize(question * (fold.max() + 1) + fold)[0]
+    share = 1 / np.bincount(question)[question]  # Each question counts once.
+    if "predicted" in predictions:
+        votes = np.zeros((question.max() + 1, len(labels.scale)))
+        np.add.at(votes, (question, labels.answer), 1)
         top = votes == votes.max(1, keepdims=True)
-        right = per_question((top / top.sum(1, keepdims=True))[question, consensus.argmax(1)])
-        yield "accuracy", "", lambda weights: _mean(right, per_question(weights))
-        return
-    expected = consensus @ np.array(labels.scale, float)
-    predicted, given = per_question(sign * expected), per_question(sign * answer)
-    for at, name in enumerate(labels.attributes):
-        rows, own = labels.attribute == at, distinct[:, 0] == at
-        if not rows.any():
-            continue
+        right = (top / top.sum(1, keepdims=True))[question, positions(labels.scale, predictions["predicted"])]
+        yield ("accuracy", ""), _per_label(right * share, share)
+    for at in np.unique(labels.attribute) if "expected" in predictions else ():
+        rows, given = labels.attribute == at, np.array(labels.scale, float)[labels.answer]
+        both = pd.DataFrame({"expected": predictions["expected"].to_numpy(), "given": given})[rows]
+        means = both.mul(np.where(swapped[rows], -1, 1), axis=0).groupby(question[rows]).mean()
+        ranks = means.rank().loc[question[rows]].to_numpy().T
         # Predictions that differ only between folds rank nothing.
-        varies = pd.Series(expected[rows]).groupby(fold[rows]).std().max() > 1e-3
-        ranks = np.array([rankdata(predicted[own]), rankdata(given[own])])
-        if varies and np.ptp(ranks, axis=1).all():
-            yield "spearman", name, partial(_correlation, ranks, own, per_question)
-        else:
-            yield "spearman", name, lambda _: np.nan
+        varies = both["expected"].groupby(fold[rows]).std().max() > 1e-3 and np.ptp(ranks, axis=1).all()
+        correlation = partial(_correlation, ranks, rows, share) if varies else lambda _: np.nan
+        yield ("spearman", labels.attributes[at]), correlation
 
 
-def _mean(values: np.ndarray, weights: np.ndarray) -> float:
-    return float(values @ weights / weights.sum())
+def _per_label(values: np.ndarray, share: np.ndarray) -> Statistic:
+    """The mean over labels or questions, of which each row is a ``share`` and has that part of the value."""
+    return lambda weights: float(values @ weights / (share @ weights))
 
 
-def _correlation(
-    ranks: np.ndarray, own: np.ndarray, per_question: Callable[[np.ndarray], np.ndarray], weights: np.ndarray
-) -> float:
-    covariance = np.cov(ranks, aweights=per_question(weights)[own], ddof=0)
+def _correlation(ranks: np.ndarray, rows: np.ndarray, share: np.ndarray, weights: np.ndarray) -> float:
+    covariance = np.cov(ranks, aweights=(share * weights)[rows], ddof=0)
     return float(covariance[0, 1] / np.sqrt(covariance.diagonal().prod()))

@@ -65,7 +65,7 @@ class Pilot:
         spread = masses(self.grid - self.grid[:, None], self.clip[:, None, None])
 
         def over_clips(values: np.ndarray) -> np.ndarray:
-            return values @ spread.transpose(0, 2, 1)
+            return values @ spread.mT
 
         def overall(values: np.ndarray) -> np.ndarray:
             return (values * across).sum(1)
@@ -105,9 +105,8 @@ class Pilot:
         level, visit, clip, total = (
             part[:, None, None, None] for part in (self.subject, self.visit, self.clip, self.explained)
         )
-        scores = (
-            (level + total) ** 0.5 * who + visit**0.5 * when + clip**0.5 * which.reshape(-1, visits, clips)
-        )
+        lasting = (level + total) ** 0.5 * who + visit**0.5 * when
+        scores = lasting + clip**0.5 * which.reshape(-1, visits, clips)
         variance, change = np.zeros(len(self.subject)), np.array([-1.0, 1.0][-visits:])
         outcomes, rng = [], np.random.default_rng(0)
         for arm in arms:
@@ -118,15 +117,11 @@ class Pilot:
             # Each visit's precision, for its subject's level; and then that level is integrated out.
             weight = 1 / (visit[..., 0] + 1 / (1 / (clip + 1 / seen)).sum(-1))
             shared = weight / np.sqrt(1 / level[..., 0] + weight.sum(-1, keepdims=True))
-            precision = (
-                weight.mean(1)[..., None] * np.eye(visits) - shared.transpose(0, 2, 1) @ shared / _SUBJECTS
-            )
+            precision = weight.mean(1)[..., None] * np.eye(visits) - shared.mT @ shared / _SUBJECTS
             variance += len(arms) * (np.linalg.inv(precision) @ change @ change)
             if self.chances is not None:
                 nearest = np.interp(shifted, self.grid, np.arange(len(self.grid))).round().astype(int)
-                given = rng.multinomial(
-                    raters, np.array([own[at] for own, at in zip(self.chances, nearest, strict=True)])
-                )
+                given = rng.multinomial(raters, self.chances[np.indices(nearest.shape)[0], nearest])
                 outcome = (given @ np.arange(given.shape[-1])).sum(-1) @ change
                 outcomes.append(outcome - outcome.mean(1, keepdims=True))
         if not outcomes:
@@ -144,10 +139,8 @@ def power(effect: float, error: np.ndarray, subjects: int, freedom: float, level
 def learn_pilot(posterior: ScoreDraws, attribute: int) -> Pilot:
     """The variances are those of the study model's blocks. Without subjects, each item is one."""
     layout, data, draws = posterior.study.layout, posterior.prepared, posterior.thinned(_DRAWS)
-    sites, measured = (
-        {name: value[draws] for name, value in posterior.shared.items()},
-        posterior.counts[:, attribute] > 0,
-    )
+    sites = {name: value[draws] for name, value in posterior.shared.items()}
+    measured = posterior.counts[:, attribute] > 0
 
     def variance(block: Block) -> np.ndarray:
         return block.shaped(block.sd(sites))[..., attribute].double().square().mean(1).numpy()
@@ -155,15 +148,13 @@ def learn_pilot(posterior: ScoreDraws, attribute: int) -> Pilot:
     subject = visit = clip = explained = np.zeros(len(draws))
     for block, design in data.parts:
         if isinstance(block.spread, Shared) and block.term is not None:
-            changes = set(block.term.columns) & set(layout.within)
-            subject, visit = (
-                (subject, visit + variance(block)) if changes else (subject + variance(block), visit)
-            )
+            if set(block.term.columns) & set(layout.within):
+                visit = visit + variance(block)
+            else:
+                subject = subject + variance(block)
         elif block.name == "coefficient":
-            means = subject_means(
-                data.own.shaped(design(block.flat(sites[block.name]))),
-                torch.from_numpy(layout.subjects(layout.described)[0]),
-            )
+            predicted = data.own.shaped(design(block.flat(sites[block.name])))
+            means = subject_means(predicted, torch.from_numpy(layout.subjects()[0]))
             explained = explained + means[..., attribute].mean(0).var().item()
     if layout.subject is None:
         subject = subject + variance(data.own)
@@ -171,7 +162,7 @@ def learn_pilot(posterior: ScoreDraws, attribute: int) -> Pilot:
         clip = variance(data.own)
     else:  # With one clip a visit, the pilot cannot tell clips from visits, and more clips are not offered.
         visit = visit + variance(data.own)
-    scores = posterior.terms["score"][draws].double().numpy()[:, measured, attribute]
+    scores = posterior.terms["score"][draws, :, attribute].double().numpy()[:, measured]
     grid = _GRID * max(scores.std(1).mean(), 0.5)
     answers = _compared if posterior.paired else _rated
     raters = np.unique(posterior.lenders(_RATERS))
@@ -184,13 +175,9 @@ def _rated(
 ) -> tuple[np.ndarray, ...]:
     terms, signal = posterior.habits_for(attribute, draws), torch.from_numpy(scores).float()
     terms |= {name: terms[name][:, raters] for name in posterior.habits}
-    curves = (
-        response_curves(terms, signal, attribute, posterior.data.observation).double().numpy().clip(min=0)
-    )
-    curves, grades = (
-        curves[..., posterior.data.observation.has[attribute]],
-        posterior.labels.grade_values(attribute),
-    )
+    observation, grades = posterior.data.observation, posterior.labels.grade_values(attribute)
+    answers = response_curves(terms, signal, attribute, observation)[..., observation.has[attribute]]
+    curves = answers.double().numpy().clip(min=0)
     mean, slopes = curves @ grades, np.gradient(np.sqrt(curves), scores[0], axis=2)
     chances = curves.sum(1)
     chances /= chances.sum(-1, keepdims=True)
@@ -205,7 +192,7 @@ def _compared(
     rows = np.flatnonzero((labels.attribute == attribute) & (labels.item != labels.second))
     rows = rows[np.isin(labels.annotator[rows], raters)]
     data = posterior.data.rows(torch.from_numpy(rows[:: 1 + len(rows) // 2_000]))
-    terms = {name: value[draws] for name, value in posterior.terms.items()}
+    terms = posterior.terms_at(draws)
     each = comparisons_per_clip(posterior, attribute) * fisher_information(terms, data).double().mean(1)
     variance = 1 / each
     if load := data.load("taste"):  # A taste that is seen once is in that label's information already.

@@ -10,8 +10,8 @@ import pandas as pd
 
 from bayesgait.analysis._agreement import MDC
 from bayesgait.analysis._pilot import DESIGNS, Pilot, comparisons_per_clip, learn_pilot, power
-from bayesgait.api._open import FitOrRun, opened
-from bayesgait.api._refit import with_design
+from bayesgait.api._load import FitOrRun, opened
+from bayesgait.api._refit import redesigned, with_design
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._progress import Progress, silent
 from bayesgait.runs._record import interval
@@ -113,23 +113,21 @@ def plan(
     if posterior.paired and effect_in_grades is not None:
         raise InputError("Comparisons give an item no grade. State the --effect in scores.")
     ends = interval(level := posterior.record.settings.level if level is None else level)
-    posterior = with_design(posterior, items, formula=formula, subject=subject, progress=progress)
-    layout = posterior.study.layout
+    study = redesigned(posterior.study, items, formula=formula, subject=subject)
+    layout, names = study.layout, fit.labels.attributes
+    places = range(len(names)) if attribute is None else [posterior.attribute_position(attribute)]
     sizes = list(product(_counts("raters", raters, 1), _clips(clips, layout)))
     people = [] if subjects is None else _counts("subjects", subjects, 4)
     if len(sizes) * max(1, len(people)) > _MOST_DESIGNS:
         raise InputError(f"A plan compares up to {_MOST_DESIGNS} designs. Ask for fewer.")
-    design = _design(design, layout)
+    design, posterior = _design(design, layout), with_design(posterior, study, progress)
     for caution in posterior.cautions:
         warn(caution)
 
     reliabilities, powers = [], []
-    places = (
-        range(len(fit.labels.attributes)) if attribute is None else [posterior.attribute_position(attribute)]
-    )
     for at in places:
-        name = fit.labels.attributes[at]
-        if len(set(layout.subjects(layout.described)[0][posterior.counts[:, at] > 0])) < 3:
+        name = names[at]
+        if len(set(layout.subjects()[0][posterior.counts[:, at] > 0])) < 3:
             raise InputError(f"The pilot has too few subjects with labels of {str(name)!r} to plan from.")
         pilot = learn_pilot(posterior, at)
         shift = pilot.in_scores(effect_in_grades) if effect_in_grades else effect
@@ -142,9 +140,8 @@ def plan(
                     freedom = each * (count - len(DESIGNS[design]))
                     chances = _figures("power", power(shift, error, count, freedom, level), ends)
                     powers.append(row | {"subjects": count, "effect": shift} | chances)
-    return Plan(
-        pd.DataFrame(reliabilities), pd.DataFrame(powers), _notes(fit, places[0], layout, design, level, size)
-    )
+    notes = _notes(fit, places[0], layout, design, level)[: 1 if size is None else 2]
+    return Plan(pd.DataFrame(reliabilities), pd.DataFrame(powers), notes)
 
 
 def _counts(name: str, given: Counts, least: int) -> list[int]:
@@ -189,9 +186,7 @@ def _reliability(pilot: Pilot, raters: int, clips: int, ends: tuple[float, float
     return _figures("reliability", true / (true + error), ends) | {"sem": sem, "mdc95": MDC * sem}
 
 
-def _notes(
-    fit: ScoreFit, attribute: int, layout: Layout, design: str, level: float, effect: float | None
-) -> tuple[str, ...]:
+def _notes(fit: ScoreFit, attribute: int, layout: Layout, design: str, level: float) -> tuple[str, ...]:
     what = "an item's" if layout.subject is None else "a subject's"
     first = f"The reliability of {what} mean grade over raters and clips, with {100 * level:g}% intervals."
     if fit.posterior.paired:
@@ -202,4 +197,4 @@ def _notes(
         f"The power for {_DESCRIBED[design]}: the chance that its {100 * level:g}% interval excludes zero. "
         "The effect is in scores, and the subjects are those of all arms."
     )
-    return (first,) if effect is None else (first, second)
+    return first, second

@@ -1,22 +1,58 @@
 """How probable held-out labels are under a fit. A ranking is one label, however many rows it has."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.special import gammaln, logsumexp
 
-from bayesgait.core._ids import positions
+from bayesgait.core._ids import absent, positions
 from bayesgait.core._labels import Labels, grade_mask
+from bayesgait.core._runtime import Runtime, isolated
+from bayesgait.inputs._base import Inputs
 from bayesgait.runs._posterior import Posterior
 from bayesgait.runs._record import Located
-from bayesgait.scores.model._likelihood import log_likelihood
-from bayesgait.scores.model._rankings import Rankings
 from bayesgait.scores.results._draws import ScoreDraws
-from bayesgait.scores.results._questions import _with_newcomer, as_table, with_items
+from bayesgait.scores.results._questions import ranking_log_likelihoods
 
-_FLOOR, _DRAWS = 1e-12, 400
+_FLOOR = 1e-12
+
+
+class Answers(NamedTuple):
+    """Each row's (N,) ``loss``, and the items that were ``new`` to the fit.
+
+    But for rankings, also the (N, K) chances of that annotator's ``own`` answers, and those of the
+    ``consensus`` on any further questions.
+    """
+
+    loss: np.ndarray
+    new: Located
+    own: np.ndarray = np.zeros(0)
+    consensus: np.ndarray = np.zeros(0)
+
+
+def answers(
+    posterior: Posterior,
+    labels: Labels,
+    inputs: Inputs | None,
+    runtime: Runtime,
+    *,
+    items: pd.DataFrame | None = None,
+    questions: pd.DataFrame | None = None,
+) -> Answers:
+    """For labels on the fit's own scale. ``inputs`` and the table of ``items`` describe any new items."""
+    with isolated(posterior.record.settings.seed, runtime.device):
+        ids = absent(labels.items, posterior.items)
+        known = inputs.select(ids) if ids and inputs else None
+        new = posterior.without_inputs(ids) if known is None else posterior.locate(known, runtime)
+        new, share = replace(new, table=items), shares(labels)
+        if isinstance(posterior, ScoreDraws) and labels.kind == "rankings":
+            whole = ranking_log_likelihoods(posterior, labels, new) / share
+            return Answers(-share * logsumexp(whole, 0, b=1 / len(whole)), new)
+        asked = (labels.to_frame(columns=True), questions)
+        chances = [posterior.predict_rows(rows, new) for rows in asked if rows is not None]
+        return Answers(losses(chances[0], labels.answer), new, *chances)
 
 
 def shares(labels: Labels) -> np.ndarray:
@@ -27,29 +63,6 @@ def shares(labels: Labels) -> np.ndarray:
 def losses(chances: np.ndarray, answer: np.ndarray) -> np.ndarray:
     """(N,) minus the log of each answer's probability, from (N, K). An answer of -1 is impossible."""
     return -np.log(np.where(answer >= 0, chances[np.arange(len(answer)), answer], 0).clip(min=_FLOOR))
-
-
-def ranking_losses(posterior: Posterior, labels: Labels, new: Located) -> np.ndarray:
-    """(N,) each row's share of minus the log posterior predictive probability of its whole ranking."""
-    assert isinstance(posterior, ScoreDraws)
-    groups = [group for group in (posterior.unlabelled, new) if group is not None and group.items]
-    table, draws = as_table(posterior, labels.to_frame(columns=True), groups), posterior.thinned(_DRAWS)
-    table = replace(
-        table, observation=Rankings(torch.ones((table.attributes, len(labels.scale)), dtype=torch.bool))
-    )
-    extra, lenders, found = list(map(posterior.new_terms, groups)), posterior.lenders(len(draws)), []
-    for own in posterior.draw_blocks(50 * len(labels), _DRAWS):
-        terms = with_items({name: value[own] for name, value in posterior.terms.items()}, extra, own)
-        terms = _with_newcomer(posterior, terms, lenders[np.searchsorted(draws, own)])
-        found.append(log_likelihood(terms, table, torch.tensor(labels.answer)).numpy())
-    return -shares(labels) * logsumexp(np.concatenate(found) / shares(labels), 0, b=1 / len(draws))
-
-
-def held_out_losses(posterior: Posterior, labels: Labels, new: Located) -> np.ndarray:
-    """(N,) of labels on the fit's own scale."""
-    if labels.ranking is not None:
-        return ranking_losses(posterior, labels, new)
-    return losses(posterior.predict_rows(labels.to_frame(columns=True), new), labels.answer)
 
 
 def frequency_losses(train: Labels, test: Labels) -> np.ndarray:

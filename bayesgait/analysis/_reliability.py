@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesgait.analysis._agreement import COLUMNS, STATISTICS, agreement_table, repeated, within
 from bayesgait.analysis._correlations import bootstrap_interval, view_correlations
-from bayesgait.api._open import opened
+from bayesgait.api._load import opened
 from bayesgait.checks._questions import Questions
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Index, absent, take
@@ -125,12 +125,9 @@ def reliability(
 
 def stored_subjects(posterior: Posterior) -> tuple[pd.DataFrame | None, str | None]:
     """A run's table of items and its column of subjects, if it has them for every item."""
-    if (
-        isinstance(posterior, ScorePosterior)
-        and posterior.study.subject
-        and posterior.study.layout.inside.all()
-    ):
-        return posterior.study.items, posterior.study.subject
+    study = posterior.study if isinstance(posterior, ScorePosterior) else None
+    if study and study.subject and study.layout.inside.all():
+        return study.items, study.subject
     return None, None
 
 
@@ -142,18 +139,13 @@ def subjects_of(labels: Labels, items: Any = None, column: str | None = None) ->
     advice = "name the subjects with --items FILE --subject COLUMN."
     if items is not None:
         layout = read_study([labels], items, subject=column).layout
-        whose, names = layout.subjects(layout.described)
-        if (
-            lost := absent(labels.items, described_items(items, ())["item"])
-            or take(labels.items, np.flatnonzero(whose < 0)).tolist()
-        ):
+        (whose, names), name = layout.subjects(), layout.subject or column or "item"
+        unlisted = absent(labels.items, described_items(items)["item"])
+        if lost := unlisted or take(labels.items, np.flatnonzero(whose < 0)).tolist():
             raise InputError(
                 f"The table of items has no row, or no subject, for the items {name_list(lost)}."
             )
-        return (
-            whose,
-            f"They count {len(names):,} subjects, by the column {layout.subject or column or 'item'!r}.",
-        )
+        return whose, f"They count {len(names):,} subjects, by the column {name!r}."
     if column is not None:
         raise InputError("--subject names a column of --items, so give that table too.")
     parts = [re.findall(r"[^-_/ ]+[-_/ ]*", str(item)) for item in labels.items]
@@ -173,9 +165,8 @@ def _each_annotator(questions: Questions, level: float, rng: np.random.Generator
         for who in np.sort(busiest):
             rows = again[(labels.attribute[again] == at) & (labels.annotator[again] == who)]
             if len(np.unique(questions.question[rows])) >= _FEWEST_REPEATS:
-                found += [
-                    (labels.annotators[who], attribute, *row) for row in within(questions, rows, level, rng)
-                ]
+                ids = labels.annotators[who], attribute
+                found += [(*ids, *row) for row in within(questions, rows, level, rng)]
     return pd.DataFrame(found, columns=["annotator", *COLUMNS]).drop(columns=["annotators", "k"])
 
 

@@ -5,14 +5,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bayesgait.core._errors import InputError, name_list
-from bayesgait.core._ids import Index, encode, positions, take
+from bayesgait.core._ids import Index, encode, take
 from bayesgait.core._runtime import Runtime
 from bayesgait.core._settings._encoder import EncoderSettings
 from bayesgait.inputs._base import Inputs
 from bayesgait.inputs._clusters import look_alikes, side_by_side, tight_clusters
 from bayesgait.inputs._input_map import InputMap
 from bayesgait.scores.study._study import Study
-from bayesgait.scores.study._variables import column_named
+from bayesgait.scores.study._variables import cells_of, required_column
 from bayesgait.tables._spelling import fold_class
 
 ADVICE = (
@@ -45,11 +45,8 @@ def item_groups(study: Study, column: str | None, inputs: Inputs | None) -> tupl
 def _by_column(study: Study, name: str) -> Index:
     if study.items is None:
         raise InputError("--group names a column of --items, which is not given.")
-    if (column := column_named(study.items, name)) is None:
-        raise InputError(
-            f"The items have no column {name!r}. Theirs are {name_list(study.items.columns, 12)}."
-        )
-    cells = np.append(study.items[column], "")[positions(study.items["item"], study.labels.items)]
+    column = required_column(study.items, name, "The table of items")
+    cells = cells_of(column, "item", study.labels.items, study.items)
     if len(lacking := np.flatnonzero(cells == "")):
         raise InputError(
             f"The table of items gives no {name!r} for the labelled items "
@@ -62,6 +59,5 @@ def _points(inputs: Inputs) -> np.ndarray:
     """(I, D). No encoder is trained yet, so silhouettes stand as their mean picture."""
     if inputs.kind == "silhouettes":
         return np.array([inputs.picture(at).mean(0).ravel() for at in range(len(inputs.items))])
-    return side_by_side(
-        InputMap.learn(inputs, encoder=None, settings=EncoderSettings(), runtime=Runtime())[1]
-    )
+    blocks = InputMap.learn(inputs, encoder=None, settings=EncoderSettings(), runtime=Runtime())[1]
+    return side_by_side(blocks)

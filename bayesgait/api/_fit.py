@@ -5,7 +5,6 @@ import os
 import weakref
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,8 @@ from pyro.poutine.condition_messenger import ConditionMessenger
 from torch import Tensor, nn
 
 from bayesgait.api._join import advise_on_start, earlier_run, earlier_settings, joined_study
-from bayesgait.api._load import load
+from bayesgait.api._load import opened
+from bayesgait.classes._pipeline import fit_classes
 from bayesgait.core._checkpoint import Checkpoint
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import absent
@@ -26,16 +26,18 @@ from bayesgait.core._runtime import Runtime, is_large, isolated, resolve_device
 from bayesgait.core._settings import Config, Settings, read_settings
 from bayesgait.encoders._build import build_encoder
 from bayesgait.engines._parallel import is_first, process_group, wait_for_all
-from bayesgait.inputs._base import Inputs, digest
+from bayesgait.inputs._base import digest
 from bayesgait.inputs._sources import given_kind, read_inputs
 from bayesgait.runs._fit import Fit
 from bayesgait.runs._hashes import input_hashes
 from bayesgait.runs._job import Job
 from bayesgait.runs._reading import read_on_scales
 from bayesgait.runs._run import check_target, claimed, snapshot_folder, write_run
+from bayesgait.scores._pipeline import fit_scores
 from bayesgait.scores._result import ScoreFit
 from bayesgait.scores.study._read import read_study
 from bayesgait.scores.study._study import Study
+from bayesgait.shehata._pipeline import fit_paper
 from bayesgait.tables._truth import read_truth
 from bayesgait.video._index import recipe_of
 
@@ -141,12 +143,7 @@ def fit(
         check_target(Path(out), overwrite=overwrite)
     elif resume:
         raise InputError("Resuming needs `out`, beside which the interrupted fit left its snapshots.")
-    sources: dict[str, Any] = {
-        "silhouettes": silhouettes,
-        "poses": poses,
-        "features": features,
-        "kernel": kernel,
-    }
+    sources = {"silhouettes": silhouettes, "poses": poses, "features": features, "kernel": kernel}
     unwanted = {"--from": start, "model": model, "guide": guide}
     if anchor is not None:
         anchor = earlier_run(anchor, "--anchor", sources | unwanted | {"--add-to": add_to})
@@ -156,23 +153,16 @@ def fit(
             raise InputError(
                 f"The run was fitted with --{used.kind}, which it does not store. Give them again."
             )
-    if start is not None and not isinstance(start, Fit):
-        start = load(start, model=model, encoder=encoder)
+    start = None if start is None else opened(start, model=model, encoder=encoder)
     if isinstance(before := anchor or add_to, ScoreFit):
         settings = earlier_settings(before, config, flags)
-    baselines = [] if baseline is None else baseline if isinstance(baseline, list) else [baseline]
-    told = {
-        "items": items,
-        "annotators": annotators,
-        "subject": subject,
-        "formula": formula,
-        "baselines": baselines or None,
-    }
-    labels, study = _read_tables(
-        labels, told, anchor or start, joined=before is not None, anchored=anchor is not None
-    )
+    told = {"items": items, "annotators": annotators, "subject": subject, "formula": formula}
+    told["baselines"] = listed(baseline) or None
+    told = {name: value for name, value in told.items() if value is not None}
+    labels, study = _read_study(labels, told, anchor or start, joined=bool(before), anchored=bool(anchor))
+    tables = study.tables if study else (labels,)
     gold = None if gold is None else read_truth(gold)
-    _check_request(labels, study, settings, gold, start)
+    _check_request(tables, study, settings, gold, start)
     if start is not None and add_to is None:
         advise_on_start(start.labels, labels)
     sources["views"] = views
@@ -180,36 +170,33 @@ def fit(
         warn(f"The earlier fit used {start.posterior.record.inputs.kind}. This one uses labels alone.")
     if silhouettes is None and (encoder is not None or encoder_weights is not None):
         raise InputError("An encoder or its weights need silhouettes.")
-    with_inputs = len(labels.items) if given_kind(sources) else 0
-    chosen = resolve_device(
-        device,
-        large=silhouettes is not None
-        or is_large(sum(map(len, study.tables if study else [labels])), with_inputs),
-    )
+    large = is_large(sum(map(len, tables)), len(labels.items) if given_kind(sources) else 0)
+    chosen = resolve_device(device, large=large or silhouettes is not None)
     claim = claimed(Path(out), overwrite=overwrite) if out is not None and is_first() else nullcontext()
     with claim, process_group(chosen), isolated(settings.seed, chosen):
         first = is_first()
         if silhouettes is not None:
             encoder, settings = _choose_encoder(encoder, encoder_weights, start, settings)
-        wanted = list(
-            {str(item): item for item in (*labels.items, *([] if gold is None else gold["item"]))}.values()
-        )
-        inputs = read_inputs(**sources, items=wanted, progress=progress)
-        _check_coverage(labels, inputs)
+        golden = () if gold is None else absent(gold["item"].unique(), labels.items)
+        inputs = read_inputs(**sources, items=[*labels.items, *golden], progress=progress)
+        if inputs is not None and (missing := absent(labels.items, inputs.items)):
+            raise InputError(
+                f"The labelled items {name_list(missing)} are missing from the {inputs.kind} table. "
+                "Add their rows, or remove their labels."
+            )
         hashes = input_hashes(labels, inputs, gold, encoder, start)
-        if study is not None and (study.formula or study.subject or len(study.tables) > 1):
+        if study is not None and not study.plain:
             others = (
                 digest(str(own.columns), *input_hashes(own, None, None, None, None).values())
-                for own in study.tables
+                for own in tables
             )
             hashes["study"] = digest(str(study.facts()), *others)
         if anchor is not None:
             hashes["anchor"] = digest(*anchor.posterior.record.hashes.values())
         checkpoint = Checkpoint()
         if out is not None:
-            fingerprint = digest(
-                settings.model_dump_json(), *hashes.values(), *(value.tolist() for value in fixed.values())
-            )
+            values = (value.tolist() for value in fixed.values())
+            fingerprint = digest(settings.model_dump_json(), *hashes.values(), *values)
             checkpoint = Checkpoint(snapshot_folder(Path(out)), fingerprint, writes=first)
             if not resume:
                 checkpoint.clear()
@@ -224,10 +211,12 @@ def fit(
             anchor=anchor,
             study=study,
             conditioned={name: value.to(chosen) for name, value in fixed.items()},
+            hashes=hashes,
+            views=tuple(views) if views else None,
+            extraction=recipe_of(silhouettes),
+            **_copies({"model": model, "guide": guide, "encoder": encoder}, chosen),
         )
-        own = _copies({"model": model, "guide": guide, "encoder": encoder}, chosen)
-        job = replace(job, extraction=recipe_of(silhouettes))
-        result = _run(replace(job, **own, hashes=hashes, views=tuple(views) if views else None))
+        result = _run(job)
         if out is not None and first:
             write_run(result.posterior, Path(out), overwrite=overwrite)
             checkpoint.clear()
@@ -238,28 +227,34 @@ def fit(
     return result
 
 
-def _read_tables(
+def listed(baseline: Any) -> list[Hashable]:
+    return [] if baseline is None else baseline if isinstance(baseline, list) else [baseline]
+
+
+def read_tables(sources: Any, earlier: Sequence[Labels] = ()) -> list[Labels]:
+    """One table or a list of them, on any scales that were declared for the ``earlier``."""
+    if not (sources := sources if isinstance(sources, list | tuple) else [sources]):
+        raise InputError("There is no table of labels to fit.")
+    return [read_on_scales(own, earlier) for own in sources]
+
+
+def _read_study(
     sources: Any, told: dict[str, Any], earlier: Fit | None, *, joined: bool, anchored: bool
 ) -> tuple[Labels, Study | None]:
     """The first table, and the study; classes have none. It may be ``joined`` to the earlier fit's."""
     before = earlier.posterior.study if isinstance(earlier, ScoreFit) else None
     known = () if earlier is None else before.tables if before else (earlier.labels,)
-    tables = [
-        read_on_scales(own, known) for own in (sources if isinstance(sources, list | tuple) else [sources])
-    ]
-    if not tables:
-        raise InputError("There is no table of labels to fit.")
+    tables = read_tables(sources, known)
     if any(table.kind == "classes" for table in tables):
-        if len(tables) > 1 or joined or any(value is not None for value in told.values()):
+        if len(tables) > 1 or joined or told:
             raise InputError(
                 "Classes are fitted from one table, with no formula and no table of items or annotators."
             )
         return tables[0], None
-    study = (
-        joined_study(before, tables, told, anchored=anchored)
-        if joined and before
-        else read_study(tables, **{name: value for name, value in told.items() if value is not None})
-    )
+    if joined and before:
+        study = joined_study(before, tables, told, anchored=anchored)
+    else:
+        study = read_study(tables, **told)
     return study.labels, study
 
 
@@ -300,50 +295,33 @@ def _copies(parts: dict[str, nn.Module | None], device: torch.device) -> dict[st
 
 def _run(job: Job) -> Fit:
     if job.labels.kind == "classes":
-        from bayesgait.classes._pipeline import fit_classes
-
         return fit_classes(job)
-    if job.settings.engine == "paper":
-        from bayesgait.shehata._pipeline import fit_paper
-
-        return fit_paper(job)
-    from bayesgait.scores._pipeline import fit_scores
-
-    return fit_scores(job)
+    return fit_paper(job) if job.settings.engine == "paper" else fit_scores(job)
 
 
 def _check_request(
-    labels: Labels, study: Study | None, settings: Settings, gold: Any, start: Fit | None
+    tables: Sequence[Labels], study: Study | None, settings: Settings, gold: Any, start: Fit | None
 ) -> None:
-    engines = _ENGINES[labels.kind]
+    kind, bayesian_scores = tables[0].kind, study is not None and settings.engine != "paper"
+    engines = _ENGINES[kind]
     if settings.engine not in ("auto", *engines):
-        raise InputError(
-            f"The {settings.engine} engine does not fit {labels.kind}: use {' or '.join(engines)}."
-        )
-    if settings.engine == "paper" and study and (study.formula or study.subject or len(study.tables) > 1):
+        raise InputError(f"The {settings.engine} engine does not fit {kind}: use {' or '.join(engines)}.")
+    if settings.engine == "paper" and study and not study.plain:
         raise InputError("The paper's engine fits one table of comparisons, with no formula and no subjects.")
-    if settings.scores.trusted and (labels.kind == "classes" or settings.engine == "paper"):
+    if settings.scores.trusted and not bayesian_scores:
         raise InputError(
             "--trust settles the direction of the Bayesian model's scores. For classes, use --gold."
         )
-    if settings.scores.priors and (labels.kind == "classes" or settings.engine == "paper"):
+    if settings.scores.priors and not bayesian_scores:
         raise InputError(
             "Named priors are for the Bayesian model of scores. Those of classes are in [classes]."
         )
-    if settings.total and all(own.kind != "ratings" for own in (study.tables if study else [labels])):
-        raise InputError(f"--total adds up the grades of ratings, and these labels are {labels.kind}.")
-    if gold is not None and (labels.kind != "classes" or "label" not in gold):
+    if settings.total and all(own.kind != "ratings" for own in tables):
+        raise InputError(f"--total adds up the grades of ratings, and these labels are {kind}.")
+    if gold is not None and (kind != "classes" or "label" not in gold):
         raise InputError("Gold gives known classes: it is a table of `item, label`, for a table of classes.")
-    if start is not None and start.labels.kind != labels.kind:
-        raise InputError(f"The earlier fit is of {start.labels.kind}, and these labels are {labels.kind}.")
-
-
-def _check_coverage(labels: Labels, inputs: Inputs | None) -> None:
-    if inputs is not None and (missing := absent(labels.items, inputs.items)):
-        raise InputError(
-            f"The labelled items {name_list(missing)} are missing from the {inputs.kind} table. "
-            "Add their rows, or remove their labels."
-        )
+    if start is not None and start.labels.kind != kind:
+        raise InputError(f"The earlier fit is of {start.labels.kind}, and these labels are {kind}.")
 
 
 def _choose_encoder(
@@ -351,21 +329,16 @@ def _choose_encoder(
 ) -> tuple[nn.Module, Settings]:
     if encoder is not None and weights is not None:
         raise InputError("Give an encoder or encoder weights, not both.")
-    if (
-        encoder is None
-        and weights is None
-        and start is not None
-        and start.posterior.record.inputs is not None
-    ):
-        encoder = start.posterior.record.inputs.encoder
+    if encoder is None and weights is None and start and (earlier := start.posterior.record.inputs):
+        encoder = earlier.encoder
+    own = settings.encoder
     if encoder is not None or weights is not None:
-        own = settings.encoder.model_copy(update={"pretrained": False})
-        settings = settings.model_copy(update={"encoder": own})
+        own = own.model_copy(update={"pretrained": False})
     if encoder is None:
-        encoder = build_encoder(settings.encoder, None if weights is None else Path(weights))
-    train = weights is None if settings.encoder.train is None else settings.encoder.train
+        encoder = build_encoder(own, None if weights is None else Path(weights))
+    train = weights is None if own.train is None else own.train
     train = train and any(parameter.requires_grad for parameter in encoder.parameters())
-    if train and settings.engine == "paper":  # It trains end to end only on request, and otherwise briefly.
-        return encoder, settings
-    decided = settings.encoder.model_copy(update={"train": train})
-    return encoder, settings.model_copy(update={"encoder": decided})
+    # The paper's engine trains end to end only on request, and otherwise briefly.
+    if not train or settings.engine != "paper":
+        own = own.model_copy(update={"train": train})
+    return encoder, settings.model_copy(update={"encoder": own})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesgait.api._open import FitOrRun, opened
+from bayesgait.api._load import FitOrRun, opened
 from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import positions
 from bayesgait.core._labels import (
@@ -73,20 +73,13 @@ def joined_study(before: Study, tables: Sequence[Labels], told: dict[str, Any], 
             joined.append(new)
         else:
             joined[at] = _joined_labels(joined[at], new, anchored=anchored)
-    described = {}
+    kept = ("items", "annotators", "subject", "formula", "baselines")
+    given = {name: getattr(before, name) for name in kept} | told
     for noun, read in (("item", described_items), ("annotator", described_annotators)):
-        parts = [own for own in (told[f"{noun}s"], getattr(before, f"{noun}s")) if own is not None]
-        rows = [read(own, ()) for own in parts]
-        described[f"{noun}s"] = (
-            pd.concat(rows).groupby(noun, sort=False).first().reset_index() if rows else None
-        )
-    return read_study(
-        joined,
-        **described,
-        subject=told["subject"] or before.subject,
-        formula=told["formula"] or before.formula,
-        baselines=told["baselines"] or before.baselines,
-    )
+        if (name := f"{noun}s") in told:
+            rows = pd.concat([read(told[name]), getattr(before, name)])
+            given[name] = rows.groupby(noun, sort=False).first().reset_index()
+    return read_study(joined, **given)
 
 
 def _joined_labels(old: Labels, new: Labels, *, anchored: bool) -> Labels:
@@ -104,26 +97,18 @@ def _joined_labels(old: Labels, new: Labels, *, anchored: bool) -> Labels:
     if old.ranking is not None:
         after["ranking"] += before["ranking"].max() + 1
     table = pd.concat([before, after], join="inner", ignore_index=True)
-    parts = [
-        (own, zip(map(str, own.attributes), attribute_scales(own), grade_names(own), strict=True))
+    scales = {
+        str(name): both
         for own in (new, old)
-    ]
-    scales = {name: (grades, names) for _, own in parts for name, grades, names in own}
+        for name, *both in zip(own.attributes, attribute_scales(own), grade_names(own), strict=True)
+    }
     own = None if old.ranking is not None else {name: grades for name, (grades, _) in scales.items()}
     joined = make_labels(old.kind, table, scales=own, skipped=new.skipped)
-    declared: dict[str, Any] = {"declared": old.declared, "declared_scales": old.declared_scales}
+    declared, each = old.declared, old.declared_scales
     if (at < 0).any() and any(own.declared or own.declared_scales for own in (old, new)):
-        declared = {
-            "declared": None,
-            "declared_scales": tuple(scales[str(name)][1] for name in joined.attributes),
-        }
-    return replace(
-        joined,
-        **declared,
-        abstentions=new.abstentions,
-        sided=old.sided and new.sided,
-        columns=joined_columns(old, new),
-    )
+        declared, each = None, tuple(scales[str(name)][1] for name in joined.attributes)
+    joined = replace(joined, declared=declared, declared_scales=each, abstentions=new.abstentions)
+    return replace(joined, sided=old.sided and new.sided, columns=joined_columns(old, new))
 
 
 def _check_scales(old: Labels, new: Labels, places: np.ndarray) -> None:
@@ -154,10 +139,8 @@ def _copies(old: Labels, new: Labels, *, surely: bool) -> np.ndarray:
 
     (old_questions, old_rows), (new_questions, new_rows) = keys(before), keys(after)
     again, copies = old_questions.isin(new_questions), new_rows.isin(old_rows)
-    if not surely and (
-        again.sum() < min(_COPIED, len(before)) or old_rows[again].isin(new_rows).mean() < 0.98
-    ):
-        return np.zeros(len(after), dtype=bool)
+    copied = again.sum() >= min(_COPIED, len(before)) and old_rows[again].isin(new_rows).mean() >= 0.98
+    copies &= surely or copied
     if new.ranking is not None:
         copies = pd.Series(copies).groupby(new.ranking).transform("all").to_numpy()
     if copies.any():

@@ -1,4 +1,4 @@
-"""``bayesgait.load``."""
+"""``bayesgait.load``; and taking either a fit or the path of its run folder."""
 
 import copy
 import os
@@ -9,11 +9,15 @@ from torch import nn
 
 from bayesgait.classes._posterior import ClassPosterior
 from bayesgait.classes._result import ClassFit
+from bayesgait.core._errors import InputError
 from bayesgait.core._runtime import isolated
+from bayesgait.runs._fit import Fit
 from bayesgait.runs._run import read_run
 from bayesgait.scores._posterior import ScorePosterior
 from bayesgait.scores._result import ScoreFit
 from bayesgait.shehata._posterior import PaperPosterior
+
+FitOrRun = Fit | str | os.PathLike[str]
 
 
 def load(
@@ -44,3 +48,9 @@ def load(
             return ClassFit(ClassPosterior.restore(record, tensors, facts, model))
         kind = PaperPosterior if record.engine == "paper" else ScorePosterior
         return ScoreFit(kind.restore(record, tensors, facts, model))
+
+
+def opened(fit: FitOrRun, **parts: nn.Module | None) -> Fit:
+    if not isinstance(fit, Fit | str | os.PathLike):
+        raise InputError(f"Give a fit, or the path of a run folder; not a {type(fit).__name__}.")
+    return fit if isinstance(fit, Fit) else load(fit, **parts)

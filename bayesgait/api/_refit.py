@@ -1,6 +1,7 @@
 """A stored study, fitted again with other blocks. Every analysis is then a summary of the draws."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from bayesgait.core._progress import Progress, silent
@@ -16,20 +17,10 @@ from bayesgait.scores.study._study import Study
 from bayesgait.scores.study._variables import column_named
 
 
-def with_design(
-    posterior: ScorePosterior,
-    items: Any = None,
-    *,
-    formula: str | None = None,
-    subject: str | None = None,
-    baselines: Sequence[Hashable] = (),
-    progress: Progress = silent,
-) -> ScorePosterior:
-    """The posterior under this design, from the labels alone. What is not given is as the run has it."""
-    before = posterior.study
-    study = redesigned(before, items, formula=formula, subject=subject, baselines=baselines)
+def with_design(posterior: ScorePosterior, study: Study, progress: Progress) -> ScorePosterior:
+    """The posterior under a :func:`redesigned` study, from the labels alone. It may be the run's own."""
     known = posterior.labels_alone or posterior
-    if known.regression is None and known.draw_count > 1 and _same_design(study, before):
+    if known.regression is None and known.draw_count > 1 and _same_design(study, posterior.study):
         return known
     return refit(posterior, study, progress=progress)
 
@@ -46,7 +37,7 @@ def redesigned(
     if subject is None and items is None:
         subject = before.subject or "item"
     elif subject is None and before.subject is not None:
-        subject = column_named(described_items(items, ()), before.subject)
+        subject = column_named(described_items(items), before.subject)
     return read_study(
         before.tables,
         before.items if items is None else items,
@@ -75,15 +66,5 @@ def refit(
         encoder = posterior.record.inputs.encoder if inputs and posterior.record.inputs else None
         if encoder is not None and settings.encoder.train:  # The run's own has learned from all its labels.
             encoder = build_encoder(settings.encoder)
-        return fit_scores(
-            Job(
-                study.labels,
-                settings,
-                Runtime(progress=progress),
-                inputs,
-                model,
-                encoder=encoder,
-                study=study,
-                again=True,
-            )
-        ).posterior
+        job = Job(study.labels, settings, Runtime(progress=progress), inputs, model, encoder=encoder)
+        return fit_scores(replace(job, study=study, again=True)).posterior

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesgait.analysis._contrast_result import Contrast
 from bayesgait.analysis._explain import explain
-from bayesgait.api._open import FitOrRun, opened
+from bayesgait.api._load import FitOrRun, opened
 from bayesgait.checks import _split_panel
 from bayesgait.checks._sensitivity import sensitivity
 from bayesgait.core._errors import FitError, InputError, warn

@@ -16,6 +16,7 @@ from bayesgait.inputs._input_map import prefixed, section
 from bayesgait.runs._labels import labels_state, restored_labels
 from bayesgait.runs._posterior import Predictive
 from bayesgait.runs._record import Located, Record, Variables, with_saved_weights
+from bayesgait.scores.model._declare import nodes
 from bayesgait.scores.model._model import ScoreModel
 from bayesgait.scores.model._terms import Term, declaration
 from bayesgait.scores.results import _tables
@@ -68,24 +69,16 @@ class ScorePosterior(ScoreDraws):
 
     @cached_property
     def cautions(self) -> list[str]:
-        found = [
-            *convergence_cautions(self.record),
-            *self.study.cautions,
-            *(self.anchor.cautions(self.labels) if self.anchor else []),
-        ]
-        found += [
-            caution for own in self.by_table for caution in (*score_cautions(own), *context_cautions(own))
-        ]
+        found = [*convergence_cautions(self.record), *self.study.cautions]
+        found += self.anchor.cautions(self.labels) if self.anchor else []
+        for own in self.by_table:
+            found += score_cautions(own) + context_cautions(own)
         return list(dict.fromkeys(found + effect_cautions(self)))
 
     def predict_items(self, located: Located) -> pd.DataFrame:
-        table, attributes = (
-            _tables.new_table(self, located, self.record.settings.level),
-            len(self.labels.attributes),
-        )
-        at = positions(self.labels.items, located.items)
-        seen = np.repeat(at >= 0, attributes)
-        rows = (at[at >= 0, None] * attributes + np.arange(attributes)).ravel()
+        table = _tables.new_table(self, located, self.record.settings.level)
+        at, attributes = positions(self.labels.items, located.items), len(self.labels.attributes)
+        seen, rows = np.repeat(at >= 0, attributes), nodes(at[at >= 0], attributes).numpy()
         for column in table.columns[2:]:
             table.loc[seen, column] = self.training_table[column].array[rows]
         return table.assign(seen=seen, unfamiliar=np.repeat(located.unfamiliar, attributes))
@@ -113,10 +106,8 @@ class ScorePosterior(ScoreDraws):
         return score_coordinates(self)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        found, level = (
-            {"scores.csv": self.scores, "annotators.csv": self.everyone()},
-            self.record.settings.level,
-        )
+        level = self.record.settings.level
+        found = {"scores.csv": self.scores, "annotators.csv": self.everyone()}
         if self.effects is not None:
             found["effects.csv"] = self.effects.table(level)
         if self.camps is not None:
@@ -133,21 +124,11 @@ class ScorePosterior(ScoreDraws):
         lines += self.anchor.findings(self.labels, self.score_draws, level) if self.anchor else []
         return lines + score_findings(self, self.scores) + ([self.camps.finding()] if self.camps else [])
 
-    def _draws_state(self) -> dict[str, Tensor]:
-        tensors = prefixed(self.terms, "terms.") | prefixed(self.shared, "shared.")
-        tensors |= prefixed(self.log_prior, "log_prior.")
-        tensors |= prefixed(self.regression.state(), "regression.") if self.regression else {}
-        for other in self.others:
-            tensors |= prefixed(ScorePosterior._draws_state(other), f"table{other.at}.")
-        return tensors
-
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        tensors, tables = self._draws_state(), list[dict[str, Any]]()
+        tensors, tables = _draws_state(self), list[dict[str, Any]]()
         for at, labels in enumerate(self.study.tables[1:], 1):
             rows, facts = labels_state(labels)
             tensors, tables = tensors | prefixed(rows, f"labels{at}."), [*tables, facts]
-        if self.labels_alone is not None:
-            tensors |= prefixed(ScorePosterior._draws_state(self.labels_alone), "alone.")
         if self.anchor is not None:
             tensors |= prefixed(self.anchor.state(), "anchor.")
         if self.model is not None:
@@ -177,32 +158,32 @@ class ScorePosterior(ScoreDraws):
             for at, own in enumerate(facts.get("tables", ()), 1)
         ]
         others = tuple(facts["unlabelled"] or ())
+        unlabelled = Located(others, section(tensors, "unlabelled."), np.zeros(len(others), bool))
         common: dict[str, Any] = {
             "study": Study.restore((record.labels, *tables), facts.get("study", {})),
             "model": model,
             "anchor": Anchor.restore(section(tensors, "anchor.")),
             "own_terms": tuple(Term(**term) for term in facts.get("terms", ())),
-            "unlabelled": Located(others, section(tensors, "unlabelled."), np.zeros(len(others), bool))
-            if others
-            else None,
+            "unlabelled": unlabelled if others else None,
+            "priors": facts.get("priors", {}),
         }
 
         def restored(own: dict[str, Tensor], at: int = 0) -> Any:
-            regression = section(own, "regression.")
-            return cls(
-                record,
-                section(own, "terms."),
-                section(own, "shared."),
-                regression=ScoreRegression.restore(regression) if regression else None,
-                log_prior=section(own, "log_prior."),
-                priors=facts.get("priors", {}),
-                at=at,
-                others=tuple(
-                    restored(section(own, f"table{later}."), later)
-                    for later in range(1, 1 + len(tables) * (not at))
-                ),
-                labels_alone=restored(alone) if (alone := section(own, "alone.")) else None,
-                **common,
-            )
+            found = cls(record, section(own, "terms."), section(own, "shared."), at=at, **common)
+            found.log_prior, later = section(own, "log_prior."), range(1, 1 if at else 1 + len(tables))
+            found.others = tuple(restored(section(own, f"table{other}."), other) for other in later)
+            if regression := section(own, "regression."):
+                found.regression = ScoreRegression.restore(regression)
+            found.labels_alone = restored(alone) if (alone := section(own, "alone.")) else None
+            return found
 
         return restored(tensors)
+
+
+def _draws_state(own: ScoreDraws) -> dict[str, Tensor]:
+    tensors = prefixed(own.terms, "terms.") | prefixed(own.shared, "shared.")
+    tensors |= prefixed(own.log_prior, "log_prior.")
+    tensors |= prefixed(own.regression.state(), "regression.") if own.regression else {}
+    for other in own.others:
+        tensors |= prefixed(_draws_state(other), f"table{other.at}.")
+    return tensors | (prefixed(_draws_state(own.labels_alone), "alone.") if own.labels_alone else {})

@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 
 import bayesgait as bg
 from bayesgait.analysis._folds import make_folds, subset
-from bayesgait.analysis._held_out import Answers, held_out_measures
+from bayesgait.analysis._held_out import held_out_measures
 from bayesgait.analysis._predictions import losses
 from bayesgait.inputs._clusters import look_alikes, tight_clusters
 from bayesgait.simulate._write import write_simulation
@@ -58,8 +58,8 @@ def test_measures_and_standard_errors_against_formulas():
     labels = bg.read_labels(table.assign(rating=1 + (rng.random(400) < chance)))
     model, even = np.c_[1 - chance, chance], np.full((400, 2), 0.5)
     models = {
-        "model": Answers(losses(model, labels.answer), model),
-        "even": Answers(losses(even, labels.answer)),
+        "model": pd.DataFrame({"loss": losses(model, labels.answer), "expected": model @ [1, 2]}),
+        "even": pd.DataFrame({"loss": losses(even, labels.answer)}),
     }
     found = held_out_measures(labels, np.zeros(400, int), np.c_[labels.item, labels.item], models, 0)
     found = found.query("model == 'model'").set_index("measure")

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import bayesgait as bg
-from bayesgait.analysis._evaluate import answer_table, evaluate
+from bayesgait.analysis._evaluate import evaluate
 from bayesgait.core import _checkpoint
 from bayesgait.core._errors import BayesgaitWarning, FitError, InputError
 from bayesgait.core._settings import read_settings
@@ -110,13 +110,12 @@ def test_the_fit_predicts_with_the_likelihood_that_was_trained(made, training_fe
         "jensen_shannon": False,
     }
     fit = paper(labels, still | {"transition": transition, "diagonal": 0.99}, features=training_features)
-    surprise = -np.log(answer_table(fit, labels)[np.arange(len(labels)), fit.labels.answer])
+    chances = fit.predict(labels).filter(regex="^p_").to_numpy()
+    surprise = -np.log(chances[np.arange(len(labels)), fit.labels.answer])
     assert 4 * surprise.mean() == pytest.approx(
         np.mean([own.trace[0] for own in fit.posterior.record.stages]), rel=1e-4
     )
-    np.testing.assert_allclose(
-        fit.posterior.label_probabilities(fit.labels, slice(1))[0], answer_table(fit, labels), atol=1e-6
-    )
+    np.testing.assert_allclose(fit.posterior.label_probabilities(fit.labels, slice(1))[0], chances, atol=1e-6)
 
 
 def test_a_training_item_under_a_new_name_gets_its_own_score(fitted, training_features):

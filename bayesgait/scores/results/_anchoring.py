@@ -4,6 +4,7 @@ The old labels and the new are fitted together, so the boundaries and the known 
 with their uncertainty. Each cohort has a mean of its own. The draws are then put in the published unit.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayesgait.core._errors import FitError
 from bayesgait.core._ids import positions
 from bayesgait.core._labels import Labels
 from bayesgait.scores.model._data import ScoreData
+from bayesgait.scores.model._declare import nodes
 from bayesgait.scores.model._observation import Terms
 from bayesgait.scores.model._unit import rescaled
 from bayesgait.scores.results._grades import Seen
@@ -37,17 +39,16 @@ def anchor_to(earlier: "ScorePosterior", labels: Labels) -> Anchor:
     chances = torch.tensor(earlier.training_table.filter(like="p_at_least").to_numpy(float))
     chances = chances.unflatten(0, (count, -1))[items].flatten(0, 1)
     cohorts = (*before.cohorts, Cohort(items, mean, ambiguity, scores, grades, chances))
-    return Anchor(cohorts).moved(positions(labels.items, earlier.labels.items))
+    place = torch.from_numpy(positions(labels.items, earlier.labels.items))
+    return Anchor(tuple(replace(cohort, items=place[cohort.items]) for cohort in cohorts))
 
 
 def on_published_scale(
     terms: Terms, shared: Terms, data: ScoreData, labels: Labels, earlier: "ScorePosterior"
 ) -> tuple[Terms, Terms]:
     """The same points of the likelihood, with the earlier run's unit and its typical annotator."""
-    table = data.tables[0]
-    groups = data.attributes if table.per_attribute else 1
-    known = positions(labels.annotators, earlier.labels.annotators)
-    known = (known[:, None] * groups + np.arange(groups)).ravel()
+    table, groups = data.tables[0], data.tables[0].sets
+    known = nodes(positions(labels.annotators, earlier.labels.annotators), groups)
     earnest = torch.from_numpy(~earlier.annotators["verdict"].isin(MISLEADING).to_numpy())
     weights = (earlier.data.workload * (earnest + 1e-6) + 1e-9).view(-1, groups)
 

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import pandas as pd
 import torch
 
 from bayesgait.core._errors import name_list
-from bayesgait.core._ids import take
+from bayesgait.scores.results._columns import described, grid
 from bayesgait.scores.results._draws import ScoreDraws
-from bayesgait.scores.results._tables import described
 
 _SURE = 0.9
 
@@ -44,15 +42,10 @@ class Camps:
         camp = pd.Series(first + 2 * second, dtype="Int64").where(first | second)
         one, other = (sides[:, torch.from_numpy(own)].mean(1) for own in (first, second))
         apart = (one - other)[:, None, None] * posterior.terms["camp_view"]
-        item, attribute = np.indices(apart.shape[1:]).reshape(2, -1)
-        ids = {"item": take(labels.items, item), "attribute": take(labels.attributes, attribute)}
-        table = pd.DataFrame(ids | described("difference", apart, level)).rename(
-            columns=lambda name: name.removeprefix("difference_")
-        )
-        return cls(
-            pd.DataFrame({"annotator": list(labels.annotators), "camp": camp}),
-            table.sort_values("difference", key=abs, ascending=False, kind="stable").reset_index(drop=True),
-        )
+        table = grid(item=labels.items, attribute=labels.attributes)
+        table = table.assign(**described("difference", apart, level))
+        table = table.sort_values("difference", key=abs, ascending=False, kind="stable", ignore_index=True)
+        return cls(pd.DataFrame({"annotator": list(labels.annotators), "camp": camp}), table)
 
     def finding(self) -> str:
         first, second = (

@@ -1,7 +1,5 @@
 """What the labels cannot tell, however well the fit went."""
 
-import numpy as np
-
 from bayesgait.core._errors import name_list
 from bayesgait.runs._record import Record
 from bayesgait.scores.model._signal import directions, holds_no_signal
@@ -26,55 +24,31 @@ def convergence_cautions(record: Record) -> list[str]:
 
 
 def score_cautions(posterior: ScoreDraws) -> list[str]:
-    labels, data = posterior.labels, posterior.data
-    found: list[str] = []
     if posterior.draw_count == 1:
-        return found
+        return []
+    data, table, found = posterior.data, posterior.annotators, []
     way = directions(posterior.terms, data)
-    if (
-        len(posterior.study.tables) == 1
-        and holds_no_signal(data, way)
-        and not (posterior.annotators["verdict"] == "ok").any()
-    ):
+    if len(posterior.study.tables) == 1 and holds_no_signal(data, way) and "ok" not in set(table["verdict"]):
         return [
             "The labels hold no signal that can be told from chance, so do not rely on the order of the "
             "scores. If each item has only a few labels, collect more. Otherwise check the instructions, "
             "and that the columns were read as you meant."
         ]
-    if (way < 0).any():  # Someone who may only have been lucky has no vote.
-        table = posterior.annotators
-        way = (
-            way
-            * ~(
-                table["verdict"].isin(("random", "unsure")) & (table["reliability"] < _CLEARLY_RELIABLE)
-            ).to_numpy()
-        )
+    # Someone who may only have been lucky has no vote.
+    lucky = table["verdict"].isin(("random", "unsure")) & (table["reliability"] < _CLEARLY_RELIABLE)
+    way = way * ~lucky.to_numpy()
     # A single annotator more on one side leaves the mirror image at least a chance in twenty.
     if not posterior.record.settings.scores.trusted and (way < 0).any() and way.sum() <= 1:
-        sides = (
-            name_list(
-                dict.fromkeys(
-                    labels.annotators[at * len(labels.annotators) // data.habits]
-                    for at in np.flatnonzero(way == sign)
-                )
-            )
-            for sign in (1, -1)
-        )
+        up, down = (name_list(table["annotator"][way == sign].unique()) for sign in (1, -1))
         found.append(
-            "The labels cannot tell which way is up: {} use the scale one way, and {} the other. "
-            "The scores may "
-            "be upside down. To settle it, name one annotator who is right: --trust NAME.".format(*sides)
+            f"The labels cannot tell which way is up: {up} use the scale one way, and {down} the other. The "
+            "scores may be upside down. To settle it, name one annotator who is right: --trust NAME."
         )
-    if (
-        not posterior.paired
-        and posterior.record.inputs is None
-        and (parts := components(posterior.study).max()) > 1
-    ):
+    ratings_alone = not posterior.paired and posterior.record.inputs is None
+    if ratings_alone and (parts := components(posterior.study).max()) > 1:
         found.append(
-            f"The ratings fall into {parts:,} panels that share no item and no annotator. A "
-            "difference between "
-            "panels may only be their annotators' severity: nothing but the prior links them. See "
-            "the component "
-            "column, and have some annotators rate items of several panels."
+            f"The ratings fall into {parts:,} panels that share no item and no annotator. A difference "
+            "between panels may only be their annotators' severity: nothing but the prior links them. See "
+            "the component column, and have some annotators rate items of several panels."
         )
     return found

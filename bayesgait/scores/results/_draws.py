@@ -22,7 +22,7 @@ from bayesgait.scores.model._model import ScoreModel
 from bayesgait.scores.model._observation import Terms
 from bayesgait.scores.model._prepare import asking, prepare
 from bayesgait.scores.model._terms import Term
-from bayesgait.scores.results._new_items import new_terms
+from bayesgait.scores.results._new_items import Unknowns
 from bayesgait.scores.results._published import Anchor
 from bayesgait.scores.results._regression import ScoreRegression
 from bayesgait.scores.results._verdicts import MISLEADING, annotator_table
@@ -84,22 +84,22 @@ class ScoreDraws(Posterior):
 
     def prepare(self, rows: Labels) -> Table:
         """Any rows that have the fit's own ids."""
-        return (
-            self.data if rows is self.labels else asking(self.data, self.study.layout.questions(rows), rows)
-        )
+        if rows is self.labels:
+            return self.data
+        return asking(self.data, self.study.layout.questions(rows), rows)
 
     @property
     def habits(self) -> list[str]:
         """The names of the built-in terms that have a value for each annotator."""
         return [name for name in HABITS if name in self.terms]
 
+    def terms_at(self, draws: Draws) -> Terms:
+        return {name: value[draws] for name, value in self.terms.items()}
+
     def habits_for(self, attribute: int, draws: Draws) -> Terms:
         """Some draws of the terms, with one set of habits per annotator: those for this attribute."""
         own = slice(attribute, None, len(self.labels.attributes)) if self.per_attribute else slice(None)
-        return {
-            name: value[draws, own] if name in self.habits else value[draws]
-            for name, value in self.terms.items()
-        }
+        return self.terms_at(draws) | {name: self.terms[name][draws, own] for name in self.habits}
 
     def attribute_position(self, attribute: Hashable | None) -> int:
         known = self.labels.attributes
@@ -139,7 +139,15 @@ class ScoreDraws(Posterior):
 
     def new_terms(self, new: Located) -> Terms:
         """(S, J, R) ``score``, ``ambiguity``, and the ``residual`` variance that the draws leave out."""
-        return new_terms(self, new)
+        unknowns = Unknowns.of(self, new)
+        ambiguity = self.usual_ambiguity if self.draw_count > 1 else unknowns.known.new_ones(())
+        residual = torch.stack([sd.square() for _, sd in unknowns.parts]).sum(0)
+        return {"score": unknowns.known, "ambiguity": ambiguity.expand_as(residual), "residual": residual}
+
+    @property
+    def usual_ambiguity(self) -> Tensor:
+        """(S, 1, R)."""
+        return self.terms["ambiguity"].log().mean(1, True).exp()
 
     def lenders(self, count: int) -> Index:
         """A new annotator, in each of ``count`` draws: the known one whose habits they have in that draw.
@@ -155,6 +163,11 @@ class ScoreDraws(Posterior):
             return np.full(count, pool[order[len(order) // 2]])
         return pool[np.arange(count) * len(pool) // count]
 
+    def lent_habits(self, draws: Index) -> Terms:
+        """A new annotator's habits in these draws, shaped as those of a study with one annotator."""
+        lenders, shape = self.lenders(len(draws)), (len(self.labels.annotators), -1)
+        return {name: self.terms[name].unflatten(1, shape)[draws, lenders] for name in self.habits}
+
     @cached_property
     def annotators(self) -> pd.DataFrame:
         return annotator_table(self, self.record.settings.level)
@@ -168,10 +181,10 @@ class ScoreDraws(Posterior):
         return len(self.terms["score"])
 
     def label_probabilities(self, rows: Labels, draws: Draws) -> Tensor:
-        return probabilities({name: value[draws] for name, value in self.terms.items()}, self.prepare(rows))
+        return probabilities(self.terms_at(draws), self.prepare(rows))
 
     def log_likelihood(self, draws: Draws) -> Tensor:
-        return log_likelihood({name: value[draws] for name, value in self.terms.items()}, self.data)
+        return log_likelihood(self.terms_at(draws), self.data)
 
     def predictive(self, draws: Draws, terms: Terms | None = None) -> Tensor:
         """The answers are drawn here already, because a ranking's rows depend on each other."""

@@ -12,6 +12,7 @@ from bayesgait.core._errors import name_list
 from bayesgait.runs._record import interval
 from bayesgait.scores.model._blocks import Shared
 from bayesgait.scores.model._declare import arms, exposure
+from bayesgait.scores.results._columns import grid
 from bayesgait.scores.results._draws import ScoreDraws
 from bayesgait.scores.results._grades import Seen
 from bayesgait.scores.results._tables import rated
@@ -46,26 +47,20 @@ class Effects:
         return cls(posterior, (*layout.effects.names, *layout.shifts.names), scores, grades)
 
     def table(self, level: float) -> pd.DataFrame:
-        posterior, rows = self.posterior, []
-        layout = posterior.study.layout
-        subject = layout.subjects(layout.described)[0]
-        for at, attribute in enumerate(posterior.labels.attributes):
-            used = layout.inside & (posterior.counts[:, at] > 0)
-            sizes = {"subjects": len(np.unique(subject[used])), "items": int(used.sum())}
-            for place, term in enumerate(self.terms):
-                grades = None if self.grades is None else self.grades[:, place, at]
-                row = {"attribute": attribute, "term": term} | summary(
-                    "estimate", self.scores[:, place, at], level
-                )
-                rows.append(row | grade_summary(grades, level) | sizes)
-        return pd.DataFrame(rows)
+        layout, draws = self.posterior.study.layout, self.draws()
+        table = draws.columns.to_frame(index=False).assign(**summary("estimate", draws.to_numpy(), level))
+        if self.grades is not None:
+            grades = summary("grade", self.grades.swapaxes(1, 2).reshape(draws.shape), level)
+            table["grade"], table["grade_lower"], table["grade_upper"], _ = grades.values()
+        subject, used = layout.subjects()[0], layout.inside & (self.posterior.counts.T > 0)
+        sizes = [(len(set(subject[own])), own.sum()) for own in used]
+        table[["subjects", "items"]] = np.repeat(sizes, len(self.terms), 0)
+        return table
 
     def draws(self) -> pd.DataFrame:
         """A column for each row of the table."""
-        columns = pd.MultiIndex.from_product(
-            [self.posterior.labels.attributes, self.terms], names=["attribute", "term"]
-        )
-        return pd.DataFrame(self.scores.transpose(0, 2, 1).reshape(len(self.scores), -1), columns=columns)
+        columns = pd.MultiIndex.from_frame(grid(attribute=self.posterior.labels.attributes, term=self.terms))
+        return pd.DataFrame(self.scores.swapaxes(1, 2).reshape(len(self.scores), -1), columns=columns)
 
     def spreads(self, level: float) -> pd.DataFrame:
         """The sd of each random effect, and of the items' own parts; in each arm, where arms differ."""
@@ -79,32 +74,17 @@ class Effects:
             sds["item"] = sds["item"][:, None] * (logs - logs.mean(1, True)).exp()
         for at, attribute in enumerate(posterior.labels.attributes):
             for name, sd in sds.items():
-                for arm, own in (
-                    zip(arms(layout), sd[..., at].T, strict=True) if sd.dim() == 3 else [("", sd[:, at])]
-                ):
-                    rows.append(
-                        {"attribute": attribute, "between": name, "arm": arm}
-                        | summary("sd", own.numpy(), level)
-                    )
+                by_arm = zip(arms(layout), sd[..., at].T, strict=True) if sd.dim() == 3 else [("", sd[:, at])]
+                ids = {"attribute": attribute, "between": name}
+                rows += [ids | {"arm": arm} | summary("sd", own.numpy(), level) for arm, own in by_arm]
         return pd.DataFrame(rows).drop(columns="p_positive")
 
 
 def summary(name: str, draws: np.ndarray, level: float) -> dict[str, Any]:
-    low, high = interval(level)
-    lower, middle, upper = np.quantile(draws.astype(float), (low, 0.5, high))
-    return {
-        name: middle,
-        "lower": lower,
-        "upper": upper,
-        "p_positive": np.nan if np.isnan(middle) else (draws > 0).mean(),
-    }
-
-
-def grade_summary(draws: np.ndarray | None, level: float) -> dict[str, Any]:
-    if draws is None:
-        return {}
-    found = summary("grade", draws, level)
-    return {"grade": found["grade"], "grade_lower": found["lower"], "grade_upper": found["upper"]}
+    """The median of (S, ...) draws, their interval, and their chance of being above zero."""
+    (low, high), draws = interval(level), draws.astype(float)
+    lower, middle, upper = np.quantile(draws, (low, 0.5, high), axis=0)
+    return {name: middle, "lower": lower, "upper": upper, "p_positive": np.heaviside(draws, 0).mean(0)}
 
 
 def _effects(posterior: ScoreDraws, site: str) -> np.ndarray:
@@ -128,15 +108,11 @@ def _in_grades(ratings: ScoreDraws) -> np.ndarray:
         columns = layout.item_columns(layout.described)[layout.inside].to_numpy() - layout.effects.centre
         predicted = torch.from_numpy(columns @ _effects(ratings, "coefficient")).float()
         variance, level = torch.var_mean(seen.mean - predicted, 1, correction=0, keepdim=True)
-        usual = replace(
-            seen,
-            mean=level + predicted,
-            variance=(variance + seen.variance.mean(1, True)).expand_as(predicted),
-        )
+        variance = (variance + seen.variance.mean(1, True)).expand_as(predicted)
+        usual = replace(seen, mean=level + predicted, variance=variance)
         found.append(np.linalg.pinv(columns) @ usual.grades().double().numpy())
-    for effect, step in zip(
-        _effects(ratings, "shift_coefficient").transpose(1, 0, 2), layout.shifts.step, strict=True
-    ):
+    shifts = _effects(ratings, "shift_coefficient").swapaxes(0, 1)
+    for effect, step in zip(shifts, layout.shifts.step, strict=True):
         half: Tensor = torch.from_numpy(effect * step / 2).float()[:, None]
         high, low = (replace(seen, mean=seen.mean + shift).grades().mean(1, True) for shift in (half, -half))
         found.append((high - low).double().numpy() / step)
@@ -150,9 +126,7 @@ def unlinked(posterior: ScoreDraws) -> np.ndarray:
     for panel in components(posterior.study):
         used = layout.inside & (panel > 0)
         left = (columns[used] - columns[used].groupby(panel[used]).transform("mean")) / columns.std()
-        _, singular, right = np.linalg.svd(
-            np.vstack([left, np.zeros((1, left.shape[1]))]), full_matrices=False
-        )
+        _, singular, right = np.linalg.svd(np.pad(left, ((0, 1), (0, 0))), full_matrices=False)
         found.append(np.square(right[singular > 1e-8]).sum(0) < 1 - 1e-8)
     return np.stack(found, 1)
 
@@ -176,9 +150,8 @@ def effect_cautions(posterior: ScoreDraws) -> list[str]:
     if (ratings := rated(posterior)) is not None:
         # Each term's column, less all that the others explain of it, in an sd of 1.
         asked, reading = layout.questions(ratings.labels), layout.effects.whiten.T
-        means = exposure(layout, asked, len(posterior.labels.annotators)) @ (
-            reading / np.linalg.norm(reading, axis=0)
-        )
+        reading = reading / np.linalg.norm(reading, axis=0)
+        means = exposure(layout, asked, len(posterior.labels.annotators)) @ reading
         if (confounded := (means[asked.annotator].var(0) > _CONFOUNDED) & ~lost.all(1)).any():
             found.append(
                 f"The groups of {name_list(names[confounded])} were mostly rated by different annotators. "

@@ -3,17 +3,17 @@
 A typical annotator has the usual acuity, width and size of tastes, no offset, and no lapses.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
-from bayesgait.core._ids import take
 from bayesgait.runs._record import Located
 from bayesgait.scores.model._likelihood import perceive
+from bayesgait.scores.results._columns import described, grid
 from bayesgait.scores.results._draws import ScoreDraws
 from bayesgait.scores.results._questions import as_table, with_items
 from bayesgait.scores.results._verdicts import consensus
@@ -36,10 +36,9 @@ class Seen:
         """
         labels, groups = posterior.labels, [] if new is None else [new]
         items, attributes = labels.items if new is None else new.items, len(labels.attributes)
-        item, attribute = np.divmod(np.arange(len(items) * attributes), attributes)
-        questions = pd.DataFrame({"item": take(items, item), "attribute": take(labels.attributes, attribute)})
+        questions = grid(item=items, attribute=labels.attributes)
         drawn = {} if scores is None else {"score": scores, "residual": 0 * scores}
-        terms = with_items(posterior.terms, [posterior.new_terms(own) | drawn for own in groups], slice(None))
+        terms = with_items(posterior.terms, [posterior.new_terms(own) | drawn for own in groups])
         if (residual := terms.pop("residual", None)) is not None:
             # Evenly spread over the draws, by the golden ratio, so that no seed is needed.
             shares = (0.5 + torch.arange(len(residual), device="cpu") * (5**0.5 - 1) / 2) % 1
@@ -51,18 +50,13 @@ class Seen:
         seen = perceive(usual, as_table(posterior, questions, groups))
         shape = (posterior.draw_count, len(items), attributes)
         unrated = torch.from_numpy(np.bincount(labels.attribute, minlength=attributes) == 0)
-        return cls(
-            posterior,
-            (seen.mean / seen.width).view(shape).masked_fill(unrated, torch.nan),
-            (seen.variance / seen.width**2).expand_as(seen.mean).reshape(shape),
-        )
+        mean = (seen.mean / seen.width).view(shape).masked_fill(unrated, torch.nan)
+        return cls(posterior, mean, (seen.variance / seen.width**2).expand_as(seen.mean).reshape(shape))
 
     def at_least(self, attribute: int) -> dict[float, Tensor]:
         """For each grade but the lowest, (S, J) the chance of that grade or more."""
-        has, values = (
-            self.posterior.data.observation.has[attribute],
-            self.posterior.labels.grade_values(attribute),
-        )
+        has = self.posterior.data.observation.has[attribute]
+        values = self.posterior.labels.grade_values(attribute)
         boundaries = self.posterior.terms["boundaries"][:, attribute, has.nonzero()[:-1, 0]]
         mean, precision = self.mean[..., attribute], self.variance[..., attribute].rsqrt()
         return {
@@ -78,3 +72,12 @@ class Seen:
             chances = zip(np.diff(values).tolist(), self.at_least(attribute).values(), strict=True)
             found.append(sum((step * chance for step, chance in chances), torch.tensor(float(values[0]))))
         return torch.stack(found, -1)
+
+    def columns(self, level: float) -> dict[str, np.ndarray]:
+        """(J R,) the mean grade with its interval, and the chance of each grade or more."""
+        chances = defaultdict[float, np.ndarray](lambda: np.full(self.mean.shape[1:], np.nan))
+        for attribute in range(self.mean.shape[2]):
+            for grade, chance in self.at_least(attribute).items():
+                chances[grade][:, attribute] = chance.mean(0).numpy()
+        at_least = {f"p_at_least_{grade:g}": chances[grade].ravel() for grade in sorted(chances)}
+        return described("grade", self.grades(), level, "grade_") | at_least

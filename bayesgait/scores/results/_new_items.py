@@ -13,33 +13,11 @@ from bayesgait.core._ids import Index
 from bayesgait.runs._record import Located
 from bayesgait.scores.model._blocks import Block, Picks, Shared
 from bayesgait.scores.model._declare import arm_of, every_node
-from bayesgait.scores.model._observation import Terms
 
 if TYPE_CHECKING:
     from bayesgait.scores.results._draws import ScoreDraws
 
 Designs = list[tuple[Block, Picks]]
-
-
-def described(posterior: "ScoreDraws", new: Located) -> pd.DataFrame:
-    """The variables of the study's items, and then those of the new."""
-    return posterior.study.layout.describe((*posterior.labels.items, *new.items), new.table)
-
-
-def new_terms(posterior: "ScoreDraws", new: Located) -> Terms:
-    rows, designs = _designs(posterior, new)
-    score, lasting, own = _prediction(posterior, new, rows, designs)
-    lasting = lasting + sum(sd.square() for _, sd in _new_levels(posterior, rows, designs))
-    ambiguity = (
-        posterior.terms["ambiguity"].log().mean(1, True).exp()
-        if posterior.draw_count > 1
-        else score.new_ones(())
-    )
-    return {
-        "score": score,
-        "ambiguity": ambiguity.expand_as(score),
-        "residual": (lasting + own).expand_as(score),
-    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,11 +71,10 @@ class Unknowns:
 def _designs(posterior: "ScoreDraws", new: Located) -> tuple[pd.DataFrame, Designs]:
     """The new items' variables; and the blocks of the score, with their designs onto those items."""
     labels, attributes = posterior.labels, len(posterior.labels.attributes)
-    every, known = described(posterior, new), len(labels.items)
+    items, known = (*labels.items, *new.items), len(labels.items)
+    every = posterior.study.layout.describe(items, new.table)
     blocks = [block for block, _ in posterior.prepared.parts if block.name in posterior.shared]
-    if not blocks:
-        return every[known:], []
-    nodes, rows = every_node((*labels.items, *new.items), every, attributes), slice(known * attributes, None)
+    nodes, rows = every_node(items, every, attributes), slice(known * attributes, None)
     return every[known:], [(block, block.design(nodes).rows(rows)) for block in blocks if block.design]
 
 
@@ -141,9 +118,8 @@ def _new_levels(
             sd = torch.where(unknown, sd.square().mean(1, True).sqrt(), sd[:, arm_of(layout, rows)])
         weight = design.unknown.sqrt().view(len(rows), -1)
         if slope := block.term.slope:
-            weight = (
-                weight * torch.tensor(np.where(rows[slope] < layout.described[slope].mean(), -1, 1))[:, None]
-            )
+            below = rows[slope] < layout.described[slope].mean()
+            weight = weight * torch.tensor(np.where(below, -1, 1))[:, None]
         yield _levels(rows, list(block.term.by)), weight * (sd if sd.dim() == 3 else sd[:, None])
 
 

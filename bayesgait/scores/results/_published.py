@@ -1,6 +1,6 @@
 """What an anchored run keeps of the runs before it: their items' scores, as those runs reported them."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,8 @@ from bayesgait.core._ids import take
 from bayesgait.core._labels import Labels, components
 from bayesgait.inputs._input_map import section
 from bayesgait.runs._record import interval
+from bayesgait.scores.model._declare import nodes
+from bayesgait.scores.results._columns import described
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,33 +56,22 @@ class Anchor:
     def is_new(self, items: int) -> np.ndarray:
         return self.cohort_of(items) == len(self.cohorts)
 
-    def moved(self, places: np.ndarray) -> Self:
-        """For a later run, in which the items stand at these places."""
-        place = torch.from_numpy(places)
-        return type(self)(tuple(replace(cohort, items=place[cohort.items]) for cohort in self.cohorts))
-
     def as_published(self, table: pd.DataFrame, level: float) -> pd.DataFrame:
         """A table of every item by every attribute, with the earlier runs' own figures in their rows."""
         table = table.assign(published=False)
         for cohort in self.cohorts:
-            attributes, draws = cohort.mean.shape[1], cohort.scores.numpy()
-            rows = (cohort.items.numpy()[:, None] * attributes + np.arange(attributes)).ravel()
-            lower, upper = np.quantile(draws, interval(level), axis=0)
-            figures = {"mean": cohort.mean.numpy(), "sd": draws.std(0), "lower": lower, "upper": upper}
-            figures["ambiguity"] = cohort.ambiguity.numpy()
+            figures = described("mean", cohort.scores, level) | {"sd": cohort.scores.numpy().std(0)}
+            figures |= {"mean": cohort.mean.numpy(), "ambiguity": cohort.ambiguity.numpy()}
             figures |= zip(table.filter(like="p_at_least"), cohort.chances.numpy().T, strict=False)
-            for name, values in (figures | _grades(cohort.grades, level)).items():
-                table.loc[rows, name] = values.ravel().astype(float)
-            table.loc[rows, "published"] = True
+            figures |= described("grade", cohort.grades, level, "grade_") if len(cohort.grades) else {}
+            _publish(table, nodes(cohort.items.numpy(), cohort.mean.shape[1]), figures)
         return table
 
     def totals_as_published(self, table: pd.DataFrame, level: float) -> pd.DataFrame:
         """The same, for a table of every item's total grade."""
         table = table.assign(published=False)
         for cohort in self.cohorts:
-            figures = _grades(cohort.grades.sum(-1), level) | {"published": True}
-            for name, values in figures.items():
-                table.loc[cohort.items.numpy(), name] = values
+            _publish(table, cohort.items, described("grade", cohort.grades.sum(-1), level, "grade_"))
         return table
 
     def findings(self, labels: Labels, scores: Tensor, level: float) -> list[str]:
@@ -131,9 +122,7 @@ class Anchor:
         return cls(tuple(Cohort(**section(tensors, f"{at}.")) for at in range(count))) if count else None
 
 
-def _grades(draws: Tensor, level: float) -> dict[str, np.ndarray]:
-    if not len(draws):
-        return {}
-    values = draws.double().numpy()
-    lower, upper = np.quantile(values, interval(level), axis=0)
-    return {"grade": values.mean(0), "grade_lower": lower, "grade_upper": upper}
+def _publish(table: pd.DataFrame, rows: Tensor, figures: dict[str, np.ndarray]) -> None:
+    for name, values in figures.items():
+        table.loc[rows.numpy(), name] = values.ravel().astype(float)
+    table.loc[rows.numpy(), "published"] = True

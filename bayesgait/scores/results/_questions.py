@@ -1,6 +1,6 @@
 """The posterior predictive answers to any questions: new items and annotators included."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +10,13 @@ from torch import Tensor
 
 from bayesgait.core._errors import InputError, name_list
 from bayesgait.core._ids import Index, positions
-from bayesgait.core._labels import ITEM_COLUMNS
+from bayesgait.core._labels import ITEM_COLUMNS, Labels
 from bayesgait.runs._record import Located
 from bayesgait.scores.model._data import Table
-from bayesgait.scores.model._likelihood import probabilities, slopes
+from bayesgait.scores.model._likelihood import log_likelihood, probabilities, slopes
 from bayesgait.scores.model._observation import Terms
 from bayesgait.scores.model._prepare import asking
+from bayesgait.scores.model._rankings import Rankings
 from bayesgait.scores.model._tastes import taste_sd
 from bayesgait.scores.results._draws import ScoreDraws
 from bayesgait.scores.results._verdicts import consensus
@@ -28,26 +29,38 @@ _ROWS = 50_000
 def answer_questions(posterior: ScoreDraws, questions: pd.DataFrame, new: Located) -> np.ndarray:
     """(N, K), averaged over draws. Without an annotator column, the answers are the consensus's."""
     groups = [group for group in (posterior.unlabelled, new) if group is not None and group.items]
-    table, extra = as_table(posterior, questions, groups), [posterior.new_terms(group) for group in groups]
-    used, personal = posterior.thinned(_DRAWS), "annotator" in questions
-    lenders = posterior.lenders(len(used)) if personal and bool((table.habit >= table.habits).any()) else None
+    table = as_table(posterior, questions, groups)
     total = np.zeros((len(questions), table.grades))
     size = table.grades * max(min(len(questions), _ROWS), table.habits * table.grades)
-    for draws in posterior.draw_blocks(
-        size + sum(own[0].numel() for own in posterior.terms.values()), _DRAWS
-    ):
-        known = {name: value[draws] for name, value in posterior.terms.items()}
-        terms = with_items(known, extra, draws)
-        if not personal:
-            terms = consensus(terms)
-        elif lenders is not None:
-            terms = _with_newcomer(posterior, terms, lenders[np.searchsorted(used, draws)])
+    for terms in _terms_for(posterior, table, groups, size):
+        terms = terms if "annotator" in questions else consensus(terms)
         for rows in table.in_parts(_ROWS):
             own = table.rows(rows)
-            shift = _lone_tastes(known, posterior.data, own) if "taste" in terms else None
+            shift = _lone_tastes(terms, posterior.data, own) if "taste" in terms else None
             total[rows] += probabilities(terms, own, shift).sum(0).numpy()
     total = total.clip(min=1e-12) * table.observation.has[table.attribute].numpy()
     return total / total.sum(1, keepdims=True)
+
+
+def ranking_log_likelihoods(posterior: ScoreDraws, labels: Labels, new: Located) -> np.ndarray:
+    """(S, N) in some of the draws, each row's share of the log probability of its whole ranking."""
+    groups = [group for group in (posterior.unlabelled, new) if group is not None and group.items]
+    table, answer = as_table(posterior, labels.to_frame(columns=True), groups), torch.tensor(labels.answer)
+    # These rankings may be longer than any in training.
+    ranks = torch.ones((table.attributes, len(labels.scale)), dtype=torch.bool)
+    table = replace(table, observation=Rankings(ranks))
+    blocks = _terms_for(posterior, table, groups, 50 * len(labels))
+    return torch.cat([log_likelihood(terms, table, answer) for terms in blocks]).numpy()
+
+
+def _terms_for(posterior: ScoreDraws, table: Table, groups: Sequence[Located], size: int) -> Iterator[Terms]:
+    """Blocks of draws, with the table's new items and any new annotator. Each draw takes ``size`` numbers."""
+    extra, used = [posterior.new_terms(group) for group in groups], posterior.thinned(_DRAWS)
+    lent = posterior.lent_habits(used) if (table.habit >= table.habits).any() else {}
+    size += sum(own[0].numel() for own in posterior.terms.values())
+    for draws in posterior.draw_blocks(size, _DRAWS):
+        terms, places = with_items(posterior.terms_at(draws), extra, draws), np.searchsorted(used, draws)
+        yield terms | {name: torch.cat([terms[name], own[places]], 1) for name, own in lent.items()}
 
 
 def as_table(posterior: ScoreDraws, questions: pd.DataFrame, groups: Sequence[Located]) -> Table:
@@ -105,7 +118,7 @@ def question_attributes(posterior: ScoreDraws, questions: pd.DataFrame) -> np.nd
     return found
 
 
-def with_items(terms: Terms, extra: list[Terms], draws: Index | slice) -> Terms:
+def with_items(terms: Terms, extra: list[Terms], draws: Index | slice = slice(None)) -> Terms:
     """Some draws of the terms, with the same draws of some new items' after the fit's own."""
     if not extra:
         return terms
@@ -113,11 +126,3 @@ def with_items(terms: Terms, extra: list[Terms], draws: Index | slice) -> Terms:
     return terms | {
         name: torch.cat([terms[name], *(more[name][draws] for more in extra)], 1) for name in extra[0]
     }
-
-
-def _with_newcomer(posterior: ScoreDraws, terms: Terms, lenders: Index) -> Terms:
-    def extended(values: Tensor) -> Tensor:
-        by_annotator = values.unflatten(1, (len(posterior.labels.annotators), -1))
-        return torch.cat([values, by_annotator[np.arange(len(lenders)), lenders]], 1)
-
-    return terms | {name: extended(terms[name]) for name in posterior.habits}

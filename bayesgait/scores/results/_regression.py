@@ -29,12 +29,9 @@ class ScoreRegression:
 
     def __call__(self, blocks: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
         """(S, J, R) draws of the GP, and of the variance that they leave out."""
-        count = len(next(iter(blocks.values())))
         scores, remainders = [], []
-        for start in range(0, count, _ITEMS):
-            design, remainder = self.basis(
-                {name: block[start : start + _ITEMS] for name, block in blocks.items()}
-            )
+        for parts in zip(*(block.split(_ITEMS) for block in blocks.values()), strict=True):
+            design, remainder = self.basis(dict(zip(blocks, parts, strict=True)))
             scores.append(torch.einsum("rjm,srm->sjr", design, self.weights))
             remainders.append(remainder.T)
         return torch.cat(scores, 1), torch.cat(remainders) * self.finest[:, None]

@@ -17,10 +17,8 @@ def score_findings(posterior: ScoreDraws, scores: pd.DataFrame) -> list[str]:
         if ranked.empty:
             lines.append(f"{attribute}: no label compares two different items.")
             continue
-        lines.append(
-            f"{attribute}: highest {_described(ranked.iloc[0], level)}; lowest "
-            f"{_described(ranked.iloc[-1], level)}."
-        )
+        highest, lowest = (_described(ranked.iloc[at], level) for at in (0, -1))
+        lines.append(f"{attribute}: highest {highest}; lowest {lowest}.")
         if posterior.paired and (parts := ranked["component"].max()) > 1:
             lines.append(
                 f"Its {posterior.labels.kind} fall into {parts:,} unconnected groups. No label says how "
@@ -60,7 +58,5 @@ def size_of(value: float, row: Any, basis: str, level: float) -> str:
 
 
 def _described(row: pd.Series, level: float) -> str:
-    interval = (
-        "" if pd.isna(row["sd"]) else f", {100 * level:g}% interval {row['lower']:.2f} to {row['upper']:.2f}"
-    )
-    return f"{row['item']} ({row['mean']:.2f}{interval})"
+    ends = f", {100 * level:g}% interval {row['lower']:.2f} to {row['upper']:.2f}" * pd.notna(row["sd"])
+    return f"{row['item']} ({row['mean']:.2f}{ends})"

@@ -31,13 +31,13 @@ from bayesgait.scores.results._questions import as_table, with_items
 
 _WARMUP, _WINDOW, _MOST_LEAPS = 12, 3, 8
 _FEW_DRAWS, _CLIMBS = 8, 30
-_UNKNOWN_SPREADS = {"acuity": ACUITY_SPREAD, "width": 0.3, "offset": 1.0}
+_UNKNOWN_SPREADS = {"spacing": 0.0, "acuity": ACUITY_SPREAD, "width": 0.3, "offset": 1.0}
 """Between annotators, where a run had too few of them to tell."""
 
 
-def updated_noise(posterior: ScoreDraws, new: Located, labels: Labels) -> Tensor:
-    """(S, size) draws for the items' :class:`Unknowns`, given the labels. The caller seeds torch."""
-    target = _Update(posterior, new, labels)
+def updated_noise(posterior: ScoreDraws, unknowns: Unknowns, new: Located, labels: Labels) -> Tensor:
+    """(S, size) draws for the new items' ``unknowns``, given the labels. The caller seeds torch."""
+    target = _Update(posterior, unknowns, new, labels)
     points = target.mode().repeat(posterior.draw_count, 1)
     metric = Metric.of(torch.ones_like(points[0]), points[:0], [])
 
@@ -57,28 +57,23 @@ def updated_noise(posterior: ScoreDraws, new: Located, labels: Labels) -> Tensor
 class _Update:
     """A :class:`Target` whose coordinates are all standard normal before the labels."""
 
-    def __init__(self, posterior: ScoreDraws, new: Located, labels: Labels) -> None:
-        self._posterior, self._unknowns = posterior, Unknowns.of(posterior, new, to_update=True)
+    def __init__(self, posterior: ScoreDraws, unknowns: Unknowns, new: Located, labels: Labels) -> None:
+        self._posterior, self._unknowns, self._new = posterior, unknowns, posterior.new_terms(new)
         table, self._strangers = _answered(posterior, new, labels)
         self._table, self._lasting = _lasting_parts(table)
-        self._new = posterior.new_terms(new)
-        lenders = posterior.lenders(posterior.draw_count)
         self._borrowed = {
-            name: posterior.terms[name]
-            .unflatten(1, (-1, table.sets))[np.arange(len(lenders)), lenders]
-            .repeat(1, self._strangers // table.sets, *[1] * (posterior.terms[name].dim() - 2))
-            for name in posterior.habits
+            name: own.repeat(1, self._strangers // table.sets, *[1] * (own.dim() - 2))
+            for name, own in posterior.lent_habits(np.arange(posterior.draw_count)).items()
         }
-        spacing = self._borrowed["spacing"][0].numel() if "spacing" in self._borrowed else 0
-        self.sizes = [self._unknowns.size, self._new["score"][0].numel(), spacing, *[self._strangers] * 3]
+        self._moving = {name: self._borrowed[name][0] for name in _UNKNOWN_SPREADS if name in self._borrowed}
+        self.sizes = [unknowns.size, self._new["score"][0].numel(), *map(torch.numel, self._moving.values())]
         self.sizes += [int(design.index.max()) + 1 for design in self._lasting.values()]
         self._blocks = list(posterior.draw_blocks(4 * len(table) * table.grades))
 
     def _terms(self, points: Tensor, draws: Index, blur: float) -> tuple[Terms, Tensor | None]:
         """The likelihood's terms at these draws' points, and what the lasting parts add to the signal."""
         posterior, table = self._posterior, self._table
-        scores, ambiguity, spacing, *others = points.split(self.sizes, 1)
-        known = {name: value[draws] for name, value in posterior.terms.items()}
+        scores, ambiguity, *others = points.split(self.sizes, 1)
 
         def spread(name: str, usual: float) -> Tensor | float:
             found = posterior.shared.get(f"{name}_spread")
@@ -87,16 +82,15 @@ class _Update:
         score = self._unknowns.scores(scores, draws)[0]
         ambiguity = (ambiguity * spread("ambiguity", 0)).exp().view_as(score) * self._new["ambiguity"][draws]
         new = {"score": score, "ambiguity": ambiguity, "residual": blur * self._new["residual"][draws]}
-        terms, habits = with_items(known, [new], slice(None)), {}
-        for (name, usual), own in zip(_UNKNOWN_SPREADS.items(), others, strict=False):
-            own = own * spread(name, usual * (name != "offset" or not posterior.paired))
-            habits[name] = own if name == "offset" else own.exp()
-        if "spacing" in terms:
-            habits["spacing"] = spacing.view_as(self._borrowed["spacing"][draws]) * spread("spacing", 0)
+        terms, habits = with_items(posterior.terms_at(draws), [new]), {}
+        for (name, like), own in zip(self._moving.items(), others, strict=False):
+            usual = 0 if name == "offset" and posterior.paired else _UNKNOWN_SPREADS[name]
+            own = own.view(len(own), *like.shape) * spread(name, usual)
+            habits[name] = own.exp() if name in ("acuity", "width") else own
         for name, borrowed in self._borrowed.items():
             terms[name] = torch.cat([terms[name], habits.get(name, borrowed[draws])], 1)
         shifts = []
-        for (at, design), values in zip(self._lasting.items(), others[3:], strict=True):
+        for (at, design), values in zip(self._lasting.items(), others[len(habits) :], strict=True):
             block = table.loads[at][0]
             sd, factor = block.unknown_variance(terms, table).sqrt(), block.multiplier(terms, table)
             shifts.append(design(values) * (sd if factor is None else sd * factor.sign()))

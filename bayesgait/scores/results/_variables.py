@@ -17,6 +17,7 @@ from bayesgait.scores.model._unit import reported
 from bayesgait.scores.results._draws import ScoreDraws
 
 _BY_ITEM = ("item", "attribute")
+_MAY_BE_FIXED = ("ambiguity", "acuity", "width", "offset")
 
 
 def score_coordinates(posterior: ScoreDraws) -> dict[str, Sequence[Hashable]]:
@@ -24,13 +25,12 @@ def score_coordinates(posterior: ScoreDraws) -> dict[str, Sequence[Hashable]]:
     # With a long scale, or scales that differ, the matrices are over levels and not over the grades.
     size = len(labels.scale) if transition is None else transition.shape[-1]
     levels = labels.scale if size == len(labels.scale) else range(1, size + 1)
-    return {
-        block.plate: block.levels for block in posterior.prepared.linear if block.plate and block.levels
-    } | {
+    blocks = posterior.prepared.linear
+    return {block.plate: block.levels for block in blocks if block.plate and block.levels} | {
         "item": labels.items,
         "attribute": labels.attributes,
         "annotator": labels.annotators,
-        "subject": layout.subjects(layout.described)[1],
+        "subject": layout.subjects()[1],
         "arm": arms(layout) if layout.arm else (),
         "term": (*layout.effects.names, *layout.shifts.names),
         "perceived": levels,
@@ -53,26 +53,16 @@ def score_variables(posterior: ScoreDraws, terms: Terms, shared: Sites) -> Varia
         values["boundaries"] = boundaries.masked_fill(observation.outside != 0, torch.nan)
         values |= {"location": values["boundaries"].nanmean(-1)} if observation.absolute else {}
     known, variables = _dimensions(posterior), Variables()
-    personal = {
-        *posterior.habits,
-        *(term.name for term in posterior.own_terms if term.dims == ("annotator",)),
-    }
+    personal = {*posterior.habits, *(own.name for own in posterior.own_terms if own.dims == ("annotator",))}
     for name, value in values.items():
-        if (
-            name in ("ambiguity", "acuity", "width", "offset")
-            and len(value) > 1
-            and value[0].equal(value[-1])
-        ):
+        if name in _MAY_BE_FIXED and len(value) > 1 and value[0].equal(value[-1]):
             continue
         dims = known.get(name, tuple(f"{name}_dim_{axis}" for axis in range(value.dim() - 1)))
         if name in personal:
             dims = ("annotator", "attribute") if posterior.per_attribute else ("annotator",)
             dims += {"transition": ("perceived", "answer"), "spacing": ("interval",)}.get(name, ())
-            value = (
-                value.unflatten(1, (len(posterior.labels.annotators), -1))
-                if posterior.per_attribute
-                else value
-            )
+            if posterior.per_attribute:
+                value = value.unflatten(1, (len(posterior.labels.annotators), -1))
         variables[name] = (dims, value)
         if name in ("acuity", "width") or (name == "ambiguity" and "ambiguity_spread" in values):
             variables[f"log_{name}"] = (dims, value.log())
@@ -92,9 +82,7 @@ def _dimensions(posterior: ScoreDraws) -> dict[str, tuple[str, ...]]:
             known[block.spread.name] = ("arm", "attribute")[-len(block.spread.shape) :]
     known |= {term.name: _BY_ITEM if term.dims == ("item",) else term.dims for term in posterior.own_terms}
     return known | {
-        "score": _BY_ITEM,
-        "ambiguity": _BY_ITEM,
-        "camp_view": _BY_ITEM,
+        **dict.fromkeys(("score", "ambiguity", "camp_view"), _BY_ITEM),
         "subject_score": ("subject", "attribute"),
         "log_arm_size": ("arm", "attribute"),
         "boundaries": ("attribute", "boundary"),

@@ -11,13 +11,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from bayesgait.core._ids import take
 from bayesgait.core._labels import Labels
-from bayesgait.runs._record import interval
 from bayesgait.scores.model._data import Table
 from bayesgait.scores.model._likelihood import HABITS
 from bayesgait.scores.model._observation import Observation, Perception, Terms
 from bayesgait.scores.model._signal import directions, holds_no_signal
+from bayesgait.scores.results._columns import described, grid
 
 if TYPE_CHECKING:
     from bayesgait.scores.results._draws import ScoreDraws
@@ -76,23 +75,17 @@ def annotator_table(posterior: "ScoreDraws", level: float) -> pd.DataFrame:
     size = max(1, 2_000_000 // (data.habits * max(_NODES, data.grades) * data.grades))
     thinned = {name: value[::step] for name, value in terms.items() if name != "taste"}
     thinned["offset"] = thinned["offset"] + thinned["acuity"] * _lasting_shift(thinned, data)
-    parts = [
-        {name: value[at : at + size] for name, value in thinned.items()}
-        for at in range(0, len(thinned["score"]), size)
-    ]
+    starts = range(0, len(thinned["score"]), size)
+    parts = [{name: value[at : at + size] for name, value in thinned.items()} for at in starts]
     shares, measured = counts / counts.sum(1, keepdim=True), torch.from_numpy(posterior.counts > 0)
     found = torch.cat([_statistics(part, measured, shares, labels, data.observation) for part in parts], 1)
     correlation, consistency, bias, spread, _, taste, severity = found
-    annotator, attribute = np.divmod(np.arange(data.habits), data.habits // len(labels.annotators))
-    lower, upper = np.quantile(correlation.abs().numpy(), interval(level), axis=0)
+    reliability = described("reliability", correlation.abs(), level, "reliability_")
     columns = {
-        "annotator": take(labels.annotators, annotator),
-        "attribute": take(labels.attributes, attribute) if posterior.per_attribute else "all",
         "labels": data.workload.numpy().astype(np.int64),
-        "reliability": correlation.abs().mean(0).numpy(),
+        "reliability": reliability.pop("reliability"),
         "verdict": _verdicts(found[:-1], terms, data),
-        "reliability_lower": lower if posterior.draw_count > 1 else np.nan,
-        "reliability_upper": upper if posterior.draw_count > 1 else np.nan,
+        **(reliability if posterior.draw_count > 1 else dict.fromkeys(reliability, np.nan)),
         "correlation": correlation.mean(0).numpy(),
         "bias": bias.mean(0).numpy(),
         "spread": spread.mean(0).numpy(),
@@ -100,13 +93,11 @@ def annotator_table(posterior: "ScoreDraws", level: float) -> pd.DataFrame:
     if "taste" in terms or "camp" in terms:
         columns |= {"consistency": consistency.abs().mean(0).numpy(), "taste": taste.median(0)[0].numpy()}
     columns |= {name: terms[name].mean(0).numpy() for name in ("acuity", "width", "offset")}
-    if not posterior.paired:
-        severity = severity - severity[:, data.workload > 0].mean(
-            1, True
-        )  # The labels tell only differences.
-        lower, upper = np.quantile(severity.numpy(), interval(level), axis=0)
-        columns |= {"severity": severity.mean(0).numpy(), "severity_lower": lower, "severity_upper": upper}
-    table = pd.DataFrame(columns)
+    if not posterior.paired:  # The labels tell only differences of severity.
+        severity = severity - severity[:, data.workload > 0].mean(1, True)
+        columns |= described("severity", severity, level, "severity_")
+    attributes = labels.attributes if posterior.per_attribute else ("all",)
+    table = grid(annotator=labels.annotators, attribute=attributes).assign(**columns)
     # Whether someone is right can only be told from what others say of the same items.
     alone = ~_overlapping(posterior)
     table.loc[alone, table.columns.str.match("reliability|correlation|consistency|severity")] = np.nan
@@ -126,8 +117,8 @@ def _lasting_shift(terms: Terms, data: Table) -> Tensor:
 def _overlapping(posterior: "ScoreDraws") -> np.ndarray:
     """(H,) who judged an item that somebody else judged too, in any table."""
     data, people = posterior.data, len(posterior.labels.annotators)
-    own = data.habits // people
-    cells = torch.cat([side * people + t.habit // own for t in posterior.prepared.tables for side in t.sides])
+    tables = posterior.prepared.tables
+    cells = torch.cat([side * people + own.habit // own.sets for own in tables for side in own.sides])
     judges = (cells.unique() // people).bincount(minlength=data.items * data.attributes)
     shared = torch.stack([judges[side] > 1 for side in data.sides]).any(0)
     return (data.habit[shared].bincount(minlength=data.habits) > 0).numpy()
@@ -168,9 +159,8 @@ def _statistics(
         found = [correlation, consistency, (mean - usual_mean) / usual_deviation, deviation / usual_deviation]
         severity = 0 * mean
         if observation.absolute:
-            severity = (usage - usual)[..., observation.has[attribute]] @ grades.new_tensor(
-                labels.grade_values(attribute)
-            )
+            numbers = grades.new_tensor(labels.grade_values(attribute))
+            severity = (usage - usual)[..., observation.has[attribute]] @ numbers
         found += [usage.amax(-1), (taste / (sd + 1e-9))[..., 0], severity]
         total = total + torch.stack(found) * shares[:, attribute]
     return total

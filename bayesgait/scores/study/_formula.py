@@ -68,17 +68,15 @@ def read_formula(text: str) -> Formula:
         )
     try:
         parsed: Any = formulaic.Formula(fixed)
-        factors = {factor for term in parsed for factor in term.factors}
-        for factor in factors:
-            if factor.eval_method.value == "python":
-                _check_arithmetic(ast.parse(re.sub("`[^`]*`", "x", factor.expr), mode="eval"), text)
+        code = [own.expr for term in parsed for own in term.factors if own.eval_method.value == "python"]
+        trees = [ast.parse(re.sub("`[^`]*`", "x", own), mode="eval") for own in code]
     except (FormulaicError, SyntaxError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
         raise InputError(f"The formula {text!r} cannot be read: {first_line(error)}") from None
+    for tree in trees:
+        _check_arithmetic(tree, text)
     if "1" not in map(str, parsed):
         raise InputError(f"The formula {text!r} must keep its intercept, from which effects are measured.")
-    names = {name for factor in factors for name in columns_of(factor)}
+    names = {name for term in parsed for name in columns_of(term)}
     return Formula(
         text,
         parsed,
@@ -88,8 +86,12 @@ def read_formula(text: str) -> Formula:
     )
 
 
-def columns_of(factor: Any) -> set[str]:
-    """The columns that one of formulaic's factors reads."""
+def columns_of(term: Any) -> set[str]:
+    """The columns that one of formulaic's terms reads."""
+    return {name for factor in term.factors for name in _names_in(factor)}
+
+
+def _names_in(factor: Any) -> set[str]:
     if factor.eval_method.value != "python":
         return {factor.expr} if factor.eval_method.value == "lookup" else set()
     code = re.sub(r"'[^']*'|\"[^\"]*\"|\w+\s*=(?!=)|[\w.]+\s*(?=\()", " ", factor.expr)

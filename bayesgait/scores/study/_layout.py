@@ -13,7 +13,7 @@ from bayesgait.core._ids import Ids, Index, positions
 from bayesgait.core._labels import Labels
 from bayesgait.core._settings._priors import parse_prior
 from bayesgait.scores.study._formula import MOST_TERMS, Group, columns_of, first_line, read_formula
-from bayesgait.scores.study._variables import Source, Variable, column_named
+from bayesgait.scores.study._variables import Source, Variable, cells_of, column_named
 from bayesgait.tables._spelling import fold_class
 
 if TYPE_CHECKING:
@@ -132,8 +132,10 @@ class Layout:
             name: self._variable(name, name in formula.categories or name not in plain)
             for name in dict.fromkeys([*plain, *grouping])
         }
+        self._values = {name: self._read(name, self._cells(name)[1]).dropna() for name in formula.variables}
         self._check_baselines()
         self.described = self.describe(study.labels.items)
+        self._annotators = self._looked_up("annotator", study.labels.annotators, study.annotators)
         self.inside = self.described.notna().all(axis=1).to_numpy(copy=True)
         known = self.described[self.inside]
         own = [name for name in formula.variables if name in known]
@@ -150,27 +152,25 @@ class Layout:
         self.shifts = Effects.of(pd.concat(shifts, ignore_index=True))
 
     def _cells(self, name: str) -> tuple[Source, pd.Series]:
+        """The first table that has this column, and its cells in the rows that the labels use."""
         study = self._study
-        labels = study.labels
-        if name in ("item", "annotator"):
-            return name, pd.Series(getattr(labels, f"{name}s"), dtype=object)  # type: ignore[return-value]
-        found: list[tuple[Source, pd.Series]] = []
-        for source, table in (("item", study.items), ("annotator", study.annotators)):
-            if table is not None and (header := column_named(table, name)) is not None:
-                used = positions(getattr(labels, f"{source}s"), table[source]) >= 0
-                found.append((source, table[header][used]))  # type: ignore[arg-type]
-        own = [t.columns[header] for t in study.tables if (header := column_named(t.columns, name))]  # type: ignore[index]
-        found += [("label", pd.concat(own))] if own else []
-        if not found:
-            tables = (study.items, study.annotators, *(table.columns for table in study.tables))
-            headers = dict.fromkeys(header for table in tables if table is not None for header in table)
-            listed = f"The columns are {name_list(headers, 20)}." if headers else "Give it in --items."
-            raise InputError(f"No table has a column {name!r}. {listed}")
-        return found[0]
+        for source in ("item", "annotator"):
+            table, ids = getattr(study, f"{source}s"), getattr(study.labels, f"{source}s")
+            if name == source:
+                return source, pd.Series(ids, dtype=object)
+            if name not in ("item", "annotator") and (header := column_named(table, name)) is not None:
+                return source, table[header][positions(ids, table[source]) >= 0]
+        others: list[Any] = [table.columns for table in study.tables]
+        if own := [table[header] for table in others if (header := column_named(table, name))]:
+            return "label", pd.concat(own)
+        tables = (table for table in (study.items, study.annotators, *others) if table is not None)
+        headers = dict.fromkeys(header for table in tables for header in table)
+        listed = f"The columns are {name_list(headers, 20)}." if headers else "Give it in --items."
+        raise InputError(f"No table has a column {name!r}. {listed}")
 
     def _variable(self, name: str, groups: bool) -> Variable:
         source, cells = self._cells(name)
-        if name in ("item", "annotator"):
+        if name == source != "label":
             return Variable(name, source, tuple(map(str, cells)))
         fixed = name in self.formula.variables
         variable = Variable.of(name, source, cells, groups=groups, baselines=self._study.baselines * fixed)
@@ -199,24 +199,24 @@ class Layout:
 
     def describe(self, items: Ids, more: pd.DataFrame | None = None) -> pd.DataFrame:
         """The variables of any items, from the study's table or else from ``more``."""
-        found = pd.DataFrame({"item": pd.Series(list(map(str, items)), dtype=object)})
-        for name, variable in self.variables.items():
-            if variable.source == "item" and name != "item":
-                cells = pd.Series("", index=found.index, dtype=object)
-                for table in (more, self._study.items):
-                    if table is not None and (header := column_named(table, name)) is not None:
-                        at = positions(table["item"], items)
-                        cells[at >= 0] = table[header].to_numpy(object)[at[at >= 0]]
-                found[name] = variable.values(cells, fixed=name in self.formula.variables)
+        found = self._looked_up("item", items, more, self._study.items)
         found.loc[found.isna().any(axis=1), found.columns[1:]] = np.nan
         return found
 
-    def subjects(self, described: pd.DataFrame) -> tuple[Index, list[str]]:
-        """Each item's position among the subjects, or -1; and their names.
+    def _looked_up(self, source: Source, ids: Ids, *tables: pd.DataFrame | None) -> pd.DataFrame:
+        found = pd.DataFrame({source: pd.Series(list(map(str, ids)), dtype=object)})
+        for name, variable in self.variables.items():
+            if variable.source == source != name:
+                found[name] = self._read(name, cells_of(name, source, ids, *tables))
+        return found
 
-        By default items are the subjects.
-        """
-        codes, names = pd.factorize(described[self.subject or "item"].astype(object), sort=True)
+    def _read(self, name: str, cells: pd.Series) -> pd.Series:
+        return self.variables[name].values(cells, fixed=name in self.formula.variables)
+
+    def subjects(self, described: pd.DataFrame | None = None) -> tuple[Index, list[str]]:
+        """Each item's position among the subjects, or -1; and their names. Without any, each item is one."""
+        whose = (self.described if described is None else described)[self.subject or "item"]
+        codes, names = pd.factorize(whose.astype(object), sort=True)
         return codes.astype(np.int64), list(names)
 
     @property
@@ -228,36 +228,21 @@ class Layout:
     def questions(self, labels: Labels) -> Questions:
         """Any rows that have the study's own ids."""
         sides = (labels.item,) if labels.second is None else (labels.item, labels.second)
-        return Questions(
-            labels.items,
-            self.described,
-            sides,
-            labels.annotator,
-            labels.attribute,
-            labels.columns,
-            labels.ranking,
-        )
+        asked = labels.annotator, labels.attribute, labels.columns, labels.ranking
+        return Questions(labels.items, self.described, sides, *asked)
 
     def rows(self, questions: Questions, names: Sequence[str], side: int) -> pd.DataFrame:
         """These variables for each question, with the item on one of its sides. Unknowns are missing."""
-        found = {}
+        found, columns = pd.DataFrame(index=range(len(questions.annotator))), questions.columns
         for name in names:
-            variable, fixed = self.variables[name], name in self.formula.variables
-            if variable.source == "item":
-                found[name] = questions.described[name].iloc[questions.sides[side]].reset_index(drop=True)
-                continue
-            if name == "annotator":
-                known = pd.Series([*map(str, self._study.labels.annotators), None], dtype=object)
-                found[name] = known.iloc[questions.annotator].reset_index(drop=True)
-                continue
-            table, at = questions.columns, np.arange(len(questions.annotator))
-            if variable.source == "annotator" and (table := self._study.annotators) is not None:
-                at = np.append(positions(table["annotator"], self._study.labels.annotators), -1)
-                at = at[questions.annotator]
-            header = column_named(table, name)
-            cells = np.append(table[header].to_numpy(object), "")[at] if header else np.full(len(at), "")  # type: ignore[index]
-            found[name] = variable.values(pd.Series(cells, dtype=object), fixed=fixed)
-        return pd.DataFrame(found, index=range(len(questions.annotator)))
+            if (source := self.variables[name].source) == "item":
+                found[name] = questions.described[name].iloc[questions.sides[side]].set_axis(found.index)
+            elif source == "annotator":
+                found[name] = self._annotators[name].reindex(questions.annotator).set_axis(found.index)
+            else:
+                header = column_named(columns, name)
+                found[name] = self._read(name, columns[header] if header else pd.Series("", found.index))  # type: ignore[index]
+        return found
 
     def of_items(self, names: Sequence[str]) -> bool:
         return all(self.variables[name].source == "item" for name in names)
@@ -296,27 +281,19 @@ class Layout:
 
     def _specified(self) -> tuple[Any, dict[str, tuple[str, ...]]]:
         """formulaic's record of levels and transformations, and the variables behind each column."""
-        cells = {
-            name: self.variables[name].values(self._cells(name)[1]).dropna()
-            for name in self.formula.variables
-        }
-        size = max(map(len, cells.values()), default=1)
-        frame = {
-            name: own.iloc[np.arange(size) % len(own)].reset_index(drop=True) for name, own in cells.items()
-        }
-        widths = {name: len(self.variables[name].levels or "ab") - 1 for name in frame}
-        terms = [
-            {name for factor in term.factors for name in columns_of(factor)} for term in self.formula.fixed
-        ]
-        if (count := sum(np.prod([widths[name] for name in term]) for term in terms if term)) > MOST_TERMS:
+        widths = {name: len(self.variables[name].levels or "ab") - 1 for name in self._values}
+        terms = filter(None, map(columns_of, self.formula.fixed))
+        if (count := sum(np.prod([widths[name] for name in term]) for term in terms)) > MOST_TERMS:
             raise InputError(f"A formula may make up to {MOST_TERMS} terms, and this makes {count:,}.")
-        spec = self._matrix(self.formula.fixed, pd.DataFrame(frame, index=range(size))).model_spec
-        reads = {
-            spec.column_names[at]: tuple({name for factor in term.factors for name in columns_of(factor)})
+        rows = np.arange(max(map(len, self._values.values()), default=1))
+        frame = pd.DataFrame({name: own.array[rows % len(own)] for name, own in self._values.items()}, rows)
+        spec = self._matrix(self.formula.fixed, frame).model_spec
+        return spec, {
+            spec.column_names[at]: tuple(reads)
             for term, places in spec.term_indices.items()
+            if (reads := columns_of(term))
             for at in places
         }
-        return spec, {name: own for name, own in reads.items() if own}
 
     def _matrix(self, formula: Any, frame: pd.DataFrame) -> Any:
         from formulaic.errors import FormulaicError
@@ -335,8 +312,7 @@ class Layout:
         if not names:
             return pd.DataFrame(index=frame.index)
         filled = pd.DataFrame(index=frame.index)
-        for name in self.formula.variables:
-            usual = self.variables[name].values(self._cells(name)[1]).dropna()
+        for name, usual in self._values.items():
             own = frame[name] if name in frame else pd.Series(np.nan, frame.index).astype(usual.dtype)
             filled[name] = own.fillna(usual.iloc[0])
         made = self._matrix(self._spec, filled)
@@ -358,10 +334,7 @@ class Layout:
 
     def _arm(self, known: pd.DataFrame, who: pd.Series) -> str | None:
         """A factor between subjects; best of all, one whose groups may change differently."""
-        terms = [
-            {name for factor in term.factors for name in columns_of(factor)} for term in self.formula.fixed
-        ]
-        found = []
+        terms, found = list(map(columns_of, self.formula.fixed)), []
         for name in (name for name in self.factors if name not in self.within):
             sizes = who.groupby(known[name], observed=True).nunique()
             most = 2 if self.variables[name].levels is None else _MOST_ARMS

@@ -17,7 +17,7 @@ from bayesgait.core._labels import Labels
 from bayesgait.scores.study._formula import read_formula
 from bayesgait.scores.study._layout import Layout
 from bayesgait.scores.study._study import Study, aligned
-from bayesgait.scores.study._variables import as_text, column_named
+from bayesgait.scores.study._variables import as_text, column_named, required_column
 from bayesgait.tables._headers import ALIASES, key
 from bayesgait.tables._spelling import fold_class, twins
 from bayesgait.tables._table import read_table
@@ -68,11 +68,11 @@ def read_study(
     return checked
 
 
-def described_items(source: Any, known: Ids) -> pd.DataFrame:
+def described_items(source: Any, known: Ids = ()) -> pd.DataFrame:
     return _as_text(read_items(source), "item", _name(source, "items"), known)
 
 
-def described_annotators(source: Any, known: Ids) -> pd.DataFrame:
+def described_annotators(source: Any, known: Ids = ()) -> pd.DataFrame:
     table = read_table(source)
     table = table.keep(~table.repeated_header())
     at = table.find(ALIASES["annotator"], "Keep one.")
@@ -107,10 +107,7 @@ def _subject_column(
     """The column that was asked for or plainly names subjects, if its values repeat; and any caution."""
     sizes = {name: cells[cells != ""].map(fold_class).value_counts() for name, cells in items.items()}
     if asked is not None:
-        if (column := column_named(items, asked)) is None:
-            raise InputError(
-                f"{source} has no column {asked!r}. Its columns are {name_list(items.columns, 12)}."
-            )
+        column = required_column(items, asked, source)
         return column if sizes[column].max() > 1 else None, []
     others = [name for name in items if name not in ("item", *used) and len(sizes[name]) > 1]
     if named := [name for name in others if _SUBJECT.fullmatch(key(name))]:
@@ -211,8 +208,7 @@ def _check_groups(layout: Layout, items: pd.DataFrame, source: str) -> list[str]
         if _VISIT.fullmatch(key(name)) and (visits > 1).mean() > 0.5:
             cautions.append(
                 f"Subjects have several values of {name!r}, and these effects pool them. To ask whether the "
-                "groups "
-                f'changed differently, use --formula "{layout.formula.variables[0]}*{name}".'
+                f'groups changed differently, use --formula "{layout.formula.variables[0]}*{name}".'
             )
     if not layout.inside.all():
         outside = take(described["item"], np.flatnonzero(~layout.inside))

@@ -1,6 +1,6 @@
 """All that a fit of scores is told. A run stores it, so that no later command asks again."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -62,18 +62,20 @@ class Study:
             for at, kind in enumerate(kinds)
         ]
 
+    @property
+    def plain(self) -> bool:
+        """Whether it is one table of labels, with no formula and no subjects."""
+        return not (self.formula or self.subject or len(self.tables) > 1)
+
     @cached_property
     def layout(self) -> Layout:
         return Layout(self)
 
     def facts(self) -> dict[str, Any]:
         """All but the labels, in a form that JSON can hold."""
-        described = {name: getattr(self, name) for name in ("items", "annotators")}
-        facts = {name: None if table is None else table.to_dict("list") for name, table in described.items()}
-        return facts | {
-            name: getattr(self, name)
-            for name in ("subject", "formula", "baselines", "cohorts", "camps", "cautions")
-        }
+        facts = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        tables = {name: own for name, own in facts.items() if isinstance(own, pd.DataFrame)}
+        return facts | {name: table.to_dict("list") for name, table in tables.items()}
 
     @classmethod
     def restore(cls, tables: tuple[Labels, ...], facts: dict[str, Any]) -> Self:

@@ -1,9 +1,9 @@
 """The columns that a formula names: where each comes from, and whether it holds numbers or groups."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,21 @@ def column_named(table: pd.DataFrame | None, name: str) -> str | None:
     """The header that this name stands for, in any case."""
     headers = [] if table is None else list(table.columns)
     return name if name in headers else next((own for own in headers if fold(own) == fold(name)), None)
+
+
+def required_column(table: pd.DataFrame, name: str, source: str) -> str:
+    if (header := column_named(table, name)) is None:
+        raise InputError(f"{source} has no column {name!r}. Its columns are {name_list(table.columns, 12)}.")
+    return header
+
+
+def cells_of(name: str, noun: str, ids: Iterable[Hashable], *tables: Any) -> pd.Series:
+    """A column's cell for each item or annotator, from the last table that has one; otherwise blank."""
+    known: dict[str, str] = {}
+    for table in tables:
+        if (header := column_named(table, name)) is not None:
+            known |= zip(table[noun], table[header], strict=True)
+    return pd.Series([known.get(str(id_), "") for id_ in ids], dtype=object)
 
 
 @dataclass(frozen=True)
