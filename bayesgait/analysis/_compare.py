@@ -14,7 +14,7 @@ from bayesgait.analysis._predictions import answers, shares
 from bayesgait.analysis._subjects import item_groups
 from bayesgait.api._load import FitOrRun, opened
 from bayesgait.api._refit import refit
-from bayesgait.core._errors import InputError, warn
+from bayesgait.core._errors import InputError, name_list, warn
 from bayesgait.core._ids import Index
 from bayesgait.core._labels import Labels
 from bayesgait.core._progress import Progress, silent
@@ -117,15 +117,19 @@ def _by_folds(
     study = next((run.study for run in runs if run.study.subject or by != "subject"), None)
     if study is None:
         raise InputError("None of these runs has subjects. Fit one with --items, or compare --by item.")
+    kinds = {run.record.inputs.kind for run in runs if run.record.inputs}
+    given = {kind for kind, source in sources.items() if source is not None}
+    if lacking := sorted(kinds - given):
+        raise InputError(f"A run was fitted with --{lacking[0]}, which its refits need too.")
+    if unused := sorted(given - kinds):
+        raise InputError(f"No run was fitted with {name_list(unused)}, so no refit can use them.")
     groups = np.arange(len(study.labels.items)) if by == "item" else None
     groups = item_groups(study, None, None)[1] if by == "subject" else groups
     plan = make_folds(study.tables, by, groups, count, 0)
     values, converged, held = np.zeros((len(runs), len(plan.of_unit))), np.ones(len(runs), bool), 0.0
     for at, run in enumerate(runs):
-        used = run.record.inputs
-        if used and sources.get(used.kind) is None:
-            raise InputError(f"A run was fitted with --{used.kind}, which its refits need too.")
-        inputs = read_inputs(**run.as_in_training(sources), items=run.labels.items) if used else None
+        used = {run.record.inputs.kind: sources[run.record.inputs.kind]} if run.record.inputs else {}
+        inputs = read_inputs(**run.as_in_training(used), items=run.labels.items)
         for fold in range(len(plan)):
             progress("Refitting", at * len(plan) + fold, len(runs) * len(plan))
             splits = [[own.select(rows) for rows in plan.split(own, fold)] for own in run.study.tables]

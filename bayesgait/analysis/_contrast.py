@@ -86,6 +86,10 @@ def contrast(
             raise InputError(f"The column of groups, {by!r}, cannot also be the items or the subjects.")
         formula = formula if by is None else f"C(`{by}`)"
         study = redesigned(posterior.study, items, formula=formula, subject=subject, baselines=baselines)
+        if by is not None and (source := study.layout.variables[by].source) != "item":
+            raise InputError(
+                f"{by!r} is a column of the {source}s, and --by compares groups of items. Use --formula."
+            )
         posterior = with_design(posterior, study, progress)
         found = by_formula(posterior, level) if by is None else by_group(posterior, by, level)
         if paired is not None and by is not None and not found.differences["paired"].all():

@@ -60,3 +60,19 @@ def test_the_command(fits, cli, tmp_path):
     result = cli("compare", tmp_path / "poor", tmp_path / "good", "--out", tmp_path / "ranks.csv")
     assert "good predicts better than" in result.stdout
     assert pd.read_csv(tmp_path / "ranks.csv")["run"][0].endswith("good")
+
+
+@pytest.mark.filterwarnings("ignore::bayesgait.BayesgaitWarning")
+def test_each_run_is_refitted_with_its_own_kind_of_inputs(fits):
+    labels, quick = fits[0].labels, {"chains": {"max_sweeps": 0}, "svi": {"max_steps": 5}, "draws": 50}
+    points, ids = np.random.default_rng(0).normal(size=(10, 2)), pd.Index(labels.items, name="item")
+    features = pd.DataFrame(points, ids, ["x", "y"]).reset_index()
+    kernel = pd.DataFrame(points @ points.T + np.eye(10), ids, ids.astype(str).tolist()).reset_index()
+    inputs = {"features": features, "kernel": kernel}
+    runs = {kind: bg.fit(labels, **{kind: own}, config=quick) for kind, own in inputs.items()}
+    assert set(bg.compare(runs, by="item", folds=2, **inputs)["run"]) == set(inputs)
+
+
+def test_inputs_that_no_run_had_are_refused(fits):
+    with pytest.raises(bg.InputError, match="No run was fitted with 'features'"):
+        bg.compare(fits, by="item", features="features.csv")

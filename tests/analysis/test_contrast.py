@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,3 +98,10 @@ def test_the_command(precise, table, cli, tmp_path):
     assert pd.read_csv(tmp_path / "out.csv")["difference"][0] == pytest.approx(CHANGE.mean(), abs=0.2)
     assert len(pd.read_csv(tmp_path / "subjects.csv")) == 10
     assert "--overwrite" in cli(*command, code=2).stderr
+
+
+def test_groups_are_not_taken_from_a_column_of_the_labels():
+    labels = comparisons(items=8, pairs=20, annotators=2, answers=2)
+    labels = replace(labels, columns=pd.DataFrame({"room": ["a", "b"] * 20}))
+    with pytest.raises(bg.InputError, match=r"'room' is a column of the labels.*--formula"):
+        bg.contrast(exact_fit(labels), by="room")
