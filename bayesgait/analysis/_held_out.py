@@ -25,6 +25,7 @@ def held_out_measures(
     A model gives each row's ``loss``, and any consensus: an ``expected`` grade or a ``predicted`` class.
     """
     share, loss = shares(labels), {name: own["loss"].to_numpy() for name, own in models.items()}
+    statistics: dict[tuple, Statistic]
     statistics = {(name, "log_loss", ""): _per_label(own, share) for name, own in loss.items()}
     for one, other in pairwise(models):
         statistics[one, "gain", ""] = _per_label(loss[other] - loss[one], share)
