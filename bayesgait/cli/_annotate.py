@@ -8,13 +8,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Argument, Option
+from typing import TYPE_CHECKING, Any
 
 from bayesgait.cli._console import note, progress_bars
-from bayesgait.cli._flags import Flag, Group, repeated, split_list, split_pairs, with_flags
-from bayesgait.cli._options import SILHOUETTES, VIEWS, Overwrite
+from bayesgait.cli._flags import Flag, Group, argument, repeated, split_list, split_pairs, switch, with_flags
+from bayesgait.cli._options import SILHOUETTES, VIEWS
+from bayesgait.cli._outputs import OVERWRITE
 from bayesgait.cli._pose_options import POSES_WITHOUT_FPS
 from bayesgait.cli._table_options import QUERY_READING
 from bayesgait.core._errors import InputError, import_extra, warn
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from bayesgait.annotate._gallery import Gallery
     from bayesgait.tables._store import Store
 
+_HOST, _PORT = "127.0.0.1", 8765
 _PAGE = {
     "attributes": repeated(
         "NAME[=WORDING]",
@@ -44,6 +44,15 @@ _ACTIONS = {
 
 
 @with_flags(
+    queries=argument(
+        Path, "[QUERIES]", "Questions to add, as `bayesgait suggest` writes them.", required=False
+    ),
+    store=Flag(Path, "FILE.sqlite", "Keeps the study. It is made, or continued.", required=True),
+    host=Flag(str, "ADDRESS", "0.0.0.0 lets other machines connect.", default=_HOST),
+    port=Flag(int, "N", "0 picks a free one.", default=_PORT, min=0, max=65535),
+    add=switch("Add to the study, which may be running, and exit."),
+    accept_clips=switch("Clips whose files were replaced are the same footage."),
+    overwrite=OVERWRITE,
     silhouettes=SILHOUETTES,
     media=Flag(Path, "DIR", "Videos or images, at DIR/<item>."),
     poses=POSES_WITHOUT_FPS,
@@ -54,27 +63,19 @@ _ACTIONS = {
     actions=Group(_ACTIONS),
     reading=QUERY_READING,
 )
-def run(
-    store: Annotated[Path, Option(metavar="FILE.sqlite", help="Keeps the study. It is made, or continued.")],
-    queries: Annotated[
-        Path | None,
-        Argument(metavar="[QUERIES]", help="Questions to add, as `bayesgait suggest` writes them."),
-    ] = None,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines connect.")
-    ] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8765,
-    add: Annotated[bool, Option("--add", help="Add to the study, which may be running, and exit.")] = False,
-    accept_clips: Annotated[
-        bool, Option("--accept-clips", help="Clips whose files were replaced are the same footage.")
-    ] = False,
-    overwrite: Overwrite = False,
-    annotators: Sequence[str] = (),
-    *,
+def annotate(
+    store: Path,
     poses: Any,
     page: dict[str, Any],
     actions: dict[str, Any],
     reading: dict[str, Any],
+    queries: Path | None = None,
+    host: str = _HOST,
+    port: int = _PORT,
+    add: bool = False,
+    accept_clips: bool = False,
+    overwrite: bool = False,
+    annotators: Sequence[str] = (),
     **options: Any,
 ) -> None:
     """Collect judgements on a local web page, with one private link for each annotator."""

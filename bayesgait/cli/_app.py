@@ -1,32 +1,24 @@
-"""The ``bayesgait`` command. Command modules import torch only inside their ``run``, to keep help quick."""
+"""The ``bayesgait`` command. Its commands import torch only when they run, to keep help quick."""
 
 import os
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from bayesgait._version import __version__
+from bayesgait.cli import _effects, _held_out, _labels, _simulate, _videos
+from bayesgait.cli._annotate import annotate
+from bayesgait.cli._check import check
 from bayesgait.cli._console import guarded
+from bayesgait.cli._fit import fit
+from bayesgait.cli._predict import predict
+from bayesgait.cli._suggest import suggest
 
 _COMMANDS = (
-    "demo",
-    "simulate",
-    "extract",
-    "measure",
-    "suggest",
-    "annotate",
-    "inspect",
-    "fit",
-    "check",
-    "predict",
-    "evaluate",
-    "cross-validate",
-    "compare",
-    "contrast",
-    "explain",
-    "reliability",
-    "plan",
+    *(_simulate.demo, _simulate.simulate, _videos.extract, _videos.measure),
+    *(suggest, annotate, _labels.inspect, fit, check, predict),
+    *(_held_out.evaluate, _held_out.cross_validate, _held_out.compare),
+    *(_effects.contrast, _effects.explain, _labels.reliability, _effects.plan),
 )
 
 app = typer.Typer(
@@ -49,8 +41,8 @@ def _root(
     """Scores and classes with honest uncertainty, from several people's noisy judgements."""
 
 
-for _name in _COMMANDS:
-    app.command(_name)(guarded(import_module(f"bayesgait.cli._{_name.replace('-', '_')}").run))
+for _command in _COMMANDS:
+    app.command()(guarded(_command))
 
 
 def main() -> None:

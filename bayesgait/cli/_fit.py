@@ -3,13 +3,13 @@
 import tomllib
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
-
+import bayesgait as bg
 from bayesgait.cli._console import note, progress_bars
 from bayesgait.cli._flags import Flag, Group, repeated, split_pairs, switch, with_flags
-from bayesgait.cli._options import CONFIG, DEVICE, ENGINE, INPUTS, SEED, STUDY, VIEWS, Overwrite, Tables
+from bayesgait.cli._options import CONFIG, DEVICE, ENGINE, INPUTS, SEED, STUDY, TABLES, VIEWS
+from bayesgait.cli._outputs import OVERWRITE
 from bayesgait.cli._table_options import READING
 from bayesgait.core._errors import InputError
 
@@ -36,64 +36,7 @@ _EARLIER = {
 }
 
 
-@with_flags(
-    **INPUTS,
-    views=VIEWS,
-    **STUDY,
-    baseline=repeated("GROUP", "The group that a column's effects are measured from."),
-    priors=repeated(
-        "NAME=PRIOR",
-        'Such as "sd_subject=HalfNormal(1)".',
-        name="--prior",
-        parse=partial(split_pairs, "--prior"),
-    ),
-    gold=Flag(Path, "FILE", "Known classes: `item, label`."),
-    trust=repeated("ANNOTATOR", "One who uses the scale the right way round."),
-    settings=Group(_SETTINGS),
-    encoder_weights=Flag(Path, "PATH", "A GaitSet checkpoint, or an earlier run."),
-    earlier=Group(_EARLIER),
-    resume=switch("Continue this same command, after an interruption."),
-    device=DEVICE,
-    reading=READING,
-)
-def run(
-    labels: Tables,
-    out: Annotated[Path, Option(metavar="RUN", help="The run folder to write.")],
-    settings: dict[str, Any],
-    earlier: dict[str, Path],
-    reading: dict[str, Any],
-    overwrite: Overwrite = False,
-    **options: Any,
-) -> None:
-    """Fit scores or classes, and each annotator's habits."""
-    from bayesgait.runs._reading import read_on_scales
-
-    options["config"] = _config(settings)
-    known = []
-    if earlier:
-        from bayesgait.api._load import load
-
-        runs = {path: load(path) for path in earlier.values()}
-        options |= {name: runs[path] for name, path in earlier.items()}
-        known = [own.labels for own in next(iter(runs.values())).posterior.by_table]
-    tables = [read_on_scales(path, known, **reading) for path in labels]
-
-    from bayesgait.api._fit import fit
-    from bayesgait.engines._parallel import is_first
-    from bayesgait.runs._run import snapshot_folder
-
-    try:
-        with progress_bars() as progress:
-            result = fit(tables, **options, out=out, overwrite=overwrite, progress=progress)
-    except KeyboardInterrupt:
-        if snapshot_folder(out).is_dir():
-            note("Repeat the command with --resume to continue from the last snapshot.")
-        raise
-    if is_first():
-        print(f"{result.summary()}\n\nWrote {out}. Next: bayesgait check {out}")
-
-
-def _config(flags: dict[str, Any]) -> dict[str, Any]:
+def _config(**flags: Any) -> dict[str, Any]:
     """The recipe, overridden by ``--set``, and that by the other flags."""
     from bayesgait.core._settings import read_settings
 
@@ -114,3 +57,51 @@ def _setting(text: str) -> dict[str, Any]:
     for part in reversed(key.strip().split(".")):
         nested = {part: nested}
     return nested
+
+
+@with_flags(
+    labels=TABLES,
+    out=Flag(Path, "RUN", "The run folder to write.", required=True),
+    overwrite=OVERWRITE,
+    **INPUTS,
+    views=VIEWS,
+    **STUDY,
+    baseline=repeated("GROUP", "The group that a column's effects are measured from."),
+    priors=repeated(
+        "NAME=PRIOR",
+        'Such as "sd_subject=HalfNormal(1)".',
+        name="--prior",
+        parse=partial(split_pairs, "--prior"),
+    ),
+    gold=Flag(Path, "FILE", "Known classes: `item, label`."),
+    trust=repeated("ANNOTATOR", "One who uses the scale the right way round."),
+    config=Group(_SETTINGS, _config),
+    encoder_weights=Flag(Path, "PATH", "A GaitSet checkpoint, or an earlier run."),
+    earlier=Group(_EARLIER),
+    resume=switch("Continue this same command, after an interruption."),
+    device=DEVICE,
+    reading=READING,
+)
+def fit(
+    labels: list[Path], out: Path, earlier: dict[str, Path], reading: dict[str, Any], **options: Any
+) -> None:
+    """Fit scores or classes, and each annotator's habits."""
+    from bayesgait.runs._reading import read_on_scales
+
+    runs = {path: bg.load(path) for path in earlier.values()}
+    options |= {name: runs[path] for name, path in earlier.items()}
+    known = [own.labels for own in next(iter(runs.values())).posterior.by_table] if runs else []
+    tables = [read_on_scales(path, known, **reading) for path in labels]
+
+    from bayesgait.engines._parallel import is_first
+    from bayesgait.runs._run import snapshot_folder
+
+    try:
+        with progress_bars() as progress:
+            result = bg.fit(tables, **options, out=out, progress=progress)
+    except KeyboardInterrupt:
+        if snapshot_folder(out).is_dir():
+            note("Repeat the command with --resume to continue from the last snapshot.")
+        raise
+    if is_first():
+        print(f"{result.summary()}\n\nWrote {out}. Next: bayesgait check {out}")

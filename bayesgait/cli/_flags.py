@@ -1,4 +1,4 @@
-"""Options that are declared once, and reach a command as keywords of the function that it calls."""
+"""Options and arguments that are declared once, and reach a command as keywords."""
 
 import functools
 import inspect
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from bayesgait.core._errors import InputError
 
@@ -26,14 +26,18 @@ class Flag:
     default: Any = None
     min: float | None = None
     max: float | None = None
+    required: bool = False
+    positional: bool = False
 
     def parameter(self, keyword: str) -> inspect.Parameter:
         """The option as typer expects to find it in a command's signature."""
         name = self.name or flag_name(keyword)
-        option = Option(name, metavar=self.metavar, help=self.help, min=self.min, max=self.max)
+        make: Callable[..., Any] = Argument if self.positional else functools.partial(Option, name)
+        option = make(metavar=self.metavar, help=self.help, min=self.min, max=self.max)
         annotation = Annotated[self.kind | None, option]  # type: ignore[name-defined]
+        default = inspect.Parameter.empty if self.required else self.default
         return inspect.Parameter(
-            keyword, inspect.Parameter.KEYWORD_ONLY, default=self.default, annotation=annotation
+            keyword, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
         )
 
 
@@ -45,8 +49,12 @@ class Group:
     gather: Callable[..., Any] = dict
 
 
-def switch(help: str) -> Flag:
-    return Flag(bool, None, help, default=False)
+def argument(kind: Any, metavar: str | None, help: str, *, required: bool = True) -> Flag:
+    return Flag(kind, metavar, help, required=required, positional=True)
+
+
+def switch(help: str, **more: Any) -> Flag:
+    return Flag(bool, None, help, default=False, **more)
 
 
 def repeated(metavar: str, help: str, **more: Any) -> Flag:
@@ -54,7 +62,7 @@ def repeated(metavar: str, help: str, **more: Any) -> Flag:
 
 
 def with_flags(**declared: Flag | Group) -> Callable[[Command], Command]:
-    """Add options to a command. A flag left at its default is not passed, so the callee's default holds."""
+    """Give a command its options. A flag left at its default is not passed, so the callee's default holds."""
     groups = {name: group for name, group in declared.items() if isinstance(group, Group)}
     plain = {name: flag for name, flag in declared.items() if isinstance(flag, Flag)}
 
@@ -62,19 +70,13 @@ def with_flags(**declared: Flag | Group) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def run(**values: Any) -> None:
             gathered = {name: group.gather(**_take(group.flags, values)) for name, group in groups.items()}
-            given = _take(plain, values)
-            command(**values, **given, **gathered)
+            command(**_take(plain, values), **gathered)
 
-        signature = inspect.signature(command)
-        parameters = [
-            own
-            for own in signature.parameters.values()
-            if own.name not in declared and own.kind != own.VAR_KEYWORD
-        ]
+        parameters = []
         for name, entry in declared.items():
             flags = entry.flags if isinstance(entry, Group) else {name: entry}
             parameters += [flag.parameter(keyword) for keyword, flag in flags.items()]
-        run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return run
 
@@ -82,11 +84,9 @@ def with_flags(**declared: Flag | Group) -> Callable[[Command], Command]:
 
 
 def _take(flags: Mapping[str, Flag], values: dict[str, Any]) -> dict[str, Any]:
-    """Remove the flags from ``values``, and parse those that were given."""
-    typed = {name: values.pop(name) for name in flags}
-    return {
-        name: flag.parse(typed[name]) for name, flag in flags.items() if typed[name] not in (flag.default, [])
-    }
+    """The flags that were given, parsed."""
+    given = [name for name, flag in flags.items() if values[name] not in (flag.default, [])]
+    return {name: flags[name].parse(values[name]) for name in given}
 
 
 def flag_name(keyword: str) -> str:

@@ -1,27 +1,16 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
-
-from bayesgait.cli._flags import Flag, Group, repeated, split_list
+from bayesgait.cli._flags import Flag, Group, argument, repeated, split_list
 from bayesgait.cli._pose_options import POSES
 
-Run = Annotated[Path, Argument(metavar="RUN", help="A folder written by `bayesgait fit`.")]
-Tables = Annotated[
-    list[Path],
-    Argument(metavar="LABELS...", help="Tables of judgements, each of one kind, or annotation stores."),
-]
-Out = Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")]
-AlsoOut = Annotated[Path | None, Option(metavar="FILE.csv", help="Also write the table here.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier output.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-
+RUN = argument(Path, "RUN", "A folder written by `bayesgait fit`.")
+TABLES = argument(list[Path], "LABELS...", "Tables of judgements, each of one kind, or annotation stores.")
+OUT = Flag(Path, "FILE.csv", "The table to write.", required=True)
 SILHOUETTES = Flag(Path, "DIR", "Silhouettes, at DIR/<item>.")
 VIEWS = Flag(str, "A,B", "Use only these of each item's sequences.", parse=split_list)
 ITEM_DEPTH = Flag(int, "N", "Folder levels that make one item's id.", min=1)
-POSE_MODEL = Flag(Path, "FILE", "The pose model's file, in place of a download.")
 ITEMS = Flag(Path, "FILE", "A table of `item`, with its subject and groups.")
 SUBJECT = Flag(str, "COLUMN", "The column of --items that names subjects.")
 ENGINE = Flag(str, "svi|ep|nuts|paper", "By default the one that suits the data.")

@@ -1,22 +1,26 @@
 """``bayesgait predict``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
-
+import bayesgait as bg
 from bayesgait.cli._console import note, progress_bars
-from bayesgait.cli._flags import Flag, with_flags
-from bayesgait.cli._options import DEVICE, INPUTS, ITEM_DEPTH, ITEMS, VIEWS, Out, Overwrite, Run
-from bayesgait.cli._outputs import Outputs
+from bayesgait.cli._flags import Flag, argument, with_flags
+from bayesgait.cli._options import DEVICE, INPUTS, ITEM_DEPTH, ITEMS, OUT, RUN, VIEWS
+from bayesgait.cli._outputs import Outputs, writes
 from bayesgait.cli._table_options import QUERY_READING, READING
 from bayesgait.core._errors import InputError, name_list
 
-if TYPE_CHECKING:
-    from bayesgait.core._labels import Labels
-
 
 @with_flags(
+    run=RUN,
+    queries=argument(Path, "[QUERIES]", "Questions whose answers to predict.", required=False),
+    outputs=writes(
+        out=OUT,
+        subjects_out="Write each subject's score here.",
+        draws_out="Write the scores' joint draws here.",
+    ),
+    labels=Flag(Path, "FILE", "A few labels of the new items, to update their scores."),
     items=ITEMS,
     videos=Flag(Path, "PATH", "A video, or a folder of them, to extract as the run's were."),
     **INPUTS,
@@ -25,32 +29,13 @@ if TYPE_CHECKING:
     device=DEVICE,
     reading=READING,
 )
-def run(
-    run: Run,
-    out: Out,
-    reading: dict[str, Any],
-    queries: Annotated[
-        Path | None, Argument(metavar="[QUERIES]", help="Questions whose answers to predict.")
-    ] = None,
-    labels: Annotated[
-        Path | None, Option(metavar="FILE", help="A few labels of the new items, to update their scores.")
-    ] = None,
-    subjects_out: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Write each subject's score here.")
-    ] = None,
-    draws_out: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Write the scores' joint draws here.")
-    ] = None,
-    overwrite: Overwrite = False,
-    **options: Any,
-) -> None:
+def predict(run: Path, outputs: Outputs, reading: dict[str, Any], **options: Any) -> None:
     """Score or classify every item in the inputs, or predict the answers to QUERIES."""
-    from bayesgait.api._load import load
     from bayesgait.runs._reading import read_like
     from bayesgait.tables._queries import read_queries
 
-    outputs = Outputs(overwrite, out=out, subjects_out=subjects_out, draws_out=draws_out)
-    jointly = subjects_out or draws_out
+    queries, labels = options.pop("queries", None), options.pop("labels", None)
+    jointly = outputs.paths.keys() & {"subjects_out", "draws_out"}
     if queries is None and labels is None and reading:
         raise InputError("Options for reading a table need QUERIES or --labels, and neither was given.")
     if queries is not None and reading.keys() - QUERY_READING.flags.keys():
@@ -58,12 +43,12 @@ def run(
             "QUERIES hold no answers. To read them, only --kind, --scale, --column, --id-pattern, "
             "--sheet and --encoding apply."
         )
-    fit = load(run)
+    fit = bg.load(run)
     if "scale" in reading:
         _check_scale(fit.labels, reading["scale"])
     if jointly and (queries is not None or fit.labels.kind == "classes"):
         raise InputError("--subjects-out and --draws-out are for the scores of items, with no QUERIES.")
-    if subjects_out is not None and ("items" not in options or fit.posterior.study.subject is None):
+    if "subjects_out" in jointly and ("items" not in options or fit.posterior.study.subject is None):
         raise InputError("--subjects-out needs --items, and a run that was fitted with subjects.")
     options["labels"] = labels and read_like(fit.posterior, labels, **reading)
     kind = {"kind": fit.labels.kind} if len(fit.posterior.by_table) == 1 else {}
@@ -79,10 +64,10 @@ def run(
     if queries is None and table["unfamiliar"].any():
         strange, items = table.loc[table["unfamiliar"], "item"].nunique(), table["item"].nunique()
         note(f"Warning: {strange:,} of {items:,} items are unlike anything in training; see `unfamiliar`.")
-    print(f"Wrote {len(table):,} rows to {out}.")
+    print(f"Wrote {len(table):,} rows to {outputs.paths['out']}.")
 
 
-def _check_scale(labels: "Labels", declared: Any) -> None:
+def _check_scale(labels: "bg.Labels", declared: Any) -> None:
     """Answers are predicted on the run's scale, so another one cannot be had."""
     from bayesgait.core._labels import attribute_scales
     from bayesgait.tables._attribute_scales import parse_scales

@@ -1,18 +1,22 @@
 """``bayesgait suggest``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
-
+import bayesgait as bg
 from bayesgait.cli._console import progress_bars
-from bayesgait.cli._flags import Flag, split_list, switch, with_flags
-from bayesgait.cli._options import DEVICE, INPUTS, ITEM_DEPTH, SEED, VIEWS, Out, Overwrite
+from bayesgait.cli._flags import Flag, argument, split_list, switch, with_flags
+from bayesgait.cli._options import DEVICE, INPUTS, ITEM_DEPTH, OUT, SEED, VIEWS
+from bayesgait.cli._outputs import OVERWRITE
 
 _NAMED = 12
 
 
 @with_flags(
+    run=argument(Path, "[RUN]", "A fit of the answers so far. None for a first round.", required=False),
+    count=Flag(int, "N", "How many questions, one to a row.", min=1, required=True),
+    out=OUT,
+    overwrite=OVERWRITE,
     kind=Flag(str, "comparisons|ratings|classes", "By default the run's, or comparisons."),
     items=Flag(Path, "FILE", "A table with an `item` column. By default, all items known."),
     within=Flag(str, "COLUMN", "Compare only items that agree in this column of --items."),
@@ -33,20 +37,10 @@ _NAMED = 12
     seed=SEED,
     device=DEVICE,
 )
-def run(
-    count: Annotated[int, Option(min=1, metavar="N", help="How many questions, one to a row.")],
-    out: Out,
-    run: Annotated[
-        Path | None, Argument(metavar="[RUN]", help="A fit of the answers so far. None for a first round.")
-    ] = None,
-    overwrite: Overwrite = False,
-    **options: Any,
-) -> None:
+def suggest(out: Path, run: Path | None = None, **options: Any) -> None:
     """Choose the next questions and whom to ask, as a table ready to fill in, best first."""
-    from bayesgait.active._suggest import suggest
-
     with progress_bars() as progress:
-        table = suggest(run, count=count, **options, out=out, overwrite=overwrite, progress=progress)
+        table = bg.suggest(run, **options, out=out, progress=progress)
     print(f"Wrote {len(table):,} question{'' if len(table) == 1 else 's'} to {out}.")
     if "for_gold" in options:
         print("Fill in their true classes, and fit again with --gold.")

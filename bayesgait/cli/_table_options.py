@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from bayesgait.cli._console import note
 from bayesgait.cli._flags import Flag, Group, repeated, split_pairs, switch
@@ -103,8 +102,3 @@ _OF_QUERIES = ("kind", "scale", "columns", "id_pattern", "sheet", "encoding")
 
 READING = Group(_FLAGS)
 QUERY_READING = Group({name: _FLAGS[name] for name in _OF_QUERIES})
-
-
-def counts_votes(reading: dict[str, Any]) -> bool:
-    """Whether the flags say that a cell of the table stands for several people's answers."""
-    return "counts" in reading or bool(reading.get("columns", {}).get("count"))

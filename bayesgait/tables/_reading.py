@@ -67,6 +67,11 @@ class Reading:
     def missing_values(self) -> list[str]:
         return as_texts(self.missing)
 
+    @property
+    def counts_votes(self) -> bool:
+        """Whether a cell of the table stands for several people's answers."""
+        return self.counts or bool((self.columns or {}).get("count"))
+
     def allow_only(self, *names: str, why: str) -> None:
         """Refuse any other option that was given. ``why`` says what the table is."""
         for option in fields(self):
