@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import TypedDict
 
-from bayesgait.tables._sides import named_sides
+from bayesgait.tables._scale import named_sides
 from bayesgait.tables._store import is_worded
 
 _NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?(?:\+|[a-z]\b)?")

@@ -1,6 +1,5 @@
-"""A scale for each attribute: declaring them, and noticing that a table needs them."""
+"""A scale for each attribute, as the user or an earlier table declared it."""
 
-import shlex
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,17 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.core._ids import Index
 from bayesgait.core._labels import DEFAULT_ATTRIBUTE, Kind, Labels, make_labels
 from bayesgait.tables._limits import MAX_CLASSES
 from bayesgait.tables._reading import DeclaredScale
 from bayesgait.tables._scale import Scale, margin_scale, parse_scale, scale_names
 from bayesgait.tables._spelling import fold, fold_class
 from bayesgait.tables._table import Cells, Mask, map_cells
-
-_ENOUGH_ANSWERS = 20
-_SURPRISING_COUNT = 8
-_MOST_FLAGS = 12
 
 
 class StudyScales(dict[Hashable, Iterable[Hashable]]):
@@ -42,9 +36,6 @@ class Scales:
 
     def groups(self, attributes: Cells) -> Iterator[tuple[Scale | None, Mask]]:
         """Each scale in use, with its rows."""
-        if not self.named:
-            yield self.plain, np.ones(len(attributes), dtype=bool)
-            return
         scales = list(dict.fromkeys(map(self.of, pd.unique(attributes))))
         codes = map_cells(attributes, lambda name: scales.index(self.of(name)), np.int64)
         yield from ((scale, codes == at) for at, scale in enumerate(scales))
@@ -110,52 +101,3 @@ def labels_on_scales(kind: Kind, frame: pd.DataFrame, scales: Scales, skipped: M
     if len(set(words)) == 1:
         return replace(labels, declared=words[0])
     return replace(labels, declared_scales=words)
-
-
-def warn_of_ranges(labels: Labels, source: str) -> None:
-    """Say so if attributes that share an inferred scale plainly do not use the same part of it."""
-    declared = labels.declared_scales or (labels.declared,) * len(labels.attributes)
-    inferred = [at for at, names in enumerate(declared) if names is None]
-    if len(inferred) < 2:
-        return
-    grades = np.array(labels.scale)[labels.answer]
-    sizes = np.abs(grades) if labels.kind == "comparisons" else grades
-    used = {labels.attributes[at]: sizes[labels.attribute == at] for at in inferred}
-    low, high = min(map(np.min, used.values())), max(map(np.max, used.values()))
-    if not any(_stops_short(own, low, high) for own in used.values()):
-        return
-    flags = [
-        "--scale " + shlex.quote(f"{name}={_range(labels.kind, own, high)}") for name, own in used.items()
-    ]
-    shown = " ".join(flags[:_MOST_FLAGS]) + (" and so on" if len(flags) > _MOST_FLAGS else "")
-    warn(
-        f"{source}: the attributes use different ranges, but are read on one scale. If each has its own, "
-        f"pass {shown}, adding any grade that nobody used. If they share one, pass "
-        f"--scale={_range(labels.kind, np.array([low, high]), high)}."
-    )
-
-
-def _stops_short(sizes: Index, low: int, high: int) -> bool:
-    """Whether answers cover a third of the range at most, or end inside it without tailing off."""
-    counts = np.bincount(sizes - sizes.min())
-    if len(sizes) >= _ENOUGH_ANSWERS and 3 * len(counts) <= high - low + 1:
-        return True
-    ends = [counts] * int(sizes.min() > low) + [counts[::-1]] * int(sizes.max() < high)
-    return any(_next_count(*end[:3]) >= _SURPRISING_COUNT for end in ends)
-
-
-def _next_count(last: int, before: int = 0, earlier: int = 0) -> float:
-    """The answers that one more grade would have had, if the last three counts lay on a bell curve."""
-    fall = last / max(last, before)
-    # On such a curve the fall steepens, though noise in the counts may hide it.
-    return last * fall * (min(0.6, fall * earlier / before) if earlier and before else 1)
-
-
-def _range(kind: str, sizes: Index, highest: int) -> str:
-    low, high = int(sizes.min()), int(sizes.max())
-    if kind == "comparisons":
-        top = max(high, 1)
-        return ",".join(str(size) for size in range(-top, top + 1) if size) if low else f"-{top}..{top}"
-    if low == high:
-        low, high = (low - 1, high) if high == highest else (low, high + 1)
-    return f"{low}..{high}"

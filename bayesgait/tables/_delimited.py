@@ -10,13 +10,10 @@ from typing import BinaryIO
 import chardet
 
 from bayesgait.core._errors import InputError, warn
-from bayesgait.tables._headers import find_header, known_names, width
+from bayesgait.tables._headers import SAMPLE_ROWS, find_header, known_names, width
 from bayesgait.tables._limits import MAX_ROWS
+from bayesgait.tables._table import Rows
 
-Rows = Iterator[tuple[int, list[str]]]
-"""Each row's number, as an editor shows it, and its cells."""
-
-SAMPLE_ROWS = 60
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _WIDE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "cp1252", *_WIDE)

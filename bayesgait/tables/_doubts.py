@@ -10,15 +10,12 @@ import pandas as pd
 from scipy.special import chdtri
 
 from bayesgait.core._errors import warn
-from bayesgait.tables._answers import TIES
 from bayesgait.tables._attribute_scales import declared_answers
-from bayesgait.tables._headers import ANSWER_NAMES, COUNTS, key, known_names, words
+from bayesgait.tables._headers import ANSWER_NAMES, COUNTS, TIES, key, known_names, words
 from bayesgait.tables._mapping import Layout, Roles
 from bayesgait.tables._numbers import NO_NUMBER, number
 from bayesgait.tables._reading import ITEM_ROLES, Reading
-from bayesgait.tables._source import Source
 from bayesgait.tables._spelling import fold_class
-from bayesgait.tables._summaries import numbers_in
 from bayesgait.tables._table import Table
 
 _ITEM_WORDS = {"item", "video", "clip", "walk", "stimulus", "image", "file", "patient"}
@@ -45,7 +42,7 @@ def check_header(table: Table, reading: Reading) -> None:
     header = [fold_class(name) for name in table.header]
     values = [{fold_class(cell) for cell in pd.unique(cells)} - {""} for cells in table.columns]
     if grid := reading.wide or reading.survey:
-        named = {key(name) for name in table.header[1:]} <= set(map(key, reading.named_columns))
+        named = set(table.keys[1:]) <= set(map(key, reading.named_columns))
         headless = not named and _is_row_of_answers(table, header, values, declared_answers(reading.scale))
     else:
         found = sum(name in below for name, below in zip(header, values, strict=True))
@@ -65,7 +62,7 @@ def _is_row_of_answers(table: Table, header: list[str], values: list[set[str]], 
         return name in answers or (bool(sizes) and min(sizes) - 1 <= number(name) <= max(sizes) + 1)
 
     first, names = header[0], [name for name in header[1:] if name]
-    if not key(table.header[0]) and len(values[0]) == len(table):
+    if not table.keys[0] and len(values[0]) == len(table):
         return False
     if not names or not all(is_answer(name) or name in NO_NUMBER for name in names):
         return False
@@ -80,15 +77,15 @@ def _is_row_of_answers(table: Table, header: list[str], values: list[set[str]], 
     if (steps == 1).all() and run[0] in ("0", "1", "a"):
         doubtful, sure = sure, False
     if doubtful:
-        warn(f"{table.name}: the first row, {table.listed()}, is read as the header. If it is data, add one.")
+        table.warn(f"the first row, {table.listed()}, is read as the header. If it is data, add one.")
     return sure
 
 
-def check_survey(source: Source, roles: Roles, asked: list[int], others: list[int], reading: Reading) -> None:
+def check_survey(roles: Roles, asked: list[int], others: list[int]) -> None:
     """Refuse ranks that would be read as grades, and a tool's export whose columns may not be items."""
-    table, who = source.table, roles.at.get("annotator")
-    ranks = np.sort(numbers_in(table, asked).dropna(), axis=1) == np.arange(1, len(asked) + 1)
-    if min(ranks.shape) > 2 and ranks.size > 20 and ranks.all() and reading.kind != "rankings":
+    table, reading, who = roles.table, roles.reading, roles.at.get("annotator")
+    ranks = np.sort(table.grid(asked).dropna(), axis=1) == np.arange(1, len(asked) + 1)
+    if min(ranks.shape) > 2 and ranks.size > 20 and ranks.all() and reading.stated_kind != "rankings":
         table.fail(f"each row ranks the items, it seems. If 1 has most, pass --kind rankings. {_CHOOSE}")
     if reading.survey:
         return
@@ -104,22 +101,22 @@ def check_survey(source: Source, roles: Roles, asked: list[int], others: list[in
     }
     if cause := next((cause for cause, holds in doubts.items() if holds), None):
         table.fail(
-            f"it looks like an export of {source.tool}, but {cause}. If each row is an annotator and "
+            f"it looks like an export of {table.tool}, but {cause}. If each row is an annotator and "
             "each column an item, pass --survey. Otherwise name the item's column with "
             "--column item=NAME, and add --wide if each annotator has a column."
         )
-    if source.tool == "REDCap":  # Its records are as often patients as raters.
-        warn(
-            f"{table.name}: each record is read as an annotator, and {table.listed(asked[:2])} and so "
+    if table.tool == "REDCap":  # Its records are as often patients as raters.
+        table.warn(
+            f"each record is read as an annotator, and {table.listed(asked[:2])} and so "
             "on as items. Pass --survey to confirm that, or --column item=NAME if the records are items."
         )
 
 
-def check_wide(table: Table, roles: Roles, kept: list[int], others: list[int], unlike: list[int]) -> None:
+def check_wide(roles: Roles, kept: list[int], others: list[int], unlike: list[int]) -> None:
     """Refuse a wide sheet whose ``kept`` columns may not all be annotators. The ``others`` are not."""
-    asked = [at for role, at in roles.at.items() if role in (*ITEM_ROLES, "attribute")]
+    table, asked = roles.table, [at for role, at in roles.at.items() if role in (*ITEM_ROLES, "attribute")]
     name = table.header[roles.at["item"]] if "item" in roles.at else ""
-    if not asked and (len(set(table.columns[0])) == len(table) > 0 or 0 in others):
+    if not asked and (0 < len(table) == len(set(table.columns[0])) or 0 in others):
         table.fail(
             f"the column {table.listed([0])} looks like ids. If they are of items, pass --column item=NAME; "
             f"if each row is one annotator's, pass --survey in place of --wide. {_CHOOSE}"
@@ -143,8 +140,8 @@ def check_wide(table: Table, roles: Roles, kept: list[int], others: list[int], u
     questions = [at for at in kept if _is_question(table.header[at])]
     by_people = key(name) in ("responseid", "respondent", "respondentid") or words(name) & _ANNOTATOR_WORDS
     if "first" not in roles.at and (by_people or 2 * len(questions) > len(kept)):
-        warn(
-            f"{table.name}: --wide reads each row as an item, and {table.listed(kept[:2])} and so on as "
+        table.warn(
+            f"--wide reads each row as an item, and {table.listed(kept[:2])} and so on as "
             "annotators. If the rows are annotators and the columns are items, pass --survey in its place."
         )
 
@@ -156,11 +153,9 @@ def _is_question(name: Hashable) -> bool:
 
 def _check_not_votes(table: Table, columns: list[int]) -> None:
     """A row's sum varies more than its parts if annotators agree at all, and less if the parts are votes."""
-    grid = numbers_in(table, columns)
+    grid = table.grid(columns)
     filled = grid.fillna(0)
-    if min(len(grid) - 3, grid.stack().nunique() - 1, len(columns) - 1) < 1 or (filled % 1 != 0).any(
-        axis=None
-    ):
+    if len(grid) < 4 or len(columns) < 2 or grid.stack().nunique() < 2 or (filled % 1).any(axis=None):
         return
     advice = f"If {table.listed(columns)} count votes, pass --counts in place of --wide. {_CHOOSE}"
     full = grid.notna().all(axis=None) and grid.min(axis=None) == 0
@@ -169,7 +164,7 @@ def _check_not_votes(table: Table, columns: list[int]) -> None:
     if (ratio == 0 and len(grid) > 7) or (full and ratio < min(0.7, chdtri(len(grid) - 1, 0.98) / len(grid))):
         table.fail(f"one column's numbers fall as another's rise, as annotators' do not. {advice}")
     if full and ratio < 1 + 0.2 * (len(columns) - 1) and grid.max(axis=None) > 7:
-        warn(f"{table.name}: its annotators hardly agree. {advice}")
+        table.warn(f"its annotators hardly agree. {advice}")
 
 
 def warn_of_odd_names(table: Table, forms: Mapping[int, str], suspects: list[int], layout: Layout) -> None:
@@ -179,39 +174,40 @@ def warn_of_odd_names(table: Table, forms: Mapping[int, str], suspects: list[int
         families[form].append(at)
     largest = max(families.values(), key=len, default=[])
     if layout == "survey" and len(largest) * len(families) == len(forms) > len(families) > 1:
-        warn(
-            f"{table.name}: {table.listed(family[0] for family in families.values())} are read as different "
+        table.warn(
+            f"{table.listed(family[0] for family in families.values())} are read as different "
             "items. If they are attributes of one item, split the names with --id-pattern, "
             "as in '(?P<item>.+)_(?P<attribute>.+)'."
         )
     elif odd := sorted(set(forms) - set(largest)) if len(largest) > max(1, len(forms) / 2) else suspects:
-        warn(
-            f"{table.name}: read as {'items' if layout == 'survey' else 'annotators'}, though they are not "
+        table.warn(
+            f"read as {'items' if layout == 'survey' else 'annotators'}, though they are not "
             f"named or worded as the others are: {table.listed(odd)}. {_CHOOSE}"
         )
 
 
-def warn_of_unused(source: Source, roles: Roles, reading: Reading, spare: list[int]) -> None:
-    """Warn of each ``spare`` column that may need a role."""
-    table, settled = source.table, {*(reading.columns or ()), *(["label"] if reading.named_answers else [])}
-    spare = [at for at in spare if key(table.header[at]) not in {"", *map(key, reading.where or ())}]
-    for at in sorted(set(spare) - set(source.own)):
-        if advice := _advice(table, at, set(table.columns[at]), roles, settled):
-            warn(f"{table.name}: the column {table.listed([at])} is not used. {advice}")
+def warn_of_unused(roles: Roles) -> None:
+    """Warn of each column that has no role and may need one."""
+    table = roles.table
+    spare = [at for at in roles.free() if table.keys[at] not in {"", *map(key, roles.reading.where)}]
+    for at in sorted(set(spare) - set(table.own)):
+        if advice := _advice(roles, at):
+            table.warn(f"the column {table.listed([at])} is not used. {advice}")
             spare.remove(at)
-    if spare and roles.layout == "long" and "annotator" not in {*roles.at, *settled}:
+    if spare and roles.layout == "long" and not roles.settled("annotator"):
         warn(
             f"{table.name} has no annotator column, so all labels count as one person's. "
             f"If one of {table.listed(spare)} says who answered, pass --column annotator=NAME."
         )
 
 
-def _advice(table: Table, at: int, values: set[object], roles: Roles, settled: set[str]) -> str | None:
-    name = table.header[at]
+def _advice(roles: Roles, at: int) -> str | None:
+    table, chosen = roles.table, roles.reading.named_answers or roles.settled("label")
+    name, values = table.header[at], set(table.columns[at])
     said, shown = words(name), shlex.quote(str(name))
     if said & _COUNT_WORDS and len(said - {"of", "num", "number", "total"} - _COUNT_WORDS) == 0:
         sizes = np.array([number(value) for value in values - {""}])
-        if "count" not in {*settled, *roles.at} and (sizes >= 0).any() and (sizes != 1).any():
+        if not roles.settled("count") and (sizes >= 0).any() and (sizes != 1).any():
             return f"If it says how many times each answer was given, pass --column count={shown}."
         return None
     if len(values) < 2:
@@ -219,7 +215,7 @@ def _advice(table: Table, at: int, values: set[object], roles: Roles, settled: s
     few = {key(value) for value in values} if len(values) <= _FEW_VALUES else set()
     if few & _FILTER_VALUES or (said & _FILTER_WORDS and few):
         return f"If it marks rows to leave out, keep the others with --where {shown}=VALUE."
-    if "winner" in roles.at and "label" not in settled:
+    if "winner" in roles.at and not chosen:
         small = few and all(0 <= number(value) < _FEW_VALUES for value in values - {""})
         unexplained = small and not said & _ORDER_WORDS and "annotator" in roles.at
         if said & {*_MARGIN_WORDS, *ANSWER_NAMES} or few & set(TIES) or unexplained:
@@ -229,10 +225,9 @@ def _advice(table: Table, at: int, values: set[object], roles: Roles, settled: s
             )
     if "first" in roles.at and said & _SIDE_WORDS and few:
         return "Each answer is read as being about the first and second items as the table lists them."
-    if key(name) in {*ANSWER_NAMES, "response"} and "label" not in settled and len(roles.answers) == 1:
+    if key(name) in {*ANSWER_NAMES, "response"} and not chosen and len(roles.answers) == 1:
         return f"The answers are {table.listed([roles.answers[0].at])}. To choose, pass --answers NAME."
-    unsettled = "attribute" not in {*settled, *roles.at} and not said & _ORDER_WORDS
-    if unsettled and _splits_repeats(table, at, roles):
+    if not (roles.settled("attribute") or said & _ORDER_WORDS) and _splits_repeats(table, at, roles):
         return (
             "Rows that differ only in it are read as repeats of one question. If they are different "
             f"questions, pass --column attribute={shown}, or keep one with --where {shown}=VALUE."

@@ -1,21 +1,26 @@
-"""Opening any file of rows: what it is, where its header stands, and the rows below it."""
+"""Reading any table: what a file is, where its header stands, and the rows below it; or a DataFrame."""
 
 import io
 import mimetypes
 import os
 import re
+from array import array
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import numpy as np
+import pandas as pd
 
 from bayesgait.core._errors import InputError
-from bayesgait.tables._delimited import SAMPLE_ROWS, SEPARATORS, Rows, decode, delimited_rows
-from bayesgait.tables._headers import find_header, width
+from bayesgait.tables._delimited import SEPARATORS, decode, delimited_rows
+from bayesgait.tables._headers import ALIASES, SAMPLE_ROWS, find_header, key, width
 from bayesgait.tables._json import json_rows
 from bayesgait.tables._limits import MAX_BYTES, MAX_CELLS, MAX_COLUMNS, MAX_ROWS, MAX_WHOLE_BYTES
+from bayesgait.tables._table import Cells, Memo, Rows, Table, map_cells
 from bayesgait.tables._workbook import workbook_rows
 from bayesgait.tables._write import unguard
 
@@ -28,16 +33,70 @@ _OTHER_FORMATS = {
 _JSON = re.compile(r'\s*((\[\s*){1,2}[{\]]|\{\s*["}])')
 
 
-@dataclass(frozen=True)
-class OpenTable:
-    """An open table. ``rows`` are the non-empty rows below the header, each as long as the header."""
+def read_table(
+    source: object, named: Collection[Hashable] = (), sheet: str | None = None, encoding: str | None = None
+) -> Table:
+    """Read a path or a DataFrame, without its empty rows and its empty, nameless columns."""
+    if isinstance(source, pd.DataFrame | pd.Series):
+        if sheet is not None or encoding is not None:
+            raise InputError("`sheet` and `encoding` are for files, and this table is a DataFrame.")
+        frame = with_index(source)
+        table = replace(frame_head(frame), columns=[frame_cells(column) for _, column in frame.items()])
+        table = table.keep(sum((cells != "" for cells in table.columns), np.zeros(len(table))) > 0)
+    else:
+        with open_table(source, named, sheet, encoding) as (table, rows):
+            table = _with_rows(table, rows)
+    # Files that were joined repeat their header.
+    repeats = np.arange(len(table) if len(table.header) > 1 else 0)
+    for name, cells in zip(table.header, table.columns, strict=True):
+        repeats = repeats[cells[repeats] == str(name)]
+    return table.skip(np.isin(np.arange(len(table)), repeats), "repeating the header")
 
-    name: str
-    header: list[str]
-    rows: Rows
-    form: str
-    separator: str | None = None
-    unit: str = "row"
+
+def _with_rows(table: Table, rows: Rows) -> Table:
+    # Equal cells become one object, which saves memory and makes comparing them quick.
+    cleaned, size = Memo(clean).__getitem__, len(table.header)
+    cells, numbers = list[str](), array("q")
+    for number, row in rows:
+        numbers.append(number)
+        cells += map(cleaned, row)
+    columns = [np.fromiter(cells[at::size], object, len(numbers)) for at in range(size)]
+    empty = {at for at in range(size) if not table.header[at] and (columns[at] == "").all()}
+    return replace(table, columns=columns, numbers=np.array(numbers)).replace_columns(empty, {})
+
+
+def with_index(frame: pd.DataFrame | pd.Series) -> pd.DataFrame:
+    """A DataFrame whose index is among its columns, if that index has a name or holds text."""
+    frame = frame.to_frame("label" if frame.name is None else frame.name) if frame.ndim == 1 else frame
+    _check_size("the DataFrame", *frame.shape)
+    names = list(frame.index.names)
+    if all(name is not None and name not in frame.columns for name in names):
+        return frame.reset_index()
+    ours = {name for role in ("item", "first") for tier in ALIASES[role] for name in tier}
+    if names == [None] and frame.index.dtype.kind not in "iu" and not ours & set(map(key, frame.columns)):
+        return frame.rename_axis("item").reset_index()
+    return frame
+
+
+def frame_head(frame: pd.DataFrame) -> Table:
+    """A DataFrame as a table, as yet without its cells."""
+    rows = frame.index.to_numpy()
+    return Table("the DataFrame", list(frame.columns), "DataFrame", unit="index", numbers=rows)
+
+
+def frame_cells(column: pd.Series) -> Cells:
+    cells = column.to_numpy(object, copy=True)
+    cells[pd.isna(cells)] = ""
+    try:
+        return map_cells(cells, _plain)
+    except TypeError:  # Lists and arrays cannot be hashed.
+        return np.fromiter(map(str, cells), object, len(cells))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str):
+        return str(value).strip()
+    return value.item() if isinstance(value, np.number | np.bool_) else value
 
 
 def clean(cell: str) -> str:
@@ -50,9 +109,12 @@ def clean(cell: str) -> str:
 
 @contextmanager
 def open_table(
-    path: object, *, named: Collection[Hashable] = (), sheet: str | None = None, encoding: str | None = None
-) -> Iterator[OpenTable]:
-    """Open CSV, TSV, .xlsx or JSON, told apart by content. ``named`` are columns in the header."""
+    path: object, named: Collection[Hashable] = (), sheet: str | None = None, encoding: str | None = None
+) -> Iterator[tuple[Table, Rows]]:
+    """Open CSV, TSV, .xlsx or JSON, told apart by content. ``named`` are columns in the header.
+
+    Gives the table without its cells, and the non-empty rows below the header, each as long as that.
+    """
     with open_file(path) as file:
         name = str(path)
         head = file.read(16)
@@ -77,7 +139,7 @@ def open_table(
                 _check_bytes(name, size, MAX_WHOLE_BYTES)
                 rows = json_rows(text.read().lstrip("\ufeff"), name)
                 header = next(rows)[1]
-                yield OpenTable(name, header, _even(name, rows, len(header)), "JSON", unit="record")
+                yield Table(name, list(header), "JSON", unit="record"), _even(name, rows, len(header))
             else:
                 rows, separator = delimited_rows(text, name, named)
                 form = f"{text.encoding.upper().removesuffix('-SIG')} text with {SEPARATORS[separator]}"
@@ -116,7 +178,7 @@ def _check_bytes(name: str, size: int, limit: int) -> None:
         raise InputError(f"{name} is larger than {limit >> 30} GiB, the limit for such a file.")
 
 
-def check_size(name: str, rows: int, columns: int) -> None:
+def _check_size(name: str, rows: int, columns: int) -> None:
     for count, limit, what in (
         (rows, MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
@@ -128,7 +190,7 @@ def check_size(name: str, rows: int, columns: int) -> None:
 
 def _below_header(
     name: str, rows: Rows, named: Collection[Hashable], form: str, separator: str | None = None
-) -> OpenTable:
+) -> tuple[Table, Rows]:
     head = list(islice(((number, row) for number, row in rows if width(row)), SAMPLE_ROWS))
     if not head:
         raise InputError(f"{name} is empty.")
@@ -137,9 +199,9 @@ def _below_header(
     # Only in text does a row longer than the header mean that a cell was split.
     size = len(header) if separator else max(width(row) for _, row in head[at:])
     header = [clean(cell) for cell in (header + [""] * size)[:size]]
-    check_size(name, 0, size)
+    _check_size(name, 0, size)
     form += f", header on row {number}" if at else ""
-    return OpenTable(name, header, _even(name, chain(head[at + 1 :], rows), size), form, separator)
+    return Table(name, list(header), form, separator), _even(name, chain(head[at + 1 :], rows), size)
 
 
 def _even(name: str, rows: Rows, size: int) -> Rows:
@@ -158,5 +220,5 @@ def _even(name: str, rows: Rows, size: int) -> Rows:
             row = (row + [""] * size)[:size]
         count += 1
         if count > most:
-            check_size(name, count, size)
+            _check_size(name, count, size)
         yield number, row

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Hashable, Sequence
 from statistics import median_low
 
+SAMPLE_ROWS = 60
+"""How many of the first rows are searched for the header."""
 # For each role, tiers of names: a column from an earlier tier wins.
 ALIASES: dict[str, tuple[tuple[str, ...], ...]] = {
     "first": (("first",), ("left",)),
@@ -26,6 +28,7 @@ ALIASES: dict[str, tuple[tuple[str, ...], ...]] = {
     ),
 }
 ANSWER_NAMES = {name for tier in ALIASES["label"] for name in tier}
+TIES = ("tie", "tied", "draw", "equal", "same", "tiebothbad")
 COUNTS = ("count", "counts", "wins", "frequency", "freq")
 RESPONDENTS = (
     *("responseid", "recordid", "respondentid", "respondent", "participantid", "participant"),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from bayesgait.core._errors import InputError
-from bayesgait.tables._delimited import Rows
+from bayesgait.tables._table import Rows
 
 Record = dict[str, Any]
 CONTROLS = ("choices", "selected", "rating", "number", "taxonomy")

@@ -1,7 +1,7 @@
 """From a table in any layout to one with a row for each answer, under our own column names."""
 
 import re
-from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,97 +10,92 @@ import pandas as pd
 from bayesgait.core._errors import InputError, warn
 from bayesgait.core._ids import Index
 from bayesgait.tables._doubts import check_header
+from bayesgait.tables._guesses import without_summary_rows
 from bayesgait.tables._headers import key
 from bayesgait.tables._json import plain_answer
 from bayesgait.tables._limits import MAX_ROWS
 from bayesgait.tables._mapping import Roles
-from bayesgait.tables._numbers import number
+from bayesgait.tables._numbers import NO_NUMBER, Numbers, number
 from bayesgait.tables._reading import ITEM_ROLES, Reading
 from bayesgait.tables._roles import find_layout, find_roles, item_columns
 from bayesgait.tables._source import Source, select_rows
-from bayesgait.tables._summaries import without_summary_rows
 from bayesgait.tables._table import Cells, Table, map_cells
 from bayesgait.tables.sources._crowd import read_crowd, without_ruled_out
 from bayesgait.tables.sources._logs import read_jspsych, read_psychopy
 from bayesgait.tables.sources._surveys import read_form, read_qualtrics
+
+# 007 and 7 are two ids, and a float would round a long one.
+_CODE = re.compile(r"0\d+|\d{16,}")
 
 
 class NoAnswersError(InputError):
     """A table is in order, but nobody has answered yet."""
 
 
-def recognise(table: Table, reading: Reading, skipped: Counter[str]) -> tuple[Source, Roles]:
-    """A table's source and its mapping. Rows that hold no usable answer are counted in ``skipped``."""
-    table = table.skip(table.repeated_header(), "repeating the header", skipped)
-    source = _with_joined_ids(_source(table, reading, skipped), reading)
-    if source.tool is None:
-        check_header(source.table, reading)
-    layout = find_layout(source, reading)
-    ids = [0] if layout == "survey" else item_columns(source, reading) if layout != "long" else []
+def recognise(given: Table, reading: Reading) -> Roles:
+    """The mapping of a table as its source gives it, which is without the rows that cannot be used."""
+    table = _with_joined_ids(_source(Source.of(given), reading), reading)
+    if table.tool is None:
+        check_header(table, reading)
+    layout = find_layout(table, reading)
+    ids = [0] if layout == "survey" else item_columns(table, reading) if layout != "long" else []
     if len(ids) == 1 and table.header:
-        source = replace(source, table=without_summary_rows(source.table, ids[0], skipped))
-    roles = find_roles(source, layout, reading)
-    if not len(table):
+        table = without_summary_rows(table, ids[0])
+    roles = find_roles(table, layout, reading)
+    if not len(given):
         raise NoAnswersError(f"{table.name}: it has a header but no rows.")
-    return source, roles
+    return roles
 
 
-def _source(table: Table, reading: Reading, skipped: Counter[str]) -> Source:
-    source = read_qualtrics(table, reading, skipped) or (
-        None if reading.survey else read_crowd(table, reading)
-    )
-    if source is None and not (reading.survey or reading.wide or reading.counts):
-        # A log applies --where itself, once it knows which item each screen is about.
-        source = read_jspsych(table, reading, skipped) or read_psychopy(table, reading, skipped)
-        if source:
-            return source
-    source = source or read_form(table, reading) or Source(table)
-    table = select_rows(source.table, reading, skipped)
-    return replace(source, table=without_ruled_out(table, source.inputs is not None, skipped))
+def _source(table: Source, reading: Reading) -> Source:
+    source = read_qualtrics(table, reading) or (None if reading.survey else read_crowd(table, reading))
+    # A log applies --where itself, once it knows which item each screen is about.
+    may_be_log = not (source or reading.survey or reading.wide or reading.counts)
+    if may_be_log and (log := read_jspsych(table, reading) or read_psychopy(table, reading)):
+        return log
+    return without_ruled_out(select_rows(source or read_form(table, reading) or table, reading))
 
 
-def _with_joined_ids(source: Source, reading: Reading) -> Source:
+def _with_joined_ids(table: Source, reading: Reading) -> Source:
     """Add the column that ``--column item=patient+visit`` names, with ids such as ``p1_2``."""
-    table, name = source.table, str((reading.columns or {}).get("item"))
-    if "+" not in name or key(name) in map(key, table.header):
-        return source
+    name = str(reading.columns.get("item"))
+    if "+" not in name or key(name) in table.keys:
+        return table
     parts = [table.named(part) for part in name.split("+")]
     texts = [map_cells(table.ids(table.columns[at], str(table.header[at])), str) for at in parts]
     ids = np.array(["_".join(row) for row in zip(*texts, strict=True)], dtype=object)
-    return replace(source, table=table.replace_columns([], {name: ids}), own={*source.own, *parts})
+    return replace(table.replace_columns([], {name: ids}), own={*table.own, *parts})
 
 
-def long_rows(table: Table, roles: Roles, reading: Reading) -> Table:
+def long_rows(roles: Roles) -> Table:
     """A row for each answer: its cells by role, the answer in ``label``, and its place in ``row``.
 
     In a grid an empty cell is a question that was not put. A table of counts gives a row for each vote.
     """
-    cells = roles.cells(table)
-    # Rows with no ids go by a DataFrame's index, or count from 1.
-    places = (
-        table.numbers.astype(object) if table.unit == "index" else map_cells(np.arange(len(table)) + 1, str)
-    )
-    if roles.layout == "survey" and "annotator" not in {*cells, *(reading.columns or ())}:
-        cells["annotator"] = places
-    elif roles.layout == "wide" and not set(cells) & set(ITEM_ROLES):
-        cells["item"] = places
+    table = roles.table
+    grid = np.column_stack([table.columns[one.at] for one in roles.answers] or [np.full(len(table), "1")])
+    rows, columns = np.nonzero((grid != "") | (roles.layout == "long"))
+    if roles.layout == "counts" or roles.has("count"):
+        sizes = grid[rows, columns] if roles.layout == "counts" else table.columns[roles.at["count"]][rows]
+        counts = _counts(table.take(rows), sizes)
+        rows, columns = rows.repeat(counts), columns.repeat(counts)
+    long, given = roles.by_role().take(rows), grid[rows, columns].astype(object)
+    cells = {"row": rows, "label": map_cells(given, plain_answer)}
+    long.refuse(pd.isna(cells["label"]), "{} holds several answers, and a row can have only one.", given)
+    for role in roles.answers[0].ids if roles.answers else ():
+        cells[role] = np.fromiter((one.ids[role] for one in roles.answers), object)[columns]
+    if roles.layout == "survey" and not roles.settled("annotator"):
+        cells["annotator"] = _places(table, rows)
+    elif roles.layout == "wide" and not roles.has(*ITEM_ROLES):
+        cells["item"] = _places(table, rows)
         if table.unit != "index":
             warn(f"{table.name} has no item column, so its rows are the items 1 to {len(table):,}.")
-    grid = np.column_stack(
-        [table.columns[column.at] for column in roles.answers] or [np.full(len(table), "1")]
-    )
-    rows, columns = np.nonzero((grid != "") | (roles.layout == "long"))
-    given = grid[rows, columns].astype(object)
-    if roles.layout == "counts" or "count" in cells:
-        counts = _counts(table.take(rows), given if roles.layout == "counts" else cells.pop("count")[rows])
-        rows, columns, given = rows.repeat(counts), columns.repeat(counts), given.repeat(counts)
-    table = replace(table, numbers=table.numbers[rows])
-    cells = {role: column[rows] for role, column in cells.items()}
-    cells |= {"row": rows, "label": map_cells(given, plain_answer)}
-    table.refuse(pd.isna(cells["label"]), "{} holds several answers, and a row can have only one.", given)
-    for role in roles.answers[0].ids if roles.answers else ():
-        cells[role] = np.fromiter((column.ids[role] for column in roles.answers), object)[columns]
-    return replace(table, header=list(cells), columns=list(cells.values()))
+    return long.replace_columns([at for at, role in enumerate(long.header) if role in cells], cells)
+
+
+def _places(table: Table, rows: Index) -> Cells:
+    """Rows with no ids go by a DataFrame's index, or count from 1."""
+    return table.numbers[rows].astype(object) if table.unit == "index" else map_cells(rows + 1, str)
 
 
 def _counts(table: Table, cells: Cells) -> Index:
@@ -112,3 +107,27 @@ def _counts(table: Table, cells: Cells) -> Index:
     if counts.sum() > MAX_ROWS:
         table.fail(f"its counts add up to more than {MAX_ROWS:,} answers, which is the limit.")
     return counts.astype(np.int64)
+
+
+def other_columns(table: Table, spare: list[int], rows: np.ndarray) -> pd.DataFrame | None:
+    """The ``spare`` columns at ``rows``, for a formula to name, if they have names of their own."""
+    names = [str(name) for name in table.header]
+    kept = {
+        names[at]: _typed(table.columns[at], table.separator)[rows]
+        for at in table.filled(spare)
+        if names[at] and names.count(names[at]) == 1
+    }
+    return pd.DataFrame(kept) if kept else None
+
+
+def _typed(cells: Cells, separator: str | None) -> np.ndarray:
+    """A column of numbers as numbers, and any other as text. A blank is missing."""
+    texts = [text for text in map(str, pd.unique(cells)) if text.lower() not in NO_NUMBER]
+    if not any(np.isnan(number(text)) or _CODE.fullmatch(text) for text in texts):
+        with suppress(InputError):  # 1,234 may be either of two numbers, and so stays text.
+            numbers = Numbers("", separator)
+            numbers.parse(texts, "")
+            numbers.finish()
+            values = map_cells(cells, number, float)
+            return values.astype(np.int64) if ((values % 1 == 0) & (abs(values) < 1e15)).all() else values
+    return map_cells(cells, lambda cell: str(cell) or None)

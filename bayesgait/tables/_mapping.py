@@ -1,44 +1,80 @@
 """The mapping: which column plays which part, and the flags that say so."""
 
 import shlex
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from bayesgait.core._labels import Kind
-from bayesgait.tables._headers import key
-from bayesgait.tables._reading import Reading, as_texts
-from bayesgait.tables._table import Cells, Table
+from bayesgait.tables._headers import ALIASES
+from bayesgait.tables._reading import ANSWER_ROLES, Reading, as_texts
+from bayesgait.tables._source import Source
+from bayesgait.tables._table import Table
 
 Layout = Literal["long", "wide", "survey", "counts"]
-Named = list[tuple[str | None, int]]
-"""Columns by position, each with the name that it was given, if any."""
 # A longer list is printed only if it leaves out a column that might have been in it.
 _MOST_LISTED = 30
 
 
 @dataclass(frozen=True)
 class Answers:
-    """A column of answers, what its name stands for by role, and the name that the user gave it, if any."""
+    """A column of answers, the name that it was given, if any, and what its name stands for by role."""
 
     at: int
-    ids: Mapping[str, Hashable] = field(default_factory=dict)
     given: str | None = None
+    ids: Mapping[str, Hashable] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
 class Roles:
     """How a table is read: the positions of its columns, ``at`` by role, and those of the ``answers``.
 
-    With the roles ``winner`` and ``loser`` the answers, if there are any, say by how much the winner won.
-    ``id_pattern`` is the one that splits a survey's names.
+    It starts with what the user said, and `find_roles` completes it. With the roles ``winner`` and ``loser``
+    the answers, if there are any, say by how much the winner won. ``id_pattern`` splits a survey's names.
     """
 
-    layout: Layout
     kind: Kind
-    at: dict[str, int]
-    answers: list[Answers]
-    id_pattern: str | None = None
+
+    def __init__(self, table: Source, reading: Reading, layout: Layout) -> None:
+        self.table, self.reading, self.layout, self.id_pattern = table, reading, layout, reading.id_pattern
+        given = {role: table.named(name) for role, name in reading.columns.items() if name not in (None, "")}
+        self.answers = [Answers(given.pop(role)) for role in ANSWER_ROLES if role in given]
+        self.answers += [Answers(table.named(column), name) for name, column in reading.answer_columns]
+        self.at = given
+        used = self.used
+        if twice := [column for column in used if used.count(column) > 1]:
+            table.fail(f"the column {table.listed(twice[:1])} is given two roles.")
+        self.by_alias("annotator")
+        self.by_alias("attribute")
+
+    @property
+    def used(self) -> list[int]:
+        return [*self.at.values(), *(answers.at for answers in self.answers)]
+
+    def free(self, among: Iterable[int] | None = None) -> list[int]:
+        """The columns that have no role."""
+        used = set(self.used)
+        return [at for at in (range(len(self.table.header)) if among is None else among) if at not in used]
+
+    def has(self, *roles: str) -> bool:
+        return any(role in self.at for role in roles)
+
+    def settled(self, *roles: str) -> bool:
+        """Whether one of these roles has a column, or the user has said that it has none."""
+        return self.has(*roles) or any(role in self.reading.columns for role in roles)
+
+    def offer(self, role: str, at: int | None) -> None:
+        """Give a role to a column, if both are still free."""
+        if at is not None and not self.settled(role) and at not in self.used:
+            self.at[role] = at
+
+    def by_alias(self, role: str, among: list[int] | None = None) -> None:
+        if not self.settled(role):
+            self.offer(role, self.familiar(role, among))
+
+    def familiar(self, role: str, among: list[int] | None = None) -> int | None:
+        """The free column that has one of a role's usual names."""
+        advice = f"Keep one, or choose with --column {role}=NAME."
+        return self.table.find(ALIASES[role], role, advice, self.free(among))
 
     @property
     def sided(self) -> bool:
@@ -46,33 +82,41 @@ class Roles:
         return "winner" not in self.at and not (self.layout == "counts" and "first" in self.at)
 
     @property
-    def used(self) -> set[int]:
-        return {*self.at.values(), *(answers.at for answers in self.answers)}
+    def item_pattern(self) -> str | None:
+        """The pattern that cuts ids out of cells. A survey's is for the names of its columns."""
+        return None if self.layout == "survey" else self.id_pattern
 
-    def cells(self, table: Table) -> dict[str, Cells]:
-        """The columns by role, with the winner as the first item and the loser as the second."""
-        sides = {"winner": "first", "loser": "second"}
-        return {sides.get(role, role): table.columns[at] for role, at in self.at.items()}
+    def by_role(self) -> Table:
+        """The columns under their roles, with the winner as the first item and the loser as the second."""
+        sides, table = {"winner": "first", "loser": "second"}, self.table
+        cells = {sides.get(role, role): table.columns[at] for role, at in self.at.items()}
+        return table.replace_columns(range(len(table.header)), cells)
+
+    def column_entries(self) -> list[str]:
+        """``ROLE=NAME`` for each role that has a named column, and ``ROLE=`` for one that is switched off."""
+        entries = [f"{role}={self.table.header[at]}" for role, at in self.at.items() if self.table.keys[at]]
+        return entries + [f"{role}=" for role, name in self.reading.columns.items() if name in (None, "")]
 
 
-def as_flags(table: Table, roles: Roles, reading: Reading, spare: list[int]) -> str:
+def as_flags(roles: Roles, spare: list[int]) -> str:
     """The flags that read the table in the same way, quoted for a shell. ``spare`` columns have no role."""
-    columns = column_entries(table, roles.at, reading)
-    if roles.layout == "long" and spare and "annotator" not in {*roles.at, *(reading.columns or ())}:
+    table, reading, columns = roles.table, roles.reading, roles.column_entries()
+    if roles.layout == "long" and spare and not roles.settled("annotator"):
         columns.append("annotator=")
     named = [(column.given or "", str(table.header[column.at])) for column in roles.answers]
     listed = len(named) <= _MOST_LISTED or reading.answer_columns or table.filled(spare)
     scales = reading.scale if isinstance(reading.scale, Mapping) else {None: reading.scale}
-    where = (reading.where or {}).items()
     return for_shell(
         **{roles.layout: roles.layout != "long"},
         kind=roles.kind,
         column=columns,
         answers=[f"{given}={name}" if given or "=" in name else name for given, name in named if listed],
         scale=[_scale_entry(name, as_texts(grades)) for name, grades in scales.items() if grades is not None],
-        where=[f"{name}={value}" for name, values in where for value in as_texts(values) or [""]],
+        where=[
+            f"{name}={value}" for name, values in reading.where.items() for value in as_texts(values) or [""]
+        ],
         missing=reading.missing_values,
-        id_pattern=roles.id_pattern or reading.id_pattern,
+        id_pattern=roles.id_pattern,
         **{name: getattr(reading, name) for name in ("winner_ids", "keep_case", "sheet", "encoding")},
     )
 
@@ -80,12 +124,6 @@ def as_flags(table: Table, roles: Roles, reading: Reading, spare: list[int]) -> 
 def _scale_entry(attribute: Hashable, grades: list[str]) -> str:
     separator = ";" if any("," in grade for grade in grades) else ","
     return ("" if attribute is None else f"{attribute}=") + separator.join(grades)
-
-
-def column_entries(table: Table, at: Mapping[str, int], reading: Reading) -> list[str]:
-    """``ROLE=NAME`` for each role that has a named column, and ``ROLE=`` where the user switched one off."""
-    entries = [f"{role}={table.header[at[role]]}" for role in at if key(table.header[at[role]])]
-    return entries + [f"{role}=" for role, name in (reading.columns or {}).items() if name in (None, "")]
 
 
 def for_shell(**options: Any) -> str:

@@ -6,11 +6,12 @@ from typing import Any
 import pandas as pd
 
 from bayesgait.core._labels import ITEM_COLUMNS, Kind
+from bayesgait.tables._file import read_table, with_index
 from bayesgait.tables._reading import Reading
-from bayesgait.tables._roles import find_roles, item_ids
+from bayesgait.tables._roles import find_roles
 from bayesgait.tables._source import Source
-from bayesgait.tables._spelling import merge_twins
-from bayesgait.tables._table import int_if_whole, map_cells, read_table, with_index
+from bayesgait.tables._spelling import item_ids, merge_twins
+from bayesgait.tables._table import int_if_whole, map_cells
 from bayesgait.tables.sources._crowd import read_crowd
 
 
@@ -42,29 +43,22 @@ def read_queries(source: Any, kind: str | None = None, **options: Any) -> Querie
     reading = Reading(kind=kind, **options)
     frame = with_index(source).reset_index(drop=True) if isinstance(source, pd.DataFrame) else None
     given = read_table(
-        source if frame is None else frame,
-        named=reading.named_columns,
-        sheet=reading.sheet,
-        encoding=reading.encoding,
+        source if frame is None else frame, reading.named_columns, reading.sheet, reading.encoding
     )
-    given = given.keep(~given.repeated_header())
-    found = read_crowd(given, reading) or Source(given)
-    table = found.table
+    table = read_crowd(Source.of(given), reading) or Source.of(given)
     if len(table) > len(given):  # Each item of a task has a row of its own now.
         given, frame = table, None
-    if (reading.columns or {}).get("count"):
+    if reading.names("count"):
         table.fail("--column count=NAME is for answers, and these are questions.")
-    roles = find_roles(found, "long", reading, answered=False)
+    roles = find_roles(table, "long", reading, answered=False)
     if not len(table):
         table.fail("it has a header but no rows.")
-    cells = roles.cells(table)
-    columns = {
-        role: item_ids(table, cells[role], role, reading.id_pattern) for role in ITEM_COLUMNS[roles.kind]
-    }
-    if "annotator" in cells and (cells["annotator"] != "").any():
-        columns["annotator"] = map_cells(cells["annotator"], int_if_whole)
-    if "attribute" in cells and (cells["attribute"] != "").any():
-        columns["attribute"] = table.ids(cells["attribute"], "attribute")
+    asked = roles.by_role()
+    columns = {role: item_ids(asked, role, reading.id_pattern) for role in ITEM_COLUMNS[roles.kind]}
+    if asked.is_filled("annotator"):
+        columns["annotator"] = map_cells(asked["annotator"], int_if_whole)
+    if asked.is_filled("attribute"):
+        columns["attribute"] = asked.ids(asked["attribute"], "attribute")
     if not reading.keep_case:
         for role in {"annotator", "attribute"} & set(columns):
             columns[role] = merge_twins(columns[role], table.name, role)

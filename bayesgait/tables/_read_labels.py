@@ -20,29 +20,20 @@ from bayesgait.core._labels import (
     attribute_scales,
     grade_names,
 )
-from bayesgait.tables import _answers
-from bayesgait.tables._attribute_scales import (
-    Scales,
-    StudyScales,
-    labels_on_scales,
-    parse_scales,
-    warn_of_ranges,
-)
-from bayesgait.tables._code_order import check_order
+from bayesgait.tables._answers import check_rankings, read_answers, unanswered
+from bayesgait.tables._attribute_scales import Scales, StudyScales, labels_on_scales, parse_scales
 from bayesgait.tables._doubts import warn_of_unused
-from bayesgait.tables._headers import bare
-from bayesgait.tables._layout import NoAnswersError, long_rows, recognise
+from bayesgait.tables._file import read_table
+from bayesgait.tables._layout import NoAnswersError, long_rows, other_columns, recognise
 from bayesgait.tables._mapping import Roles, as_flags
-from bayesgait.tables._other_columns import other_columns
-from bayesgait.tables._rankings import read_ranks, unanswered
 from bayesgait.tables._reading import ROLES, DeclaredScale, Reading
-from bayesgait.tables._roles import item_ids
 from bayesgait.tables._scale import Scale
+from bayesgait.tables._scale_doubts import check_order, warn_of_ranges
 from bayesgait.tables._source import NOT_WANTED
-from bayesgait.tables._spelling import fold, fold_class, merge_twins, twins
+from bayesgait.tables._spelling import fold, fold_class, item_ids, merge_twins, twins
 from bayesgait.tables._store import is_store
 from bayesgait.tables._stored_labels import read_store
-from bayesgait.tables._table import Cells, Table, int_if_whole, map_cells, read_table
+from bayesgait.tables._table import Cells, Table, int_if_whole, map_cells
 from bayesgait.tables._times import read_times
 
 _UNREADABLE_TIMES = (
@@ -114,22 +105,19 @@ def read_labels(
     InputError
         Names the file, the row, the cause, and the option that settles it.
     """
-    reading = Reading(**{name: value for name, value in locals().items() if name != "source"})
+    reading = Reading(**{name: x for name, x in locals().items() if name != "source" and x is not None})
     if isinstance(source, Labels):
         reading.allow_only("kind", "scale", why="these labels have been read already")
         return source
     labels, _ = read_and_describe(source, reading, announce=not isinstance(source, pd.DataFrame))
     if unasked := {reason: count for reason, count in labels.skipped.items() if reason != NOT_WANTED}:
         name = "the DataFrame" if isinstance(source, pd.DataFrame) else source
-        warn(f"{name}: skipped {reasons(unasked)}.{_abstention_note(labels)}")
+        count = sum(labels.abstentions.get("annotator", {}).values())
+        note = (
+            f" For the {count:,} that declined to answer, `bayesgait inspect` lists the annotators and items."
+        )
+        warn(f"{name}: skipped {reasons(unasked)}.{note if count else ''}")
     return labels
-
-
-def _abstention_note(labels: Labels) -> str:
-    if not labels.abstentions:
-        return ""
-    count = sum(labels.abstentions["annotator"].values())
-    return f" For the {count:,} that declined to answer, `bayesgait inspect` lists the annotators and items."
 
 
 def declared_scale(earlier: Labels, source: object) -> DeclaredScale | None:
@@ -153,142 +141,106 @@ def read_and_describe(
     """The labels, and a few lines on how the table was read. ``announce`` logs a mapping of foreign names."""
     if is_store(source):
         return read_store(str(source), reading), {"Format": "annotation store"}
-    table = read_table(source, named=reading.named_columns, sheet=reading.sheet, encoding=reading.encoding)
-    skipped: Counter[str] = Counter()
-    found, roles = recognise(table, reading, skipped)
-    table, used = found.table, roles.used
-    spare = [at for at in range(len(table.header)) if at not in used]
-    warn_of_unused(found, roles, reading, spare)
-    # A survey's pattern has been used on its columns' names.
-    rest = replace(reading, id_pattern=None, survey=True) if roles.layout == "survey" else reading
-    labels, rows = _read_answers(long_rows(table, roles, reading), table, roles, rest, skipped)
+    roles = recognise(read_table(source, reading.named_columns, reading.sheet, reading.encoding), reading)
+    table, spare = roles.table, roles.free()
+    warn_of_unused(roles)
+    labels, rows = _interpret(long_rows(roles), roles)
+    foreign = not {table.header[at] for at in roles.used} <= set(ROLES)
     # What a survey tool records of its respondents, such as their addresses, has no place in a run.
-    private = found.own if roles.layout == "survey" or found.tool == "Qualtrics" else ()
+    private = table.own if roles.layout == "survey" or table.tool == "Qualtrics" else ()
     others = [at for at in spare if at not in private]
     if labels.time is None:
-        roles = replace(roles, at={role: at for role, at in roles.at.items() if role != "time"})
+        roles.at.pop("time", None)
     lines = {
-        "Format": table.form + (f"; from {found.tool}" if found.tool else ""),
-        "Mapping": as_flags(table, roles, reading, others),
+        "Format": table.form + (f"; from {table.tool}" if table.tool else ""),
+        "Mapping": as_flags(roles, others),
         **({"Not used": table.listed(spare)} if spare else {}),
     }
-    if announce and not {table.header[at] for at in used} <= set(ROLES):
+    if announce and foreign:
         logging.getLogger("bayesgait.tables").info("Reading %s with %s", table.name, lines["Mapping"])
     return replace(labels, columns=other_columns(table, others, rows)), lines
 
 
-def _read_answers(
-    long: Table, table: Table, roles: Roles, reading: Reading, skipped: Counter[str]
-) -> tuple[Labels, Cells]:
-    """The labels in the ``long`` rows of a table, and the row of the table that each came from."""
-    if reading.winner_ids and (roles.kind != "comparisons" or "winner" in roles.at):
-        table.fail("--winner-ids is for comparisons whose label names one of two items.")
-    if reading.scale is not None and roles.kind == "rankings":
-        table.fail("--scale cannot be used with rankings, in which 1 is the item that has most.")
-    scales = parse_scales(roles.kind, reading.scale)
-    if "winner" in roles.at and roles.answers:
+def _interpret(long: Table, roles: Roles) -> tuple[Labels, Cells]:
+    """The labels in the long rows of a table, and the row of the table that each came from."""
+    reading, kind = roles.reading, roles.kind
+    if reading.winner_ids and (kind != "comparisons" or roles.has("winner")):
+        long.fail("--winner-ids is for comparisons whose label names one of two items.")
+    if reading.scale is not None and kind == "rankings":
+        long.fail("--scale cannot be used with rankings, in which 1 is the item that has most.")
+    scales, attributes = parse_scales(kind, reading.scale), long.get("attribute", DEFAULT_ATTRIBUTE)
+    if roles.has("winner") and roles.answers:
         scales = scales.of_margins()
-    cells = long.by_name()
     if isinstance(reading.scale, StudyScales):
-        scales = scales.as_spelt(_attributes(long), cells["label"])
+        scales = scales.as_spelt(attributes, long["label"])
     elif scales.named and len(long):
-        scales.check_names(pd.unique(_attributes(long)), table.name)
-    blank = _answers.abstained(cells["label"], reading)
-    declined = long.keep(blank.copy())
-    for scale, rows in scales.groups(_attributes(long)):
-        sides = [cells[role][rows] for role in ITEM_COLUMNS[roles.kind]]
-        if roles.kind == "rankings":
-            blank |= unanswered(long)
-        else:
-            blank[rows] |= _answers.blank_answers(cells["label"][rows], roles.kind, scale, sides)
-    long = long.skip(blank, "blank", skipped)
+        scales.check_names(pd.unique(attributes), long.name)
+    missing = set(map(fold_class, reading.missing_values)) - {""}
+    blank = map_cells(long["label"], lambda cell: fold_class(cell) in missing, bool)
+    declined = long.take(blank)
+    for scale, rows in scales.groups(attributes):
+        blank[rows] |= unanswered(long.keep(rows), kind, scale)
+    long = long.skip(blank, "blank")
     if not len(long):
-        raise NoAnswersError(f"{table.name}: it holds no answers (skipped: {reasons(+skipped) or 'none'}).")
-    labels = labels_on_scales(roles.kind, _interpret(long, table, roles, scales, reading), scales, +skipped)
-    if roles.kind != "rankings":
-        warn_of_ranges(labels, table.name)
-    if roles.kind == "ratings" and reading.scale is None:
-        check_order(labels, table, survey=reading.survey)
-    abstentions = _count_abstentions(declined, labels, reading)
-    return replace(labels, abstentions=abstentions, sided=roles.sided), long.by_name()["row"]
+        skipped = reasons(long.skipped) or "none"
+        raise NoAnswersError(f"{long.name}: it holds no answers (skipped: {skipped}).")
+    labels = labels_on_scales(kind, _clean(long, roles, scales), scales, long.skipped)
+    if kind != "rankings":
+        warn_of_ranges(labels, long)
+    if kind == "ratings" and reading.scale is None:
+        check_order(labels, long, survey=roles.layout == "survey")
+    abstentions = _count_abstentions(declined, labels, roles) if len(declined) else {}
+    return replace(labels, abstentions=abstentions, sided=roles.sided), long["row"]
 
 
-def _attributes(table: Table) -> Cells:
-    cells = table.by_name().get("attribute")
-    if cells is None or (cells == "").all():
-        return np.full(len(table), DEFAULT_ATTRIBUTE, dtype=object)
-    return cells
-
-
-def _count_abstentions(table: Table, labels: Labels, reading: Reading) -> dict[str, dict[str, int]]:
+def _count_abstentions(table: Table, labels: Labels, roles: Roles) -> dict[str, dict[str, int]]:
     """Count rows by annotator, item and attribute: spelt as in ``labels``, and commonest first."""
-    if not len(table):
-        return {}
-    cells = table.by_name()
-    sides = [
-        item_ids(table.keep(cells[role] != ""), cells[role][cells[role] != ""], role, reading.id_pattern)
-        for role in ITEM_COLUMNS[labels.kind]
-    ]
-    spelling = str if reading.keep_case else fold
+    pattern, sides = roles.item_pattern, ITEM_COLUMNS[roles.kind]
+    spelling = str if roles.reading.keep_case else fold
 
     def count(ids: Iterable[Hashable], known: Iterable[Hashable] = ()) -> dict[str, int]:
         usual = {spelling(name): name for name in known}
-        counts: Counter[str] = Counter()
-        for name, rows in Counter(ids).items():
-            name = int_if_whole(name)
-            counts[str(usual.get(spelling(name), name)) or DEFAULT_ANNOTATOR] += rows
-        return dict(sorted(counts.items(), key=lambda entry: (-entry[1], entry[0])))
+        names = (str(usual.get(spelling(name), name)) or DEFAULT_ANNOTATOR for name in map(int_if_whole, ids))
+        return dict(Counter(sorted(names)).most_common())
 
     return {
-        "annotator": count(cells.get("annotator", [""] * len(table)), labels.annotators),
-        "item": count(np.concatenate(sides)),
-        "attribute": count(_attributes(table), labels.attributes),
+        "annotator": count(table.get("annotator"), labels.annotators),
+        "item": count(np.concatenate([item_ids(table.keep(table[s] != ""), s, pattern) for s in sides])),
+        "attribute": count(table.get("attribute", DEFAULT_ATTRIBUTE), labels.attributes),
     }
 
 
-def _interpret(table: Table, given_as: Table, roles: Roles, scales: Scales, reading: Reading) -> pd.DataFrame:
-    """The clean table that `make_labels` takes, from the long rows of the table ``given_as``."""
-    cells = table.by_name()
-    clean = {
-        role: item_ids(table, cells[role], role, reading.id_pattern) for role in ITEM_COLUMNS[roles.kind]
-    }
-    sides = list(clean.values())
-    if not reading.keep_case and (groups := twins(np.concatenate(sides), fold_class)):
-        warn(f"{table.name}: {name_list(groups[0])} look alike but are read as different items.")
-    for role in ("annotator", "attribute"):
-        if role in cells and (cells[role] != "").any():
-            ids = table.ids(cells[role], role)
-            clean[role] = ids if reading.keep_case else merge_twins(ids, table.name, role)
-    given = cells["label"]
-    if roles.kind == "comparisons" and reading.id_pattern:
+def _clean(table: Table, roles: Roles, scales: Scales) -> pd.DataFrame:
+    """The table that `make_labels` takes, from long rows that all have an answer."""
+    reading = roles.reading
+    clean = {role: item_ids(table, role, roles.item_pattern) for role in ITEM_COLUMNS[roles.kind]}
+    if not reading.keep_case and (groups := twins(np.concatenate(list(clean.values())), fold_class)):
+        table.warn(f"{name_list(groups[0])} look alike but are read as different items.")
+    for role in filter(table.is_filled, ("annotator", "attribute")):
+        ids = table.ids(table[role], role)
+        clean[role] = ids if reading.keep_case else merge_twins(ids, table.name, role)
+    given = table["label"]
+    if roles.kind == "comparisons" and roles.item_pattern:
         # A winner may be named by the whole URL, or by the id cut out of it.
         for role in ("first", "second"):
-            given = np.where(given == cells[role], clean[role], given)
-    places = [roles.at.get("first"), roles.at.get("second"), roles.answers[0].at if roles.answers else None]
-    names = ["" if at is None else bare(given_as.header[at]) for at in places]
+            given = np.where(given == table[role], clean[role], given)
+    answered = replace(table, header=[*clean, "label"], columns=[*clean.values(), given])
     answers = np.empty(len(table), dtype=object)
-    for scale, rows in scales.groups(_attributes(table)):
-        part, items = table.keep(rows), [side[rows] for side in sides]
-        if "winner" in roles.at:
-            answers[rows] = _answers.read_margins(part, given[rows], scale) if roles.answers else 1
-        elif roles.kind == "comparisons":
-            answers[rows] = _answers.read_comparisons(part, given[rows], items, names, scale, reading)
-        elif roles.kind == "ratings":
-            answers[rows] = _answers.read_ratings(part, given[rows], items[0], scale)
-        elif roles.kind == "classes":
-            answers[rows] = _answers.read_classes(part, given[rows], items[0], scale, reading)
+    for scale, rows in scales.groups(table.get("attribute", DEFAULT_ATTRIBUTE)):
+        answers[rows] = read_answers(answered.keep(rows), roles, scale)
     if not roles.sided:
         answers = answers * _alternate_sides(clean)
     frame = pd.DataFrame(clean | {ANSWER_COLUMN[roles.kind]: answers}, dtype=object)
     if roles.kind == "rankings":
-        frame = read_ranks(table, frame, delimited="ranking" in {*cells, *(reading.columns or ())})
-    if "time" in cells and (cells["time"] != "").any():
-        if (times := read_times(cells["time"])) is not None:
+        frame["ranking"] = table.ids(table["ranking"], "ranking") if "ranking" in table.header else 0
+        check_rankings(table, frame, delimited="ranking" in {*table.header, *reading.columns})
+    if table.is_filled("time"):
+        if (times := read_times(table["time"])) is not None:
             frame["time"] = times
-        elif (reading.columns or {}).get("time"):
+        elif reading.names("time"):
             table.fail(f"the time column {_UNREADABLE_TIMES}")
         else:
-            warn(f"{table.name}: the time column is ignored, because it {_UNREADABLE_TIMES}")
+            table.warn(f"the time column is ignored, because it {_UNREADABLE_TIMES}")
     return frame
 
 

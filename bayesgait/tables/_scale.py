@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from bayesgait.core._ids import Ids, Index
 from bayesgait.core._labels import leading_number
 from bayesgait.tables._limits import MAX_CLASSES, MAX_GRADES
 from bayesgait.tables._numbers import number
-from bayesgait.tables._sides import lowest_first
 from bayesgait.tables._spelling import fold_class
 from bayesgait.tables._table import Cells, map_cells
 
 _RANGE = re.compile(r"([+-]?\d{1,9})\s*(?:\.\.\.?|:|to|-)\s*([+-]?\d{1,9})")
+_PAIRS = ("left right", "first second", "links rechts", "gauche droite", "izquierda derecha", "A B")
+_LESS = re.compile(r"\b(less|fewer|lower|smaller|slower|worse)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -79,10 +81,32 @@ def parse_scale(kind: str, declared: str | Iterable[Hashable]) -> Scale:
         raise InputError(
             f"--scale {name_list(names, 12)} is lopsided: each grade of a comparison needs its opposite."
         )
-    top, names = len(names) // 2, lowest_first(names)
+    top, names = len(names) // 2, _lowest_first(names)
     return Scale(
         names, tuple(grade for grade in range(-top, top + 1) if grade or len(names) % 2), ordered=True
     )
+
+
+class Sides(NamedTuple):
+    left: str
+    right: str
+    left_is_last: bool
+
+
+def named_sides(names: Sequence[Hashable]) -> Sides | None:
+    """The words for the two items, if each end of the scale names another."""
+    for left, right in map(str.split, _PAIRS):
+        pattern = re.compile(rf"(?<![^\W_])(?:({left})|({right}))(?![^\W_])", re.IGNORECASE)
+        low, high = pattern.search(str(names[0])), pattern.search(str(names[-1]))
+        if low and high and low.lastindex != high.lastindex:
+            return Sides(left.capitalize(), right.capitalize(), high.lastindex == 1)
+    return None
+
+
+def _lowest_first(names: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+    """Choosing a side favours it. "Left worse" need not, so such a scale stays as it was given."""
+    sides = named_sides(names)
+    return names[::-1] if sides and not sides.left_is_last and not _LESS.search(str(names[0])) else names
 
 
 def scale_names(declared: str | Iterable[Hashable], limit: int) -> Ids:

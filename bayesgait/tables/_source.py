@@ -1,8 +1,8 @@
 """What a source gives: a plain table, and what its tool says of the columns."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,8 @@ from bayesgait.tables._table import Table, map_cells
 NOT_WANTED = "left out by --where"
 
 
-@dataclass(frozen=True)
-class Source:
+@dataclass(frozen=True, eq=False)
+class Source(Table):
     """A table without its tool's wrappings. Columns go by position.
 
     Attributes
@@ -37,7 +37,6 @@ class Source:
         Each column's question as it was put, if that is not its name.
     """
 
-    table: Table
     tool: str | None = None
     survey: bool = False
     defaults: Mapping[str, int] = field(default_factory=dict)
@@ -47,14 +46,21 @@ class Source:
     own: Collection[int] = ()
     wordings: list[str] | None = None
 
+    def __bool__(self) -> bool:
+        return True  # One with no rows is still a source, and not the lack of one.
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        return cls(**{part.name: getattr(table, part.name) for part in fields(Table)})
+
     def wording(self, at: int) -> str:
-        return self.wordings[at] if self.wordings else str(self.table.header[at])
+        return self.wordings[at] if self.wordings else str(self.header[at])
 
 
-def select_rows(table: Table, reading: Reading, skipped: Counter[str]) -> Table:
+def select_rows(table: Source, reading: Reading) -> Source:
     """The rows that ``--where`` keeps: those that have, in each of its columns, one of the values."""
     kept = np.ones(len(table), dtype=bool)
-    for name, values in (reading.where or {}).items():
+    for name, values in reading.where.items():
         cells = table.columns[table.named(name)]
         texts = map_cells(cells, fold_class)
         allowed = {fold_class(value): value for value in as_texts(values) or [""]}
@@ -64,4 +70,4 @@ def select_rows(table: Table, reading: Reading, skipped: Counter[str]) -> Table:
                 f"{name!r}. Its values are {name_list((str(cell)[:60] for cell in pd.unique(cells)), 12)}."
             )
         kept &= map_cells(texts, allowed.__contains__, bool)
-    return table.skip(~kept, NOT_WANTED, skipped)
+    return table.skip(~kept, NOT_WANTED)

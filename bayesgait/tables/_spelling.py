@@ -1,12 +1,14 @@
-"""Names that are spelt in more than one way."""
+"""Ids and names that are spelt in more than one way, or that stand inside longer text."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 
+import pandas as pd
+
 from bayesgait.core._errors import name_list, warn
-from bayesgait.tables._table import Cells, int_if_whole, map_cells
+from bayesgait.tables._table import Cells, Table, int_if_whole, map_cells
 
 _WHOLE = re.compile(r"\+?(-?\d+)([.,]0+)?")
 
@@ -52,3 +54,17 @@ def merge_twins(cells: Cells, source: str, what: str, same: Callable[[Hashable],
     warn(f"{source}: {name_list(groups[0])} were read as one {what}{more}. Pass --keep-case if they differ.")
     usual = {name: group[0] for group in groups for name in group}
     return map_cells(cells, lambda name: usual.get(name, name))
+
+
+def item_ids(table: Table, role: str, pattern: str | None) -> Cells:
+    """A checked column of item ids, cut out of longer text if a pattern is given."""
+    cells = table.ids(table[role], "item" if role == "item" else f"{role} item")
+    if pattern is None:
+        return cells
+    search = re.compile(pattern).search
+    ids = map_cells(cells, lambda cell: (m[min(1, m.re.groups)] or "") if (m := search(str(cell))) else "")
+    table.refuse(ids == "", "--id-pattern finds no id in {}.", cells)
+    sources = pd.Series(cells).groupby(ids).unique()
+    for id_, merged in sources[sources.map(len) > 1].head(1).items():
+        table.warn(f"--id-pattern makes one item, {id_!r}, of {name_list(merged, 2)}.")
+    return ids

@@ -1,9 +1,9 @@
 """A table of cells from a file or a DataFrame, which remembers where each row came from."""
 
-from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -11,16 +11,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesgait.core._errors import InputError, name_list, warn
-from bayesgait.tables._file import check_size, clean, open_table
 from bayesgait.tables._headers import ALIASES, bare, key
+from bayesgait.tables._numbers import number
 
 Cells = NDArray[np.object_]
 Mask = NDArray[np.bool_]
+Rows = Iterator[tuple[int, list[str]]]
+"""Each row's number, as an editor shows it, and its cells."""
 _SUMMARIES = ("total", "totals", "grandtotal", "sum", "average", "mean")
 _SPREADSHEET_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#N/A", "#DIV/0!", "#NUM!", "#NULL!"}
 
 
-class _Memo(dict[Any, Any]):
+class Memo(dict[Any, Any]):
     """A function's results by argument. Looking one up is several times quicker than pandas' factorize."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
@@ -33,7 +35,7 @@ class _Memo(dict[Any, Any]):
 
 def map_cells(cells: NDArray[Any], function: Callable[[Any], Any], dtype: type = object) -> NDArray[Any]:
     """Apply a function to a column, calling it once for each distinct value."""
-    return np.fromiter(map(_Memo(function).__getitem__, cells), dtype, len(cells))
+    return np.fromiter(map(Memo(function).__getitem__, cells), dtype, len(cells))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +43,35 @@ class Table:
     """Columns of cells. A blank is ``""``; other cells are text, or a DataFrame's own values.
 
     ``numbers`` (N,) says where each row stands in the file, for messages. Columns go by position,
-    because a header may repeat a name or leave one out.
+    because a header may repeat a name or leave one out. ``skipped`` counts the rows left out, by reason.
     """
 
     name: str
     header: list[Hashable]
-    columns: list[Cells]
-    numbers: NDArray[Any]
     form: str
     separator: str | None = None
     unit: str = "row"
+    columns: list[Cells] = field(default_factory=list)
+    numbers: NDArray[Any] = field(default_factory=lambda: np.empty(0))
+    skipped: Counter[str] = field(default_factory=Counter)
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def __getitem__(self, name: str) -> Cells:
+        return self.columns[self.header.index(name)]
+
+    def get(self, name: str, default: str = "") -> Cells:
+        """A column, or the default throughout if it is missing or empty."""
+        return self[name] if self.is_filled(name) else np.full(len(self), default, object)
+
+    def is_filled(self, name: str) -> bool:
+        return name in self.header and bool((self[name] != "").any())
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The `key` of each column's name."""
+        return [key(name) for name in self.header]
 
     def keep(self, rows: Mask) -> Self:
         return self if rows.all() else self.take(rows)
@@ -61,10 +79,8 @@ class Table:
     def take(self, rows: NDArray[Any]) -> Self:
         return replace(self, columns=[cells[rows] for cells in self.columns], numbers=self.numbers[rows])
 
-    def skip(self, rows: Mask, reason: str, skipped: Counter[str]) -> Self:
-        """Leave out the marked rows, and count them."""
-        skipped[reason] += int(rows.sum())
-        return self.keep(~rows)
+    def skip(self, rows: Mask, reason: str) -> Self:
+        return replace(self.keep(~rows), skipped=self.skipped + Counter({reason: int(rows.sum())}))
 
     def with_cells(self, at: int, cells: Cells) -> Self:
         return replace(self, columns=[*self.columns[:at], cells, *self.columns[at + 1 :]])
@@ -82,8 +98,9 @@ class Table:
             columns=[*(self.columns[at] for at in kept), *new.values()],
         )
 
-    def by_name(self) -> dict[str, Cells]:
-        return dict(zip(map(str, self.header), self.columns, strict=True))
+    def grid(self, columns: Iterable[int]) -> pd.DataFrame:
+        """The columns' numbers, under their positions, with NaN for any other cell."""
+        return pd.DataFrame({at: map_cells(self.columns[at], number, float) for at in columns}, dtype=float)
 
     def refuse(self, rows: Mask, cause: str, cells: Cells | None = None) -> None:
         """Raise if any row is marked, naming the first. ``{}`` in the cause stands for its cell."""
@@ -96,6 +113,13 @@ class Table:
 
     def fail(self, cause: str) -> NoReturn:
         raise InputError(f"{self.name}: {cause}")
+
+    def warn(self, cause: str) -> None:
+        warn(f"{self.name}: {cause}")
+
+    def check_distinct(self, names: Iterable[Hashable], what: str = "columns") -> None:
+        if twice := [name for name, count in Counter(map(str, names)).items() if count > 1]:
+            self.fail(f"several {what} are named {twice[0]!r}.")
 
     def listed(self, columns: Iterable[int] | None = None) -> str:
         names = self.header if columns is None else [self.header[at] for at in columns]
@@ -132,7 +156,7 @@ class Table:
     def item_column(self) -> int:
         """The column of ids in a table about items."""
         found = self.find((*ALIASES["item"], ("id",)), "item")
-        if found is None and self.header and not key(self.header[0]):
+        if found is None and self.keys[:1] == [""]:
             return 0
         if found is None:
             self.fail(
@@ -140,8 +164,8 @@ class Table:
             )
         return found
 
-    def ids(self, cells: Cells, what: str) -> Cells:
-        """Check a column of ids."""
+    def ids(self, cells: Cells, what: str, *, once: bool = False) -> Cells:
+        """Check a column of ids, which may have to be listed only ``once``."""
         distinct = set(cells)
         if "" in distinct:
             self.refuse(cells == "", f"the {what} is blank.")
@@ -149,15 +173,14 @@ class Table:
             broken = map_cells(cells, _SPREADSHEET_ERRORS.__contains__, bool)
             self.refuse(broken, f"the {what} is {{}}: a spreadsheet replaced it with an error.", cells)
         if what == "item" and len(cells) and key(cells[-1]) in _SUMMARIES and (cells == cells[-1]).sum() == 1:
-            warn(f"{self.name}: the last row, {cells[-1]!r}, is read as an item. Is it a summary?")
-        return map_cells(cells, int_if_whole) if any(isinstance(id_, float) for id_ in distinct) else cells
-
-    def repeated_header(self) -> Mask:
-        """Rows that repeat the header, as they do where files were joined."""
-        rows = np.arange(len(self) if len(self.header) > 1 else 0)
-        for name, cells in zip(self.header, self.columns, strict=True):
-            rows = rows[cells[rows] == str(name)]
-        return np.isin(np.arange(len(self)), rows)
+            self.warn(f"the last row, {cells[-1]!r}, is read as an item. Is it a summary?")
+        if any(isinstance(id_, float) for id_ in distinct):
+            cells = map_cells(cells, int_if_whole)
+        if once:
+            self.refuse(
+                pd.Index(map_cells(cells, str)).duplicated(), f"the {what} {{}} is listed twice.", cells
+            )
+        return cells
 
     def to_frame(self) -> pd.DataFrame:
         frame = pd.DataFrame(dict(enumerate(self.columns)), dtype=object).infer_objects()
@@ -167,70 +190,3 @@ class Table:
 def int_if_whole(value: Any) -> Any:
     """Undo pandas' turning integers into floats in a column with gaps."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def read_table(
-    source: object, *, named: Collection[Hashable] = (), sheet: str | None = None, encoding: str | None = None
-) -> Table:
-    """Read a path or a DataFrame, without its empty rows and its empty, nameless columns."""
-    if isinstance(source, pd.DataFrame | pd.Series):
-        if sheet is not None or encoding is not None:
-            raise InputError("`sheet` and `encoding` are for files, and this table is a DataFrame.")
-        return _from_frame(with_index(source))
-    with open_table(source, named=named, sheet=sheet, encoding=encoding) as opened:
-        size = len(opened.header)
-        # Equal cells become one object, which saves memory and makes comparing them quick.
-        cleaned = _Memo(clean).__getitem__
-        cells: list[str] = []
-        numbers = array("q")
-        for number, row in opened.rows:
-            numbers.append(number)
-            cells += map(cleaned, row)
-    columns = [np.fromiter(cells[at::size], object, len(numbers)) for at in range(size)]
-    used = [at for at in range(size) if opened.header[at] or (columns[at] != "").any()]
-    return Table(
-        opened.name,
-        [opened.header[at] for at in used],
-        [columns[at] for at in used],
-        np.array(numbers, dtype=np.int64),
-        opened.form,
-        opened.separator,
-        opened.unit,
-    )
-
-
-def with_index(frame: pd.DataFrame | pd.Series) -> pd.DataFrame:
-    """A DataFrame whose index is among its columns, if that index has a name or holds text."""
-    frame = frame.to_frame("label" if frame.name is None else frame.name) if frame.ndim == 1 else frame
-    check_size("the DataFrame", *frame.shape)
-    names = list(frame.index.names)
-    if all(name is not None and name not in frame.columns for name in names):
-        return frame.reset_index()
-    ours = {name for role in ("item", "first") for tier in ALIASES[role] for name in tier}
-    if names == [None] and frame.index.dtype.kind not in "iu" and not ours & set(map(key, frame.columns)):
-        return frame.rename_axis("item").reset_index()
-    return frame
-
-
-def _from_frame(frame: pd.DataFrame) -> Table:
-    columns = []
-    for at in range(frame.shape[1]):
-        cells = frame.iloc[:, at].to_numpy(object, copy=True)
-        cells[pd.isna(cells)] = ""
-        try:
-            columns.append(map_cells(cells, _plain))
-        except TypeError:  # Lists and arrays cannot be hashed.
-            columns.append(np.fromiter(map(str, cells), object, len(cells)))
-    table = Table(
-        "the DataFrame", list(frame.columns), columns, frame.index.to_numpy(), "DataFrame", unit="index"
-    )
-    filled = np.zeros(len(table), dtype=bool)
-    for cells in columns:
-        filled |= cells != ""
-    return table.keep(filled)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, str):
-        return str(value).strip()
-    return value.item() if isinstance(value, np.number | np.bool_) else value

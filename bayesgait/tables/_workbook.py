@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any, BinaryIO
 
 from bayesgait.core._errors import InputError, import_extra, name_list
-from bayesgait.tables._delimited import SAMPLE_ROWS, Rows
-from bayesgait.tables._headers import key, known_names, width
+from bayesgait.tables._headers import SAMPLE_ROWS, key, known_names, width
 from bayesgait.tables._limits import MAX_WHOLE_BYTES
+from bayesgait.tables._table import Rows
 
 
 def workbook_rows(

@@ -6,6 +6,7 @@ import pytest
 
 from bayesgait import BayesgaitWarning, InputError
 from bayesgait.inputs._features import read_features, read_similarity
+from bayesgait.scores.study._read import described_annotators
 from bayesgait.tables._queries import read_queries
 from bayesgait.tables._truth import read_items, read_truth
 
@@ -127,3 +128,8 @@ def test_queries_keep_the_users_rows_and_ignore_labels(file):
     pd.testing.assert_frame_equal(queries.table, frame.reset_index(drop=True))
     with pytest.raises(InputError, match="no column 'first'"):
         read_queries(frame, "comparisons")
+
+
+def test_two_columns_of_annotators_are_named_as_such(file):
+    with pytest.raises(InputError, match="could each be the annotator column"):
+        described_annotators(file("rater,worker,years\nann,bo,3\n"), ("ann",))

@@ -245,3 +245,8 @@ def test_a_visit_is_no_annotator():
         assert (labels.items[:3], len(labels.annotators)) == (("a_1", "a_2", "b_1"), 3)
     with pytest.raises(InputError, match="'Alter' shares no answer"):
         read_labels(sheet.assign(Alter=[61, 70] * 10), wide=True, kind="ratings")
+
+
+def test_a_wide_frame_with_no_columns_is_refused():
+    with pytest.raises(InputError, match="no column"):
+        read_labels(pd.DataFrame(index=[4, 9]), wide=True)

@@ -18,9 +18,9 @@ from bayesgait.scores.study._formula import read_formula
 from bayesgait.scores.study._layout import Layout
 from bayesgait.scores.study._study import Study, aligned
 from bayesgait.scores.study._variables import as_text, column_named
+from bayesgait.tables._file import read_table
 from bayesgait.tables._headers import ALIASES, key
 from bayesgait.tables._spelling import fold_class, twins
-from bayesgait.tables._table import read_table
 from bayesgait.tables._truth import read_items
 
 _SUBJECT = re.compile(r"(subject|person|patient|participant|walker|child|animal|cow|horse|dog)(id)?")
@@ -74,8 +74,7 @@ def described_items(source: Any, known: Ids) -> pd.DataFrame:
 
 def described_annotators(source: Any, known: Ids) -> pd.DataFrame:
     table = read_table(source)
-    table = table.keep(~table.repeated_header())
-    at = table.find(ALIASES["annotator"], "Keep one.")
+    at = table.find(ALIASES["annotator"], "annotator")
     if at is None:
         table.fail(f"no column 'annotator'. The columns are {table.listed()}.")
     names = table.ids(table.columns[at], "annotator")

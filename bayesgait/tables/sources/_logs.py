@@ -3,21 +3,21 @@
 import ast
 import json
 import re
-from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesgait.core._errors import name_list, warn
+from bayesgait.core._errors import name_list
 from bayesgait.tables._headers import ANSWER_NAMES, key
 from bayesgait.tables._json import cell_text
 from bayesgait.tables._numbers import number
 from bayesgait.tables._reading import Reading
 from bayesgait.tables._roles import item_columns
 from bayesgait.tables._source import Source, select_rows
-from bayesgait.tables._table import Cells, Mask, Table, map_cells
+from bayesgait.tables._table import Cells, Mask, map_cells
 
 _PARTICIPANTS = ("participant", "participantid", "subject", "subjectid", "subjid", "prolificpid", "runid")
 # Before version 7, jsPsych had a column for each sort of plugin.
@@ -33,9 +33,9 @@ _KEY_CODES |= {96 + digit: str(digit) for digit in range(10)}
 _OUTSIDE = "outside the trials"
 
 
-def read_jspsych(table: Table, reading: Reading, skipped: Counter[str]) -> Source | None:
+def read_jspsych(table: Source, reading: Reading) -> Source | None:
     """The screens that ask about an item, with a column for each question of a page."""
-    at = {key(name): column for column, name in enumerate(table.header)}
+    at = {name: column for column, name in enumerate(table.keys)}
     responses = [at[name] for name in _RESPONSES if name in at]
     is_log = "trialtype" in at and responses and {"stimulus", "trialindex", "rt"} & set(at)
     if not is_log or _has_plain_columns(table, reading):
@@ -45,13 +45,13 @@ def read_jspsych(table: Table, reading: Reading, skipped: Counter[str]) -> Sourc
     inputs = [c for name, c in at.items() if c not in responses and (name != "task" or stimulus is None)]
     table, questions = _plain_responses(table, responses)
     answers = [table.named(name) for name in reading.named_answers] or responses + questions
-    own = item_columns(Source(table, inputs=inputs), reading)
+    own = item_columns(replace(table, inputs=inputs), reading)
     items = own or ([] if stimulus is None else [stimulus])
     if stimulus is not None and items == [stimulus]:
         table = _with_files(table, stimulus, at["trialtype"], _filled(table, responses + questions + answers))
-    table = select_rows(table, reading, skipped)
-    table = table.skip(~_filled(table, items), _OUTSIDE, skipped)
-    table = table.skip(~_asking(table, answers, at["trialtype"], reading), _OUTSIDE, skipped)
+    table = select_rows(table, reading)
+    table = table.skip(~_filled(table, items), _OUTSIDE)
+    table = table.skip(~_asking(table, answers, at["trialtype"], reading), _OUTSIDE)
     if stimulus is not None and items == [stimulus]:
         table.refuse(
             pd.isna(map_cells(table.columns[stimulus], _file_shown)) & _filled(table, answers),
@@ -60,7 +60,7 @@ def read_jspsych(table: Table, reading: Reading, skipped: Counter[str]) -> Sourc
             table.columns[stimulus],
         )
     plugins = pd.unique(table.columns[at["trialtype"]])
-    if not own and len(plugins) > 1 and "trialtype" not in map(key, reading.where or ()):
+    if not own and len(plugins) > 1 and "trialtype" not in map(key, reading.where):
         table.fail(
             f"its answers come from several kinds of trial: {name_list(plugins, 12)}. "
             "Keep those to read with --where trial_type=VALUE."
@@ -69,7 +69,7 @@ def read_jspsych(table: Table, reading: Reading, skipped: Counter[str]) -> Sourc
     return _source(table, "jsPsych", inputs, outputs, items)
 
 
-def _plain_responses(table: Table, responses: list[int]) -> tuple[Table, list[int]]:
+def _plain_responses(table: Source, responses: list[int]) -> tuple[Source, list[int]]:
     """The table with plain responses, and the columns added for the questions of pages that ask several."""
     questions: dict[str, Cells] = {}
     for at in responses:
@@ -78,14 +78,14 @@ def _plain_responses(table: Table, responses: list[int]) -> tuple[Table, list[in
             cells = np.array([_response(cell_text(form.get(field))) for form in forms], dtype=object)
             questions[f"response.{field}"] = cells
         cells = np.where(forms.astype(bool), "", map_cells(table.columns[at], _response))
-        if key(table.header[at]) == "keypress":
+        if table.keys[at] == "keypress":
             cells = map_cells(cells, lambda code: _KEY_CODES.get(number(code), code))
         table = table.with_cells(at, cells)
     count = len(table.header)
     return table.replace_columns([], questions), list(range(count, count + len(questions)))
 
 
-def _with_files(table: Table, stimulus: int, plugin: int, answered: Mask) -> Table:
+def _with_files(table: Source, stimulus: int, plugin: int, answered: Mask) -> Source:
     """Put each clip's file in ``stimulus``, also on the screens that usually follow a clip.
 
     A new column, ``screen``, counts from the clip. A log whose stimuli are not files is left as it is.
@@ -101,11 +101,11 @@ def _with_files(table: Table, stimulus: int, plugin: int, answered: Mask) -> Tab
     if not (answered & (follows | (files != ""))).any():
         return table
     table = table.with_cells(stimulus, np.where(follows, files[clip], files))
-    added = follows.any() and "screen" not in map(key, table.header)
+    added = follows.any() and "screen" not in table.keys
     return table.replace_columns([], {"screen": map_cells(rows - clip, str)} if added else {})
 
 
-def _asking(table: Table, answers: list[int], plugin: int, reading: Reading) -> Mask:
+def _asking(table: Source, answers: list[int], plugin: int, reading: Reading) -> Mask:
     """The rows that put the question. A screen whose response never varies has only a button to go on."""
     screens = table.columns[-1] if table.header[-1] == "screen" else np.full(len(table), "0", dtype=object)
     given = pd.DataFrame({at: table.columns[at] for at in answers})
@@ -118,11 +118,11 @@ def _asking(table: Table, answers: list[int], plugin: int, reading: Reading) -> 
     cause = f"the screens {name_list(found)} hold answers, counted from each clip's own, which is '0'"
     if variety[screens == "0"].max(initial=0) < max(2, variety.max()):
         table.fail(f"{cause}. Choose with --where screen=N, or pass --column attribute=screen.")
-    warn(f"{table.name}: {cause}. That one is read. Choose with --where screen=N.")
+    table.warn(f"{cause}. That one is read. Choose with --where screen=N.")
     return rows & (screens == "0")
 
 
-def read_psychopy(table: Table, reading: Reading, skipped: Counter[str]) -> Source | None:
+def read_psychopy(table: Source, reading: Reading) -> Source | None:
     """The rows of a loop over items. Components log as name.field, so other columns are conditions."""
     names = [str(name) for name in table.header]
     loops = [name for name in names if name.lower().endswith((".thisn", ".thistrialn"))]
@@ -134,11 +134,11 @@ def read_psychopy(table: Table, reading: Reading, skipped: Counter[str]) -> Sour
         np.any([map_cells(cells, logged.__contains__, bool) for cells in table.columns], axis=0),
         "this is the header of a file with other columns. Join files by column name, as pandas.concat does.",
     )
-    table = select_rows(table, reading, skipped)
+    table = select_rows(table, reading)
     inputs = [at for at, name in enumerate(names) if name not in logged]
     media = [at for at in inputs if _holds_files(table.columns[at])]
-    items = item_columns(Source(table, inputs=inputs), reading) or (media if len(media) == 1 else [])
-    table = table.skip(~_filled(table, items), _OUTSIDE, skipped)
+    items = item_columns(replace(table, inputs=inputs), reading) or (media if len(media) == 1 else [])
+    table = table.skip(~_filled(table, items), _OUTSIDE)
     outputs: list[int] = []
     for field in _COMPONENTS:
         found = [at for at, name in enumerate(names) if name.lower().endswith(f".{field}")]
@@ -148,22 +148,21 @@ def read_psychopy(table: Table, reading: Reading, skipped: Counter[str]) -> Sour
     return _source(table, "PsychoPy", inputs, outputs, items)
 
 
-def _has_plain_columns(table: Table, reading: Reading) -> bool:
+def _has_plain_columns(table: Source, reading: Reading) -> bool:
     """A log to which the user has added columns for the item and the answer is an ordinary table."""
-    if reading.named_answers or not ANSWER_NAMES & set(map(key, table.header)):
+    if reading.named_answers or not ANSWER_NAMES & set(table.keys):
         return False
-    items = [key(table.header[at]) for at in item_columns(Source(table), reading)]
+    items = [table.keys[at] for at in item_columns(table, reading)]
     return bool(items) and "task" not in items
 
 
-def _source(table: Table, tool: str, inputs: list[int], outputs: list[int], items: list[int]) -> Source:
-    keys = [key(name) for name in table.header]
-    people = table.filled(keys.index(name) for name in _PARTICIPANTS if name in keys)
+def _source(table: Source, tool: str, inputs: list[int], outputs: list[int], items: list[int]) -> Source:
+    people = table.filled(table.keys.index(name) for name in _PARTICIPANTS if name in table.keys)
     defaults = {role: found[0] for role, found in (("annotator", people), ("item", items)) if found}
-    return Source(table, tool, defaults=defaults, inputs=inputs, outputs=outputs, graded=outputs)
+    return replace(table, tool=tool, defaults=defaults, inputs=inputs, outputs=outputs, graded=outputs)
 
 
-def _filled(table: Table, columns: list[int]) -> Mask:
+def _filled(table: Source, columns: list[int]) -> Mask:
     return np.any([table.columns[at] != "" for at in columns] or [np.ones(len(table))], axis=0)
 
 

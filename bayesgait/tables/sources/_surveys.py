@@ -11,7 +11,7 @@ from bayesgait.tables._headers import RESPONDENTS, key
 from bayesgait.tables._reading import Reading
 from bayesgait.tables._source import Source
 from bayesgait.tables._spelling import fold_class
-from bayesgait.tables._table import Table, map_cells
+from bayesgait.tables._table import map_cells
 
 # Google Forms names its first column in the owner's language.
 _TIMESTAMPS = {
@@ -43,15 +43,15 @@ _NOT_RESPONSES = {
 _RESPONSES = {"ipaddress", "imported", "offline", "ex", "exoffline", "0", "4", "16", "32", "48", ""}
 
 
-def read_qualtrics(table: Table, reading: Reading, skipped: Counter[str]) -> Source | None:
+def read_qualtrics(table: Source, reading: Reading) -> Source | None:
     """An export of any age, without its further header rows, its previews and its spam."""
     if not table.header:
         return None
     # The oldest exports head their own columns V1, V2, and name them in the row of wordings.
-    if len(table) and key(table.header[0]) == "v1" and key(table.columns[0][0]) == "responseid":
+    if len(table) and table.keys[0] == "v1" and key(table.columns[0][0]) == "responseid":
         named = zip(table.header, table.columns, strict=True)
         table = replace(table, header=[c[0] if re.fullmatch(r"v\d+", key(n)) else n for n, c in named])
-    keys = [key(name) for name in table.header]
+    keys = table.keys
     codes = np.zeros(len(table), dtype=bool)
     if any(_IMPORT_ID.match(str(cell)) for cell in table.columns[0][:2]):
         codes = map_cells(table.columns[0], lambda cell: bool(_IMPORT_ID.match(str(cell))), bool)
@@ -69,20 +69,20 @@ def read_qualtrics(table: Table, reading: Reading, skipped: Counter[str]) -> Sou
     if codes.any():
         imports = [str(cells[codes.argmax()]) for cells in table.columns]
         own |= {at for at, code in enumerate(imports) if "ImportId" in code and "QID" not in code}
-    table = _responses(table.keep(~worded & ~codes), reading, skipped)
+    table = _responses(table.keep(~worded & ~codes), reading)
     defaults = {"annotator": keys.index("responseid")} if "responseid" in keys and not reading.wide else {}
-    return Source(table, "Qualtrics", survey=True, defaults=defaults, own=own, wordings=wordings)
+    return replace(table, tool="Qualtrics", survey=True, defaults=defaults, own=own, wordings=wordings)
 
 
-def _responses(table: Table, reading: Reading, skipped: Counter[str]) -> Table:
-    marks = {key(name): at for at, name in enumerate(table.header)}
+def _responses(table: Source, reading: Reading) -> Source:
+    marks = {name: at for at, name in enumerate(table.keys)}
     for at in (marks[name] for name in ("status", "distributionchannel") if name in marks):
         for reason, types in _NOT_RESPONSES.items():
             found = map_cells(table.columns[at], lambda cell: key(fold_class(cell)))
-            table = table.skip(np.isin(found, types), reason, skipped)
+            table = table.skip(np.isin(found, types), reason)
     if "status" in marks and "distributionchannel" not in marks:
         unknown = {cell for cell in table.columns[marks["status"]] if key(fold_class(cell)) not in _RESPONSES}
-        if len(unknown) > 1 and "status" not in map(key, reading.where or ()):
+        if len(unknown) > 1 and "status" not in map(key, reading.where):
             table.fail(
                 f"its responses are of the types {name_list(sorted(map(str, unknown)))}, and some may be "
                 "previews. Keep the real ones with --where Status=VALUE."
@@ -90,9 +90,9 @@ def _responses(table: Table, reading: Reading, skipped: Counter[str]) -> Table:
     return table
 
 
-def read_form(table: Table, reading: Reading) -> Source | None:
+def read_form(table: Source, reading: Reading) -> Source | None:
     """An export of Google Forms or REDCap, or any other table that the user calls a survey."""
-    keys = [key(name) for name in table.header]
+    keys = table.keys
     tool = None
     if keys and keys[0] in _TIMESTAMPS:
         tool = "Google Forms"
@@ -102,15 +102,15 @@ def read_form(table: Table, reading: Reading) -> Source | None:
         tool = "REDCap"
     if tool is None and not reading.survey:
         return None
-    return Source(_number_repeats(table), tool, survey=True, own=_own_columns(table))
+    return replace(_number_repeats(table), tool=tool, survey=True, own=_own_columns(table))
 
 
-def _own_columns(table: Table) -> set[int]:
+def _own_columns(table: Source) -> set[int]:
     names = enumerate(table.header)
     return {at for at, name in names if key(name) in _BOOKKEEPING or _BOOKKEEPING_FORMS.search(str(name))}
 
 
-def _number_repeats(table: Table) -> Table:
+def _number_repeats(table: Source) -> Source:
     """A form that asks one question under each clip heads all those columns alike. Add (1), (2) and so on."""
     counts, seen, header = Counter(table.header), Counter[object](), []
     for name in table.header:

@@ -1,14 +1,68 @@
-"""Noticing that ratings are a survey tool's codes, which need not run in the order of the choices."""
+"""Signs that an inferred scale is wrong: attributes with ranges of their own, or codes in another order."""
+
+import shlex
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from bayesgait.core._errors import warn
+from bayesgait.core._ids import Index
 from bayesgait.core._labels import Labels
 from bayesgait.tables._table import Table
 
+_ENOUGH_ANSWERS = 20
+_SURPRISING_COUNT = 8
+_MOST_FLAGS = 12
 _LEAST_GAIN = 0.07
 _WELL_USED = 8
+
+
+def warn_of_ranges(labels: Labels, table: Table) -> None:
+    """Say so if attributes that share an inferred scale plainly do not use the same part of it."""
+    declared = labels.declared_scales or (labels.declared,) * len(labels.attributes)
+    inferred = [at for at, names in enumerate(declared) if names is None]
+    if len(inferred) < 2:
+        return
+    grades = np.array(labels.scale)[labels.answer]
+    sizes = np.abs(grades) if labels.kind == "comparisons" else grades
+    used = {labels.attributes[at]: sizes[labels.attribute == at] for at in inferred}
+    low, high = min(map(np.min, used.values())), max(map(np.max, used.values()))
+    if not any(_stops_short(own, low, high) for own in used.values()):
+        return
+    flags = [
+        "--scale " + shlex.quote(f"{name}={_range(labels.kind, own, high)}") for name, own in used.items()
+    ]
+    shown = " ".join(flags[:_MOST_FLAGS]) + (" and so on" if len(flags) > _MOST_FLAGS else "")
+    table.warn(
+        f"the attributes use different ranges, but are read on one scale. If each has its own, "
+        f"pass {shown}, adding any grade that nobody used. If they share one, pass "
+        f"--scale={_range(labels.kind, np.array([low, high]), high)}."
+    )
+
+
+def _stops_short(sizes: Index, low: int, high: int) -> bool:
+    """Whether answers cover a third of the range at most, or end inside it without tailing off."""
+    counts = np.bincount(sizes - sizes.min())
+    if len(sizes) >= _ENOUGH_ANSWERS and 3 * len(counts) <= high - low + 1:
+        return True
+    ends = [counts] * int(sizes.min() > low) + [counts[::-1]] * int(sizes.max() < high)
+    return any(_next_count(*end[:3]) >= _SURPRISING_COUNT for end in ends)
+
+
+def _next_count(last: int, before: int = 0, earlier: int = 0) -> float:
+    """The answers that one more grade would have had, if the last three counts lay on a bell curve."""
+    fall = last / max(last, before)
+    # On such a curve the fall steepens, though noise in the counts may hide it.
+    return last * fall * (min(0.6, fall * earlier / before) if earlier and before else 1)
+
+
+def _range(kind: str, sizes: Index, highest: int) -> str:
+    low, high = int(sizes.min()), int(sizes.max())
+    if kind == "comparisons":
+        top = max(high, 1)
+        return ",".join(str(size) for size in range(-top, top + 1) if size) if low else f"-{top}..{top}"
+    if low == high:
+        low, high = (low - 1, high) if high == highest else (low, high + 1)
+    return f"{low}..{high}"
 
 
 def check_order(labels: Labels, table: Table, *, survey: bool) -> None:
@@ -26,9 +80,9 @@ def check_order(labels: Labels, table: Table, *, survey: bool) -> None:
             f". The annotators agree better with --scale={','.join(map(str, codes[order]))} or its reverse: "
             f"check that in the form. If the numbers are grades, pass --scale={codes[0]}..{codes[-1]}."
         )
-        table.fail(cause) if survey else warn(f"{table.name}: {cause}")
+        table.fail(cause) if survey else table.warn(f"{cause}")
     elif survey and skips.any():
-        warn(f"{table.name}: nobody answered {codes[skips.argmax()] + 1}, so {cause}. Pass --scale.")
+        table.warn(f"nobody answered {codes[skips.argmax()] + 1}, so {cause}. Pass --scale.")
 
 
 def _one_way(annotator: np.ndarray, question: np.ndarray, answer: np.ndarray) -> np.ndarray:
