@@ -283,11 +283,13 @@ def main() -> None:
             class_table(pd.concat(run_cells(class_cell, cells, args))),
         )
     if "nuts" in args.parts:
-        nuts = (
-            {"warmup": 10, "draws": 10} if args.quick else {"warmup": 100, "draws": 500, "max_tree_depth": 5}
-        )
+        nuts = {"warmup": 10, "draws": 10} if args.quick else {"warmup": 100, "max_tree_depth": 5}
         paths = [cows / "ratings.csv", *(own / "train.csv" for own in (*comparisons, cows))]
-        cells = [{"path": path, "config": config, "nuts": nuts} for path in paths]
+        draws = [500, 2000, 500, 500]  # hd_uhd's few labels leave the spread of its scores the least sure.
+        cells = [
+            {"path": path, "config": config, "nuts": {"draws": count} | nuts}
+            for path, count in zip(paths, draws, strict=True)
+        ]
         write(
             "nuts",
             "The default engine beside NUTS, on real labels",

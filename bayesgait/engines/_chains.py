@@ -1,12 +1,13 @@
 """Hamiltonian Monte Carlo within Gibbs, for a few chains that move at once, run until they have mixed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 Sites = dict[str, Tensor]
 _ACCEPTANCE = 0.8
@@ -18,6 +19,7 @@ _OUTER = 0.211781
 Leapfrog has a quarter. This loses far less energy at the same cost, so the leaps can be longer.
 """
 _KEPT = 0.8
+_VALLEYS, _VALLEY_SCALE = 16, 0.3
 
 
 class Target(Protocol):
@@ -36,18 +38,24 @@ class Metric:
 
     It multiplies each (n, k) set of ``linked`` velocities by its (n, k, k) ``roots``, and then all by
     ``scale``. Beyond one for each coordinate, there is a velocity for each of the (E, size) ``valleys``:
-    directions in which many coordinates can move far together, though none can alone.
+    directions in which many coordinates can move far together, though none can alone. Each velocity takes
+    its ``pace`` of a step. That is under 1 where the density now and then curves far more than usual.
     """
 
     scale: Tensor
     valleys: Tensor
     linked: Sequence[Tensor]
     roots: Sequence[Tensor]
+    pace: Tensor
 
     @classmethod
-    def of(cls, scale: Tensor, valleys: Tensor, linked: Sequence[Tensor]) -> "Metric":
+    def of(
+        cls, scale: Tensor, valleys: Tensor, linked: Sequence[Tensor], pace: Tensor | None = None
+    ) -> "Metric":
         roots = [torch.eye(own.shape[1], device=scale.device).repeat(len(own), 1, 1) for own in linked]
-        return cls(torch.cat([scale, scale.new_ones(len(valleys))]), valleys, linked, roots)
+        pace = torch.ones_like(scale) if pace is None else pace
+        scale, pace = (pad(own, (0, len(valleys)), value=1) for own in (scale, pace))
+        return cls(scale, valleys, linked, roots, pace)
 
     @cached_property
     def kept(self) -> Tensor:
@@ -74,6 +82,26 @@ class Metric:
     def force(self, gradient: Tensor) -> Tensor:
         return self._mixed(torch.cat([gradient, gradient @ self.valleys.T], 1) * self.scale, transposed=True)
 
+    def widened(self, points: Tensor) -> "Metric":
+        """With a valley along each direction in which these (n, size) points lie furthest apart.
+
+        The forces cannot show such a direction: it is the one in which they are weakest.
+        """
+        sd, size = self.scale.clone(), points.shape[1]
+        for own, root in zip(self.linked, self.roots, strict=True):
+            sd[own] *= root.norm(dim=-1)
+        centred = (points - points.mean(0)) / len(points) ** 0.5
+        whitened = centred / sd[:size]
+        valleys = torch.linalg.eigh(whitened @ whitened.T)[1][:, -_VALLEYS:].T @ centred
+        new = torch.arange(len(valleys), device=sd.device)
+        return Metric(
+            pad(self.scale, (0, len(new)), value=_VALLEY_SCALE),
+            torch.cat([self.valleys, valleys]),
+            [*self.linked, len(sd) + new[None]],
+            [*self.roots, torch.eye(len(new), device=sd.device)[None]],
+            pad(self.pace, (0, len(new)), value=1),
+        )
+
     def learned(self, squares: Tensor, products: Sequence[Tensor], count: float) -> "Metric":
         """From the mean squares and products of ``count`` forces, which estimate the mean curvature."""
         trust = count / (count + 10)
@@ -87,7 +115,7 @@ class Metric:
                 root * (scale / self.scale)[own][:, None] @ (vectors * values.rsqrt()[:, None]) @ vectors.mT
             )
             scale[own] = self.scale[own]
-        return Metric(scale, self.valleys, self.linked, roots)
+        return replace(self, scale=scale, roots=roots)
 
 
 def trajectory(
@@ -98,6 +126,7 @@ def trajectory(
     leaps: int,
     forces: list[Tensor] | None = None,
     drift: Tensor | None = None,
+    slack: float = 1.0,
 ) -> tuple[Tensor, Tensor]:
     """Each chain's next point, and its chance of acceptance. Some of its ``forces`` go in that list.
 
@@ -106,8 +135,10 @@ def trajectory(
 
     ``drift`` starts standard normal, and carries momentum from one trajectory to the next, in place
     (Horowitz 1991). What is far wider than a trajectory is long is then crossed in a line, not by diffusion.
+
+    The error in energy is divided by ``slack``. Only a slack of 1 leaves the posterior exactly unchanged.
     """
-    step = step * (0.4 + 0.8 * torch.rand_like(points[:, :1]))
+    step = step * (0.4 + 0.8 * torch.rand_like(points[:, :1])) * metric.pace
     value, gradient = target.density(points)
     start = momentum = torch.randn_like(force := metric.force(gradient))
     if drift is not None:
@@ -117,12 +148,12 @@ def trajectory(
     for leap in range(leaps + leaps % 2):
         share = 2 - 4 * _OUTER if leap % 2 else (4 if leap else 2) * _OUTER
         momentum = torch.addcmul(momentum, step, force, value=share)
-        moved = torch.addcmul(moved, step, metric.move(momentum))
+        moved = moved + metric.move(step * momentum)
         value, gradient = target.density(moved)
         force = metric.force(gradient)
         later += [force] * (forces is not None and leap % 4 == 1)
     momentum = torch.addcmul(momentum, step, force, value=2 * _OUTER)
-    gain = value - 0.5 * momentum.square().sum(1) - before
+    gain = (value - 0.5 * momentum.square().sum(1) - before) / slack
     acceptance = torch.where(gain.isfinite(), gain.clamp_max(0).exp(), 0)
     taken = (torch.rand_like(gain) < acceptance)[:, None]
     if forces is not None:
@@ -139,21 +170,26 @@ def warm_up(
     sweeps: int,
     leaps: Callable[[Tensor], int],
     done: Callable[[int], None],
-    wanted: float | None = None,
+    wanted: float = _ACCEPTANCE,
+    slack: float = 1.0,
 ) -> tuple[Tensor, Metric, Tensor]:
     """Run the chains, and learn the metric and the step size from all of them together.
 
     ``leaps`` gives a trajectory's number of steps from their size. ``wanted`` is its chance of acceptance.
+
+    The error in energy grows with the number of coordinates, and most while the chains are still falling
+    towards the posterior. Exact trajectories would then creep, so these can begin with some ``slack``. It is
+    gone after two thirds of the sweeps.
     """
     step, since = points.new_tensor(min(0.4, 2 * points.shape[1] ** -0.25)), 0
     squares, products, count, steps = 0 * metric.scale, [0 * root for root in metric.roots], 0, []
     for sweep in range(1, sweeps + 1):
         forces: list[Tensor] = []
-        points, acceptance = trajectory(
-            target, points, metric, step, leaps(step) if sweep > sweeps * _WINDOWS[0] else 4, forces
-        )
+        left = slack ** min(1, max(0, 2 - 3 * sweep / sweeps) / 0.4)
+        length = leaps(step) if sweep > sweeps * _WINDOWS[0] else 4
+        points, acceptance = trajectory(target, points, metric, step, length, forces, slack=left)
         points, since = target.advance(points)[1], since + 1
-        step = step * ((acceptance.mean() - (wanted or _ACCEPTANCE)) / (1 + min(since, sweep / 2) / 4)).exp()
+        step = step * ((acceptance.mean() - wanted) / (1 + min(since, sweep / 2) / 4)).exp()
         steps.append(step)
         seen = torch.cat(forces)
         squares, count = squares + seen.square().sum(0), count + len(seen)

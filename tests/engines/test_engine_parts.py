@@ -88,6 +88,8 @@ class Ball:
     def density(self, points):
         return -0.5 * (points / self.sd).square().sum(1), -points / self.sd**2
 
+    advance = Valley.advance
+
 
 def test_leaps_lose_less_energy_than_leapfrogs():
     points, step = torch.randn(500, 400), 0.5 * (0.4 + 0.8 * torch.rand(500, 1))
@@ -109,6 +111,59 @@ def test_a_drift_crosses_a_wide_direction_sooner():
 
     start = 100 * torch.randn(4000, 1)
     assert distance(torch.randn(4000, 1)) > 2 * distance(None)
+
+
+class Ridge(Ball):
+    """Its sd is 1 in every direction but the diagonal, where it is 30."""
+
+    def density(self, points):
+        force = (1 - 30.0**-2) * points.mean(1, True) - points
+        return 0.5 * (points * force).sum(1), force
+
+
+def test_a_widened_metric_crosses_a_ridge_that_the_forces_do_not_show():
+    def draws(count):
+        return torch.randn(count, 100) + (30**2 - 1) ** 0.5 / 10 * torch.randn(count, 1)
+
+    def correlation(metric):
+        _, metric, step = warm_up(Ridge(), start[:20], metric, 30, lambda _: 8, lambda _: None)
+        points = start
+        for _ in range(10):
+            points = trajectory(Ridge(), points, metric, step, 8)[0]
+        assert points.mean(1).std().item() == pytest.approx(3, rel=0.1)
+        return np.corrcoef(points.mean(1), start.mean(1))[0, 1]
+
+    start, metric = draws(1000), Metric.of(torch.ones(100), torch.zeros(0, 100), [])
+    assert correlation(metric.widened(draws(120))) < 0.3 < 0.8 < correlation(metric)
+
+
+def test_a_slow_pace_keeps_the_distribution():
+    metric = Metric.of(torch.ones(2), torch.zeros(0, 2), [torch.tensor([[0, 1]])], torch.tensor([1, 0.2]))
+    points = start = torch.randn(20_000, 2)
+    for _ in range(3):
+        points, chance = trajectory(Ball(), points, metric, torch.tensor(0.5), 2)
+    assert chance.mean() > 0.98
+    np.testing.assert_allclose(points.std(0), 1, rtol=0.02)
+    assert (points - start)[:, 1].std() < 0.4 * (points - start)[:, 0].std()
+
+
+class Skews(Ball):
+    """The logs of Gamma(2, 1) variables."""
+
+    def density(self, points):
+        return (2 * points - points.exp()).sum(1), 2 - points.exp()
+
+
+def test_a_short_warm_up_spreads_many_coordinates_from_their_mode():
+    """Their errors in energy then all have one sign, and exact trajectories would creep."""
+
+    def error(slack):
+        points = warm_up(Skews(), start, metric, 50, lambda _: 6, lambda _: None, slack=slack)[0]
+        return abs(points.exp().mean() - 2)
+
+    start = torch.full((2, 200_000), 0.7)
+    metric = Metric.of(torch.full_like(start[0], 0.7), start[:0], [])
+    assert error(200) < 0.06 < 0.15 < error(1)
 
 
 def test_a_drift_turns_back_where_it_is_rejected():

@@ -180,6 +180,24 @@ def test_chains_run_on_until_they_have_mixed_and_resume_from_there(engine, tmp_p
         assert torch.equal(value, whole.posterior.terms[name]), name
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The fit has not converged")
+def test_chains_that_fall_far_short_warm_up_again_and_resume_after_that(tmp_path, monkeypatch):
+    monkeypatch.setattr(_checkpoint, "_INTERVAL", 0.0)
+    config = {"draws": 24, "chains": {"warmup": 10, "max_sweeps": 30, "r_hat": 1.001}}
+
+    def interrupt(name, done, total):
+        if name == "Sampling" and done == 30:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bg.fit(STUDY.labels, config=config, progress=interrupt, out=tmp_path / "run")
+    resumed = bg.fit(STUDY.labels, config=config, resume=True, out=tmp_path / "run").posterior
+    last = resumed.record.stages[-1]
+    assert (last.details["warmup"], last.steps) == (10 + 6 + 10, 40)
+    assert torch.equal(resumed.terms["score"], bg.fit(STUDY.labels, config=config).posterior.terms["score"])
+
+
 @pytest.fixture(scope="module")
 def whole():
     return bg.fit(STUDY.labels, silhouettes=STUDY.silhouettes, config=SHORT)

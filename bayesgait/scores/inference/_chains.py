@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bayesgait.core._runtime import Convergence, Runtime
+from bayesgait.core._runtime import CPU, Convergence, Runtime
 from bayesgait.core._settings import Settings
 from bayesgait.engines._chains import Metric, trajectory, warm_up
 from bayesgait.engines._nuts import nuts_step
@@ -27,7 +27,11 @@ _JUDGED = 150
 _LENGTH, _MOST_LEAPS = 3.0, 24
 """Of a trajectory: long enough for the sds of blocks, which have to carry their values along."""
 _ACCEPTANCE, _DIVERGENT = 0.85, 0.02
-_TENSORS = ("points", "step", "events", "drift")
+_EXACT = 1000
+"""Coordinates. The warm-up of more begins with the usual error in energy for each so many."""
+_SLOW, _BATCH = 4, 5
+"""Chains that fall short by this factor warm up once more, on the means of batches of so many draws."""
+_TENSORS, _OF_METRIC = ("points", "step", "events", "drift"), ("scale", "valleys", "pace")
 
 
 @dataclass
@@ -44,6 +48,7 @@ class _State:
     drift: Tensor
     solver_steps: int | None
     look: int
+    warmup: int
     sweeps: int = 0
     stride: int = 1
     kept: list[Tensor] = field(default_factory=list)
@@ -56,20 +61,24 @@ def run_chains(
     nuts, options = settings.nuts if settings.engine == "nuts" else None, settings.chains
     chains, warmup = (nuts.chains, nuts.warmup) if nuts else (CHAINS, options.warmup)
     each = (nuts and nuts.draws) or math.ceil(count / chains)
-    limit = max(each, (nuts and nuts.draws) or options.max_sweeps)
+    limit = warmup + max(each, (nuts and nuts.draws) or options.max_sweeps)
     judged, target = max(each, _JUDGED), ScoreTarget(model, guide, chains)
 
-    def warmed(done: int) -> None:
-        runtime.progress(stage, done, warmup + each)
+    def warmed(points: Tensor, metric: Metric, before: int) -> _State:
+        def done(sweeps: int) -> None:
+            runtime.progress(stage, before + sweeps, before + warmup + each)
 
-    wanted = nuts.target_accept if nuts else _ACCEPTANCE
-    if (state := _restored(stage, target, runtime)) is None:
-        found = warm_up(target, target.start, target.metric, warmup, _leaps, warmed, wanted)
-        drift = torch.randn((chains, len(found[1].scale)), device=runtime.device)
-        state = _State(*found, 0 * found[2], drift, max(target.gibbs.needed, default=None), each)
-    target.gibbs.steps = state.solver_steps
-    leaps, data = _leaps(state.step), guide.data.to("cpu")
+        target.gibbs.steps, wanted = None, nuts.target_accept if nuts else _ACCEPTANCE
+        slack = max(1, points.shape[1] / _EXACT)
+        points, metric, step = warm_up(target, points, metric, warmup, _leaps, done, wanted, slack)
+        drift = torch.randn((chains, len(metric.scale)), device=runtime.device)
+        solver_steps = max(target.gibbs.needed, default=None)
+        return _State(points, metric, step, 0 * step, drift, solver_steps, each, before + warmup)
+
+    state = _restored(stage, runtime) or warmed(target.start, target.metric, 0)
+    data = guide.data.to("cpu")
     while True:
+        target.gibbs.steps, leaps = state.solver_steps, _leaps(state.step)
         while state.sweeps < state.look:
             if nuts:
                 points, events = nuts_step(
@@ -87,65 +96,70 @@ def run_chains(
                 )
             if len(state.kept) == 2 * (judged + judged // 5):
                 state.kept, state.stride = state.kept[1::2], 2 * state.stride
-            runtime.progress(stage, warmup + state.sweeps, warmup + state.look)
+            runtime.progress(stage, state.warmup + state.sweeps, state.warmup + state.look)
             if runtime.checkpoint.due():
                 _snapshot(stage, state, runtime)
         mixing = judge(model, _spaced(state.kept, judged, target), data, chains, options.r_hat)
-        if state.sweeps >= limit or (more := mixing.sweeps_wanted(state.sweeps)) is None:
+        spent = state.warmup + state.sweeps
+        if spent >= limit or (more := mixing.sweeps_wanted(state.sweeps)) is None:
             break
-        state.look = min(limit, more)
-    runtime.progress(stage, warmup + state.sweeps, warmup + state.sweeps)
-    report = _report(stage, state, mixing, warmup, chains, nuts=nuts is not None)
-    return report, _spaced(state.kept, each, target)
+        first_look = spent == warmup + each and limit >= 2 * spent
+        if first_look and not mixing.passes and mixing.shortfall > _SLOW:
+            state = warmed(state.points, state.metric.widened(_batch_means(state.kept, target)), spent)
+        else:
+            state.look = min(limit - state.warmup, more)
+    runtime.progress(stage, spent, spent)
+    return _report(stage, state, mixing, nuts=nuts is not None), _spaced(state.kept, each, target)
 
 
 def _leaps(step: Tensor) -> int:
     return min(_MOST_LEAPS, math.ceil(_LENGTH / float(step)))
 
 
+def _batch_means(kept: list[Tensor], target: ScoreTarget) -> Tensor:
+    """(n, size) points, in which what mixes quickly has averaged out."""
+    batches = (kept[at : at + _BATCH] for at in range(0, len(kept), _BATCH))
+    sites = (split(torch.cat(own).to(target.start.device), target.shapes) for own in batches)
+    return torch.cat([target.located(own).unflatten(0, (-1, len(kept[0]))).mean(0) for own in sites])
+
+
 def _spaced(kept: list[Tensor], count: int, target: ScoreTarget) -> Sites:
     """Up to ``count`` draws of each chain. Of a longer run, the first sixth is taken for more warm-up."""
     later = kept[-max(count, 5 * len(kept) // 6) :]
     count = min(count, len(later))
-    chosen = [later[-1 - at * len(later) // count] for at in reversed(range(count))]
-    return {
-        name: own.clone() for name, own in split(torch.stack(chosen, 1).flatten(0, 1), target.shapes).items()
-    }
+    chosen = [split(later[-1 - at * len(later) // count], target.shapes) for at in reversed(range(count))]
+    return {name: torch.stack([own[name] for own in chosen], 1).flatten(0, 1) for name in target.shapes}
 
 
-def _report(
-    stage: str, state: _State, mixing: Mixing, warmup: int, chains: int, *, nuts: bool
-) -> Convergence:
-    details: dict[str, Any] = {
-        "chains": chains,
-        "rhat": mixing.r_hat,
-        "ess": mixing.ess,
-        "worst": mixing.worst,
-    }
-    details |= {"unmixed": mixing.unmixed, "warmup": warmup}
-    rate = float(state.events) / state.sweeps
+def _report(stage: str, state: _State, mixing: Mixing, *, nuts: bool) -> Convergence:
+    chains, rate = len(state.points), float(state.events) / state.sweeps
+    details: dict[str, Any] = {"chains": chains, "warmup": state.warmup, "unmixed": mixing.unmixed}
+    details |= {"rhat": mixing.r_hat, "ess": mixing.ess, "worst": mixing.worst}
     details |= {"divergences": round(rate * state.sweeps * chains)} if nuts else {"acceptance": rate}
     converged = mixing.passes and not (nuts and rate > _DIVERGENT)
-    return Convergence(stage, converged, warmup + state.sweeps, "log density", [], details)
+    return Convergence(stage, converged, state.warmup + state.sweeps, "log density", [], details)
 
 
 def _snapshot(stage: str, state: _State, runtime: Runtime) -> None:
-    tensors = {f"kept/{at}": sweep for at, sweep in enumerate(state.kept)}
-    tensors |= {f"root/{at}": root for at, root in enumerate(state.metric.roots)}
-    tensors |= {name: getattr(state, name) for name in _TENSORS} | {"scale": state.metric.scale}
-    facts = {name: getattr(state, name) for name in ("solver_steps", "look", "sweeps", "stride")}
+    lists = {"kept": state.kept, "linked": state.metric.linked, "roots": state.metric.roots}
+    tensors = {f"{name}/{at}": one for name, own in lists.items() for at, one in enumerate(own)}
+    tensors |= {name: getattr(state, name) for name in _TENSORS}
+    tensors |= {name: getattr(state.metric, name) for name in _OF_METRIC}
+    facts = {name: getattr(state, name) for name in ("solver_steps", "look", "warmup", "sweeps", "stride")}
     runtime.checkpoint.save(stage, tensors | runtime.random_state(), facts)
 
 
-def _restored(stage: str, target: ScoreTarget, runtime: Runtime) -> _State | None:
+def _restored(stage: str, runtime: Runtime) -> _State | None:
     if (found := runtime.checkpoint.load(stage)) is None:
         return None
-    (tensors, facts), first = found, target.metric
+    tensors, facts = found
     runtime.restore_random_state(tensors)
-    kept = [tensors[f"kept/{at}"].clone() for at in range(sum(key.startswith("kept/") for key in tensors))]
-    scale, *roots = (
-        tensors[name].to(runtime.device)
-        for name in ("scale", *(f"root/{at}" for at in range(len(first.roots))))
-    )
-    facts |= {name: tensors[name].to(runtime.device).clone() for name in _TENSORS}
-    return _State(metric=Metric(scale, first.valleys, first.linked, roots), kept=kept, **facts)
+
+    def listed(name: str, device: torch.device) -> list[Tensor]:
+        count = sum(key.startswith(f"{name}/") for key in tensors)
+        return [tensors[f"{name}/{at}"].to(device, copy=True) for at in range(count)]
+
+    metric: dict[str, Any] = {name: listed(name, runtime.device) for name in ("linked", "roots")}
+    metric |= {name: tensors[name].to(runtime.device) for name in _OF_METRIC}
+    facts |= {name: tensors[name].to(runtime.device, copy=True) for name in _TENSORS}
+    return _State(metric=Metric(**metric), kept=listed("kept", CPU), **facts)

@@ -26,6 +26,8 @@ from bayesgait.scores.model._model import ScoreModel, latent_sites, table_terms,
 
 _ROWS = 700_000
 _FEW_LABELS = 5
+_WIDEST = 0.6
+"""The sd of a habit beyond which the chains move it no faster."""
 
 
 class Coordinates:
@@ -319,6 +321,12 @@ class Coordinates:
             (0.25 * linear * told[len(habits) :]).sqrt().clamp_min(1),
         ]
         return sds, torch.cat([*steps, *(0 * own + 0.15 for own in rows)])
+
+    def paces(self, sites: Sites) -> Tensor:
+        """(size,) a habit is a logarithm, so one with a wide prior meets the labels as a steep wall."""
+        paces = self._told.new_ones(self.size)
+        paces[self.habits] = (_WIDEST * self._habit_precision(sites, 1).flatten().sqrt()).clamp_max(1)
+        return paces
 
     def positions(self, names: Sequence[str]) -> Tensor:
         """Of these shared sites' coordinates."""

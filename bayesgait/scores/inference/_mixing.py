@@ -46,13 +46,17 @@ class Mixing:
     def passes(self) -> bool:
         return self.r_hat < self.limit and self.ess >= 5 / (self.limit - 1)
 
+    @property
+    def shortfall(self) -> float:
+        """Roughly how many times as long the chains must be to pass; or, if they do, for the habits to."""
+        by_r_hat = ((self.habits if self.passes else self.r_hat) ** 2 - 1) / (self.limit**2 - 1)
+        return max(by_r_hat, 5 / (self.limit - 1) / max(self.ess, 1))
+
     def sweeps_wanted(self, sweeps: int) -> int | None:
         """How long the chains should be at the next look; None if they may stop."""
-        short = ((self.habits if self.passes else self.r_hat) ** 2 - 1) / (self.limit**2 - 1)
-        if self.passes and (not self.unmixed or short * sweeps > _WORTH_WAITING):
+        if self.passes and (not self.unmixed or self.shortfall * sweeps > _WORTH_WAITING):
             return None
-        short = max(short, 5 / (self.limit - 1) / max(self.ess, 1))
-        return round(sweeps * min(max(1.1 * short, 1.2), 1.5)) + 1
+        return round(sweeps * min(max(1.1 * self.shortfall, 1.2), 1.5)) + 1
 
 
 @torch.no_grad()

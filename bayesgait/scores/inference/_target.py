@@ -43,6 +43,7 @@ class ScoreTarget:
             scale,
             torch.cat([warps, self._coordinates.valleys(centre)]),
             self._coordinates.linked() + [together[None]] * (len(warps) > 1),
+            self._coordinates.paces(centre),
         )
 
     def _draws(self, guide: ScoreGuide, count: int) -> Tensor:
@@ -82,6 +83,10 @@ class ScoreTarget:
         points[1:].scatter_add_(1, gaps[:, None], 2 * scale[gaps, None])
         points = self._coordinates.locate(guide.stepped(model, self._coordinates(points)[0], 1.0), points)
         return points[1:] - points[0]
+
+    def located(self, sites: Sites) -> Tensor:
+        """The points of these draws, but for the matrices, which pass from mode to mode by Gibbs steps."""
+        return _only(self._coordinates.locate(sites), slice(self._coordinates.matrices.start))
 
     def density(self, points: Tensor) -> tuple[Tensor, Tensor]:
         value, gradient, *_ = self._density(points)
