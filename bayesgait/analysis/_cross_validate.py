@@ -196,6 +196,8 @@ def _run_fold(
         try:
             for used in [None, inputs] if inputs is not None else [None]:
                 given: dict[str, Any] = {} if used is None else {used.kind: used.select(items)}
+                if used is not inputs and options["config"].get("engine") == "ep":
+                    given["engine"] = "auto"  # EP needs inputs, and this baseline has none.
                 views = dict(zip(tables, fit(train, **given, **options).posterior.by_table, strict=True))
                 for name, test in tests.items():
                     rows = _predict(views[name], test, found[name]["frequencies"], used, options["device"])

@@ -216,3 +216,10 @@ def test_a_formula_predicts_new_subjects_from_the_table_of_items():
     with pytest.warns(bg.BayesgaitWarning, match="not in training"):
         told, untold = (bg.evaluate(fit, rows[new], items=items)["log_loss"] for items in (table[-8:], None))
     assert told < untold - 0.1
+
+
+@pytest.mark.slow
+def test_ep_is_set_beside_the_labels_alone_though_it_needs_inputs():
+    study = bg.simulate.simulate_classes(items=40, new_items=0, inputs="features")
+    found = bg.cross_validate(study.labels, features=study.features, engine="ep", folds=2, subject="item")
+    assert value(found, "with features", "log_loss") < value(found, "labels alone", "log_loss")
