@@ -91,6 +91,18 @@ def test_a_new_clip_of_a_known_subject_is_known_better_than_a_strangers(trial, r
     assert draws.loc["y", "z"] > 0.8 > 0.3 > abs(draws.loc["x", "y"])
 
 
+def test_predicted_subjects_have_grades_when_the_ratings_are_not_the_first_table(trial):
+    score, items, ratings = trial
+    pairs = compared(np.tile(score.repeat(5), (3, 1)), 300, np.random.default_rng(0))
+    fit = bg.fit([pairs, ratings], items=items, config={"chains": {"max_sweeps": 0}, "draws": 100})
+    new = pd.DataFrame({"item": ["x", "y"], "subject": [0, 1]})
+    found, known = (
+        own.set_index("subject").loc[["0", "1"], "grade"]
+        for own in (fit.predict_jointly(items=new).subjects, fit.subjects())
+    )
+    np.testing.assert_allclose(found, known, atol=0.1)
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [

@@ -1,8 +1,6 @@
 """Predicting several items together, so that a subject's clips pool and their doubt can go on elsewhere."""
 
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,13 +15,11 @@ from bayesgait.runs._record import Located
 from bayesgait.scores.model._declare import nodes
 from bayesgait.scores.model._unit import subject_means
 from bayesgait.scores.results._columns import grid
+from bayesgait.scores.results._draws import ScoreDraws
 from bayesgait.scores.results._grades import Seen
 from bayesgait.scores.results._new_items import Unknowns
 from bayesgait.scores.results._tables import rated, score_rows
 from bayesgait.scores.results._update import updated_noise
-
-if TYPE_CHECKING:
-    from bayesgait.scores._posterior import ScorePosterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,50 +41,59 @@ class Prediction:
     draws: pd.DataFrame
 
 
-def prediction(posterior: "ScorePosterior", new: Located, fresh: Labels | None = None) -> Prediction:
+def prediction(posterior: ScoreDraws, new: Located, fresh: Labels | None = None) -> Prediction:
     """``fresh`` are labels of some of the new items. They tell of their subjects' other new items too."""
     labels, layout, subjects = posterior.labels, posterior.study.layout, None
     table, at = posterior.predict_items(new), positions(labels.items, new.items)
     subject, names = layout.subjects(layout.describe(new.items, new.table))
+    # Grades come from the scores as the ratings see them, which may be in another table's unit.
+    ratings = rated(posterior)
     with isolated(posterior.record.settings.seed):
-        unknowns = Unknowns.of(posterior, new)
-        scores, expected = unknowns.scores(unknowns.noise())
+        unknowns = {view: Unknowns.of(view, new) for view in dict.fromkeys([posterior, ratings or posterior])}
+        noise = unknowns[posterior].noise()
+        drawn = {view: own.scores(noise) for view, own in unknowns.items()}
         if fresh is not None:
             named = (at < 0) & (positions(fresh.items, new.items) >= 0)
             places = np.flatnonzero(named | ((at < 0) & (subject >= 0) & np.isin(subject, subject[named])))
-            scores[:, places], expected[:, places], rows = _updated(posterior, new.select(places), fresh)
+            updated, rows = _updated(posterior, new.select(places), fresh)
+            for view, (scores, expected) in drawn.items():
+                scores[:, places], expected[:, places] = updated[view]
             for name, column in rows.iloc[:, 2:].items():
                 table.loc[nodes(places, len(labels.attributes)).numpy(), name] = column.to_numpy()
-    scores = scores - posterior.centre
+    scores = drawn[posterior][0] - posterior.centre
     scores[:, np.flatnonzero(at >= 0)] = posterior.score_draws[:, at[at >= 0]]
     if layout.subject is not None:
-        known = np.append(layout.subjects()[0], -1)[at]
-        expected[:, np.flatnonzero(known >= 0)] = posterior.shared["subject_score"][:, known[known >= 0]]
-        subjects = _subject_table(posterior, tuple(names), subject_means(expected, torch.from_numpy(subject)))
+        known, means = np.append(layout.subjects()[0], -1)[at], {}
+        for view, (_, expected) in drawn.items():
+            expected[:, np.flatnonzero(known >= 0)] = view.shared["subject_score"][:, known[known >= 0]]
+            means[view] = subject_means(expected, torch.from_numpy(subject))
+        seen = _of_subjects(ratings, means[ratings]) if ratings else None
+        subjects = _rows(posterior, tuple(names), means[posterior], seen).rename(columns={"item": "subject"})
     draws = grid(draw=range(len(scores)), item=new.items, attribute=labels.attributes)
     return Prediction(table, subjects, draws.assign(score=scores.flatten().double().numpy()))
 
 
-def _updated(posterior: "ScorePosterior", new: Located, fresh: Labels) -> tuple[Tensor, Tensor, pd.DataFrame]:
-    """The items' scores given the labels, the same without their own parts, and the columns that change."""
-    unknowns = cache(lambda view: Unknowns.of(view, new, to_update=True))
+def _updated(
+    posterior: ScoreDraws, new: Located, fresh: Labels
+) -> tuple[dict[ScoreDraws, tuple[Tensor, Tensor]], pd.DataFrame]:
+    """By table, the items' scores given the labels, with and without their own parts; and the new columns."""
     answering, ratings = view_of(posterior, fresh), rated(posterior)
-    noise = updated_noise(answering, unknowns(answering), new, fresh)
-    scores, expected = unknowns(posterior).scores(noise)
-    seen = Seen.of(ratings, new, unknowns(ratings).scores(noise)[0]) if ratings else None
+    views = dict.fromkeys([posterior, ratings or posterior, answering])
+    unknowns = {view: Unknowns.of(view, new, to_update=True) for view in views}
+    noise = updated_noise(answering, unknowns[answering], new, fresh)
+    drawn = {view: own.scores(noise) for view, own in unknowns.items()}
+    seen = Seen.of(ratings, new, drawn[ratings][0]) if ratings else None
     counts = np.pad(label_counts(fresh).T, (0, 1))[positions(fresh.items, new.items)]
     counts = counts[:, positions(fresh.attributes, posterior.labels.attributes)]
-    return scores, expected, _rows(posterior, new.items, scores, seen).assign(labels=counts.ravel())
+    return drawn, _rows(posterior, new.items, drawn[posterior][0], seen).assign(labels=counts.ravel())
 
 
-def _subject_table(posterior: "ScorePosterior", names: Ids, scores: Tensor) -> pd.DataFrame:
-    seen = None
-    if not posterior.paired:
-        own = posterior.shared["score_scale"].square()[:, None]
-        seen = Seen(posterior, scores, (Seen.of(posterior).variance.mean(1, True) + own).expand_as(scores))
-    return _rows(posterior, names, scores, seen).rename(columns={"item": "subject"})
+def _of_subjects(ratings: ScoreDraws, scores: Tensor) -> Seen:
+    """What would be seen in one more item of each subject."""
+    own = ratings.shared["score_scale"].square()[:, None]
+    return Seen(ratings, scores, (Seen.of(ratings).variance.mean(1, True) + own).expand_as(scores))
 
 
-def _rows(posterior: "ScorePosterior", ids: Ids, scores: Tensor, seen: Seen | None) -> pd.DataFrame:
+def _rows(posterior: ScoreDraws, ids: Ids, scores: Tensor, seen: Seen | None) -> pd.DataFrame:
     level = posterior.record.settings.level
     return score_rows(posterior, ids, scores - posterior.centre, posterior.usual_ambiguity, seen, level)
