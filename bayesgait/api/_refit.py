@@ -11,7 +11,6 @@ from bayesgait.inputs._base import Inputs
 from bayesgait.runs._job import Job
 from bayesgait.scores._pipeline import fit_scores
 from bayesgait.scores._posterior import ScorePosterior
-from bayesgait.scores.model._model import ScoreModel
 from bayesgait.scores.study._read import described_items, read_study
 from bayesgait.scores.study._study import Study
 from bayesgait.scores.study._variables import column_named
@@ -61,10 +60,10 @@ def refit(
     """With the run's own model and settings, on the CPU."""
     settings = posterior.record.settings
     settings = settings.model_copy(update={"engine": "auto"}) if settings.engine == "paper" else settings
-    model = posterior.model or ScoreModel(terms=posterior.own_terms, **settings.scores.model_dump())
+    model = posterior.model_for("Fitting the study again")
     with isolated(settings.seed):
         encoder = posterior.record.inputs.encoder if inputs and posterior.record.inputs else None
         if encoder is not None and settings.encoder.train:  # The run's own has learned from all its labels.
             encoder = build_encoder(settings.encoder)
         job = Job(study.labels, settings, Runtime(progress=progress), inputs, model, encoder=encoder)
-        return fit_scores(replace(job, study=study, again=True)).posterior
+        return fit_scores(replace(job, study=study, conditioned=posterior.conditioned, again=True)).posterior

@@ -61,18 +61,16 @@ def _suitable(fit: Fit, splits: int) -> ScoreFit:
         raise InputError("The split-panel test needs two annotators or more.")
     if splits < 1:
         raise InputError(f"The split-panel test needs one split or more, not {splits}.")
-    if fit.posterior.model is None:
-        raise InputError("The split-panel test refits your own model: pass bayesgait.load(path, model=...).")
     return fit
 
 
 def _refit(fit: ScoreFit, who: Index) -> ScoreFit:
     """The items keep their places, and so do the scales."""
-    labels, posterior, model = fit.labels, copy.copy(fit.posterior), copy.deepcopy(fit.posterior.model)
+    labels, posterior = fit.labels, copy.copy(fit.posterior)
+    model = copy.deepcopy(posterior.model_for("The split-panel test"))
     names = tuple(labels.annotators[at] for at in who)
     tables = (table.select(np.isin(table.annotator, who)) for table in posterior.study.tables)
     own = tuple(with_ids(table, labels.items, names, labels.attributes) for table in tables if len(table))
-    assert model is not None
     trusted = tuple(name for name in map(str, names) if name in model.settings.trusted)
     model.settings = model.settings.model_copy(update={"trusted": trusted})
     settings = posterior.record.settings.model_copy(update={"scores": model.settings})

@@ -1,13 +1,11 @@
 """Fitting scores: SVI on the labels alone, then the encoder and a GP over any inputs, then Markov chains."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from bayesgait.core._errors import InputError, name_list
+from bayesgait.core._errors import InputError
 from bayesgait.core._runtime import CPU, Convergence, all_threads, draw_count
 from bayesgait.inputs._clusters import cluster_cautions
 from bayesgait.inputs._input_map import Blocks, InputMap
@@ -28,7 +26,7 @@ from bayesgait.scores.inference._svi import train, train_own_guide
 from bayesgait.scores.model._blocks import Sites
 from bayesgait.scores.model._data import ScoreData
 from bayesgait.scores.model._kernel import ScoreBasis, with_process
-from bayesgait.scores.model._model import ScoreModel, latent_sites, with_fixed
+from bayesgait.scores.model._model import ScoreModel, conditioned, with_fixed
 from bayesgait.scores.model._priors import check_priors, described_priors, log_priors
 from bayesgait.scores.model._unit import reported
 from bayesgait.scores.results._anchoring import anchor_to, on_published_scale
@@ -51,7 +49,7 @@ def fit_scores(job: Job) -> ScoreFit:
     anchor = None if earlier is None else anchor_to(earlier, job.labels)
     if anchor is not None:
         study = replace(study, cohorts=tuple(anchor.cohort_of(len(job.labels.items)).tolist()))
-    data = _conditioned(model, model.prepare(study, device=runtime.device), job.conditioned)
+    data = conditioned(model, model.prepare(study, device=runtime.device), job.conditioned, again=job.again)
     start = rough_start(data)
     if model.settings.camps and job.guide is None and (camps := find_camps(data, start)):
         study = replace(study, camps=True)
@@ -81,6 +79,7 @@ def fit_scores(job: Job) -> ScoreFit:
 
     record = job.record(engine, stages, inputs)
     common = {"study": study, "model": model.cpu(), "own_terms": model.terms, "anchor": anchor}
+    common["conditioned"] = {name: job.conditioned[name].cpu() for name in data.fixed}
     common["unlabelled"] = None if inputs is None else job.locate_unlabelled(inputs)
     posterior = _posterior(record, sites, data, basis, earlier, common)
     if alone is not None:
@@ -155,23 +154,6 @@ def _choose_model(job: Job) -> tuple[Job, ScoreModel]:
     settings = job.settings.model_copy(update={"scores": job.model.settings})
     rebuilt = type(job.model) is ScoreModel and not job.model.terms  # From the run's settings, on loading.
     return replace(job, settings=settings, model=None if rebuilt else job.model), job.model
-
-
-def _conditioned(model: ScoreModel, data: ScoreData, values: Mapping[str, Tensor]) -> ScoreData:
-    if not values:
-        return data
-    sites, fixed = latent_sites(model, data), {}
-    for name, value in values.items():
-        if name not in sites:
-            raise InputError(f"The model has no site {name!r} to fix. It has {name_list(sites, 20)}.")
-        like = sites[name]["value"]
-        try:
-            fixed[name] = torch.as_tensor(value).to(like).expand_as(like)
-        except RuntimeError:
-            raise InputError(f"The site {name!r} has the shape {tuple(like.shape)}.") from None
-        if not sites[name]["fn"].support.check(fixed[name]).all():
-            raise InputError(f"The site {name!r} cannot take the value that it was fixed at.")
-    return replace(data, fixed=fixed)
 
 
 def fit_labels_alone(

@@ -18,7 +18,7 @@ from bayesgait.runs._posterior import Predictive
 from bayesgait.runs._record import Located, Record, Variables, with_saved_weights
 from bayesgait.scores.model._declare import nodes
 from bayesgait.scores.model._model import ScoreModel
-from bayesgait.scores.model._terms import Term, declaration
+from bayesgait.scores.model._terms import declaration, declared, is_gaussian
 from bayesgait.scores.results import _tables
 from bayesgait.scores.results._camps import Camps
 from bayesgait.scores.results._cautions import convergence_cautions, score_cautions
@@ -129,6 +129,7 @@ class ScorePosterior(ScoreDraws):
         for at, labels in enumerate(self.study.tables[1:], 1):
             rows, facts = labels_state(labels)
             tensors, tables = tensors | prefixed(rows, f"labels{at}."), [*tables, facts]
+        tensors |= prefixed(self.conditioned, "conditioned.")
         if self.anchor is not None:
             tensors |= prefixed(self.anchor.state(), "anchor.")
         if self.model is not None:
@@ -138,6 +139,7 @@ class ScorePosterior(ScoreDraws):
         return tensors, {
             "unlabelled": self.unlabelled and self.unlabelled.items,
             "terms": [*map(declaration, self.own_terms)],
+            "whole_model": type(self.model) is ScoreModel and all(map(is_gaussian, self.own_terms)),
             "study": self.study.facts(),
             "tables": tables,
             "priors": self.priors,
@@ -149,8 +151,9 @@ class ScorePosterior(ScoreDraws):
     ) -> Self:
         if model is not None and not isinstance(model, ScoreModel):
             raise InputError("The model of a run of scores is a bayesgait.models.ScoreModel.")
-        if "model" not in record.custom:
-            model = ScoreModel(**record.settings.scores.model_dump())
+        terms = tuple(declared(**term) for term in facts.get("terms", ()))
+        if "model" not in record.custom or (model is None and facts.get("whole_model")):
+            model = ScoreModel(terms=terms, **record.settings.scores.model_dump())
         elif model is not None:
             model = with_saved_weights(copy.deepcopy(model), tensors)
         tables = [
@@ -163,7 +166,8 @@ class ScorePosterior(ScoreDraws):
             "study": Study.restore((record.labels, *tables), facts.get("study", {})),
             "model": model,
             "anchor": Anchor.restore(section(tensors, "anchor.")),
-            "own_terms": tuple(Term(**term) for term in facts.get("terms", ())),
+            "own_terms": terms,
+            "conditioned": section(tensors, "conditioned."),
             "unlabelled": unlabelled if others else None,
             "priors": facts.get("priors", {}),
         }

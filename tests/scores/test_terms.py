@@ -9,11 +9,13 @@ import torch
 from scipy import stats
 
 import bayesgait as bg
+from bayesgait.api._refit import refit
 from bayesgait.core._runtime import isolated
 from bayesgait.models import ScoreModel, Term
 from bayesgait.scores.model._likelihood import probabilities
 from bayesgait.scores.model._model import latent_sites
 from bayesgait.scores.model._unit import in_common_unit
+from bayesgait.scores.results._variables import prior_draws
 from bayesgait.simulate import simulate_comparisons, simulate_ratings
 
 RNG = np.random.default_rng(0)
@@ -231,3 +233,36 @@ def test_arviz_draws_go_back_into_predictive(simulate, parallel):
     np.testing.assert_allclose(seen[-1] if parallel else torch.stack(seen[-10:]), expected, atol=1e-4)
     assert found["prior_predictive"]["label"].shape == (1, 200, len(fit.labels))
     assert set(np.unique(found["prior_predictive"]["label"])) == set(fit.labels.scale)
+
+
+QUICK = {"chains": {"max_sweeps": 0}, "draws": 40}
+
+
+def refitted(fit):
+    return refit(fit.posterior, fit.posterior.study)
+
+
+def test_a_fixed_site_stays_fixed_in_a_stored_runs_refits_and_prior(tmp_path):
+    model = pyro.condition(ScoreModel(), {"score_scale": 0.3})
+    bg.fit(simulate_ratings(**SMALL).labels, model=model, config=QUICK, out=tmp_path / "run")
+    fit = bg.load(tmp_path / "run")
+    np.testing.assert_allclose(refitted(fit).shared["score_scale"], 0.3)
+    np.testing.assert_allclose(prior_draws(fit.posterior, 5)[1]["score_scale"], 0.3)
+
+
+def test_a_stored_term_is_refitted_under_its_own_prior(tmp_path):
+    model = ScoreModel(terms=[Term("lean", "offset", prior=dist.Normal(0.0, 0.001))])
+    bg.fit(simulate_comparisons(**SMALL).labels, model=model, config=QUICK, out=tmp_path / "run")
+    assert refitted(bg.load(tmp_path / "run")).terms["lean"].abs().max() < 0.01
+
+
+class Subclass(ScoreModel):
+    pass
+
+
+@pytest.mark.parametrize("model", [Subclass(), ScoreModel(terms=EVERY_KIND[3:4])])
+def test_no_other_model_stands_in_for_one_that_a_run_cannot_store(model, tmp_path):
+    bg.fit(simulate_comparisons(**SMALL).labels, model=model, config=QUICK, out=tmp_path / "run")
+    with pytest.raises(bg.InputError, match=r"load\(path, model="):
+        refitted(bg.load(tmp_path / "run"))
+    assert type(refitted(bg.load(tmp_path / "run", model=model)).model) is type(model)

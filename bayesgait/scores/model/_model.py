@@ -283,6 +283,26 @@ def with_fixed(sites: Mapping[str, Tensor], data: ScoreData) -> Sites:
     }
 
 
+def conditioned(model: ScoreModel, data: ScoreData, values: Sites, *, again: bool = False) -> ScoreData:
+    """With these sites fixed. A study that is fitted ``again`` may have lost some, with their blocks."""
+    if not values:
+        return data
+    sites, fixed = latent_sites(model, data), {}
+    for name, value in values.items():
+        if name not in sites and again:
+            continue
+        if name not in sites:
+            raise InputError(f"The model has no site {name!r} to fix. It has {name_list(sites, 20)}.")
+        like = sites[name]["value"]
+        try:
+            fixed[name] = torch.as_tensor(value).to(like).expand_as(like)
+        except RuntimeError:
+            raise InputError(f"The site {name!r} has the shape {tuple(like.shape)}.") from None
+        if not sites[name]["fn"].support.check(fixed[name]).all():
+            raise InputError(f"The site {name!r} cannot take the value that it was fixed at.")
+    return replace(data, fixed=fixed)
+
+
 def latent_sites(model: nn.Module, data: ScoreData) -> dict[str, dict]:
     """Pyro's record of each unobserved site, in one draw from the prior."""
     one = replace(data.changed(lambda table: table.rows(slice(0, 1))), fixed={})

@@ -21,7 +21,7 @@ from bayesgait.scores.model._grades import Grades
 from bayesgait.scores.model._observation import Observation
 from bayesgait.scores.model._rankings import Rankings
 from bayesgait.scores.model._tastes import habits_of, taste_block
-from bayesgait.scores.model._terms import Term
+from bayesgait.scores.model._terms import Term, is_gaussian
 from bayesgait.scores.study._layout import Questions
 from bayesgait.scores.study._study import Study
 
@@ -77,11 +77,7 @@ def prepare(study: Study, settings: ScoreSettings, terms: Sequence[Term] = ()) -
     habits += [block for block in seen if block.role != "signal"]
     seen = [block for block in seen if block.role == "signal"]
     # A term with a prior that is not Gaussian about zero is no block, but one more shared site.
-    apart = {
-        t.name: t.prior
-        for t in terms
-        if t.prior is not None and not (isinstance(t.prior, dist.Normal) and t.prior.loc == 0)
-    }
+    apart = {term.name: term.prior for term in terms if not is_gaussian(term)}
     shared += [
         Shared(block.name, block.shape, prior=apart[block.name]) for block in common if block.name in apart
     ]

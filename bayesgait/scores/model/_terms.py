@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 import torch
+from pyro.distributions import Normal
 from torch import Tensor
 from torch.distributions import Distribution
 
@@ -87,6 +88,17 @@ def on_device(prior: Distribution, device: torch.device) -> Distribution:
     return moved
 
 
+def is_gaussian(term: Term) -> bool:
+    """Whether its prior is Gaussian about zero, so that it is a block, and a run can store it whole."""
+    return term.prior is None or (isinstance(term.prior, Normal) and bool(term.prior.loc == 0))
+
+
 def declaration(term: Term) -> dict[str, Any]:
-    """What a run keeps of a term: enough to predict with its draws."""
-    return {name: getattr(term, name) for name in ("name", "role", "dims", "spread", "covariate")}
+    """What a run keeps of a term. Any prior but a Gaussian is lost, which predictions do not need."""
+    kept = {name: getattr(term, name) for name in ("name", "role", "dims", "spread", "covariate")}
+    return kept | ({"sd": float(term.prior.scale)} if isinstance(term.prior, Normal) else {})
+
+
+def declared(sd: float | None = None, **kept: Any) -> Term:
+    """The term of a :func:`declaration`."""
+    return Term(**kept, prior=None if sd is None else Normal(0.0, sd))

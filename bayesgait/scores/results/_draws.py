@@ -43,6 +43,8 @@ class ScoreDraws(Posterior):
         With inputs and a formula, the fit without the inputs, from which the effects are read.
     anchor
         The earlier runs' scores, if this one is on their scale.
+    conditioned
+        The values that ``pyro.condition`` gave to sites.
     log_prior, priors
         The (S, n) log densities of the priors at the top of the hierarchy, and those priors as text.
     """
@@ -59,6 +61,7 @@ class ScoreDraws(Posterior):
     at: int = 0
     others: tuple[Self, ...] = ()
     labels_alone: Self | None = None
+    conditioned: Sites = field(default_factory=dict)
     log_prior: Sites = field(default_factory=dict)
     priors: dict[str, str] = field(default_factory=dict)
     labels: Labels = field(init=False)
@@ -70,6 +73,12 @@ class ScoreDraws(Posterior):
     @property
     def by_table(self) -> tuple[Self, ...]:
         return (self, *self.others)
+
+    def model_for(self, purpose: str) -> ScoreModel:
+        """A run stores a model whole only if it is the usual one, with any Gaussian terms."""
+        if self.model is None:
+            raise InputError(f"{purpose} needs this run's own model: pass bayesgait.load(path, model=...).")
+        return self.model
 
     @cached_property
     def prepared(self) -> ScoreData:

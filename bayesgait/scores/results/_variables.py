@@ -5,12 +5,11 @@ from collections.abc import Hashable, Sequence
 import pyro
 import torch
 
-from bayesgait.core._errors import InputError
 from bayesgait.runs._record import Variables
 from bayesgait.scores.model._blocks import Shared, Sites
 from bayesgait.scores.model._declare import arms
 from bayesgait.scores.model._grades import Grades
-from bayesgait.scores.model._model import latent_sites
+from bayesgait.scores.model._model import conditioned, latent_sites
 from bayesgait.scores.model._observation import Terms
 from bayesgait.scores.model._tastes import USUAL_EXCESS
 from bayesgait.scores.model._unit import reported
@@ -94,12 +93,9 @@ def _dimensions(posterior: ScoreDraws) -> dict[str, tuple[str, ...]]:
 @torch.no_grad()
 def prior_draws(posterior: ScoreDraws, count: int) -> tuple[Terms, Sites]:
     """Draws of the terms and the other sites before any label. Inputs play no part."""
-    if posterior.model is None:
-        raise InputError(
-            "The prior of this run is a custom model's. Pass it: bayesgait.load(path, model=...)."
-        )
-    data = posterior.model.prepare(posterior.study)
-    names, one = latent_sites(posterior.model, data), data.changed(lambda table: table.rows(slice(0, 1)))
-    traces = [pyro.poutine.trace(posterior.model).get_trace(one).nodes for _ in range(count)]
+    model = posterior.model_for("The prior")
+    data = conditioned(model, model.prepare(posterior.study), posterior.conditioned, again=True)
+    names, one = latent_sites(model, data), data.changed(lambda table: table.rows(slice(0, 1)))
+    traces = [pyro.poutine.trace(model).get_trace(one).nodes for _ in range(count)]
     sites = {name: torch.stack([trace[name]["value"] for trace in traces]) for name in names}
-    return reported(posterior.model, sites, data)[posterior.at]
+    return reported(model, sites, data)[posterior.at]
