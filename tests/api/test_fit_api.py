@@ -76,7 +76,7 @@ def test_a_changed_prior_is_used(tmp_path):
     fit = bg.fit(STUDY.labels, model=Tight(acuity=False), out=tmp_path / "run")
     assert fit.scores()["mean"].abs().max() < 0.1
     pd.testing.assert_frame_equal(bg.load(tmp_path / "run").scores(), fit.scores())
-    with pytest.raises(bg.InputError, match="custom model"):
+    with pytest.raises(bg.InputError, match="own model"):
         bg.load(tmp_path / "run").posterior.prior(2)
     assert (
         bg.load(tmp_path / "run", model=Tight(acuity=False)).posterior.prior(5)[0]["score_scale"][1].max()
