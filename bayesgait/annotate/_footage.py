@@ -8,6 +8,8 @@ from bayesgait.core._errors import InputError, import_extra, warn
 from bayesgait.video._decode import Frames
 
 _LONGEST_SIDE = 960
+_FASTEST = 240
+"""Frames a second. Where a file states no rate, FFmpeg may guess its clock's, which no phone would play."""
 _TICK = Fraction(1, 1000)
 _ENCODINGS: dict[str, tuple[str, dict[str, str], dict[str, str]]] = {
     "mp4": ("h264", {"preset": "superfast", "crf": "21", "bf": "0"}, {"movflags": "+faststart"}),
@@ -27,7 +29,7 @@ def copy_video(source: Path, path: Path, variant: Variant) -> Copy:
     frames, tick = Frames(source, longest_side=_LONGEST_SIDE, multiple=2, threads=1), -1
     try:
         with av.open(str(path), "w", container, layout) as copy:
-            rate = Fraction(frames.own_rate).limit_denominator(1001)
+            rate = Fraction(frames.own_rate if frames.own_rate <= _FASTEST else 25).limit_denominator(1001)
             stream = copy.add_stream(encoder, rate=rate, options=options | _COLOURS)
             stream.codec_context.time_base, stream.codec_context.thread_count = _TICK, 1
             for shot in frames.shots():

@@ -59,11 +59,19 @@ def refit(
 ) -> ScorePosterior:
     """With the run's own model and settings, on the CPU."""
     settings = posterior.record.settings
-    settings = settings.model_copy(update={"engine": "auto"}) if settings.engine == "paper" else settings
-    model = posterior.model_for("Fitting the study again")
+    if settings.engine == "paper":
+        settings, model = settings.model_copy(update={"engine": "auto"}), None
+    else:
+        model = posterior.model_for("Fitting the study again")
+    # Under another formula, a site of effects stands for other terms.
+    fixed, before, after = dict(posterior.conditioned), posterior.study.layout, study.layout
+    if before.effects.names != after.effects.names:
+        fixed.pop("coefficient", None)
+    if before.shifts.names != after.shifts.names:
+        fixed.pop("shift_coefficient", None)
     with isolated(settings.seed):
         encoder = posterior.record.inputs.encoder if inputs and posterior.record.inputs else None
         if encoder is not None and settings.encoder.train:  # The run's own has learned from all its labels.
             encoder = build_encoder(settings.encoder)
         job = Job(study.labels, settings, Runtime(progress=progress), inputs, model, encoder=encoder)
-        return fit_scores(replace(job, study=study, conditioned=posterior.conditioned, again=True)).posterior
+        return fit_scores(replace(job, study=study, conditioned=fixed, again=True)).posterior

@@ -144,7 +144,7 @@ def read_features(
         return source
     coded: list[str] = []
     if one_hot:
-        named = () if one_hot is True else (one_hot,) if isinstance(one_hot, str) else tuple(one_hot)
+        named = () if one_hot is True else (one_hot,) if isinstance(one_hot, str) else (*map(str, one_hot),)
         name, table = read_columns(source, text=named)
         if lacking := absent(named, table.columns):
             raise InputError(f"{name} has no columns {name_list(lacking)} to code.")

@@ -239,6 +239,16 @@ def _alarms(alarms: pd.DataFrame) -> pd.DataFrame:
 
 
 def _stages(fit: Fit) -> pd.DataFrame:
+    names = {"rhat": "largest R-hat", "ess": "smallest effective sample size"}
+
+    def details(found: dict[str, Any]) -> str | None:
+        shown = (
+            f"{names.get(name, name.replace('_', ' '))} {round(value, 3):,g}"
+            for name, value in found.items()
+            if isinstance(value, int | float)
+        )
+        return ", ".join(shown) or None
+
     state = {True: "yes", False: "NO", None: "ran its set steps"}
-    rows = [(own.stage, own.steps, state[own.converged]) for own in fit.posterior.record.stages]
-    return pd.DataFrame(rows, columns=["stage", "steps", "converged"])
+    rows = [(s.stage, s.steps, state[s.converged], details(s.details)) for s in fit.posterior.record.stages]
+    return pd.DataFrame(rows, columns=["stage", "steps", "converged", "details"])

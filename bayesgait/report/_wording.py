@@ -70,7 +70,7 @@ def general_alarm(row: Any) -> str:
         return f"The share of circular triples (A over B over C over A){on} is {shares}. {why}"
     if row.check == "calibration":
         return f"Answers to which the model gives a chance of {row.detail} occur at a rate of {shares}."
-    return f"The average annotator {own_alarm(row)}."
+    return f"The panel as a whole {own_alarm(row)}."
 
 
 def quoted(name: Hashable) -> str:

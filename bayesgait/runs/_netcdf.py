@@ -79,7 +79,8 @@ def groups(posterior: Posterior, variables: Variables, thin: int) -> dict[str, x
 
 def codes(labels: Labels) -> np.ndarray:
     """(K,) how each answer is stored: as its grade, or a class's position."""
-    return np.array(range(len(labels.scale)) if labels.kind == "classes" else labels.scale, dtype=np.int16)
+    found = np.array(range(len(labels.scale)) if labels.kind == "classes" else labels.scale, dtype=np.int64)
+    return found.astype(np.int16) if abs(found).max() < 2**15 else found
 
 
 def _rows(labels: Labels, suffix: str) -> tuple[xarray.Dataset, xarray.Dataset]:

@@ -139,7 +139,7 @@ class ScorePosterior(ScoreDraws):
         return tensors, {
             "unlabelled": self.unlabelled and self.unlabelled.items,
             "terms": [*map(declaration, self.own_terms)],
-            "whole_model": type(self.model) is ScoreModel and all(map(is_gaussian, self.own_terms)),
+            "whole_model": type(self.model) is ScoreModel and all(map(is_gaussian, self.model.terms)),
             "study": self.study.facts(),
             "tables": tables,
             "priors": self.priors,

@@ -47,6 +47,8 @@ def read_answers(table: Table, roles: Roles, scale: Scale | None) -> Cells | Ind
         return _margins(table, scale) if roles.answers else np.ones(len(table), np.int64)
     if roles.kind == "comparisons":
         return _comparisons(table, roles, scale)
+    if roles.kind == "classes":  # Pandas makes floats of a column of whole numbers with gaps.
+        table = table.with_cells(table.header.index("label"), map_cells(table["label"], int_if_whole))
     if scale:
         return _on_scale(table, scale)
     return _ratings(table) if roles.kind == "ratings" else _classes(table, roles)
@@ -63,7 +65,7 @@ def _refuse_strays(table: Table, rows: Mask, scale: Scale) -> None:
 
 
 def _classes(table: Table, roles: Roles) -> Cells:
-    cells, grid = map_cells(table["label"], int_if_whole), roles.reading.wide or roles.layout == "survey"
+    cells, grid = table["label"], roles.reading.wide or roles.layout == "survey"
     _refuse_ids(table, share=0.5)
     if not roles.reading.keep_case:
         cells = merge_twins(plain_classes(cells), table.name, "class", fold_class)

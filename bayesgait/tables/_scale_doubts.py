@@ -80,7 +80,7 @@ def check_order(labels: Labels, table: Table, *, survey: bool) -> None:
             f". The annotators agree better with --scale={','.join(map(str, codes[order]))} or its reverse: "
             f"check that in the form. If the numbers are grades, pass --scale={codes[0]}..{codes[-1]}."
         )
-        table.fail(cause) if survey else table.warn(f"{cause}")
+        table.fail(cause) if survey else table.warn(cause)
     elif survey and skips.any():
         table.warn(f"nobody answered {codes[skips.argmax()] + 1}, so {cause}. Pass --scale.")
 

@@ -33,6 +33,7 @@ def test_text_is_coded_only_on_request():
     assert found.columns == ("age", "pen", "breed=dun", "breed=red")
     assert found.values[:, 2:].tolist() == [[0, 1], [1, 0], [0, 1]]
     assert read_features(TABLE, one_hot=["breed", "pen"]).columns[-2:] == ("pen=1", "pen=2")
+    assert read_features(TABLE.rename(columns={"breed": 1}), one_hot=[1]).columns[-1] == "1=red"
 
 
 def test_new_items_may_lack_a_value_or_bring_another():

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from exact_fit import comparisons, exact_fit
@@ -67,3 +68,8 @@ def test_the_stored_file_loses_large_variables_before_it_is_thinned(fit, monkeyp
         assert stored["score"].shape[1] == draws
         assert "transition" not in stored
         assert stored.attrs["left_out"].startswith("transition")
+
+
+def test_large_grades_are_stored_as_they_are():
+    table = pd.DataFrame({"item": list("abc"), "rating": [40001, 40002, 40003]})
+    assert _netcdf.codes(bg.read_labels(table)).tolist() == [40001, 40002, 40003]

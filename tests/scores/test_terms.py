@@ -266,3 +266,33 @@ def test_no_other_model_stands_in_for_one_that_a_run_cannot_store(model, tmp_pat
     with pytest.raises(bg.InputError, match=r"load\(path, model="):
         refitted(bg.load(tmp_path / "run"))
     assert type(refitted(bg.load(tmp_path / "run", model=model)).model) is type(model)
+
+
+def test_a_prior_that_a_run_cannot_store_is_not_lost_by_saving_again(tmp_path):
+    model = ScoreModel(terms=EVERY_KIND[3:4])
+    bg.fit(simulate_comparisons(**SMALL).labels, model=model, config=QUICK, out=tmp_path / "run")
+    bg.load(tmp_path / "run", model=model).save(tmp_path / "again")
+    assert bg.load(tmp_path / "again").posterior.model is None
+
+
+def two_traits():
+    items = pd.DataFrame(
+        {"item": range(24), "arm": np.tile(["a", "b"], 12), "sex": np.repeat(["f", "m"], 12)}
+    )
+    item, rater = np.indices((24, 3)).reshape(2, -1)
+    rating = np.digitize(2 * (item >= 12) + np.random.default_rng(0).normal(size=72), [0, 1, 2])
+    return pd.DataFrame({"item": item, "annotator": rater, "rating": rating}), items
+
+
+def test_a_fixed_effect_is_not_passed_on_to_another_formulas_terms():
+    (ratings, items), model = two_traits(), pyro.condition(ScoreModel(), {"coefficient": 0.0})
+    fit = bg.fit(ratings, items=items, formula="arm", model=model, config=QUICK)
+    assert bg.contrast(fit, items=items, formula="sex").differences["lower"].item() > 0
+
+
+def test_a_run_of_the_papers_engine_is_refitted_with_the_usual_model():
+    study = simulate_comparisons(**SMALL | {"inputs": "features"})
+    fit = bg.fit(
+        study.labels, features=study.features, engine="paper", config=QUICK | {"paper": {"epochs": 1}}
+    )
+    assert refitted(fit).draw_count == 40

@@ -110,6 +110,11 @@ def test_a_code_for_no_answer_is_never_guessed(table, code):
         assert answers(read_labels(table, missing=code)) == table.iloc[:3, -1].tolist()
 
 
+def test_a_code_among_float_classes_is_quoted_as_it_would_be_typed():
+    with pytest.raises(InputError, match=r"--missing=-1(?!\.0)"):
+        read_labels(pd.DataFrame({"item": list("abc"), "label": [1.0, 2.0, -1.0]}))
+
+
 def test_minus_one_among_positive_comparisons_is_asked_about():
     with pytest.raises(InputError, match="--missing=-1"):
         read_labels(pairs(1, 3, 5, -1))

@@ -45,6 +45,7 @@ def measure_clips(clips: Sequence[np.ndarray], fps: float | None) -> Measures:
         counts.append(sum(map(len, parts)))
     if not counts:
         return blank(reason)
+    # The steps are those of each foot in turn.
     lengths, times = ([(own[::2], own[1::2]) for own in kind] for kind in zip(*stretches, strict=True))
     body = {"lean": np.average(leans, weights=counts), "arm_swing": np.average(swings, weights=counts)}
     return blank("silhouettes do not show them, and poses do") | step_measures(lengths, times, fps) | body

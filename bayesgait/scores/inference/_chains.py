@@ -69,6 +69,7 @@ def run_chains(
             runtime.progress(stage, before + sweeps, before + warmup + each)
 
         target.gibbs.steps, wanted = None, nuts.target_accept if nuts else _ACCEPTANCE
+        target.gibbs.needed.clear()
         slack = max(1, points.shape[1] / _EXACT)
         points, metric, step = warm_up(target, points, metric, warmup, _leaps, done, wanted, slack)
         drift = torch.randn((chains, len(metric.scale)), device=runtime.device)
