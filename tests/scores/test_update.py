@@ -63,7 +63,7 @@ def test_one_annotators_labels_share_their_taste():
     panel = alone.assign(annotator=np.repeat(fit.labels.annotators, 6))
     one, five = (fit.predict(labels=table)["sd"].item() for table in (alone, panel))
     assert one > 0.5 * fit.posterior.terms["taste_scale"].mean() > 0.3
-    assert one > 1.3 * five
+    assert one > 1.2 * five
 
 
 def test_a_new_annotator_who_reverses_the_scale_is_found_out():

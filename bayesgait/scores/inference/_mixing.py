@@ -30,7 +30,7 @@ class Mixing:
         The sets of habits, of any table, that have not mixed. An odd annotator's answers can often be
         explained in several ways: by low acuity or large tastes, or by another width and transition matrix.
         Chains pass between those only rarely, and all give much the same response curve and the same scores.
-        So the chains wait for these only if that will not take long.
+        So the chains wait for these only if that will not take long, or not double their length.
     habits
         Their largest R-hat.
     """
@@ -54,7 +54,7 @@ class Mixing:
 
     def sweeps_wanted(self, sweeps: int) -> int | None:
         """How long the chains should be at the next look; None if they may stop."""
-        if self.passes and (not self.unmixed or self.shortfall * sweeps > _WORTH_WAITING):
+        if self.passes and (not self.unmixed or self.shortfall > max(2, _WORTH_WAITING / sweeps)):
             return None
         return round(sweeps * min(max(1.1 * self.shortfall, 1.2), 1.5)) + 1
 
