@@ -35,7 +35,7 @@ def copy_video(source: Path, path: Path, variant: Variant) -> Copy:
             for shot in frames.shots():
                 picture = av.VideoFrame.from_ndarray(shot.picture(), format="rgb24")
                 if tick < 0:
-                    stream.width, stream.height = picture.width, picture.height
+                    stream.codec_context.width, stream.codec_context.height = picture.width, picture.height
                 # Phones vary their frame rate, and a walk's pace must not change.
                 tick = max(tick + 1, round(shot.seconds / _TICK))
                 picture.pts, picture.time_base = tick, _TICK

@@ -87,6 +87,8 @@ class Frames:
     def shots(self, until: float = np.inf) -> Iterator[Shot]:
         """Every frame, as far as the tick `until`."""
         with _open(self.path) as container:
+            # Only now that a frame has decoded: without its codec, this would crash PyAV 14.
+            container.streams.video[0].codec_context.thread_count = self._threads
             for frame, seconds, *span in self._spans(container):
                 ticks = range(*(int(np.ceil(end * self.rate - 1e-6)) for end in span))
                 if ticks.start > until:
@@ -112,8 +114,6 @@ class Frames:
 
     def _decoded(self, container: Any) -> Iterator[Any]:
         start, stream = (container.start_time or 0) / av.time_base, container.streams.video[0]
-        if stream.codec_context:  # There is none if FFmpeg lacks the codec.
-            stream.codec_context.thread_count = self._threads
         try:
             for packet in container.demux(stream, *container.streams.audio):
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
