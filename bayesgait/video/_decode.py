@@ -67,9 +67,10 @@ class Frames:
         with _open(path) as container:
             if not container.streams.video:
                 raise InputError(f"{path}: there is no video in this file.")
-            if (first := next(self._decoded(container), None)) is None:
-                raise InputError(f"{path}: no frame of this video can be decoded.")
             stream = container.streams.video[0]
+            # There is no context if FFmpeg lacks the codec, and decoding would then crash PyAV 14.
+            if stream.codec_context is None or (first := next(self._decoded(container), None)) is None:
+                raise InputError(f"{path}: no frame of this video can be decoded.")
             self.own_rate = float(stream.average_rate or stream.guessed_rate or 25)
             self.seconds = (container.duration or 0) / av.time_base
             if "matroska" in container.format.name:  # which states when it ends, not how long it lasts
@@ -87,7 +88,6 @@ class Frames:
     def shots(self, until: float = np.inf) -> Iterator[Shot]:
         """Every frame, as far as the tick `until`."""
         with _open(self.path) as container:
-            # Only now that a frame has decoded: without its codec, this would crash PyAV 14.
             container.streams.video[0].codec_context.thread_count = self._threads
             for frame, seconds, *span in self._spans(container):
                 ticks = range(*(int(np.ceil(end * self.rate - 1e-6)) for end in span))
