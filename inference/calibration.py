@@ -1,6 +1,6 @@
 """Are the posteriors right? Simulation-based calibration, split panels of real people, and NUTS.
 
-    python inference/calibration.py [--parts scores panels screened new classes nuts]
+    python inference/calibration.py [--parts scores panels screened new classes nuts long-nuts]
 
 `scores` draws every unknown and every label from the model's own prior. `panels` fits disjoint halves of real
 annotators. `screened` adds the workers whom the cows' study left out. `new` scores unjudged items from
@@ -234,7 +234,7 @@ def nuts_cell(path: Path, config: dict, nuts: dict) -> dict:
 
 def main() -> None:
     arguments = parser("calibration", __doc__)
-    names = ["scores", "panels", "screened", "new", "classes", "nuts"]
+    names = ["scores", "panels", "screened", "new", "classes", "nuts", "long-nuts"]
     arguments.add_argument("--parts", nargs="+", choices=names, default=names)
     arguments.add_argument("--runs", type=int, default=8, help="per design")
     arguments.add_argument("--sweeps", type=int, help="stop the chains of scores by then, mixed or not")
@@ -282,19 +282,15 @@ def main() -> None:
             "Class probabilities, on simulated clusters",
             class_table(pd.concat(run_cells(class_cell, cells, args))),
         )
-    if "nuts" in args.parts:
-        nuts = {"warmup": 10, "draws": 10} if args.quick else {"warmup": 100, "max_tree_depth": 5}
-        paths = [cows / "ratings.csv", *(own / "train.csv" for own in (*comparisons, cows))]
-        draws = [500, 2000, 500, 500]  # hd_uhd's few labels leave the spread of its scores the least sure.
-        cells = [
-            {"path": path, "config": config, "nuts": {"draws": count} | nuts}
-            for path, count in zip(paths, draws, strict=True)
-        ]
-        write(
-            "nuts",
-            "The default engine beside NUTS, on real labels",
-            pd.DataFrame(run_cells(nuts_cell, cells, args)),
-        )
+    # hd_uhd's few labels leave the spread of its scores the least sure, so it also gets a longer run.
+    paths = [cows / "ratings.csv", *(own / "train.csv" for own in (*comparisons, cows))]
+    for part, some, draws in (("nuts", paths, 500), ("long-nuts", paths[1:2], 2000)):
+        if part in args.parts:
+            nuts = {"warmup": 100, "draws": draws, "max_tree_depth": 5}
+            nuts = {"warmup": 10, "draws": 10} if args.quick else nuts
+            cells = [{"path": path, "config": config, "nuts": nuts} for path in some]
+            table = pd.DataFrame(run_cells(nuts_cell, cells, args))
+            write(part, "The default engine beside NUTS, on real labels", table)
 
 
 if __name__ == "__main__":

@@ -44,7 +44,8 @@ def class_beliefs(fit: ClassFit, pool: Pool, new: Located) -> tuple[Floats, Floa
         if points is not None and (more := fit.posterior.points(new)) is not None:
             points = torch.cat([points, more])
     place = positions(fit.labels.annotators, pool.annotators)
-    labels = _experience(fit.labels, place) + [pool.awaited.count(person) for person in range(len(place))]
+    labels = _experience(fit.labels, place)
+    labels += [pool.awaited.count(person) for person in range(len(place))]
     located = None if points is None else points.double().numpy()[at]
     return probabilities.double().numpy()[at], located, Panel.of(fit.posterior.crowd, place, labels)
 
