@@ -7,14 +7,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
 from torch import Tensor
 
 from bayesgait.core._errors import InputError
-from bayesgait.core._files import write_file
+from bayesgait.core._files import drafted
+from bayesgait.core._tensor_files import read_tensors, write_tensors
 
 _INTERVAL = 20.0
+"""Seconds between snapshots, or so many times as long as the last one took to write."""
 
 
 class Checkpoint:
@@ -28,30 +29,28 @@ class Checkpoint:
         self._folder = folder
         self._fingerprint = fingerprint
         self._writes = writes
-        self._saved = time.monotonic()
+        self._saved, self._cost = time.monotonic(), 1.0
 
     def due(self) -> bool:
-        return self._folder is not None and self._writes and time.monotonic() - self._saved >= _INTERVAL
+        waited = time.monotonic() - self._saved
+        return self._folder is not None and self._writes and waited >= _INTERVAL * self._cost
 
     def save(self, stage: str, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
         path = self._path(stage)
         if path is None or not self._writes:
             return
-        content = save(
-            {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()},
-            {"fingerprint": self._fingerprint, "facts": json.dumps(facts)},
-        )
-        write_file(path, content)
+        began = time.monotonic()
+        with drafted(path) as draft:
+            write_tensors(draft, tensors, {"fingerprint": self._fingerprint, "facts": json.dumps(facts)})
         self._saved = time.monotonic()
+        self._cost = max(1, self._saved - began)
 
     def load(self, stage: str) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
         path = self._path(stage)
         if path is None or not path.exists():
             return None
         try:
-            with safe_open(path, "pt") as file:
-                header = file.metadata()
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            tensors, header = read_tensors(path)
         except SafetensorError:
             raise InputError(f"{path} is damaged. Fit again without --resume.") from None
         if header["fingerprint"] != self._fingerprint:
@@ -65,7 +64,9 @@ class Checkpoint:
         """Remove the snapshots, and the folder if it holds nothing else."""
         if self._folder is None or not self._writes or not self._folder.is_dir():
             return
-        for path in [*self._folder.glob("stage-*"), *self._folder.glob(".*.partial*")]:
+        for path in [
+            path for name in ("stage-*", ".*.partial*", ".tmp*") for path in self._folder.glob(name)
+        ]:
             path.unlink()
         if not any(self._folder.iterdir()):
             shutil.rmtree(self._folder)

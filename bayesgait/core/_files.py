@@ -15,14 +15,20 @@ from bayesgait.core._errors import InputError
 
 def write_file(path: Path, content: bytes) -> None:
     """Write a file whole or not at all, making its folder if need be."""
+    with drafted(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """Where to write what takes ``path``'s place if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # Each file has one draft, so writing it again clears what a killed writer left.
     draft = path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}.partial")
     with locked(draft):
         try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
+            yield draft
+            with draft.open("rb+") as file:
                 os.fsync(file.fileno())
             draft.replace(path)
         finally:

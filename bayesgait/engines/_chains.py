@@ -90,9 +90,8 @@ class Metric:
         sd, size = self.scale.clone(), points.shape[1]
         for own, root in zip(self.linked, self.roots, strict=True):
             sd[own] *= root.norm(dim=-1)
-        centred = (points - points.mean(0)) / len(points) ** 0.5
-        whitened = centred / sd[:size]
-        valleys = torch.linalg.eigh(whitened @ whitened.T)[1][:, -_VALLEYS:].T @ centred
+        whitened = (points - points.mean(0)).div_(len(points) ** 0.5 * sd[:size])
+        valleys = torch.linalg.eigh(whitened @ whitened.T)[1][:, -_VALLEYS:].T @ whitened * sd[:size]
         new = torch.arange(len(valleys), device=sd.device)
         return Metric(
             pad(self.scale, (0, len(new)), value=_VALLEY_SCALE),

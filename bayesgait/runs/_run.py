@@ -12,9 +12,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import torch
-from safetensors import safe_open
-from safetensors.torch import save
 from torch import Tensor, nn
 
 from bayesgait._version import __version__
@@ -22,6 +19,7 @@ from bayesgait.core._errors import FitError, InputError
 from bayesgait.core._files import locked
 from bayesgait.core._runtime import Convergence
 from bayesgait.core._settings import read_settings
+from bayesgait.core._tensor_files import read_tensors, write_tensors
 from bayesgait.inputs._input_map import InputMap, prefixed, section
 from bayesgait.runs._folder import recover, replacing, unchanging
 from bayesgait.runs._labels import labels_state, restored_labels
@@ -87,7 +85,7 @@ def write_run(posterior: Posterior, path: Path, *, overwrite: bool) -> None:
     check_target(path, overwrite=overwrite)
     try:
         with replacing(path) as draft:
-            (draft / _WEIGHTS).write_bytes(_weights(posterior))
+            write_tensors(draft / _WEIGHTS, *_weights(posterior))
             # Built in memory: HDF5 does not fail cleanly when the disk fills under it.
             (draft / _POSTERIOR).write_bytes(posterior_tree(posterior).to_netcdf(engine="h5netcdf"))
             for name, table in posterior.tables().items():
@@ -129,18 +127,14 @@ def _link_or_copy(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def _weights(posterior: Posterior) -> bytes:
+def _weights(posterior: Posterior) -> tuple[dict[str, Tensor], dict[str, str]]:
     record, (own, facts), (rows, table) = posterior.record, posterior.state(), labels_state(posterior.labels)
     tensors = prefixed(own, "fit.") | prefixed(rows, "labels.")
     header = {"fit": facts, "labels": table, "inputs": None}
     if record.inputs is not None:
         mapped, header["inputs"] = record.inputs.state()
         tensors |= mapped
-    tensors = {
-        name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for name, value in tensors.items()
-    }
-    return save(tensors, {"bayesgait": json.dumps(header, default=str)})
+    return tensors, {"bayesgait": json.dumps(header, default=str)}
 
 
 def _manifest(posterior: Posterior, folder: Path) -> dict[str, Any]:
@@ -184,9 +178,8 @@ def read_run(path: Path, encoder: nn.Module | None) -> tuple[Record, dict[str, T
     """The record, and the tensors and facts of :meth:`Posterior.state`."""
     with unchanging(path):
         manifest = _read_manifest(path)
-        with safe_open(path / _WEIGHTS, "pt") as file:
-            header = json.loads(file.metadata()["bayesgait"])
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        tensors, metadata = read_tensors(path / _WEIGHTS)
+        header = json.loads(metadata["bayesgait"])
         fitted = current_tensors(manifest, section(tensors, "fit."), path / _POSTERIOR)
     settings = read_settings(*current_settings(manifest))
     encoder = copy.deepcopy(encoder)

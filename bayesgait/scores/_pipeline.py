@@ -98,7 +98,7 @@ def _draws(
     """Of every site, on the CPU. They are the chains', unless something rules chains out."""
     settings, runtime = job.settings, job.runtime
     size = sum(block.size for block in (*data.habits, *data.linear))
-    count = settings.draws or min(DRAWS, max(DRAWS * 2 // 3, draw_count(None, 1 + size // 8)))
+    count = settings.draws or min(DRAWS, max(DRAWS // 3, draw_count(None, 1 + size // 8)))
     if job.guide is not None or guide is None:
         assert job.guide is not None
         report, sites = train_own_guide(model, job.guide, data, count, settings=settings.svi, runtime=runtime)

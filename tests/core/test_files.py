@@ -20,7 +20,7 @@ from bayesgait.runs._folder import replacing
 
 def count(frame, event, arg):
     global left
-    if frame.f_code.co_name not in ("replacing", "scratch_folder", "write_file"): return None
+    if frame.f_code.co_name not in ("replacing", "scratch_folder", "write_file", "drafted"): return None
     left -= event == "line"
     if left < 0: os._exit(9)
     return count

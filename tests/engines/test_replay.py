@@ -1,4 +1,5 @@
 import random
+import weakref
 
 import pytest
 import torch
@@ -67,6 +68,20 @@ def test_a_replay_follows_its_arguments_and_state_without_running_the_function(s
         for found, expected in zip(replayed(given), function(given), strict=True):
             torch.testing.assert_close(found, expected)
     assert len(calls) == 4 + 2
+
+
+def test_recording_holds_on_to_nothing_that_the_function_lets_go_of():
+    held = []
+
+    def function(x):
+        step = weakref.ref(x := x + 1)
+        x = x * 2
+        held.append(step() is not None)
+        return [x]
+
+    replayed = Replayed(function)
+    assert [replayed(torch.tensor([own]))[0].item() for own in (0.0, 1.0, 2.0)] == [2, 4, 6]
+    assert held == [False, False]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,42 @@ def test_a_full_disk_leaves_the_earlier_run(fit, run, monkeypatch):
         fit.save(run, overwrite=True)
     assert contents(run) == before
     assert [path.name for path in run.parent.iterdir()] == ["run"]
+
+
+def test_whoever_may_read_a_runs_tables_may_read_its_draws(run):
+    assert len({path.stat().st_mode for path in run.iterdir()}) == 1
+
+
+def test_a_disk_that_fills_under_the_draws_is_named_and_leaves_nothing(fit, tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(bg.FitError, match="too large"):
+            fit.save(tmp_path / "run")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
+
+
+def test_snapshots_that_are_slow_to_write_are_written_seldom(tmp_path, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(_checkpoint, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    checkpoint, write = _checkpoint.Checkpoint(tmp_path), _checkpoint.write_tensors
+
+    def slowly(*arguments):
+        write(*arguments)
+        now[0] += 10
+
+    monkeypatch.setattr(_checkpoint, "write_tensors", slowly)
+    same, saved = torch.arange(3), 0
+    while now[0] < 1000:
+        now[0] += 1
+        if checkpoint.due():
+            checkpoint.save("stage", {"one": same, "other": same}, {})
+            saved += 1
+    assert saved == 5
+    assert {own.sum().item() for own in checkpoint.load("stage")[0].values()} == {3}
 
 
 def test_a_second_fit_to_the_same_new_folder_is_refused_at_once(fit, tmp_path):

@@ -103,6 +103,26 @@ def test_predicted_subjects_have_grades_when_the_ratings_are_not_the_first_table
     np.testing.assert_allclose(found, known, atol=0.1)
 
 
+def test_a_predicted_subjects_grade_includes_what_shifts_their_clips(trial):
+    _, items, ratings = trial
+    light = dict(zip(items["item"], np.tile([-1.0, -1, 1, 1, 1], 20), strict=True)) | {
+        "dim": -1.0,
+        "lit": 1.0,
+    }
+    ratings = ratings.assign(rating=(ratings["rating"] + ratings["item"].map(light)).clip(0, 4).astype(int))
+    model = bg.models.ScoreModel(terms=[bg.models.Term("light", covariate=light)])
+    fit = bg.fit(ratings, items=items, model=model, config={"chains": {"max_sweeps": 0}, "draws": 200})
+    middling = (fit.subjects().set_index("subject")["grade"] - 2).abs().idxmin()
+    arm = items.set_index(items["subject"].astype(str))["arm"][middling].iloc[0]
+    new = pd.DataFrame({"item": ["dim", "lit"], "subject": middling, "arm": arm})
+    found = [fit.predict_jointly(items=new[at : at + 1]) for at in range(2)]
+    clips, subjects = (
+        [getattr(own, name)["grade"].item() for own in found] for name in ("items", "subjects")
+    )
+    assert clips[1] - clips[0] > 1
+    assert subjects == pytest.approx(clips, abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [

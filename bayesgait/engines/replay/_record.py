@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.weak import WeakIdKeyDictionary
 
 from bayesgait.engines.replay._tape import Step, Tape, View, mapped
 
@@ -20,7 +21,7 @@ class Recorder(TorchDispatchMode):
     def __init__(self, changing: Sequence[Tensor]) -> None:
         super().__init__()
         self._numbers = count()
-        self._blocks: dict[int, tuple[int, Tensor]] = {}  # By id. The tensor is held so that its id is kept.
+        self._blocks = WeakIdKeyDictionary()  # Weak, so that recording takes no more memory than a call.
         self._given: dict[int, Tensor] = {}
         self._steps: dict[tuple[Any, ...], Step] = {}
         self._inputs = {self._view(tensor).block for tensor in changing}
@@ -32,10 +33,10 @@ class Recorder(TorchDispatchMode):
         return False  # Nothing is compiled here, and importing the compiler takes over a second.
 
     def _view(self, tensor: Tensor) -> View:
-        if id(tensor) not in self._blocks:
+        if tensor not in self._blocks:
             block = next(self._numbers)
-            self._blocks[id(tensor)], self._given[block] = (block, tensor), tensor
-        return View.of(tensor, self._blocks[id(tensor)][0])
+            self._blocks[tensor], self._given[block] = block, tensor
+        return View.of(tensor, self._blocks[tensor])
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         options, tensors = kwargs or {}, list[Tensor]()
@@ -62,11 +63,12 @@ class Recorder(TorchDispatchMode):
                 self._steps[call] = Step(*call, tuple(View.of(part, next(self._numbers)) for part in made))
             blocks = [view.block for view in self._steps[call].results]
         self._changing.update(blocks)
-        self._blocks.update((id(part), (block, part)) for part, block in zip(made, blocks, strict=True))
+        for part, block in zip(made, blocks, strict=True):
+            self._blocks[part] = block
         return result
 
     def _changes(self, value: Any) -> bool:
-        return id(value) in self._blocks and self._blocks[id(value)][0] in self._changing
+        return isinstance(value, Tensor) and self._blocks.get(value) in self._changing
 
     def tape(self, results: Sequence[Tensor]) -> Tape | None:
         """None if the call cannot be repeated from its record."""

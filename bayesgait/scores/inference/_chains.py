@@ -4,18 +4,19 @@ Each sweep is one Hamiltonian trajectory and the Gibbs steps. Both leave the exa
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from bayesgait.core._runtime import CPU, Convergence, Runtime
+from bayesgait.core._runtime import Convergence, Runtime
 from bayesgait.core._settings import Settings
 from bayesgait.engines._chains import Metric, trajectory, warm_up
 from bayesgait.engines._nuts import nuts_step
-from bayesgait.scores.inference._coordinates import split
+from bayesgait.inputs._input_map import prefixed, section
 from bayesgait.scores.inference._guide import ScoreGuide
+from bayesgait.scores.inference._kept import Kept
 from bayesgait.scores.inference._mixing import Mixing, judge
 from bayesgait.scores.inference._target import ScoreTarget
 from bayesgait.scores.model._blocks import Sites
@@ -36,10 +37,7 @@ _TENSORS, _OF_METRIC = ("points", "step", "events", "drift"), ("scale", "valleys
 
 @dataclass
 class _State:
-    """``kept`` holds every ``stride``-th sweep, so that memory does not grow with the chains' length.
-
-    Each is (C, n), with the sites end to end. Copying one to the CPU is the only wait for the device.
-    """
+    """The chains are judged next when they are ``look`` sweeps past their ``warmup``."""
 
     points: Tensor
     metric: Metric
@@ -50,8 +48,6 @@ class _State:
     look: int
     warmup: int
     sweeps: int = 0
-    stride: int = 1
-    kept: list[Tensor] = field(default_factory=list)
 
 
 def run_chains(
@@ -63,10 +59,11 @@ def run_chains(
     each = (nuts and nuts.draws) or math.ceil(count / chains)
     limit = warmup + max(each, (nuts and nuts.draws) or options.max_sweeps)
     judged, target = max(each, _JUDGED), ScoreTarget(model, guide, chains)
+    first = each if settings.draws else min(judged, limit - warmup)
 
     def warmed(points: Tensor, metric: Metric, before: int) -> _State:
         def done(sweeps: int) -> None:
-            runtime.progress(stage, before + sweeps, before + warmup + each)
+            runtime.progress(stage, before + sweeps, before + warmup + first)
 
         target.gibbs.steps, wanted = None, nuts.target_accept if nuts else _ACCEPTANCE
         target.gibbs.needed.clear()
@@ -74,12 +71,16 @@ def run_chains(
         points, metric, step = warm_up(target, points, metric, warmup, _leaps, done, wanted, slack)
         drift = torch.randn((chains, len(metric.scale)), device=runtime.device)
         solver_steps = max(target.gibbs.needed, default=None)
-        return _State(points, metric, step, 0 * step, drift, solver_steps, each, before + warmup)
+        return _State(points, metric, step, 0 * step, drift, solver_steps, first, before + warmup)
 
-    state = _restored(stage, runtime) or warmed(target.start, target.metric, 0)
     data = guide.data.to("cpu")
+    state, kept = _restored(stage, runtime) or (
+        warmed(target.start, target.metric, 0),
+        Kept.empty(target.shapes, judged, chains, data),
+    )
     while True:
         target.gibbs.steps, leaps = state.solver_steps, _leaps(state.step)
+        wanted = set(kept.wanted(state.look))
         while state.sweeps < state.look:
             if nuts:
                 points, events = nuts_step(
@@ -91,45 +92,35 @@ def run_chains(
                 )
             sites, state.points = target.advance(points)
             state.sweeps, state.events = state.sweeps + 1, state.events + events.mean()
-            if state.sweeps % state.stride == 0:
-                state.kept.append(
-                    torch.cat([sites[name].reshape(chains, -1) for name in target.shapes], 1).cpu()
-                )
-            if len(state.kept) == 2 * (judged + judged // 5):
-                state.kept, state.stride = state.kept[1::2], 2 * state.stride
+            if state.sweeps in wanted:
+                kept.add(state.sweeps, sites)
             runtime.progress(stage, state.warmup + state.sweeps, state.warmup + state.look)
             if runtime.checkpoint.due():
-                _snapshot(stage, state, runtime)
-        mixing = judge(model, _spaced(state.kept, judged, target), data, chains, options.r_hat)
+                _snapshot(stage, state, kept, runtime)
+        mixing = judge(model, kept.draws(), data, chains, options.r_hat)
         spent = state.warmup + state.sweeps
         if spent >= limit or (more := mixing.sweeps_wanted(state.sweeps)) is None:
             break
-        first_look = spent == warmup + each and limit >= 2 * spent
+        first_look = spent == warmup + first and limit >= 2 * spent
         if first_look and not mixing.passes and mixing.shortfall > _SLOW:
-            state = warmed(state.points, state.metric.widened(_batch_means(state.kept, target)), spent)
+            state = warmed(state.points, state.metric.widened(_batch_means(kept, target)), spent)
+            kept.sweeps.clear()
         else:
             state.look = min(limit - state.warmup, more)
+            kept.thin(state.look)
     runtime.progress(stage, spent, spent)
-    return _report(stage, state, mixing, nuts=nuts is not None), _spaced(state.kept, each, target)
+    return _report(stage, state, mixing, nuts=nuts is not None), kept.taken(each)
 
 
 def _leaps(step: Tensor) -> int:
     return min(_MOST_LEAPS, math.ceil(_LENGTH / float(step)))
 
 
-def _batch_means(kept: list[Tensor], target: ScoreTarget) -> Tensor:
+def _batch_means(kept: Kept, target: ScoreTarget) -> Tensor:
     """(n, size) points, in which what mixes quickly has averaged out."""
-    batches = (kept[at : at + _BATCH] for at in range(0, len(kept), _BATCH))
-    sites = (split(torch.cat(own).to(target.start.device), target.shapes) for own in batches)
-    return torch.cat([target.located(own).unflatten(0, (-1, len(kept[0]))).mean(0) for own in sites])
-
-
-def _spaced(kept: list[Tensor], count: int, target: ScoreTarget) -> Sites:
-    """Up to ``count`` draws of each chain. Of a longer run, the first sixth is taken for more warm-up."""
-    later = kept[-max(count, 5 * len(kept) // 6) :]
-    count = min(count, len(later))
-    chosen = [split(later[-1 - at * len(later) // count], target.shapes) for at in reversed(range(count))]
-    return {name: torch.stack([own[name] for own in chosen], 1).flatten(0, 1) for name in target.shapes}
+    batches = (kept.draws(slice(at, at + _BATCH)) for at in range(0, len(kept.sweeps), _BATCH))
+    sites = ({name: value.to(target.start) for name, value in own.items()} for own in batches)
+    return torch.cat([target.located(own).unflatten(0, (-1, len(target.start))).mean(0) for own in sites])
 
 
 def _report(stage: str, state: _State, mixing: Mixing, *, nuts: bool) -> Convergence:
@@ -141,26 +132,28 @@ def _report(stage: str, state: _State, mixing: Mixing, *, nuts: bool) -> Converg
     return Convergence(stage, converged, state.warmup + state.sweeps, "log density", [], details)
 
 
-def _snapshot(stage: str, state: _State, runtime: Runtime) -> None:
-    lists = {"kept": state.kept, "linked": state.metric.linked, "roots": state.metric.roots}
+def _snapshot(stage: str, state: _State, kept: Kept, runtime: Runtime) -> None:
+    lists = {"linked": state.metric.linked, "roots": state.metric.roots}
     tensors = {f"{name}/{at}": one for name, own in lists.items() for at, one in enumerate(own)}
     tensors |= {name: getattr(state, name) for name in _TENSORS}
     tensors |= {name: getattr(state.metric, name) for name in _OF_METRIC}
-    facts = {name: getattr(state, name) for name in ("solver_steps", "look", "warmup", "sweeps", "stride")}
-    runtime.checkpoint.save(stage, tensors | runtime.random_state(), facts)
+    facts = {name: getattr(state, name) for name in ("solver_steps", "look", "warmup", "sweeps")}
+    tensors |= prefixed(kept.sites, "kept/") | runtime.random_state()
+    runtime.checkpoint.save(stage, tensors, facts | {"kept": kept.sweeps})
 
 
-def _restored(stage: str, runtime: Runtime) -> _State | None:
+def _restored(stage: str, runtime: Runtime) -> tuple[_State, Kept] | None:
     if (found := runtime.checkpoint.load(stage)) is None:
         return None
     tensors, facts = found
     runtime.restore_random_state(tensors)
 
-    def listed(name: str, device: torch.device) -> list[Tensor]:
-        count = sum(key.startswith(f"{name}/") for key in tensors)
-        return [tensors[f"{name}/{at}"].to(device, copy=True) for at in range(count)]
+    def listed(name: str) -> list[Tensor]:
+        own = section(tensors, f"{name}/")
+        return [own[str(at)].to(runtime.device) for at in range(len(own))]
 
-    metric: dict[str, Any] = {name: listed(name, runtime.device) for name in ("linked", "roots")}
+    metric: dict[str, Any] = {name: listed(name) for name in ("linked", "roots")}
     metric |= {name: tensors[name].to(runtime.device) for name in _OF_METRIC}
-    facts |= {name: tensors[name].to(runtime.device, copy=True) for name in _TENSORS}
-    return _State(metric=Metric(**metric), kept=listed("kept", CPU), **facts)
+    facts |= {name: tensors[name].to(runtime.device) for name in _TENSORS}
+    kept = Kept(section(tensors, "kept/"), facts.pop("kept"))
+    return _State(metric=Metric(**metric), **facts), kept

@@ -66,9 +66,7 @@ class Design:
         if any(isinstance(own, Picks) for own in designs.values()):
             onto = stacked(designs, self.blocks[: len(designs)], data.own.size)
             self._onto = Sparse(onto, self._device)
-        self._bases = [
-            (self.places[name], own.columns) for name, own in designs.items() if isinstance(own, Basis)
-        ]
+        self._bases = [(self.places[name], own) for name, own in designs.items() if isinstance(own, Basis)]
         self.trades = self.trade_signals = None
         if any(block.node is not None for block in self.blocks):
             trades = self._trades(loads)
@@ -110,9 +108,7 @@ class Design:
     def expected(self, parts: Tensor) -> Tensor:
         """The parts' rows of some columns -> (U, n)."""
         found = [] if self._onto is None else [self._onto.times(parts)]
-        for place, basis in self._bases:
-            by_attribute = parts[place].unflatten(0, (-1, len(basis))).transpose(0, 1)
-            found.append((basis.to(parts.dtype) @ by_attribute).transpose(0, 1).flatten(0, 1))
+        found += [basis(parts[place].T).T for place, basis in self._bases]
         return sum(found[1:], found[0])
 
     def onto_parts(self, columns: Tensor, *, squared: bool = False) -> Tensor:
@@ -121,13 +117,7 @@ class Design:
         if self._onto is not None:
             found = self._onto.times(columns, transposed=True, squared=squared)
         for place, basis in self._bases:
-            basis, by_attribute = (
-                basis.to(columns.dtype),
-                columns.unflatten(0, (-1, len(basis))).transpose(0, 1),
-            )
-            found[place] = (
-                ((basis.square() if squared else basis).mT @ by_attribute).transpose(0, 1).flatten(0, 1)
-            )
+            found[place] = (Basis(basis.columns.square()) if squared else basis).totals(columns.T).T
         return found
 
     def stack(self, sites: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:

@@ -1,19 +1,21 @@
 """Whether the chains have mixed, judged on what a run reports and in the unit that it reports it in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from bayesgait.engines._diagnostics import effective_draws, r_hat
-from bayesgait.scores.model._blocks import Sites
+from bayesgait.scores.model._blocks import Block, Shared, Sites
 from bayesgait.scores.model._data import SUFFIX, ScoreData
 from bayesgait.scores.model._likelihood import HABITS
-from bayesgait.scores.model._model import ScoreModel
+from bayesgait.scores.model._model import ScoreModel, with_fixed
 from bayesgait.scores.model._unit import reported
 
 _FEW_VALUES = 200
 """Of a larger variable, the lowest estimate of an ESS is mostly the estimate's own noise."""
+_AT_ONCE = 4096
 _WORTH_WAITING = 500
 """Sweeps. See :attr:`Mixing.unmixed`."""
 _POOLED = {*(f"{name}_spread" for name in ("acuity", "width", "spacing", "offset", "taste")), "concentration"}
@@ -61,37 +63,45 @@ class Mixing:
 
 @torch.no_grad()
 def judge(model: ScoreModel, sites: Sites, data: ScoreData, chains: int, limit: float) -> Mixing:
+    """``sites`` has the draws sweep after sweep."""
+
+    def by_chain(values: Tensor) -> Tensor:
+        return values.reshape(len(values) // chains, chains, -1).transpose(0, 1)
+
     watched: dict[str, Tensor] = {}
     habits: list[tuple[Tensor, Tensor]] = []
-    for table, (terms, shared) in zip(data.tables, reported(model, sites, data), strict=True):
-        score = shared.get("score", terms["score"])
+    sites, personal = with_fixed(sites, data), [block.name for block in data.personal]
+    for table, (terms, shared) in zip(data.tables, reported(model, sites, data, personal), strict=True):
+        score = shared.pop("score", terms.pop("score"))
         centre = score.mean(1, True)
-        own = shared | terms | {"score": score - centre, "spread of the scores": score.std(1, correction=0)}
-        own |= {
-            name: own[name] - centre.mT
-            for name in ("boundaries",)
-            if name in own and table.observation.absolute
-        }
+        own = shared | terms | {"score": (score := score - centre)}
+        own["spread of the scores"] = score.std(1, correction=0)
+        if "boundaries" in own and table.observation.absolute:
+            own["boundaries"] = own["boundaries"] - centre.mT
         own |= {name: own[name] - centre for name in ("subject_score",) if name in own}
         everyone = torch.arange(table.habits, device="cpu")
         for name in (name for name in HABITS if name in own):
-            values = own.pop(name).flatten(1)
-            habits.append((values, everyone.repeat_interleave(values.shape[1] // table.habits)))
-        habits += [
-            (own.pop(block.name), block.habit)
-            for block, _ in table.loads
-            if block.habit is not None and block.name in own
-        ]
+            found = r_hat(by_chain(own.pop(name)))
+            habits.append((found, everyone.repeat_interleave(len(found) // table.habits)))
+        habits += [_of_personal(block, sites, own, by_chain) for block in data.personal]
         watched |= {name + table.suffix: value for name, value in own.items() if value.numel()}
 
-    def by_chain(values: Tensor) -> Tensor:
-        return values.reshape(chains, len(values) // chains, -1)
-
-    of_habits = torch.cat([r_hat(by_chain(own)) for own, _ in habits])
-    unmixed = torch.cat([whose for _, whose in habits])[of_habits >= limit].unique().tolist()
+    of_habits, whose = map(torch.cat, zip(*habits, strict=True))
+    unmixed = whose[of_habits >= limit].unique().tolist()
     if unmixed:
         watched = {name: own for name, own in watched.items() if name.partition(SUFFIX)[0] not in _POOLED}
     r_hats = {name: float(r_hat(by_chain(values)).nan_to_num(9).max()) for name, values in watched.items()}
     few = torch.cat([by_chain(values) for values in watched.values() if values[0].numel() <= _FEW_VALUES], 2)
     worst, ess = max(r_hats, key=r_hats.__getitem__), float(effective_draws(few).nan_to_num(0, 1e6).min())
     return Mixing(limit, r_hats[worst], ess, worst, float(of_habits.max()), tuple(unmixed))
+
+
+def _of_personal(
+    block: Block, sites: Sites, in_unit: Sites, by_chain: Callable[[Tensor], Tensor]
+) -> tuple[Tensor, Tensor]:
+    """Its values' R-hats, and whose they are. They are too many to put into the unit all at once."""
+    assert isinstance(block.spread, Shared)
+    assert block.habit is not None
+    gain = in_unit[block.spread.name] / sites[block.spread.name]
+    parts = zip(sites[block.name].split(_AT_ONCE, 1), block.attribute.split(_AT_ONCE), strict=True)
+    return torch.cat([r_hat(by_chain(part * gain[:, attribute])) for part, attribute in parts]), block.habit

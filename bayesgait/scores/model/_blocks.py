@@ -95,8 +95,17 @@ class Basis:
 
     def __call__(self, values: Tensor) -> Tensor:
         """(..., M R) -> (..., I R)."""
-        by_attribute = values.unflatten(-1, (-1, len(self.columns)))
-        return torch.einsum("rim,...mr->...ir", self.columns, by_attribute).flatten(-2)
+        return _by_attribute(values, self.columns.mT)
+
+    def totals(self, values: Tensor) -> Tensor:
+        """The transpose."""
+        return _by_attribute(values, self.columns)
+
+
+def _by_attribute(values: Tensor, matrices: Tensor) -> Tensor:
+    """Under ``vmap``, each matrix would be read again for every draw, unless the draws lay side by side."""
+    pairs = zip(values.unflatten(-1, (-1, len(matrices))).unbind(-1), matrices, strict=True)
+    return torch.stack([own.clone() @ matrix.to(own.dtype) for own, matrix in pairs], -1).flatten(-2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -174,6 +174,11 @@ class ScoreData:
         """The blocks that the signal is linear in, in the order of their stacked vector."""
         return (*(block for block, _ in self.parts), self.own, *self.seen)
 
+    @property
+    def personal(self) -> tuple[Block, ...]:
+        """The blocks of what one annotator sees in one item. They can have nearly a value for each label."""
+        return tuple(block for block in self.seen if block.habit is not None and block.node is not None)
+
     def unobserved(self) -> Self:
         """The same questions without their answers, for Pyro's ``Predictive``."""
         return self.changed(lambda table: replace(table, answer=None))

@@ -1,5 +1,7 @@
 """The scores' unit. Scores trade exactly against acuity, and boundaries against width, so it is a choice."""
 
+from collections.abc import Collection
+
 import torch
 from torch import Tensor
 
@@ -26,7 +28,9 @@ _IN_TERMS = {
 
 
 @torch.no_grad()
-def reported(model: ScoreModel, sites: Sites, data: ScoreData) -> list[tuple[Terms, Sites]]:
+def reported(
+    model: ScoreModel, sites: Sites, data: ScoreData, without: Collection[str] = ()
+) -> list[tuple[Terms, Sites]]:
     """For each table, (S, ...) draws of its terms and of the other sites, in its typical annotator's unit.
 
     Those sites include the ``subject_score``: the mean over a subject's items of all but their own part. With
@@ -43,6 +47,7 @@ def reported(model: ScoreModel, sites: Sites, data: ScoreData) -> list[tuple[Ter
         if data.subjects is not None:
             expected = sum(design(block.flat(own[block.name])) for block, design in data.parts)
             shared["subject_score"] = subject_means(data.own.shaped(expected), data.subjects) - level  # type: ignore[arg-type]
+        terms = {name: value for name, value in terms.items() if name not in without}
         terms, shared = in_common_unit(terms, shared, data, table)
         found.append(for_the_population(terms, shared, table) if "camp" in terms else (terms, shared))
     return found

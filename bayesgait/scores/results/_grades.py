@@ -4,7 +4,7 @@ A typical annotator has the usual acuity, width and size of tastes, no offset, a
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from bayesgait.runs._record import Located
 from bayesgait.scores.model._likelihood import perceive
+from bayesgait.scores.model._unit import subject_means
 from bayesgait.scores.results._columns import described, grid
 from bayesgait.scores.results._draws import ScoreDraws
 from bayesgait.scores.results._questions import as_table, with_items
@@ -52,6 +53,15 @@ class Seen:
         unrated = torch.from_numpy(np.bincount(labels.attribute, minlength=attributes) == 0)
         mean = (seen.mean / seen.width).view(shape).masked_fill(unrated, torch.nan)
         return cls(posterior, mean, (seen.variance / seen.width**2).expand_as(seen.mean).reshape(shape))
+
+    def of_subjects(self, scores: Tensor, subject: Tensor, expected: Tensor) -> Self:
+        """In one more item of each subject, which is shifted as these are.
+
+        These items have ``scores`` and a (J,) ``subject``, and the subjects have ``expected`` scores.
+        """
+        own = self.posterior.shared["score_scale"].square()[:, None]
+        shift, variance = (subject_means(values, subject) for values in (self.mean - scores, self.variance))
+        return replace(self, mean=expected + shift, variance=variance + own)
 
     def at_least(self, attribute: int) -> dict[float, Tensor]:
         """For each grade but the lowest, (S, J) the chance of that grade or more."""

@@ -67,7 +67,10 @@ def prediction(posterior: ScoreDraws, new: Located, fresh: Labels | None = None)
         for view, (_, expected) in drawn.items():
             expected[:, np.flatnonzero(known >= 0)] = view.shared["subject_score"][:, known[known >= 0]]
             means[view] = subject_means(expected, torch.from_numpy(subject))
-        seen = _of_subjects(ratings, means[ratings]) if ratings else None
+        seen = None
+        if ratings is not None:
+            clips = drawn[ratings][0]
+            seen = Seen.of(ratings, new, clips).of_subjects(clips, torch.from_numpy(subject), means[ratings])
         subjects = _rows(posterior, tuple(names), means[posterior], seen).rename(columns={"item": "subject"})
     draws = grid(draw=range(len(scores)), item=new.items, attribute=labels.attributes)
     return Prediction(table, subjects, draws.assign(score=scores.flatten().double().numpy()))
@@ -86,12 +89,6 @@ def _updated(
     counts = np.pad(label_counts(fresh).T, (0, 1))[positions(fresh.items, new.items)]
     counts = counts[:, positions(fresh.attributes, posterior.labels.attributes)]
     return drawn, _rows(posterior, new.items, drawn[posterior][0], seen).assign(labels=counts.ravel())
-
-
-def _of_subjects(ratings: ScoreDraws, scores: Tensor) -> Seen:
-    """What would be seen in one more item of each subject."""
-    own = ratings.shared["score_scale"].square()[:, None]
-    return Seen(ratings, scores, (Seen.of(ratings).variance.mean(1, True) + own).expand_as(scores))
 
 
 def _rows(posterior: ScoreDraws, ids: Ids, scores: Tensor, seen: Seen | None) -> pd.DataFrame:

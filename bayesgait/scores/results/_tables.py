@@ -1,6 +1,5 @@
 """The tables of items, subjects, ranks, prevalence and tastes."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -86,18 +85,12 @@ def subject_table(posterior: ScoreDraws, level: float) -> pd.DataFrame:
         for values in (posterior.counts, components(posterior.study).T)
     )
     counted = _counted(counts.sum().to_numpy(), parts.max().to_numpy())
-    seen = _of_subjects(ratings, subject) if ratings else None
+    seen = None
+    if ratings is not None:
+        seen = Seen.of(ratings).of_subjects(ratings.terms["score"], subject, ratings.shared["subject_score"])
     ambiguity = subject_means(posterior.terms["ambiguity"], subject)
     table = score_rows(posterior, tuple(names), draws, ambiguity, seen, level, **counted)
     return _best_first(posterior, _ranked(table, draws, level)).rename(columns={"item": "subject"})
-
-
-def _of_subjects(ratings: ScoreDraws, subject: Tensor) -> Seen:
-    """What would be seen in one more item of each subject."""
-    items, score, expected = Seen.of(ratings), ratings.terms["score"], ratings.shared["subject_score"]
-    own = ratings.shared["score_scale"].square()[:, None]
-    shift, variance = (subject_means(values, subject) for values in (items.mean - score, items.variance))
-    return replace(items, mean=expected + shift, variance=variance + own)
 
 
 def _counted(labels: np.ndarray, parts: np.ndarray) -> dict[str, Any]:
