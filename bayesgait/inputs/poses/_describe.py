@@ -102,18 +102,20 @@ def _statistics(
     points: np.ndarray, velocity: np.ndarray, weights: np.ndarray, constants: Mapping[str, np.ndarray]
 ) -> Arrays:
     joints = constants["joints"]
-    paired = points[:, joints]
-    offsets = paired[:, :, None] - paired[:, None]
-    distances = np.sqrt(np.einsum("fjkd,fjkd->fjk", offsets, offsets))
-    directions = offsets / np.maximum(distances, 0.02)[..., None]
     first, second = np.triu_indices(len(joints), 1)
     start, corner, end = constants["corners"]
-    cosines = (directions[:, start, corner] * directions[:, end, corner]).sum(2)
+    # Frames go last here, since sums over a last axis of two or three are slow.
+    paired = points[:, joints]
+    by_joint = np.ascontiguousarray(paired.transpose(1, 2, 0))
+    offsets = by_joint[:, None] - by_joint
+    distances = np.sqrt(np.square(offsets).sum(2))
+    directions = offsets / np.maximum(distances, 0.02)[:, :, None]
+    cosines = (directions[start, corner] * directions[end, corner]).sum(1)
     series = {
         "places": points,
-        "distances": distances[:, first, second],
-        "directions": directions[:, first, second],
-        "angles": np.arccos(cosines.clip(-1, 1)),
+        "distances": distances[first, second].T,
+        "directions": directions[first, second].reshape(-1, len(points)).T,
+        "angles": np.arccos(cosines.clip(-1, 1)).T,
     }
     found = {}
     for name, values in series.items():
@@ -137,11 +139,16 @@ def _statistics(
 def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean and sd over the frames, flattened; NaN for what no frame shows."""
     values = values.reshape(len(values), -1)
-    known = np.isfinite(values)
-    total = weights @ known
-    total = np.where(total > 0, total, np.nan)
-    centre = weights @ np.where(known, values, 0) / total
-    return centre, np.sqrt(weights @ np.where(known, np.square(values - centre), 0) / total)
+    centre = weights @ values / weights.sum()
+    spread = np.sqrt(weights @ np.square(values - centre) / weights.sum())
+    if (gaps := ~np.isfinite(centre)).any():
+        values = values[:, gaps]
+        known = np.isfinite(values)
+        total = weights @ known
+        total = np.where(total > 0, total, np.nan)
+        centre[gaps] = weights @ np.where(known, values, 0) / total
+        spread[gaps] = np.sqrt(weights @ np.where(known, np.square(values - centre[gaps]), 0) / total)
+    return centre, spread
 
 
 def _scaled(values: np.ndarray, weights: np.ndarray, least: float) -> np.ndarray:

@@ -140,5 +140,6 @@ def at_frames(numbers: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, int]
 
 def extent(points: np.ndarray) -> float:
     """The longest side of the body's box, in a typical frame."""
-    shown = points[np.isfinite(points).all(2).any(1)]
-    return float(np.median((np.nanmax(shown, 1) - np.nanmin(shown, 1)).max(1))) if len(shown) else 0.0
+    by_joint = np.ascontiguousarray(points.transpose(1, 2, 0))
+    sides = (np.fmax.reduce(by_joint) - np.fmin.reduce(by_joint)).max(0)[np.isfinite(by_joint).all(1).any(0)]
+    return float(np.median(sides)) if len(sides) else 0.0
