@@ -148,6 +148,20 @@ def test_chains_start_apart_but_not_far_from_an_sd_that_many_values_fix():
         assert 1.15 * guides < found < 3 * guides
 
 
+@pytest.mark.slow
+def test_a_sweep_changes_the_size_of_an_items_ambiguity_and_not_only_its_sign():
+    """Otherwise some of many items always have a high R-hat in their tails."""
+    study = bg.simulate.simulate_ratings(items=300, new_items=0, annotators=["careful"] * 2)
+    model = bg.models.ScoreModel(transitions=False)
+    with isolated(0):
+        data = model.prepare(bg.read_labels(study.labels))
+        sites = chains(
+            model, ScoreGuide(model, data, rough_start(data)), 240, draws=240, chains={"max_sweeps": 60}
+        )
+    sizes = (sites["log_ambiguity"][..., 0] / sites["ambiguity_spread"][:, None]).square().view(4, 60, -1)
+    assert np.corrcoef(sizes[:, 1:].flatten(), sizes[:, :-1].flatten())[0, 1] < 0.44
+
+
 def test_a_draw_that_rounds_to_the_guides_mean_does_not_spoil_the_start(monkeypatch):
     """Among the many thousand habits of a large study, one soon does."""
     with isolated(0):

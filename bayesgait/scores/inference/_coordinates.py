@@ -26,6 +26,7 @@ from bayesgait.scores.model._model import ScoreModel, latent_sites, table_terms,
 
 _ROWS = 700_000
 _FEW_LABELS = 5
+_ITEM_PACE = 0.6
 _WIDEST = 0.6
 """The sd of a habit beyond which the chains move it no faster."""
 
@@ -323,9 +324,16 @@ class Coordinates:
         return sds, torch.cat([*steps, *(0 * own + 0.15 for own in rows)])
 
     def paces(self, sites: Sites) -> Tensor:
-        """(size,) a habit is a logarithm, so one with a wide prior meets the labels as a steep wall."""
+        """(size,) a habit is a logarithm, so one with a wide prior meets the labels as a steep wall.
+
+        A whole trajectory would only turn an item's habit round, and leave its size as it was.
+        """
         paces = self._told.new_ones(self.size)
-        paces[self.habits] = (_WIDEST * self._habit_precision(sites, 1).flatten().sqrt()).clamp_max(1)
+        most = [
+            paces.new_full((own.size,), _ITEM_PACE if own.plate == "items" else 1) for own in self.data.habits
+        ]
+        steep = _WIDEST * self._habit_precision(sites, 1).flatten().sqrt()
+        paces[self.habits] = steep.minimum(torch.cat([paces[:0], *most]))
         return paces
 
     def positions(self, names: Sequence[str]) -> Tensor:
