@@ -64,10 +64,9 @@ class Checkpoint:
         """Remove the snapshots, and the folder if it holds nothing else."""
         if self._folder is None or not self._writes or not self._folder.is_dir():
             return
-        for path in [
-            path for name in ("stage-*", ".*.partial*", ".tmp*") for path in self._folder.glob(name)
-        ]:
-            path.unlink()
+        for pattern in ("stage-*", ".*.partial*", ".tmp*"):  # The last are safetensors' own drafts.
+            for path in list(self._folder.glob(pattern)):
+                path.unlink()
         if not any(self._folder.iterdir()):
             shutil.rmtree(self._folder)
 

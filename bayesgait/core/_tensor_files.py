@@ -19,7 +19,8 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
         save_file(packed, path, metadata)
     except SafetensorError as error:
         raise OSError(str(error)) from None
-    path.chmod(usual)
+    if path.stat().st_mode != usual:  # A drive that has no modes may refuse to be given one.
+        path.chmod(usual)
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
