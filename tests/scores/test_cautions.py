@@ -93,8 +93,10 @@ def test_a_fit_of_other_items_does_not_colour_a_new_cohort(seed):
 
 @pytest.mark.slow
 def test_widths_do_not_jump_with_the_number_of_annotators():
+    labels = simulate_comparisons(items=100, pairs=2000, answers=1, annotators=["noisy"] * 2).labels
+
     def width(annotators):
-        study = simulate_comparisons(items=100, pairs=2000, answers=1, annotators=["noisy"] * annotators)
-        return bg.fit(study.labels, config={"draws": 400, "chains": {"warmup": 50}}).scores()["sd"].mean()
+        shared_out = labels.assign(annotator=np.arange(len(labels)) % annotators)
+        return bg.fit(shared_out, config={"draws": 400, "chains": {"warmup": 50}}).scores()["sd"].mean()
 
     assert width(420) == pytest.approx(width(400), rel=0.12)

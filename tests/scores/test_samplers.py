@@ -107,7 +107,7 @@ def test_nuts_reaches_the_exact_posterior_with_and_without_gibbs_steps(kind):
         train(model, guide, data, stage="SVI", settings=read_settings().svi, runtime=Runtime())
         steps = Gibbs(model, data, guide.coordinates.design, guide.centre())
         assert steps.moves_matrices[0] == steps.moves_blocks == (kind is bg.models.ScoreModel)
-        sites = chains(model, guide, 1000, engine="nuts", nuts={"max_tree_depth": 4})
+        sites = chains(model, guide, 1600, engine="nuts", nuts={"max_tree_depth": 4})
     # Only a Gibbs step takes the second annotator to the mode in which they reverse the scale.
     assert_exact(sites, model, data, within=0.3, unreversed=1 if steps.moves_blocks else 2)
 

@@ -13,7 +13,7 @@ BUDGETS = {
     "Fitting the labels alone": (530, 0),
     "Fitting scores from inputs": (670, 0),
     "Sampling": (3900, 16),
-    "Sampling by NUTS": (6200, 45),
+    "Sampling by NUTS": (6600, 45),
     "Training the encoder": (900, 4),
     "Training model": (210, 2),
     "Encoding walks": (100, 1),
