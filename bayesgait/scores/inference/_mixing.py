@@ -1,6 +1,5 @@
 """Whether the chains have mixed, judged on what a run reports and in the unit that it reports it in."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -64,10 +63,6 @@ class Mixing:
 @torch.no_grad()
 def judge(model: ScoreModel, sites: Sites, data: ScoreData, chains: int, limit: float) -> Mixing:
     """``sites`` has the draws sweep after sweep."""
-
-    def by_chain(values: Tensor) -> Tensor:
-        return values.reshape(len(values) // chains, chains, -1).transpose(0, 1)
-
     watched: dict[str, Tensor] = {}
     habits: list[tuple[Tensor, Tensor]] = []
     sites, personal = with_fixed(sites, data), [block.name for block in data.personal]
@@ -81,27 +76,31 @@ def judge(model: ScoreModel, sites: Sites, data: ScoreData, chains: int, limit: 
         own |= {name: own[name] - centre for name in ("subject_score",) if name in own}
         everyone = torch.arange(table.habits, device="cpu")
         for name in (name for name in HABITS if name in own):
-            found = r_hat(by_chain(own.pop(name)))
+            found = r_hat(_by_chain(own.pop(name), chains))
             habits.append((found, everyone.repeat_interleave(len(found) // table.habits)))
-        habits += [_of_personal(block, sites, own, by_chain) for block in data.personal]
+        habits += [_of_personal(block, sites, own, chains) for block in data.personal]
         watched |= {name + table.suffix: value for name, value in own.items() if value.numel()}
 
     of_habits, whose = map(torch.cat, zip(*habits, strict=True))
     unmixed = whose[of_habits >= limit].unique().tolist()
     if unmixed:
         watched = {name: own for name, own in watched.items() if name.partition(SUFFIX)[0] not in _POOLED}
-    r_hats = {name: float(r_hat(by_chain(values)).nan_to_num(9).max()) for name, values in watched.items()}
-    few = torch.cat([by_chain(values) for values in watched.values() if values[0].numel() <= _FEW_VALUES], 2)
+    r_hats = {
+        name: float(r_hat(_by_chain(values, chains)).nan_to_num(9).max()) for name, values in watched.items()
+    }
+    few = torch.cat([_by_chain(own, chains) for own in watched.values() if own[0].numel() <= _FEW_VALUES], 2)
     worst, ess = max(r_hats, key=r_hats.__getitem__), float(effective_draws(few).nan_to_num(0, 1e6).min())
     return Mixing(limit, r_hats[worst], ess, worst, float(of_habits.max()), tuple(unmixed))
 
 
-def _of_personal(
-    block: Block, sites: Sites, in_unit: Sites, by_chain: Callable[[Tensor], Tensor]
-) -> tuple[Tensor, Tensor]:
+def _by_chain(values: Tensor, chains: int) -> Tensor:
+    return values.reshape(len(values) // chains, chains, -1).transpose(0, 1)
+
+
+def _of_personal(block: Block, sites: Sites, in_unit: Sites, chains: int) -> tuple[Tensor, Tensor]:
     """Its values' R-hats, and whose they are. They are too many to put into the unit all at once."""
     assert isinstance(block.spread, Shared)
     assert block.habit is not None
     gain = in_unit[block.spread.name] / sites[block.spread.name]
     parts = zip(sites[block.name].split(_AT_ONCE, 1), block.attribute.split(_AT_ONCE), strict=True)
-    return torch.cat([r_hat(by_chain(part * gain[:, attribute])) for part, attribute in parts]), block.habit
+    return torch.cat([r_hat(_by_chain(part * gain[:, at], chains)) for part, at in parts]), block.habit
